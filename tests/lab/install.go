@@ -1,0 +1,156 @@
+package lab
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+)
+
+const zooKeeperJar = "/usr/share/java/zookeeper.jar"
+
+// npmPackage is a build that the makers of chDB publish, pinned by checksum.
+type npmPackage struct{ spec, sha256 string }
+
+var engines = map[Engine]npmPackage{
+	Engine267: {"@chdb/lib-linux-x64-gnu@26.7.3-stable.1", "c0d32b129e988f2b9a9a31c9141aecf5e1e2453f9a079efc4d36ab8e3f92b2ad"},
+	Engine265: {"@chdb/lib-linux-x64-gnu@26.5.3", "b874e449710950da3abd7e20376f7bb3387d9e03adcc7082f022be18dfdf316a"},
+}
+
+// inCache runs work in the lab's cache directory, one process at a time.
+func inCache(work func(dir string) error) error {
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(base, "keepermig-lab")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	lock, err := os.Create(filepath.Join(dir, "lock"))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	return work(dir)
+}
+
+func command(ctx context.Context, dir string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "DEBIAN_FRONTEND=noninteractive", "CGO_ENABLED=0")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s%s", strings.Join(args, " "), err, out, stderr.String())
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func aptInstall(ctx context.Context, packages ...string) error {
+	fmt.Fprintln(os.Stderr, "lab: installing", strings.Join(packages, ", "), "with apt-get")
+	apt := []string{"apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300"}
+	if os.Geteuid() != 0 {
+		apt = append([]string{"sudo"}, apt...)
+	}
+	if _, err := command(ctx, "", append(apt, "update")...); err != nil {
+		return err
+	}
+	_, err := command(ctx, "", append(append(apt, "install", "-y", "--no-install-recommends"), packages...)...)
+	return err
+}
+
+// NeedProgram installs a Debian package unless its program is on PATH.
+func NeedProgram(ctx context.Context, program, debianPackage string) error {
+	return inCache(func(string) error { return needProgram(ctx, program, debianPackage) })
+}
+
+func needProgram(ctx context.Context, program, debianPackage string) error {
+	if _, err := exec.LookPath(program); err == nil {
+		return nil
+	}
+	return aptInstall(ctx, debianPackage)
+}
+
+func installZooKeeper(ctx context.Context) error {
+	return inCache(func(string) error {
+		if err := needProgram(ctx, "java", "default-jre-headless"); err != nil {
+			return err
+		}
+		if _, err := os.Stat(zooKeeperJar); err == nil {
+			return nil
+		}
+		return aptInstall(ctx, "libzookeeper-java")
+	})
+}
+
+// installEngine returns the path of the engine's library.
+func installEngine(ctx context.Context, engine Engine) (library string, err error) {
+	pkg, known := engines[engine]
+	if !known || runtime.GOARCH != "amd64" {
+		return "", fmt.Errorf("the process lab has no ClickHouse %s for %s: use make test-containers", engine, runtime.GOARCH)
+	}
+	err = inCache(func(cache string) error {
+		library = filepath.Join(cache, "libchdb-"+pkg.sha256[:12]+".so")
+		if _, err := os.Stat(library); err == nil {
+			return nil
+		}
+		if err := needProgram(ctx, "npm", "npm"); err != nil {
+			return err
+		}
+		fmt.Fprintf(os.Stderr, "lab: fetching ClickHouse %s (%s) into %s\n", engine, pkg.spec, cache)
+		work, err := os.MkdirTemp(cache, "fetch")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(work)
+		archive, err := command(ctx, work, "npm", "pack", "--silent", pkg.spec)
+		if err != nil {
+			return err
+		}
+		if err := checkSum(filepath.Join(work, archive), pkg.sha256); err != nil {
+			return err
+		}
+		if _, err := command(ctx, work, "tar", "xzf", archive, "package/libchdb.so"); err != nil {
+			return err
+		}
+		return os.Rename(filepath.Join(work, "package/libchdb.so"), library)
+	})
+	return library, err
+}
+
+func checkSum(path, want string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	h := sha256.New()
+	if _, err := io.Copy(h, f); err != nil {
+		return err
+	}
+	if got := hex.EncodeToString(h.Sum(nil)); got != want {
+		return fmt.Errorf("%s has checksum %s, want %s", filepath.Base(path), got, want)
+	}
+	return nil
+}
+
+// Build compiles a main package of this module, named from the module's root,
+// into dir and returns the program's path.
+func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error) {
+	out := filepath.Join(dir, filepath.Base(pkg))
+	args := append(append([]string{"go", "build", "-o", out}, flags...), "github.com/keepermig/keepermig/"+pkg)
+	_, err := command(ctx, "", args...)
+	return out, err
+}

@@ -1,0 +1,187 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Tally is the oracle's count, summed over replicas and views. The targets
+// are plain MergeTree tables, which never deduplicate.
+type Tally struct{ Expected, Duplicate, Lost int }
+
+// Exact reports whether every row arrived exactly once.
+func (t Tally) Exact() bool { return t.Duplicate == 0 && t.Lost == 0 }
+
+func (t Tally) String() string {
+	return fmt.Sprintf("%d rows written, %d duplicate, %d lost", t.Expected, t.Duplicate, t.Lost)
+}
+
+// span is a run of consecutive rows of one file that each arrived the same number of times.
+type span struct{ first, last, times int }
+
+// Count compares what has arrived so far with what was written.
+func (q *Queue) Count(ctx context.Context) (Tally, error) {
+	var tally Tally
+	for v := range q.Views {
+		arrived, err := q.arrived(ctx, v)
+		if err != nil {
+			return tally, err
+		}
+		q.mu.Lock()
+		for key, rows := range q.written {
+			tally.add(rows, arrived[key])
+			delete(arrived, key)
+		}
+		q.mu.Unlock()
+		for _, spans := range arrived {
+			tally.add(0, spans)
+		}
+	}
+	return tally, nil
+}
+
+func (t *Tally) add(rows int, spans []span) {
+	t.Expected += rows
+	size := rows
+	for _, s := range spans {
+		size = max(size, s.last+1)
+	}
+	times := make([]int32, size)
+	for _, s := range spans {
+		for row := s.first; row <= s.last; row++ {
+			times[row] += int32(s.times)
+		}
+	}
+	for row, n := range times {
+		switch {
+		case row >= rows:
+			t.Duplicate += int(n)
+		case n == 0:
+			t.Lost++
+		default:
+			t.Duplicate += int(n) - 1
+		}
+	}
+}
+
+// arrived asks for spans, so that a file of millions of rows is a short reply.
+func (q *Queue) arrived(ctx context.Context, view int) (map[string][]span, error) {
+	arrived := map[string][]span{}
+	for _, r := range q.Replicas {
+		rows, err := r.Query(ctx, `SELECT file, min(r), max(r), n FROM (
+			SELECT file, n, arraySort(groupArray(row)) AS rs FROM (SELECT file, row, count() AS n FROM `+q.target(view)+` GROUP BY file, row) GROUP BY file, n
+		) ARRAY JOIN rs AS r, arrayEnumerate(rs) AS i GROUP BY file, n, toInt64(r) - i`)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			var s span
+			if _, err := fmt.Sscan(strings.Join(row[1:], " "), &s.first, &s.last, &s.times); err != nil {
+				return nil, err
+			}
+			arrived[row[0]] = append(arrived[row[0]], s)
+		}
+	}
+	return arrived, nil
+}
+
+// Rows is the number of rows in the first view's targets.
+func (q *Queue) Rows(ctx context.Context) (int, error) {
+	total := 0
+	for _, r := range q.Replicas {
+		text, err := r.Value(ctx, "SELECT count() FROM "+q.target(0))
+		if err != nil {
+			return 0, err
+		}
+		n, _ := strconv.Atoi(text)
+		total += n
+	}
+	return total, nil
+}
+
+// Settle waits until nothing is missing, or until no row has arrived for patience.
+func (q *Queue) Settle(ctx context.Context, patience time.Duration) (Tally, error) {
+	last, moved := -1, time.Now()
+	for {
+		rows, err := q.Rows(ctx)
+		if err != nil {
+			return Tally{}, err
+		}
+		if rows != last {
+			last, moved = rows, time.Now()
+		}
+		if stalled := time.Since(moved) > patience; stalled || rows >= q.expected() {
+			if tally, err := q.Count(ctx); err != nil || stalled || tally.Lost == 0 {
+				return tally, err
+			}
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+func (q *Queue) expected() (rows int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, n := range q.written {
+		rows += n
+	}
+	return rows
+}
+
+// Reload detaches and attaches the queue, which empties the servers' caches.
+func (q *Queue) Reload(ctx context.Context) error {
+	for _, r := range q.Replicas {
+		if err := r.Exec(ctx, "DETACH TABLE "+q.SQLName("")+" SYNC", "ATTACH TABLE "+q.SQLName("")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Judge is the oracle. It counts, reloads and counts again, because caches
+// hide missing znodes. New files after the reload prove that the queue has
+// listed the bucket again, so a repeat has had its chance to show.
+func (q *Queue) Judge(ctx context.Context) (Tally, error) {
+	const patience = 45 * time.Second
+	if tally, err := q.Settle(ctx, patience); err != nil || !tally.Exact() {
+		return tally, err
+	}
+	// Rows show before their file is committed, and a DETACH in between repeats them.
+	if err := q.awaitIdle(ctx); err != nil {
+		return Tally{}, err
+	}
+	if err := q.Reload(ctx); err != nil {
+		return Tally{}, err
+	}
+	if err := q.Write(2, 1); err != nil {
+		return Tally{}, err
+	}
+	if tally, err := q.Settle(ctx, patience); err != nil || !tally.Exact() {
+		return tally, err
+	}
+	if err := q.awaitIdle(ctx); err != nil {
+		return Tally{}, err
+	}
+	return q.Count(ctx)
+}
+
+// awaitIdle waits until the streaming task has been seen at rest on each replica.
+func (q *Queue) awaitIdle(ctx context.Context) error {
+	for _, r := range q.Replicas {
+		sql := fmt.Sprintf(`SELECT countIf(executing) FROM system.background_schedule_pool WHERE log_name = 'ObjectStorageQueueStreamingTask'
+			AND table_uuid IN (SELECT uuid FROM system.tables WHERE database = unhex('%x') AND name = unhex('%x'))`, q.Database, q.Table)
+		if err := Until(ctx, time.Minute, func() error {
+			busy, err := r.Value(ctx, sql)
+			if err == nil && busy != "0" {
+				err = fmt.Errorf("%s is still reading on %s", q.Name(), r.Addr())
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

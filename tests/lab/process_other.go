@@ -1,0 +1,11 @@
+//go:build !linux
+
+package lab
+
+import "syscall"
+
+const processesWork = false
+
+func childAttributes(bool) *syscall.SysProcAttr { return nil }
+
+func canNameHosts() bool { return false }

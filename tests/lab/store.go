@@ -1,0 +1,82 @@
+package lab
+
+import (
+	"bytes"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"time"
+
+	"github.com/johannesboyne/gofakes3"
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
+)
+
+// The credentials that lab tables carry. Tests look for SecretKey in output.
+const (
+	AccessKey = "labaccess"
+	SecretKey = "lab-s3cr3t-key"
+)
+
+// Store is object storage that a queue can read.
+type Store interface {
+	// CreateBucket makes an empty bucket or container.
+	CreateBucket(bucket string) error
+	// Put writes or replaces an object.
+	Put(bucket, key string, data []byte) error
+	// Delete removes an object.
+	Delete(bucket, key string) error
+	// Engine is the ENGINE clause of a queue that reads glob as CSV.
+	Engine(bucket, glob string) string
+}
+
+// S3 is a Store inside this process.
+type S3 struct {
+	backend *s3mem.Backend
+	server  *httptest.Server
+	delay   atomic.Int64
+	// Intercept, if set, sees each request first and returns true if it answered.
+	Intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
+}
+
+// StartS3 serves an empty store on loopback.
+func StartS3() *S3 {
+	s := &S3{backend: s3mem.New()}
+	handler := gofakes3.New(s.backend).Server()
+	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(time.Duration(s.delay.Load()))
+		if intercept := s.Intercept.Load(); intercept == nil || !(*intercept)(w, r) {
+			handler.ServeHTTP(w, r)
+		}
+	}))
+	return s
+}
+
+// SetDelay slows every request.
+func (s *S3) SetDelay(d time.Duration) { s.delay.Store(int64(d)) }
+
+// Close stops the server.
+func (s *S3) Close() {
+	s.server.CloseClientConnections()
+	s.server.Close()
+}
+
+// CreateBucket implements Store.
+func (s *S3) CreateBucket(bucket string) error { return s.backend.CreateBucket(bucket) }
+
+// Put implements Store.
+func (s *S3) Put(bucket, key string, data []byte) error {
+	meta := map[string]string{"Last-Modified": time.Now().UTC().Format(http.TimeFormat)}
+	_, err := s.backend.PutObject(bucket, key, meta, bytes.NewReader(data), int64(len(data)), nil)
+	return err
+}
+
+// Delete implements Store.
+func (s *S3) Delete(bucket, key string) error {
+	_, err := s.backend.DeleteObject(bucket, key)
+	return err
+}
+
+// Engine implements Store.
+func (s *S3) Engine(bucket, glob string) string {
+	return "S3Queue('" + s.server.URL + "/" + bucket + "/" + glob + "', '" + AccessKey + "', '" + SecretKey + "', 'CSV')"
+}
