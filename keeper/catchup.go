@@ -1,0 +1,173 @@
+package keeper
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Changes is what a catch-up did.
+type Changes struct {
+	Written Digest
+	Deleted int64
+	// Read counts the source's nodes that had to be read.
+	Read int64
+	// Marks serve the next catch-up from the same source.
+	Marks Marks
+}
+
+// CatchUp makes t equal to source, deletions included, and reads back what it
+// writes. With the marks of the pass that last made them equal, it reads only
+// new names and mutable nodes. If source changes meanwhile, t is as good as a
+// Walk; if not, it is exact. Nobody else may write to t. It is idempotent.
+func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Marks) (Changes, error) {
+	for _, c := range []*Client{source.client, t.client} {
+		if err := c.Sync(ctx); err != nil {
+			return Changes{}, err
+		}
+	}
+	m := &mirror{from: source, to: t, rules: rules, since: since, crew: newCrew(ctx, source.client, t.client)}
+	defer m.crew.close()
+	m.changes.Marks = Marks{}
+	err := m.descend("")
+	return m.changes, err
+}
+
+type mirror struct {
+	from, to Tree
+	rules    Rules
+	since    Marks
+	crew     *crew
+
+	mu      sync.Mutex
+	changes Changes
+}
+
+// dirPass is the state of the work on one directory.
+type dirPass struct {
+	dir  string
+	mark Mark
+	// created counts the nodes read that are younger than the mark.
+	created int
+	// growth is the number of children that the target should have gained.
+	growth int
+	dirs   map[string]bool
+}
+
+func (m *mirror) descend(dir string) error {
+	pass := &dirPass{dir: dir, mark: m.since[dir], dirs: map[string]bool{}}
+	if err := m.level(pass); err != nil {
+		return err
+	}
+	for _, child := range slices.Sorted(maps.Keys(pass.dirs)) {
+		if err := m.descend(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *mirror) level(pass *dirPass) error {
+	var theirs, ours Names
+	var stat, before Stat
+	group, ctx := errgroup.WithContext(m.crew.ctx)
+	group.Go(func() (err error) { theirs, stat, err = m.rules.list(ctx, m.from, pass.dir); return err })
+	group.Go(func() (err error) { ours, before, err = m.rules.list(ctx, m.to, pass.dir); return err })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	kind, fresh, gone := m.rules.kind(pass.dir), theirs.minus(ours), ours.minus(theirs)
+	if kind != Mutable {
+		m.changes.Marks[pass.dir] = markOf(stat)
+	}
+	accounted := func() bool { return pass.created == pass.mark.createdUntil(stat) }
+	var err error
+	then := func(needed bool, names func() Names, isNew bool) {
+		if err == nil && needed {
+			err = m.copy(pass, names(), isNew)
+		}
+	}
+	commonNumbers := func() Names { return theirs.Numbers().common(ours) }
+	then(true, fresh.Words, true)
+	then(true, func() Names { return theirs.Words().common(ours) }, false)
+	if kind == Sparse {
+		gone = gone.Words()
+		then(true, commonNumbers, false)
+		then(!accounted(), fresh.Numbers, true)
+	} else {
+		then(true, fresh.Numbers, true)
+		// If the nodes read so far account for every create since the mark, no
+		// write-once node was deleted and created again under the same name.
+		then(kind == Mutable || !accounted(), commonNumbers, false)
+	}
+	if err != nil {
+		return err
+	}
+	return m.finish(pass, gone, before)
+}
+
+func (m *mirror) copy(pass *dirPass, names Names, isNew bool) error {
+	return m.crew.fetch(m.from, pass.dir, names, func(ctx context.Context, nodes []Node) error {
+		m.rules.progress(len(nodes))
+		m.mu.Lock()
+		m.changes.Read += int64(len(nodes))
+		nodes = slices.DeleteFunc(nodes, func(n Node) bool {
+			if n.Stat.CreateZxid > pass.mark.ChildZxid {
+				pass.created++
+			}
+			return !m.rules.keeps(n)
+		})
+		for _, n := range nodes {
+			if n.Stat.Children > 0 || m.rules.kind(n.Path) != Mutable {
+				pass.dirs[n.Path] = true
+			}
+		}
+		mode := putReplace
+		if isNew {
+			mode = putNew
+			pass.growth += len(nodes)
+		}
+		m.mu.Unlock()
+		written, err := m.to.put(ctx, nodes, mode)
+		if err == nil && !isNew {
+			err = m.noteTargetDirs(ctx, pass, nodes)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.changes.Written.add(written...)
+		return err
+	})
+}
+
+// noteTargetDirs finds nodes that have children on the target alone.
+func (m *mirror) noteTargetDirs(ctx context.Context, pass *dirPass, nodes []Node) error {
+	if m.rules.kind(pass.dir) == WriteOnce {
+		return nil
+	}
+	return m.to.pair(ctx, nodes, func(_ Node, have *Node) {
+		if have != nil && have.Stat.Children > 0 {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			pass.dirs[have.Path] = true
+		}
+	})
+}
+
+// finish deletes what the source has lost, and checks the count of children.
+func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
+	deleted, err := m.to.removeChildren(m.crew, pass.dir, gone, Rules{})
+	m.changes.Deleted += deleted
+	// A directory of other names holds locks that come and go.
+	if err != nil || m.rules.kind(pass.dir) != WriteOnce {
+		return err
+	}
+	after, err := m.to.Stat(m.crew.ctx, pass.dir)
+	if want := before.Children + pass.growth - gone.Len(); err == nil && after.Children != want {
+		return m.to.wrap("compare", pass.dir, fmt.Errorf("%w: it has %d children and should have %d", ErrChanged, after.Children, want))
+	}
+	return err
+}

@@ -1,0 +1,181 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// Client is a connection to one ensemble. It is safe for concurrent use.
+type Client struct {
+	config Config
+
+	mu      sync.Mutex
+	session *session
+	// member is the index of the member in use; a failure moves it on.
+	member atomic.Int64
+	// epoch rises with every write and Sync. A reader that is behind it syncs.
+	epoch   atomic.Int64
+	readers readerPool
+	pacer   pacer
+	// listing lets one large directory be listed at a time.
+	listing sync.Mutex
+}
+
+// New returns a client that connects when it is first used.
+func New(config Config) *Client {
+	config.Patience = cmp.Or(config.Patience, DefaultPatience)
+	config.MaxListing = cmp.Or(config.MaxListing, DefaultMaxListing)
+	c := &Client{config: config}
+	c.readers.client, c.pacer.client = c, c
+	return c
+}
+
+// Config returns the client's configuration.
+func (c *Client) Config() Config { return c.config }
+
+// Connect tries each member once and checks that the chroot can be read, so
+// that a wrong address or password fails within seconds.
+func (c *Client) Connect(ctx context.Context) error {
+	err := errors.New("no members are configured")
+	for range c.config.Members {
+		if _, err = c.current(ctx); !errors.Is(err, ErrUnreachable) {
+			break
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.config, err)
+	}
+	_, err = c.Tree("/").Get(ctx, "")
+	if errors.Is(err, ErrNoNode) {
+		return fmt.Errorf("%s: the root %s does not exist", c.config, c.config.Root)
+	}
+	return err
+}
+
+// Close ends the client's sessions, and with them its ephemeral nodes.
+func (c *Client) Close() {
+	c.readers.close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session != nil {
+		c.session.close()
+		c.session = nil
+	}
+}
+
+// Sync makes later reads see every write that any client has finished.
+func (c *Client) Sync(ctx context.Context) error {
+	c.epoch.Add(1)
+	_, err := retry(ctx, c, func() (string, error) {
+		return call(ctx, c, PurposeSync, func(conn *zk.Conn) (string, error) { return conn.Sync("/") })
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.config, err)
+	}
+	return nil
+}
+
+// Overlaps reports whether one tree is, or lies within, the other on the same
+// ensemble, whatever names and roots the two were reached by. Ensembles have no
+// id, so it looks for t's own root, which must exist, through the other client.
+func (t Tree) Overlaps(ctx context.Context, other Tree) (bool, error) {
+	a, b := t.full("")+"/", other.full("")+"/"
+	if n := min(len(a), len(b)); a[:n] != b[:n] {
+		return false, nil
+	}
+	mine, err := t.Stat(ctx, "")
+	if err != nil {
+		return false, err
+	}
+	theirs, err := Tree{client: other.client, base: t.base}.Stat(ctx, "")
+	if isAny(err, ErrNoNode, ErrDenied) {
+		return false, nil
+	}
+	return mine.CreateZxid == theirs.CreateZxid && mine.Created.Equal(theirs.Created), err
+}
+
+// Tree returns the subtree at root, which need not exist.
+func (c *Client) Tree(root string) Tree {
+	return Tree{client: c, base: path.Join("/", c.config.Root, root)}
+}
+
+func (c *Client) current(ctx context.Context) (*session, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session != nil {
+		return c.session, nil
+	}
+	s, err := c.config.openSession(ctx, c.currentMember())
+	if err != nil {
+		c.member.Add(1)
+		return nil, err
+	}
+	c.session = s
+	return s, nil
+}
+
+func (c *Client) currentMember() Member {
+	return c.config.Members[int(c.member.Load())%len(c.config.Members)]
+}
+
+func (c *Client) giveUp(s *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == s {
+		c.session = nil
+		c.member.Add(1)
+		go s.close()
+	}
+}
+
+func (c *Client) observe(purpose Purpose, err error) {
+	if c.config.Observe == nil {
+		return
+	}
+	if errors.Is(err, ErrNoNode) {
+		err = nil
+	}
+	c.config.Observe(purpose, err)
+}
+
+// callTimeout leaves room for one more try within the client's patience.
+func (c *Client) callTimeout() time.Duration { return c.config.Patience / 2 }
+
+// call makes one request on the current session.
+func call[T any](ctx context.Context, c *Client, purpose Purpose, request func(*zk.Conn) (T, error)) (value T, err error) {
+	if ctx.Err() != nil {
+		return value, context.Cause(ctx)
+	}
+	defer func() { c.observe(purpose, err) }()
+	s, err := c.current(ctx)
+	if err != nil {
+		return value, err
+	}
+	value, err = within(ctx, s, c.callTimeout(), request)
+	if errors.Is(err, ErrUnreachable) {
+		c.giveUp(s)
+	}
+	return value, err
+}
+
+// retry repeats attempt while the ensemble is unreachable, up to the client's patience.
+func retry[T any](ctx context.Context, c *Client, attempt func() (T, error)) (T, error) {
+	start := time.Now()
+	for {
+		value, err := attempt()
+		if !errors.Is(err, ErrUnreachable) || time.Since(start) > c.config.Patience {
+			return value, err
+		}
+		if err := sleep(ctx, retryPause); err != nil {
+			return value, err
+		}
+	}
+}

@@ -1,0 +1,216 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+)
+
+// DirKind says how the decimal-named children of a directory behave, which
+// decides how much a catch-up must read.
+type DirKind int
+
+const (
+	// Mutable children may be rewritten, so all are read.
+	Mutable DirKind = iota
+	// WriteOnce children are created and deleted but never rewritten.
+	WriteOnce
+	// Sparse children are mostly left out by Rules.Keep. None is ever deleted.
+	Sparse
+)
+
+// Rules choose the part of a tree to work on. Every field may be nil. The
+// root itself and ephemeral nodes are never part of it.
+type Rules struct {
+	// Skip leaves a node and its subtree alone. It is asked only about names
+	// that are not decimal.
+	Skip func(rel string) bool
+	// Keep says whether a node that has been read belongs in a copy.
+	Keep func(Node) bool
+	// Kind classifies a directory.
+	Kind func(dir string) DirKind
+	// Progress is told of each batch of znodes handled, from any goroutine.
+	Progress func(znodes int)
+}
+
+func (r Rules) skips(rel string) bool { return r.Skip != nil && r.Skip(rel) }
+
+func (r Rules) keeps(n Node) bool { return !n.Stat.Ephemeral && (r.Keep == nil || r.Keep(n)) }
+
+func (r Rules) kind(dir string) DirKind {
+	if r.Kind == nil {
+		return Mutable
+	}
+	return r.Kind(dir)
+}
+
+func (r Rules) progress(n int) {
+	if r.Progress != nil {
+		r.Progress(n)
+	}
+}
+
+// list lists what the rules leave of a directory; a missing one is empty.
+func (r Rules) list(ctx context.Context, t Tree, dir string) (Names, Stat, error) {
+	names, stat, err := t.List(ctx, dir)
+	if errors.Is(err, ErrNoNode) && dir != "" {
+		err = nil
+	}
+	names.words = slices.DeleteFunc(names.words, func(name string) bool { return r.skips(join(dir, name)) })
+	return names, stat, err
+}
+
+// Mark is a directory's state at the moment it was listed. From two marks
+// follows the number of children created in between.
+type Mark struct {
+	CreateZxid   int64 `json:"czxid"`
+	ChildZxid    int64 `json:"pzxid"`
+	ChildVersion int32 `json:"cversion"`
+	Children     int   `json:"children"`
+}
+
+// Marks holds the marks of a tree's WriteOnce and Sparse directories.
+type Marks map[string]Mark
+
+func markOf(s Stat) Mark { return Mark{s.CreateZxid, s.ChildZxid, s.ChildVersion, s.Children} }
+
+// createdUntil counts the children created since the mark. Each create and each
+// delete raises the child version by one. It returns -1 if it cannot tell.
+func (m Mark) createdUntil(now Stat) int {
+	sum := int(now.ChildVersion-m.ChildVersion) + now.Children - m.Children
+	if m == (Mark{}) || m.CreateZxid != now.CreateZxid || sum < 0 || sum%2 != 0 {
+		return -1
+	}
+	return sum / 2
+}
+
+// Marks returns the present marks of those of the directories that exist.
+func (t Tree) Marks(ctx context.Context, dirs []string) (Marks, error) {
+	nodes, err := t.GetMany(ctx, dirs)
+	marks := Marks{}
+	for _, n := range nodes {
+		marks[n.Path] = markOf(n.Stat)
+	}
+	return marks, err
+}
+
+// Fetch reads the named children of dir, at the client's pace, and hands them
+// to visit a batch at a time, one call after another, in no set order.
+func (t Tree) Fetch(ctx context.Context, dir string, names Names, visit func([]Node) error) error {
+	c := newCrew(ctx, t.client)
+	defer c.close()
+	var mu sync.Mutex
+	return c.fetch(t, dir, names, func(_ context.Context, nodes []Node) error {
+		mu.Lock()
+		defer mu.Unlock()
+		return visit(nodes)
+	})
+}
+
+// Walk visits every node that the rules choose, parents before children and
+// siblings together. The tree may change meanwhile; the marks let a catch-up
+// find out how.
+func (t Tree) Walk(ctx context.Context, rules Rules, visit func(Node) error) (Marks, error) {
+	return t.WalkSince(ctx, rules, nil, visit)
+}
+
+// WalkSince is Walk, except that it takes the payloads that cannot have changed
+// from an earlier backup of the tree instead of from the server.
+func (t Tree) WalkSince(ctx context.Context, rules Rules, earlier *Backup, visit func(Node) error) (Marks, error) {
+	if err := t.client.Sync(ctx); err != nil {
+		return nil, err
+	}
+	defer t.client.pacer.begin()()
+	w := &walker{tree: t, rules: rules, earlier: earlier, visit: visit, marks: Marks{}}
+	return w.marks, w.walk(ctx, "")
+}
+
+type walker struct {
+	tree    Tree
+	rules   Rules
+	earlier *Backup
+	visit   func(Node) error
+	marks   Marks
+}
+
+func (w *walker) walk(ctx context.Context, dir string) error {
+	dirs, err := w.readDir(ctx, dir)
+	slices.Sort(dirs)
+	for i := 0; err == nil && i < len(dirs); i++ {
+		err = w.walk(ctx, dirs[i])
+	}
+	return err
+}
+
+// readDir returns the children to descend into, so that its listing is freed first.
+func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err error) {
+	names, stat, err := w.rules.list(ctx, w.tree, dir)
+	if err != nil {
+		return nil, err
+	}
+	if w.rules.kind(dir) != Mutable {
+		w.marks[dir] = markOf(stat)
+	}
+	var mark Mark
+	if w.earlier != nil && w.rules.kind(dir) == WriteOnce {
+		mark = w.earlier.Marks[dir]
+	}
+	created := 0
+	take := func(nodes []Node) error {
+		w.rules.progress(len(nodes))
+		for _, n := range nodes {
+			if n.Stat.CreateZxid > mark.ChildZxid {
+				created++
+			}
+			if !w.rules.keeps(n) {
+				continue
+			}
+			if n.Stat.Children > 0 || w.rules.kind(n.Path) != Mutable {
+				dirs = append(dirs, n.Path)
+			}
+			if err := w.visit(n); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if mark.createdUntil(stat) < 0 {
+		err = w.tree.Fetch(ctx, dir, names, take)
+	} else {
+		err = w.readChanged(ctx, dir, names, take, func() bool { return created == mark.createdUntil(stat) })
+	}
+	return dirs, err
+}
+
+// readChanged reads the names that the earlier backup lacks. If those account
+// for every create since, no other node was replaced, and the backup serves.
+func (w *walker) readChanged(ctx context.Context, dir string, names Names, take func([]Node) error, accounted func() bool) error {
+	known := make([]bool, names.Len())
+	index := func(n Node) int {
+		if parentOf(n.Path) != dir || n.Stat.Children > 0 {
+			return -1
+		}
+		return names.Numbers().Index(n.Name())
+	}
+	if err := w.earlier.Each(func(n Node) error {
+		if i := index(n); i >= 0 {
+			known[i] = true
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	if err := w.tree.Fetch(ctx, dir, names.Filter(func(i int) bool { return !known[i] }), take); err != nil {
+		return err
+	}
+	if !accounted() {
+		return w.tree.Fetch(ctx, dir, names.Filter(func(i int) bool { return known[i] }), take)
+	}
+	return w.earlier.Each(func(n Node) error {
+		if index(n) < 0 {
+			return nil
+		}
+		return take([]Node{n})
+	})
+}
