@@ -49,8 +49,9 @@ type mirror struct {
 
 // dirPass is the state of the work on one directory.
 type dirPass struct {
-	dir  string
-	mark Mark
+	dir string
+	// mark and now are the source directory's state then and at this listing.
+	mark, now Mark
 	// created counts the nodes read that are younger than the mark.
 	created int
 	// growth is the number of children that the target should have gained.
@@ -81,8 +82,8 @@ func (m *mirror) level(pass *dirPass) error {
 		return err
 	}
 	kind, fresh, gone := m.rules.kind(pass.dir), theirs.minus(ours), ours.minus(theirs)
-	if kind != Mutable {
-		m.changes.Marks[pass.dir] = markOf(stat)
+	if pass.now = markOf(stat); kind != Mutable {
+		m.changes.Marks[pass.dir] = pass.now
 	}
 	accounted := func() bool { return pass.created == pass.mark.createdUntil(stat) }
 	var err error
@@ -116,7 +117,7 @@ func (m *mirror) copy(pass *dirPass, names Names, isNew bool) error {
 		m.mu.Lock()
 		m.changes.Read += int64(len(nodes))
 		nodes = slices.DeleteFunc(nodes, func(n Node) bool {
-			if n.Stat.CreateZxid > pass.mark.ChildZxid {
+			if pass.mark.createdBefore(pass.now, n) {
 				pass.created++
 			}
 			return !m.rules.keeps(n)

@@ -85,6 +85,11 @@ func (m Mark) createdUntil(now Stat) int {
 	return sum / 2
 }
 
+// createdBefore reports whether a child was created between m and a later mark.
+func (m Mark) createdBefore(later Mark, child Node) bool {
+	return m.ChildZxid < child.Stat.CreateZxid && child.Stat.CreateZxid <= later.ChildZxid
+}
+
 // Marks returns the present marks of those of the directories that exist.
 func (t Tree) Marks(ctx context.Context, dirs []string) (Marks, error) {
 	nodes, err := t.GetMany(ctx, dirs)
@@ -160,7 +165,7 @@ func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err er
 	take := func(nodes []Node) error {
 		w.rules.progress(len(nodes))
 		for _, n := range nodes {
-			if n.Stat.CreateZxid > mark.ChildZxid {
+			if mark.createdBefore(markOf(stat), n) {
 				created++
 			}
 			if !w.rules.keeps(n) {

@@ -1,0 +1,159 @@
+// Package ddl reads a queue's CREATE statement just far enough to change single
+// tokens in it, and builds every statement that keepermig runs. A full SQL
+// parser would have to reproduce all that it does not understand; this need not.
+package ddl
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// MaxSize bounds a statement; maxNesting bounds its brackets.
+const (
+	MaxSize    = 4_000_000
+	maxNesting = 200
+)
+
+type tokenKind int
+
+const (
+	word tokenKind = iota
+	quotedName
+	stringLiteral
+	symbol
+)
+
+type token struct {
+	kind tokenKind
+	// start and end are offsets in the statement; depth counts enclosing brackets.
+	start, end, depth int
+	text              string
+}
+
+func (t token) is(s string) bool {
+	return (t.kind == word || t.kind == symbol) && strings.EqualFold(t.text, s)
+}
+
+func lex(sql string) ([]token, error) {
+	if len(sql) > MaxSize {
+		return nil, fmt.Errorf("the statement is longer than %d bytes", MaxSize)
+	}
+	var tokens []token
+	depth := 0
+	for at := 0; at < len(sql); {
+		size, kind, skip := scan(sql[at:])
+		if size == 0 {
+			return nil, errors.New("a quote or comment is not closed")
+		}
+		t := token{kind: kind, start: at, end: at + size, text: sql[at : at+size]}
+		if at += size; skip {
+			continue
+		}
+		if t.is(")") || t.is("]") {
+			depth--
+		}
+		if t.depth = depth; t.is("(") || t.is("[") {
+			depth++
+		}
+		if depth < 0 || depth > maxNesting {
+			return nil, fmt.Errorf("brackets do not match or nest deeper than %d", maxNesting)
+		}
+		tokens = append(tokens, t)
+	}
+	if depth != 0 {
+		return nil, errors.New("a bracket is not closed")
+	}
+	return tokens, nil
+}
+
+// scan measures the token that s starts with; zero means that it never ends.
+func scan(s string) (size int, kind tokenKind, skip bool) {
+	switch c := s[0]; {
+	case c == ' ' || (c >= '\t' && c <= '\r'):
+		return 1, symbol, true
+	case strings.HasPrefix(s, "--"):
+		line, _, _ := strings.Cut(s, "\n")
+		return len(line), symbol, true
+	case strings.HasPrefix(s, "/*"):
+		if end := strings.Index(s[2:], "*/"); end >= 0 {
+			size = end + 4
+		}
+		return size, symbol, true
+	case c == '\'':
+		return quotedLength(s), stringLiteral, false
+	case c == '`' || c == '"':
+		return quotedLength(s), quotedName, false
+	case isWordByte(c):
+		for size < len(s) && isWordByte(s[size]) {
+			size++
+		}
+		return size, word, false
+	}
+	return 1, symbol, false
+}
+
+func isWordByte(c byte) bool {
+	return c == '_' || c >= 0x80 || (c >= '0' && c <= '9') || (c|0x20 >= 'a' && c|0x20 <= 'z')
+}
+
+func quotedLength(s string) int {
+	for i := 1; i < len(s); i++ {
+		switch {
+		case s[i] == '\\', s[i] == s[0] && i+1 < len(s) && s[i+1] == s[0]:
+			i++
+		case s[i] == s[0]:
+			return i + 1
+		}
+	}
+	return 0
+}
+
+// value is the token without quotes and escapes.
+func (t token) value() string {
+	if t.kind != stringLiteral && t.kind != quotedName {
+		return t.text
+	}
+	var b strings.Builder
+	s := t.text[1 : len(t.text)-1]
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		if c == t.text[0] {
+			i++
+		} else if c == '\\' {
+			i++
+			c = s[i]
+			if at := strings.IndexByte("abfnrtv0e", c); at >= 0 {
+				c = "\a\b\f\n\r\t\v\x00\x1b"[at]
+			} else if n, err := strconv.ParseUint(s[i+1:min(i+3, len(s))], 16, 8); c == 'x' && err == nil {
+				c, i = byte(n), i+2
+			} else if !strings.ContainsRune("\\'\"`/=", rune(c)) {
+				b.WriteByte('\\')
+			}
+		}
+		b.WriteByte(c)
+	}
+	return b.String()
+}
+
+func quote(s string, mark byte) string {
+	b := []byte{mark}
+	for i := range len(s) {
+		switch c := s[i]; {
+		case c == mark || c == '\\':
+			b = append(b, '\\', c)
+		case c < ' ' || c == 0x7f:
+			b = fmt.Appendf(b, `\x%02X`, c)
+		default:
+			b = append(b, c)
+		}
+	}
+	return string(append(b, mark))
+}
+
+// String is s as a string literal.
+func String(s string) string { return quote(s, '\'') }
+
+// Name is a table's quoted name.
+func Name(database, table string) string { return quote(database, '`') + "." + quote(table, '`') }

@@ -1,0 +1,103 @@
+// Package text formats values for people, and keeps what comes from a cluster
+// from acting on their terminal or shell.
+package text
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Line escapes control characters, line breaks too, and bytes that are not UTF-8.
+func Line(s string) string {
+	var b strings.Builder
+	for i, r := range s {
+		switch {
+		case r == utf8.RuneError && !strings.HasPrefix(s[i:], "\uFFFD"):
+			fmt.Fprintf(&b, `\x%02x`, s[i])
+		case unicode.IsGraphic(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// Lines is Line, except that it keeps line feeds.
+func Lines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i := range lines {
+		lines[i] = Line(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Width is the number of columns that reports fit.
+const Width = 100
+
+// Wrap breaks a paragraph at spaces to fit Width. The first line starts with
+// prefix and the others are indented to match. The text is made safe as by Line.
+func Wrap(prefix, paragraph string) string {
+	indent := utf8.RuneCountInString(prefix)
+	out, column := prefix, indent
+	for word := range strings.FieldsSeq(Line(paragraph)) {
+		size := utf8.RuneCountInString(word)
+		if column > indent && column+1+size > Width {
+			out, column = out+"\n"+strings.Repeat(" ", indent), indent
+		}
+		if column > indent {
+			out, column = out+" ", column+1
+		}
+		out, column = out+word, column+size
+	}
+	return out + "\n"
+}
+
+var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// Shell quotes a word of a command that the reader may paste.
+func Shell(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// Number groups thousands.
+func Number[T int | int64](n T) string { return humanize.Comma(int64(n)) }
+
+// Count gives a number with its noun, which must form its plural with s.
+func Count[T int | int64](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Number(n) + " " + noun
+}
+
+// Bytes gives a size in decimal units.
+func Bytes(n int64) string { return humanize.Bytes(uint64(max(0, n))) }
+
+// Time gives an instant in UTC.
+func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+
+// Duration rounds to what a reader cares about.
+func Duration(d time.Duration) string {
+	switch {
+	case d >= 48*time.Hour:
+		return fmt.Sprintf("%.0f days", d.Hours()/24)
+	case d >= time.Hour:
+		return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+	case d >= time.Minute:
+		return d.Round(time.Second).String()
+	case d >= time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	}
+	return d.Round(time.Millisecond).String()
+}

@@ -1,0 +1,194 @@
+package s3queue
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/text"
+)
+
+// Code names a kind of finding. Codes never change.
+type Code string
+
+// The codes of findings.
+const (
+	StaleUnordered    Code = "stale-unordered"
+	OrphanTree        Code = "orphan-tree"
+	UnknownOwner      Code = "unknown-owner"
+	AbandonedClaim    Code = "abandoned-claim"
+	StaleRetryMarker  Code = "stale-retry-marker"
+	GhostRegistration Code = "ghost-registration"
+	FailedFiles       Code = "failed-files"
+	NearLimit         Code = "near-limit"
+	ReingestRisk      Code = "reingest-risk"
+	Oversized         Code = "oversized"
+	MetadataMismatch  Code = "metadata-mismatch"
+	SharedPath        Code = "shared-path"
+	NestedPath        Code = "nested-path"
+	UnsafeOrdered     Code = "unsafe-ordered"
+	Fenced            Code = "fenced"
+	MisroutedAux      Code = "misrouted-aux"
+	MalformedPayload  Code = "malformed-payload"
+	MissingTree       Code = "missing-tree"
+	InMaintenance     Code = "in-maintenance"
+)
+
+// DepartedFiles is the processed nodes of objects that are gone. Only a bucket
+// listing shows them, so it is a clean-up that no survey reports.
+const DepartedFiles Code = "departed-files"
+
+// Codes lists the code of every finding.
+func Codes() []Code {
+	return []Code{
+		StaleUnordered, OrphanTree, UnknownOwner, AbandonedClaim, StaleRetryMarker, GhostRegistration, FailedFiles, NearLimit, ReingestRisk,
+		Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced, MisroutedAux, MalformedPayload, MissingTree, InMaintenance,
+	}
+}
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities, lowest first.
+const (
+	Info    Severity = "info"
+	Warning Severity = "warning"
+	Error   Severity = "error"
+)
+
+func (s Severity) rank() int { return slices.Index([]Severity{Info, Warning, Error}, s) }
+
+// AtLeast reports whether s is as severe as other.
+func (s Severity) AtLeast(other Severity) bool { return s.rank() >= other.rank() }
+
+// Finding is one thing about a tree that a DBA should know.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Usage
+	Message string `json:"message"`
+	// Remedy is the command that mends it, or what to do where there is none.
+	Remedy string `json:"remedy"`
+}
+
+// Criteria are the operator's part in judging a tree.
+type Criteria struct {
+	// OlderThan is how long an unowned tree must have been still.
+	OlderThan time.Duration `json:"older_than_ns"`
+	// ForgetHosts are servers that the operator declares gone for good.
+	ForgetHosts []string `json:"forget_hosts,omitempty"`
+	// Named are the paths that the operator gave exactly.
+	Named []string `json:"named_paths,omitempty"`
+}
+
+// claimAge is how old a claim must be to count as abandoned, unless OlderThan is less.
+const claimAge = 20 * time.Minute
+
+// Examine returns what is worth knowing about a tree, worst first.
+func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
+	e := &examination{Survey: s, q: q, criteria: criteria, findings: []Finding{}}
+	switch {
+	case q.Unread != "":
+	case q.InMaintenance():
+		e.add(InMaintenance, Info, Usage{}, "keepermig status PLAN", "keepermig plan %s holds this tree", q.Hold.Plan)
+	case q.RawMetadata == nil && len(q.Tables) > 0:
+		e.add(MissingTree, Error, Usage{}, "check --keeper; if it is right, keepermig plan restore --from BACKUP -o restore.json",
+			"%s resolves here, but this Keeper has no such tree; at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
+	case q.Exists:
+		e.owners()
+		e.debris()
+		e.limits()
+		e.setup()
+	}
+	slices.SortStableFunc(e.findings, func(a, b Finding) int { return cmp.Compare(b.Severity.rank(), a.Severity.rank()) })
+	return e.findings
+}
+
+type examination struct {
+	Survey
+	q        Queue
+	criteria Criteria
+	findings []Finding
+}
+
+func (e *examination) add(code Code, severity Severity, usage Usage, remedy, format string, args ...any) {
+	e.findings = append(e.findings, Finding{code, severity, usage, fmt.Sprintf(format, args...), remedy})
+}
+
+// selector is the flag that picks this tree on a command line.
+func (e *examination) selector() string {
+	if len(e.q.Tables) > 0 {
+		return "--table " + text.Shell(e.q.Tables[0].FullName())
+	}
+	return "--path " + text.Shell(e.q.String())
+}
+
+func (e *examination) clean(code Code) string {
+	return fmt.Sprintf("keepermig plan clean %s --only %s -o clean.json", e.selector(), code)
+}
+
+func (e *examination) whole() Usage { return Usage{e.q.Znodes, e.q.Bytes} }
+
+func (e *examination) debris() {
+	q := e.q
+	if q.Stale.Nodes > 0 {
+		e.add(StaleUnordered, Warning, q.Stale, e.clean(StaleUnordered),
+			"%s of unordered mode under an ordered tree; no server reads or removes them", text.Count(q.Stale.Nodes, "per-file znode"))
+	}
+	if q.StaleRetries.Nodes > 0 {
+		e.add(StaleRetryMarker, Info, q.StaleRetries, e.clean(StaleRetryMarker),
+			"%s for files that have since been read or have failed for good", text.Count(q.StaleRetries.Nodes, "retry counter"))
+	}
+	if q.Malformed.Nodes > 0 {
+		e.add(MalformedPayload, Warning, q.Malformed, "read the node with a Keeper client; keepermig copies such nodes and never cleans them",
+			"%s that cannot be read, such as %s", text.Count(q.Malformed.Nodes, "payload"), q.MalformedExample)
+	}
+	if q.Failed > 0 {
+		groups := []string{}
+		for _, f := range q.Failures[:min(3, len(q.Failures))] {
+			groups = append(groups, fmt.Sprintf("%d like %s: %s", f.Files, f.Example, f.Reason))
+		}
+		remedy := "mend the objects, then: keepermig plan retry " + e.selector() + " -o retry.json"
+		if len(q.Tables) == 0 {
+			remedy = "none needed while no table uses the tree"
+		}
+		e.add(FailedFiles, Warning, Usage{q.Failed, q.FailedBytes}, remedy,
+			"%s failed for good and will not be read again. %s", text.Count(q.Failed, "file"), strings.Join(groups, "; "))
+	}
+	e.claims()
+}
+
+func (e *examination) claims() {
+	var usage Usage
+	var oldest Claim
+	for _, c := range e.q.Claims {
+		if e.Taken.Sub(c.Since) >= min(claimAge, e.criteria.OlderThan) {
+			if usage.Nodes == 0 || c.Since.Before(oldest.Since) {
+				oldest = c
+			}
+			usage = Usage{usage.Nodes + 1, usage.Bytes + int64(c.Bytes)}
+		}
+	}
+	if usage.Nodes == 0 || len(e.q.Tables) == 0 {
+		return
+	}
+	expiry := "the server never expires it"
+	if ttl := e.q.Tables[0].ClaimTTL; ttl > 0 {
+		expiry = "the server expires it at " + text.Time(oldest.Since.Add(ttl))
+	}
+	remedy := e.clean(AbandonedClaim)
+	if e.criteria.OlderThan < claimAge {
+		remedy += " --older-than " + e.criteria.OlderThan.String()
+	}
+	e.add(AbandonedClaim, Error, usage, remedy, "%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
+		text.Count(usage.Nodes, "claim"), cmp.Or(oldest.Host, "an unknown host"), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
+}
+
+func mismatch[T comparable](list []string, name string, ddl, tree T) []string {
+	if ddl == tree {
+		return list
+	}
+	return append(list, fmt.Sprintf("%s is %v in the DDL and %v in metadata", name, ddl, tree))
+}

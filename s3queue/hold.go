@@ -1,0 +1,75 @@
+package s3queue
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// holdVersion is the format version of a Hold.
+const holdVersion = 1
+
+// Hold is the payload of HoldNode: which plan is at work on the tree, and what
+// cannot be told from the tree and its tables alone. It changes in the same
+// transaction as the step that it records, so any machine can resume.
+type Hold struct {
+	Version int    `json:"version"`
+	Plan    string `json:"plan"`
+	// Peer is the other tree of a migration, and nil for other plans.
+	Peer  *Location `json:"peer,omitempty"`
+	Stage HoldStage `json:"stage,omitempty"`
+	// Received is set when the queue is handed to this tree: the commit point.
+	Received bool `json:"received,omitempty"`
+	// Stopped is when a cutover began to stop ingestion on this tree.
+	Stopped time.Time `json:"stopped,omitzero"`
+	// Parents counts the nodes above the root that the plan had to create.
+	Parents int `json:"parents,omitempty"`
+	// Seeding is set on the source of a conversion once a server may have
+	// created the target.
+	Seeding bool `json:"seeding,omitempty"`
+}
+
+// HoldStage is how far a plan has come on one tree.
+type HoldStage string
+
+// The stages of a Hold. The zero value means that nothing is under way.
+const (
+	// HoldCopied: the target holds a verified copy, or a conversion is rehearsed.
+	HoldCopied HoldStage = "copied"
+	// HoldDraining: the tree's tables may be paused, detached or fenced.
+	HoldDraining HoldStage = "draining"
+	// HoldCommitting: as HoldDraining, and only the peer knows whether it has received the queue.
+	HoldCommitting HoldStage = "committing"
+	// HoldConfirmed: the queue runs on this tree on every replica.
+	HoldConfirmed HoldStage = "confirmed"
+	// HoldPruning: the old tables are being dropped, so there is no way back.
+	HoldPruning HoldStage = "pruning"
+	// HoldDeleting: part of this tree may have been deleted.
+	HoldDeleting HoldStage = "deleting"
+	// HoldSkeleton: the queue has moved to the peer, and this tree only keeps
+	// a replica that was left behind from starting again from nothing.
+	HoldSkeleton HoldStage = "skeleton"
+)
+
+// Stopping reports whether a cutover away from this tree has begun.
+func (h Hold) Stopping() bool { return h.Stage == HoldDraining || h.Stage == HoldCommitting }
+
+// Binding reports whether the hold must outlast the run that made it. One that
+// is not binding is only a lock.
+func (h Hold) Binding() bool { return h.Peer != nil || h.Stage != "" }
+
+// ParseHold reads a hold.
+func ParseHold(data []byte) (Hold, error) {
+	var h Hold
+	if err := json.Unmarshal(data, &h); err != nil || h.Version != holdVersion {
+		return Hold{}, fmt.Errorf("the %s node is damaged or from a newer keepermig", HoldNode)
+	}
+	return h, nil
+}
+
+// Bytes is the hold's payload.
+func (h Hold) Bytes() []byte {
+	h.Version = holdVersion
+	data, _ := json.Marshal(h)
+	return data
+}

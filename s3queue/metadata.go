@@ -1,0 +1,109 @@
+package s3queue
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Mode is how a queue remembers what it has read.
+type Mode string
+
+// The modes of a queue.
+const (
+	Unordered Mode = "unordered"
+	Ordered   Mode = "ordered"
+	// Exclusive keeps its progress in memory, so recreating the table forgets it.
+	Exclusive Mode = "exclusive"
+)
+
+// Metadata is what keepermig reads of a tree's metadata node. The node itself
+// is only ever copied as bytes, so keys that are not here survive.
+type Metadata struct {
+	Mode            Mode
+	Format          string
+	AfterProcessing string
+	// Limit and TTLSeconds bound the tracked files; zero means no bound.
+	Limit, TTLSeconds int64
+	// Buckets is the setting as given; see BucketCount.
+	Buckets, Threads int64
+	Partitioned      bool
+}
+
+// BucketCount is the number of watermarks that an ordered queue keeps.
+func (m Metadata) BucketCount() int64 { return max(1, cmp.Or(m.Buckets, m.Threads)) }
+
+// KeepsObjects reports whether objects stay in the bucket once read.
+func (m Metadata) KeepsObjects() bool {
+	return m.AfterProcessing != "delete" && m.AfterProcessing != "move"
+}
+
+// metadataKeys returns each value as text, under its present-day key.
+func metadataKeys(data []byte) (map[string]string, error) {
+	var raw map[string]json.RawMessage
+	if err := json.Unmarshal(data, &raw); err != nil {
+		return nil, errors.New("metadata is not a JSON object")
+	}
+	keys := map[string]string{}
+	for key, value := range raw {
+		text := string(bytes.TrimSpace(value))
+		_ = json.Unmarshal(value, &text)
+		keys[strings.Replace(strings.TrimPrefix(key, "s3queue_"), "tracked_file_ttl", "tracked_files_ttl", 1)] = text
+	}
+	return keys, nil
+}
+
+// ParseMetadata reads a metadata node, of today or of an older server.
+func ParseMetadata(data []byte) (Metadata, error) {
+	keys, err := metadataKeys(data)
+	if err != nil {
+		return Metadata{}, err
+	}
+	m := Metadata{
+		Mode: Mode(strings.ToLower(keys["mode"])), Format: keys["format_name"], AfterProcessing: strings.ToLower(keys["after_processing"]),
+		Partitioned: !strings.EqualFold(cmp.Or(keys["partitioning_mode"], "none"), "none"),
+	}
+	if m.Mode == "" || m.Format == "" {
+		return m, errors.New("metadata names no mode or no format")
+	}
+	for key, field := range map[string]*int64{
+		"tracked_files_limit": &m.Limit, "tracked_files_ttl_sec": &m.TTLSeconds, "buckets": &m.Buckets, "processing_threads_num": &m.Threads,
+	} {
+		n, err := strconv.ParseUint(cmp.Or(keys[key], "0"), 10, 64)
+		if err != nil {
+			return m, fmt.Errorf("metadata's %s is not a number", key)
+		}
+		*field = int64(min(n, 1<<62))
+	}
+	return m, nil
+}
+
+// MetadataChanges names the keys in which two metadata nodes differ.
+func MetadataChanges(before, after []byte) []string {
+	old, errOld := metadataKeys(before)
+	now, errNow := metadataKeys(after)
+	if errOld != nil || errNow != nil {
+		if bytes.Equal(before, after) {
+			return nil
+		}
+		return []string{"it is missing or cannot be read"}
+	}
+	all := maps.Clone(old)
+	if all == nil {
+		all = map[string]string{}
+	}
+	maps.Copy(all, now)
+	var changes []string
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if old[key] != now[key] {
+			changes = append(changes, fmt.Sprintf("%s was %.60q and is %.60q", key, old[key], now[key]))
+		}
+	}
+	return changes
+}

@@ -1,0 +1,75 @@
+package s3queue
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+)
+
+// File is the payload of a processed or failed node, or of a watermark.
+type File struct {
+	Key       string    `json:"key"`
+	Time      time.Time `json:"time"`
+	Retries   int64     `json:"retries,omitempty"`
+	Exception string    `json:"exception,omitempty"`
+}
+
+// ParseFile reads a file's payload.
+func ParseFile(data []byte) (File, error) {
+	var raw struct {
+		Key       *string `json:"file_path"`
+		Exception string  `json:"last_exception"`
+		Timestamp int64   `json:"last_processed_timestamp"`
+		Retries   int64   `json:"retries"`
+	}
+	if err := json.Unmarshal(data, &raw); err != nil || raw.Key == nil {
+		return File{}, errors.New("not a file's JSON")
+	}
+	const year9999 = 253402300799
+	return File{Key: *raw.Key, Time: time.Unix(min(max(raw.Timestamp, 0), year9999), 0).UTC(), Retries: raw.Retries, Exception: raw.Exception}, nil
+}
+
+// FileOf returns the file that a node tracks. It demands a decimal name, a
+// file's JSON, and that the key hashes to the name, which no partition's
+// watermark does. Only such a node is ever taken for per-file state.
+func FileOf(name string, data []byte) (File, bool) {
+	name = strings.TrimSuffix(name, RetriableSuffix)
+	if !isDecimal(name) {
+		return File{}, false
+	}
+	file, err := ParseFile(data)
+	return file, err == nil && NodeName(file.Key) == name
+}
+
+// Reason is the first line of the exception, without its stack trace and
+// without the file's own name, so that like failures compare equal.
+func (f File) Reason() string {
+	reason, _, _ := strings.Cut(f.Exception, "\n")
+	for _, tail := range []string{", Stack trace", ": (in file/uri", ": While executing", " (version "} {
+		reason, _, _ = strings.Cut(reason, tail)
+	}
+	if f.Key != "" {
+		reason = strings.ReplaceAll(reason, f.Key, "FILE")
+	}
+	return strings.ToValidUTF8(reason[:min(len(reason), 200)], "")
+}
+
+// Claim is a claim on a file, or a bucket lock. It does not name the file.
+type Claim struct {
+	// Node is the path below the tree's root.
+	Node  string    `json:"node"`
+	Host  string    `json:"host"`
+	Since time.Time `json:"since"`
+	Bytes int       `json:"bytes"`
+}
+
+// ParseClaim reads a claim. Its age is that of the node; an unreadable payload
+// leaves the host empty.
+func ParseClaim(rel string, data []byte, modified time.Time) Claim {
+	var raw struct {
+		Host string `json:"hostname"`
+	}
+	_ = json.Unmarshal(data, &raw)
+	return Claim{Node: rel, Host: raw.Host, Since: modified.UTC(), Bytes: len(data)}
+}

@@ -1,0 +1,83 @@
+package s3queue
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	pinHost  = "keepermig"
+	zeroUUID = "00000000-0000-0000-0000-000000000000"
+)
+
+// Registration is one table's entry in a registry. When the last one is
+// dropped, the server deletes the whole tree.
+type Registration struct {
+	Host  string `json:"host"`
+	Table string `json:"table_uuid"`
+	// Server is empty if the entry does not name one.
+	Server string `json:"server_uuid,omitempty"`
+}
+
+// Pin is the entry by which a plan keeps any DROP from deleting a tree.
+func Pin(planID string) Registration { return Registration{Host: pinHost, Table: planID} }
+
+// IsPin reports whether keepermig wrote the entry.
+func (r Registration) IsPin() bool { return r.Host == pinHost && r.Server == "" }
+
+// ParseRegistration reads one entry, or the payload of a "polling now" marker.
+func ParseRegistration(text string) (Registration, error) {
+	fields := strings.Split(text, "\n")
+	switch {
+	case len(fields) == 4 && fields[0] == "0" && fields[3] == "":
+		return Registration{Host: fields[1], Table: fields[2]}, nil
+	case len(fields) == 5 && fields[0] == "1" && fields[4] == "":
+		return Registration{Host: fields[1], Table: fields[2], Server: strings.TrimPrefix(fields[3], zeroUUID)}, nil
+	}
+	return Registration{}, fmt.Errorf("registry entry %.80q is in no known format", text)
+}
+
+// Registry is the payload of a registry node. Edits keep the bytes of the
+// entries that they do not touch.
+type Registry string
+
+// Entries returns the entries that can be read, and an error if any cannot.
+func (r Registry) Entries() (entries []Registration, err error) {
+	for text := range strings.SplitSeq(string(r), ",") {
+		if entry, parseErr := ParseRegistration(text); parseErr == nil {
+			entries = append(entries, entry)
+		} else if text != "" {
+			err = parseErr
+		}
+	}
+	return entries, err
+}
+
+// Has reports whether the entry is there.
+func (r Registry) Has(entry Registration) bool {
+	entries, _ := r.Entries()
+	return slices.Contains(entries, entry)
+}
+
+// With returns the registry with the entry.
+func (r Registry) With(entry Registration) Registry {
+	if r.Has(entry) {
+		return r
+	}
+	if entry.Server == "" {
+		entry.Server = zeroUUID
+	}
+	if r != "" {
+		r += ","
+	}
+	return r + Registry("1\n"+entry.Host+"\n"+entry.Table+"\n"+entry.Server+"\n")
+}
+
+// Without returns the registry without the entry.
+func (r Registry) Without(entry Registration) Registry {
+	return Registry(strings.Join(slices.DeleteFunc(strings.Split(string(r), ","), func(text string) bool {
+		parsed, err := ParseRegistration(text)
+		return err == nil && parsed == entry
+	}), ","))
+}

@@ -1,0 +1,130 @@
+package s3queue
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/text"
+)
+
+const (
+	nearLimitShare = 0.8
+	// hurtsKeeper is the size at which one listing is a reply of some 24 MB.
+	hurtsKeeper = 1_000_000
+)
+
+// FilesPerHour is the mean rate at which the tracked files were read, or zero
+// if there are too few to tell.
+func (q Queue) FilesPerHour() float64 {
+	if q.Mode != Unordered || q.Oldest == nil || !q.Newest.Time.After(q.Oldest.Time) {
+		return 0
+	}
+	return float64(q.Processed) / q.Newest.Time.Sub(q.Oldest.Time).Hours()
+}
+
+func (e *examination) limits() {
+	q, m := e.q, e.q.Metadata
+	if len(q.Tables) == 0 {
+		return
+	}
+	shrink := e.clean(DepartedFiles) + ", or keepermig plan migrate " + e.selector() + " --to AUX -o move.json"
+	if q.Znodes >= hurtsKeeper || (q.Mode == Unordered && m.Limit > hurtsKeeper) {
+		e.add(Oversized, Warning, e.whole(), shrink, "the tree has %s and may track %s; at this size one listing can stall Keeper",
+			text.Count(q.Znodes, "znode"), limitText(m.Limit))
+	}
+	if q.Mode != Unordered || !m.KeepsObjects() {
+		return
+	}
+	tracked, growth := Usage{q.Processed, q.Bytes}, ""
+	if rate := q.FilesPerHour(); rate > 0 {
+		growth = fmt.Sprintf("; it grows by %s files an hour", text.Number(int64(rate+0.5)))
+		if left := float64(m.Limit-q.Processed) / rate; left > 0 && left < 1e6 {
+			growth += " and reaches the limit in about " + text.Duration(time.Duration(left*float64(time.Hour)))
+		}
+	}
+	remedy := "raise tracked_files_limit on every replica, or remove read objects from the bucket and run: " + e.clean(DepartedFiles)
+	switch {
+	case m.Limit == 0:
+	case q.Processed >= m.Limit:
+		e.add(ReingestRisk, Error, tracked, remedy, "%s tracked, and the limit is %s: the server evicts the oldest now, and reads again any that are still in the bucket%s",
+			text.Count(q.Processed, "file"), text.Number(m.Limit), growth)
+	case float64(q.Processed) >= nearLimitShare*float64(m.Limit):
+		e.add(NearLimit, Warning, tracked, remedy, "%s of at most %s files are tracked%s; past the limit, kept objects are read again",
+			text.Number(q.Processed), text.Number(m.Limit), growth)
+	}
+	if m.TTLSeconds > 0 && m.TTLSeconds < 1<<32 {
+		ttl, when := time.Duration(m.TTLSeconds)*time.Second, ""
+		if q.Oldest != nil {
+			when = ", the first at " + text.Time(q.Oldest.Time.Add(ttl))
+		}
+		e.add(ReingestRisk, Warning, tracked, "expire the objects sooner than that, or set tracked_file_ttl_sec = 0 on every replica",
+			"files are forgotten after %s%s, and any still in the bucket are then read again%s", text.Duration(ttl), when, growth)
+	}
+}
+
+func limitText(limit int64) string {
+	if limit == 0 {
+		return "any number of files"
+	}
+	return text.Count(limit, "file")
+}
+
+func (e *examination) setup() {
+	q := e.q
+	for _, t := range q.Tables {
+		if diffs := q.Mismatches(t); len(diffs) > 0 && q.Mode != "" {
+			e.add(MetadataMismatch, Error, Usage{}, "on "+t.Host+", ALTER TABLE ... MODIFY SETTING to the value in metadata",
+				"%s on %s will fail its next ATTACH: %s", t.FullName(), t.Host, strings.Join(diffs, "; "))
+		}
+	}
+	if i := slices.IndexFunc(q.Tables, func(t Table) bool {
+		return t.FullName() != q.Tables[0].FullName() || t.Source != q.Tables[0].Source
+	}); i >= 0 {
+		a, b := q.Tables[0], q.Tables[i]
+		e.add(SharedPath, Warning, Usage{}, "if that is not meant, recreate one of them with a keeper_path of its own",
+			"%s on %s and %s on %s differ in name or URL but share this tree, so each key is read by only one of them", a.FullName(), a.Host, b.FullName(), b.Host)
+	}
+	for _, below := range q.Below {
+		e.add(NestedPath, Error, Usage{}, "move the inner queue: keepermig plan migrate --table DB.TABLE --to KEEPER --to-path /PATH -o move.json",
+			"another queue's tree is inside this one, at %s, and the last DROP here would delete it too", below)
+	}
+	if why := q.UnsafeOrdered(); why != "" {
+		e.add(UnsafeOrdered, Error, Usage{}, "recreate the queue with at least two buckets and without parallel_inserts", "%s, which duplicates rows by itself", why)
+	}
+	if q.Keeper == DefaultKeeper && strings.Contains(q.Path, ":/") {
+		e.add(MisroutedAux, Error, e.whole(), "upgrade the server, but first: keepermig plan migrate "+e.selector()+" --to default --to-path /PATH -o move.json",
+			"a server without auxiliary Keepers put this path on the default Keeper; once upgraded it will look elsewhere and read the whole bucket again")
+	}
+	e.fence()
+}
+
+// UnsafeOrdered says why the queue duplicates rows with no migration at all, or "".
+func (q Queue) UnsafeOrdered() string {
+	switch {
+	case q.Mode != Ordered:
+	case slices.ContainsFunc(q.Tables, func(t Table) bool { return t.ParallelInserts }):
+		return "ordered mode with parallel_inserts"
+	case q.Metadata.BucketCount() == 1 && max(len(q.Tables), len(q.Entries())) > 1:
+		return "ordered mode with one bucket on several replicas"
+	}
+	return ""
+}
+
+func (e *examination) fence() {
+	q := e.q
+	switch {
+	case q.Open || q.Mode == Exclusive:
+	case q.Hold != nil && q.Hold.Stage == HoldSkeleton && q.Hold.Peer != nil:
+		severity, table := Info, "--table DB.TABLE"
+		if len(q.Tables) > 0 {
+			severity, table = Error, e.selector()
+		}
+		e.add(Fenced, severity, e.whole(), fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", table, text.Shell(q.Hold.Peer.Keeper)),
+			"the queue moved to %s without %s, whose table reads nothing from this tree", q.Hold.Peer, strings.Join(Hosts(q.Entries()), ", "))
+	case len(q.Tables) > 0:
+		e.add(Fenced, Error, Usage{}, "detach the table on every replica, create the node, and only then attach",
+			"the tree has no %s node, so its tables read nothing", ProcessingNode)
+	}
+}

@@ -1,0 +1,201 @@
+package s3queue
+
+import (
+	"slices"
+	"time"
+)
+
+// Survey is what the replicas and the Keepers said at one time.
+type Survey struct {
+	Taken    time.Time `json:"taken"`
+	Replicas []Replica `json:"replicas"`
+	// Queues has one element for each tree, heaviest first.
+	Queues []Queue `json:"queues"`
+	// Notes say what the survey could not see.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Queue returns the tree at a location. One that was not surveyed does not exist.
+func (s Survey) Queue(at Location) Queue {
+	for _, q := range s.Queues {
+		if q.Location == at {
+			return q
+		}
+	}
+	return Queue{Location: at}
+}
+
+// Replica is one ClickHouse server.
+type Replica struct {
+	// Address is the host and port that it was reached at.
+	Address string `json:"address"`
+	// Host is the name by which it registers.
+	Host string `json:"host"`
+	// ServerUUID is empty if the server has none.
+	ServerUUID string `json:"server_uuid,omitempty"`
+	Version    string `json:"version"`
+	// CanPause says whether it has SYSTEM PAUSE.
+	CanPause bool `json:"can_pause"`
+	// Blind, if not empty, says why some of its tables may be hidden from us.
+	Blind string `json:"blind,omitempty"`
+
+	Macros map[string]string `json:"-"`
+	// Databases holds the UUIDs of its databases.
+	Databases []string `json:"-"`
+	// Tables holds all its attached queue tables, surveyed or not.
+	Tables []Table `json:"-"`
+	// Dormant holds its detached tables and those dropped but not yet removed.
+	Dormant []DormantTable `json:"-"`
+}
+
+// Wrote reports whether a registry entry names this server.
+func (r Replica) Wrote(entry Registration) bool {
+	if entry.Server != "" && r.ServerUUID != "" {
+		return entry.Server == r.ServerUUID
+	}
+	return entry.Host == r.Host
+}
+
+// Has reports whether the server has the table in any state.
+func (r Replica) Has(uuid string) bool {
+	return slices.ContainsFunc(r.Tables, func(t Table) bool { return t.UUID == uuid }) ||
+		slices.ContainsFunc(r.Dormant, func(t DormantTable) bool { return t.UUID == uuid })
+}
+
+// DormantTable is a table that is detached, or dropped and still recoverable.
+type DormantTable struct {
+	Database, Name, UUID string
+	Dropped              bool
+}
+
+// Table is an attached queue table on one replica.
+type Table struct {
+	Host     string `json:"host"`
+	Address  string `json:"address"`
+	Database string `json:"database"`
+	Name     string `json:"name"`
+	UUID     string `json:"uuid"`
+	Engine   string `json:"engine"`
+	// Views are the views that read from it, as database.name.
+	Views []string `json:"views"`
+
+	ServerUUID     string   `json:"-"`
+	DatabaseUUID   string   `json:"-"`
+	DatabaseEngine string   `json:"-"`
+	Location       Location `json:"-"`
+	// DDL is the CREATE statement with its secrets hidden.
+	DDL string `json:"-"`
+	// Source is the engine's address of the objects, without credentials.
+	Source string `json:"-"`
+	// Declared is what the DDL demands of the metadata node.
+	Declared Metadata `json:"-"`
+	// Deduplicates is the value of deduplication_v2.
+	Deduplicates    bool          `json:"-"`
+	ParallelInserts bool          `json:"-"`
+	Threads         int64         `json:"-"`
+	ClaimTTL        time.Duration `json:"-"`
+}
+
+// FullName is the table's name as --table takes it.
+func (t Table) FullName() string { return t.Database + "." + t.Name }
+
+// Registered reports whether a registry entry is this table's. Tables created
+// ON CLUSTER share a UUID, so the server must match too.
+func (t Table) Registered(entry Registration) bool {
+	return entry.Table == t.UUID && Replica{Host: t.Host, ServerUUID: t.ServerUUID}.Wrote(entry)
+}
+
+// Usage is a share of a tree.
+type Usage struct {
+	Nodes int64 `json:"nodes"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Failure is a group of files that failed for one reason.
+type Failure struct {
+	Reason  string `json:"reason"`
+	Files   int64  `json:"files"`
+	Example string `json:"example"`
+}
+
+// Queue is one tree and every table that resolves to it.
+type Queue struct {
+	Location
+	Mode   Mode    `json:"mode"`
+	Tables []Table `json:"tables"`
+	// Processed counts tracked files; in ordered mode, watermarks.
+	Processed  int64 `json:"processed"`
+	Failed     int64 `json:"failed"`
+	Retriable  int64 `json:"retriable"`
+	Processing int64 `json:"processing"`
+	Limit      int64 `json:"tracked_files_limit"`
+	Znodes     int64 `json:"znodes"`
+	// Bytes counts payloads.
+	Bytes int64 `json:"bytes"`
+	// Estimated is set if Bytes, Oldest, Newest and the shares below come from
+	// a sample. Processed and Znodes are exact either way.
+	Estimated bool      `json:"estimated"`
+	Oldest    *File     `json:"oldest,omitempty"`
+	Newest    *File     `json:"newest,omitempty"`
+	Findings  []Finding `json:"findings"`
+	// Hold is set while a keepermig plan holds the tree.
+	Hold *Hold `json:"hold,omitempty"`
+
+	// Exists says whether the root does; Open, whether ProcessingNode does.
+	Exists bool `json:"exists"`
+	Open   bool `json:"open"`
+	// Unread, if not empty, says why the tree could not be read.
+	Unread string `json:"unread,omitempty"`
+
+	// Children counts the nodes directly under the root.
+	Children    int      `json:"-"`
+	RawMetadata []byte   `json:"-"`
+	Metadata    Metadata `json:"-"`
+	HasRegistry bool     `json:"-"`
+	Registry    Registry `json:"-"`
+	// Polling holds the tables that are looking for files right now.
+	Polling []Registration `json:"-"`
+	Claims  []Claim        `json:"-"`
+	// Unknown holds some of the paths whose names this version does not know.
+	Unknown []string `json:"-"`
+	// Below holds other queues' trees inside this one; Around, those outside it.
+	Below, Around []Location `json:"-"`
+	// Stale is the per-file state under an ordered tree.
+	Stale Usage `json:"-"`
+	// StaleRetries is the retry counters of files that have since been settled.
+	StaleRetries Usage     `json:"-"`
+	FailedBytes  int64     `json:"-"`
+	Failures     []Failure `json:"-"`
+	// Malformed counts payloads that cannot be read; the example names one.
+	Malformed        Usage  `json:"-"`
+	MalformedExample string `json:"-"`
+	// LargestDir is the most children under one node.
+	LargestDir int `json:"-"`
+	// Changed is the latest modification time seen.
+	Changed time.Time `json:"-"`
+}
+
+// InMaintenance reports whether a plan is at work on the tree.
+func (q Queue) InMaintenance() bool {
+	return q.Hold != nil && q.Hold.Binding() && q.Hold.Stage != HoldSkeleton
+}
+
+// Entries returns the registry's entries that are not pins.
+func (q Queue) Entries() []Registration {
+	entries, _ := q.Registry.Entries()
+	return slices.DeleteFunc(entries, Registration.IsPin)
+}
+
+// Mismatches names what a table's DDL demands and the metadata node denies.
+// Such a table fails its next ATTACH, and a copy of it fails its CREATE.
+func (q Queue) Mismatches(t Table) []string {
+	var out []string
+	out = mismatch(out, "mode", t.Declared.Mode, q.Metadata.Mode)
+	out = mismatch(out, "after_processing", t.Declared.AfterProcessing, q.Metadata.AfterProcessing)
+	out = mismatch(out, "tracked_files_limit", t.Declared.Limit, q.Metadata.Limit)
+	out = mismatch(out, "tracked_file_ttl_sec", t.Declared.TTLSeconds, q.Metadata.TTLSeconds)
+	if q.Mode == Ordered && t.Declared.Buckets != 0 {
+		out = mismatch(out, "buckets", t.Declared.Buckets, q.Metadata.BucketCount())
+	}
+	return out
+}
