@@ -83,25 +83,6 @@ func (c *Client) Sync(ctx context.Context) error {
 	return nil
 }
 
-// Overlaps reports whether one tree is, or lies within, the other on the same
-// ensemble, whatever names and roots the two were reached by. Ensembles have no
-// id, so it looks for t's own root, which must exist, through the other client.
-func (t Tree) Overlaps(ctx context.Context, other Tree) (bool, error) {
-	a, b := t.full("")+"/", other.full("")+"/"
-	if n := min(len(a), len(b)); a[:n] != b[:n] {
-		return false, nil
-	}
-	mine, err := t.Stat(ctx, "")
-	if err != nil {
-		return false, err
-	}
-	theirs, err := Tree{client: other.client, base: t.base}.Stat(ctx, "")
-	if isAny(err, ErrNoNode, ErrDenied) {
-		return false, nil
-	}
-	return mine.CreateZxid == theirs.CreateZxid && mine.Created.Equal(theirs.Created), err
-}
-
 // Tree returns the subtree at root, which need not exist.
 func (c *Client) Tree(root string) Tree {
 	return Tree{client: c, base: path.Join("/", c.config.Root, root)}

@@ -24,6 +24,8 @@ type Hold struct {
 	Stopped time.Time `json:"stopped,omitzero"`
 	// Parents counts the nodes above the root that the plan had to create.
 	Parents int `json:"parents,omitempty"`
+	// RootExisted is set if the plan found an empty root, which an undo leaves.
+	RootExisted bool `json:"root_existed,omitempty"`
 	// Seeding is set on the source of a conversion once a server may have
 	// created the target.
 	Seeding bool `json:"seeding,omitempty"`
@@ -46,6 +48,8 @@ const (
 	HoldPruning HoldStage = "pruning"
 	// HoldDeleting: part of this tree may have been deleted.
 	HoldDeleting HoldStage = "deleting"
+	// HoldRestoring: the tree holds only part of a backup so far.
+	HoldRestoring HoldStage = "restoring"
 	// HoldSkeleton: the queue has moved to the peer, and this tree only keeps
 	// a replica that was left behind from starting again from nothing.
 	HoldSkeleton HoldStage = "skeleton"

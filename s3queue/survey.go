@@ -94,6 +94,11 @@ type Table struct {
 	ParallelInserts bool          `json:"-"`
 	Threads         int64         `json:"-"`
 	ClaimTTL        time.Duration `json:"-"`
+	// MissingGrants and Unrevealed are filled only for a plan that needs them:
+	// the GRANT statements that our user lacks, and why the table's hidden
+	// secrets cannot be had.
+	MissingGrants []string `json:"-"`
+	Unrevealed    string   `json:"-"`
 }
 
 // FullName is the table's name as --table takes it.

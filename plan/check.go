@@ -1,0 +1,233 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Check returns a *Refusal unless the job can go forward safely from its state.
+// It never looks at file counts, which change every second, nor at the job's
+// own changes.
+func (j Job) Check(st State) error {
+	c := checker{j, st}
+	if err := first(c.replicas, c.trees); err != nil {
+		return err
+	}
+	switch {
+	case st.Stage == Finished || st.Stage == Swapping || st.Stage == Returning || st.Stage == Returned:
+		return nil
+	case j.Kind == KindClean:
+		return c.cleanable()
+	case j.Kind == KindRestore:
+		return c.restorable()
+	case j.Kind == KindRelease:
+		return first(c.unchanged, c.stoppable, c.open, c.sourceOwners)
+	case st.Stage == Moved || st.Stage == Pruning:
+		return c.prunable()
+	case j.Kind == KindJoin:
+		return first(c.unchanged, c.stoppable, c.joinable, c.successors)
+	}
+	return first(c.unchanged, c.stoppable, c.open, c.movable, c.sourceOwners, c.freeTarget, c.successors)
+}
+
+// CheckRollback returns a *Refusal unless the job can be undone from its state.
+// Before the commit point even a stale plan can be.
+func (j Job) CheckRollback(st State) error {
+	c := checker{j, st}
+	switch {
+	case st.Stage == Pruning || st.Stage == Finished:
+		return Refuse("Plan a migration the other way: keepermig plan migrate --table "+j.Name()+" --to "+j.Source.Keeper+" --to-path "+j.Source.Path,
+			"%s cannot be rolled back, because prune has removed the old tables", j.Name())
+	case st.Stage.Committed() && j.Kind == KindConvert:
+		return Refuse("Carry on with keepermig apply", "%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
+	case st.Stage.Committed() && j.Kind == KindJoin:
+		return Refuse("Carry on with keepermig apply", "%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
+	case st.Stage.Committed():
+		return first(c.replicas, c.trees, c.returnable)
+	}
+	return c.replicas()
+}
+
+type checker struct {
+	Job
+	st State
+}
+
+func first(checks ...func() error) error {
+	for _, check := range checks {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c checker) stale(format string, args ...any) error {
+	remedy := "Make a new plan"
+	if c.st.Stage.Committed() {
+		remedy = "Put that back, or prune and plan a migration the other way"
+	} else if c.st.Stage != NotStarted {
+		remedy = "Undo this plan with keepermig rollback, then make a new one"
+	}
+	return Refuse(remedy, "the plan is stale: "+format, args...)
+}
+
+func (c checker) replicas() error {
+	for _, t := range c.st.Tables {
+		if t.On == nil {
+			return Refuse("Add it with --clickhouse, or wait until it answers", "the plan has %s on %s (%s), which is not among the replicas that answer",
+				t.FullName(), t.Host, t.Address)
+		}
+	}
+	return nil
+}
+
+func (c checker) trees() error {
+	for _, q := range []s3queue.Queue{c.st.Source, c.st.Target} {
+		if q.Unread != "" {
+			return Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
+		}
+		if q.InMaintenance() && q.Hold.Plan != c.PlanID && c.st.Stage != Finished {
+			return Refuse("Finish that plan with apply --through prune, or undo it with rollback", "%s is held by keepermig plan %s", q.Location, q.Hold.Plan)
+		}
+	}
+	return nil
+}
+
+func (c checker) sameMetadata(q s3queue.Queue) error {
+	if changes := s3queue.MetadataChanges([]byte(c.Metadata), q.RawMetadata); len(changes) > 0 {
+		return c.stale("the metadata of %s changed: %s", q.Location, strings.Join(changes, "; "))
+	}
+	return nil
+}
+
+func (c checker) unchanged() error {
+	for _, t := range c.st.Tables {
+		now := t.Old.Table
+		switch {
+		case t.Old.Name == "":
+			return c.stale("%s on %s was dropped or recreated; UUID %s is gone", t.FullName(), t.Host, t.UUID)
+		case t.Old.Name != t.Name:
+			return c.stale("%s on %s was renamed to %s", t.FullName(), t.Host, t.Old.Name)
+		case now == nil && c.st.Stage != CuttingOver:
+			return Refuse("Attach it, then run this again", "%s is detached on %s", t.FullName(), t.Host)
+		case now == nil:
+			continue
+		case now.Location != c.Source:
+			return c.stale("%s on %s now resolves to %s", t.FullName(), t.Host, now.Location)
+		case !slices.Equal(now.Views, t.Views):
+			return c.stale("the views of %s on %s were %v and are %v", t.FullName(), t.Host, t.Views, now.Views)
+		case now.Deduplicates != t.Deduplicates && c.st.Stage != CuttingOver:
+			return c.stale("%s of %s on %s changed", ddl.DeduplicationSetting, t.FullName(), t.Host)
+		}
+		if diffs := differences(t.DDL, now.DDL); diffs != "" {
+			return c.stale("the DDL of %s on %s changed: %s", t.FullName(), t.Host, diffs)
+		}
+	}
+	return c.sameMetadata(c.st.Source)
+}
+
+// differences ignores deduplication_v2, which a drain writes into the DDL.
+func differences(before, after string, ignore ...string) string {
+	a, errBefore := ddl.Parse(before)
+	b, errAfter := ddl.Parse(after)
+	if errBefore != nil || errAfter != nil {
+		return "it cannot be read"
+	}
+	return strings.Join(a.Differences(b, append(ignore, ddl.DeduplicationSetting)...), "; ")
+}
+
+// stoppable holds if the tables can be detached and will attach again.
+func (c checker) stoppable() error {
+	if c.Mode != s3queue.Ordered && c.Mode != s3queue.Unordered {
+		return Refuse("Leave this queue out", "%s is in %s mode, which keeps its progress in memory: a table that is recreated reads everything again", c.Name(), c.Mode)
+	}
+	for _, t := range c.st.Tables {
+		now := t.Old.Table
+		switch {
+		case now == nil:
+		case now.DatabaseEngine != "Atomic":
+			return Refuse("Leave this queue out", "%s on %s is in a database with the %s engine, and only Atomic has been proved safe", t.FullName(), t.Host, now.DatabaseEngine)
+		case len(c.st.Source.Mismatches(*now)) > 0:
+			return Refuse("On that replica, ALTER TABLE ... MODIFY SETTING to the value in metadata, then make a new plan",
+				"the DDL of %s on %s disagrees with the tree's metadata, so the table could not be attached again: %s",
+				t.FullName(), t.Host, strings.Join(c.st.Source.Mismatches(*now), "; "))
+		case len(now.MissingGrants) > 0:
+			return Refuse("Have an administrator run: "+strings.Join(now.MissingGrants, "; "), "our user lacks grants for %s on %s", t.FullName(), t.Host)
+		case now.Unrevealed != "":
+			return needsSecrets(*now)
+		}
+	}
+	return nil
+}
+
+func needsSecrets(t s3queue.Table) error {
+	return Refuse("Run keepermig where it can read the table's .sql file, or give its CREATE statement with --secrets-from FILE, or let the server show secrets",
+		"this needs the secrets of %s on %s, which are hidden: %s", t.FullName(), t.Host, t.Unrevealed)
+}
+
+func (c checker) open() error {
+	if !c.st.Source.Open && c.st.Stage != CuttingOver {
+		return Refuse("See keepermig inspect", "%s is fenced: it has no %s node, so its progress may have moved elsewhere", c.Source, s3queue.ProcessingNode)
+	}
+	return nil
+}
+
+// understood holds if everything under the tree is this queue's and known to us.
+func understood(q s3queue.Queue) error {
+	if len(q.Below) > 0 {
+		return Refuse("Move the inner queue elsewhere first", "another queue's tree lies inside %s, at %s, and would be deleted with it", q.Location, q.Below[0])
+	}
+	if len(q.Unknown) > 0 {
+		return UnknownNode(q.Location, q.Unknown[0])
+	}
+	return nil
+}
+
+// UnknownNode is the refusal for a node whose name this version does not know.
+func UnknownNode(tree s3queue.Location, rel string) error {
+	return Refuse("Remove it if it is not ClickHouse's, or use a newer keepermig", "%s/%s is a node that keepermig does not know, so it cannot tell whether to copy it", tree, rel)
+}
+
+func (c checker) movable() error {
+	if !c.st.Source.HasRegistry {
+		return Refuse("Upgrade ClickHouse first", "%s has no registry, so nothing shows which tables use it", c.Source)
+	}
+	return understood(c.st.Source)
+}
+
+func (c checker) freeTarget() error {
+	q := c.st.Target
+	ours := c.HoldOn(q).Binding() || c.HoldOn(c.st.Source).Seeding
+	switch {
+	case c.Source.Contains(c.Target) || c.Target.Contains(c.Source):
+		return Refuse("Choose another --to-path", "the target %s overlaps the source %s", c.Target, c.Source)
+	case len(q.Around) > 0:
+		return Refuse("Choose another --to-path", "the target %s lies inside another queue's tree, %s, whose DROP would delete it", c.Target, q.Around[0])
+	case ours:
+		return c.owners(q, func(t TableState) Placement { return t.New }, nil)
+	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Kind == KindConvert):
+		return Refuse("Choose another --to-path; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
+			"the target %s is not empty", c.Target)
+	}
+	return nil
+}
+
+func (c checker) successors() error {
+	for _, t := range c.st.Tables {
+		if c.Kind == KindConvert || t.New.Table == nil {
+			continue
+		}
+		if t.New.Table.Location != c.Target {
+			return Refuse("Upgrade that server: auxiliary Keepers for queues came in ClickHouse 26.2",
+				"%s resolved %s to %s, not to %s", t.Host, t.KeeperPath, t.New.Table.Location, c.Target)
+		}
+		if diffs := differences(t.DDL, t.New.Table.DDL, ddl.PathSetting); diffs != "" {
+			return c.stale("the new table for %s on %s differs from the old one: %s", t.FullName(), t.Host, diffs)
+		}
+	}
+	return nil
+}

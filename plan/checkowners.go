@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+func (c checker) sourceOwners() error {
+	if err := c.owners(c.st.Source, func(t TableState) Placement { return t.Old }, c.LeftBehind); err != nil {
+		return err
+	}
+	for _, entry := range c.LeftBehind {
+		if slices.Contains(c.st.Source.Polling, entry) {
+			return Refuse("Add it with --clickhouse and make a new plan; if it died a moment ago, wait until its Keeper session ends",
+				"%s was to be left behind, but it is polling %s", entry.Host, c.Source)
+		}
+		if slices.ContainsFunc(c.st.Survey.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && r.Has(entry.Table) }) {
+			return c.stale("%s was to be left behind, but it answers", entry.Host)
+		}
+	}
+	return nil
+}
+
+// owners holds if every table on the tree, and every entry of its registry, is
+// one of the job's own or is excused.
+func (c checker) owners(q s3queue.Queue, side func(TableState) Placement, excused []s3queue.Registration) error {
+	ours := func(entry s3queue.Registration) bool {
+		return slices.Contains(excused, entry) || slices.ContainsFunc(c.st.Tables, func(t TableState) bool {
+			// A table that was dropped a moment ago may still be registered.
+			return (side(t).UUID == entry.Table || t.UUID == entry.Table) && t.On.Wrote(entry)
+		})
+	}
+	for _, t := range q.Tables {
+		if !slices.ContainsFunc(excused, t.Registered) && !slices.ContainsFunc(c.st.Tables, func(own TableState) bool {
+			return own.On.Address == t.Address && side(own).UUID == t.UUID
+		}) {
+			return Refuse("Select it too, with another --table, in a new plan",
+				"%s on %s also uses %s and is not in the plan. It would stay on the old tree, and every new file would arrive twice", t.FullName(), t.Host, q.Location)
+		}
+	}
+	entries, err := q.Registry.Entries()
+	if err != nil {
+		return Refuse("Use a newer keepermig", "the registry of %s cannot be read: %v", q.Location, err)
+	}
+	for _, entry := range slices.Concat(entries, q.Polling) {
+		if !entry.IsPin() && !ours(entry) {
+			return c.stranger(q, entry)
+		}
+	}
+	return nil
+}
+
+func (c checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
+	for _, r := range c.st.Survey.Replicas {
+		if i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.UUID == entry.Table }); i >= 0 && r.Wrote(entry) {
+			return Refuse("Attach it and make a new plan, or drop it with SYNC", "%s is also registered by %s.%s on %s, which is detached or being dropped. "+
+				"Once back, it would use the old tree", q.Location, r.Dormant[i].Database, r.Dormant[i].Name, r.Host)
+		}
+	}
+	remedy := "Add it with --clickhouse, or pass --leave-behind " + entry.Host + " if it is down"
+	if c.Kind == KindRelease {
+		remedy = "Add it with --clickhouse, or pass --forget-host " + entry.Host + " if it is gone for good"
+	}
+	if slices.Contains(c.st.Survey.Owners(q, s3queue.Criteria{}).Ghosts, entry) {
+		remedy += "; if that table no longer exists, remove its entry with keepermig plan clean --only ghost-registration"
+	}
+	return Refuse(remedy, "%s is also registered by %s (table %s), which is not among the replicas given. "+
+		"It would go on reading from that tree, and files would arrive twice", q.Location, entry.Host, entry.Table)
+}
+
+func (c checker) joinable() error {
+	hold, target := c.st.Source.Hold, c.st.Target
+	switch {
+	case hold == nil || hold.Stage != s3queue.HoldSkeleton || c.st.Source.Open:
+		return c.stale("%s is no longer the fenced skeleton of a moved queue", c.Source)
+	case !target.Open || len(target.Entries()) == 0:
+		return Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join", c.Target)
+	}
+	return c.sameMetadata(target)
+}
+
+func (c checker) prunable() error {
+	if c.st.Source.Open {
+		return Refuse("Find out who lifted the fence, and whether rows arrived twice", "%s has a %s node again, so a table may be reading from it", c.Source, s3queue.ProcessingNode)
+	}
+	for _, t := range c.st.Tables {
+		if t.Old.Name != "" && t.Old.Name != t.Spare {
+			return Refuse("Put the tables back as the cutover left them", "the old table on %s is now named %s, not %s", t.Host, t.Old.Name, t.Spare)
+		}
+		if t.Old.Table != nil && len(t.Old.Table.Views) > 0 {
+			return Refuse("Point that view at the queue", "the view %s reads from the parked table %s on %s", t.Old.Table.Views[0], t.Spare, t.Host)
+		}
+	}
+	if c.Kind == KindJoin {
+		return nil
+	}
+	return first(
+		func() error { return understood(c.st.Source) },
+		func() error {
+			return c.owners(c.st.Source, func(t TableState) Placement { return t.Old }, c.LeftBehind)
+		},
+	)
+}
+
+func (c checker) returnable() error {
+	for _, t := range c.st.Tables {
+		if t.Old.Name == "" || t.New.Name == "" {
+			return Refuse("Prune, then plan a migration the other way", "%s on %s has lost its old or its new table", t.FullName(), t.Host)
+		}
+	}
+	if err := c.Guests(c.st); err != nil {
+		return err
+	}
+	return first(
+		func() error { return c.sameMetadata(c.st.Target) },
+		func() error { return c.sameMetadata(c.st.Source) },
+		func() error { return understood(c.st.Target) },
+		func() error { return c.owners(c.st.Target, func(t TableState) Placement { return t.New }, nil) },
+		func() error {
+			return c.owners(c.st.Source, func(t TableState) Placement { return t.Old }, c.LeftBehind)
+		},
+		c.successors,
+	)
+}
+
+// Guests returns a *Refusal unless every table that was left behind is on a
+// replica that answers. Only then can the source's fence be lifted: a table
+// that has run behind it holds wrong caches, and must be detached first.
+func (j Job) Guests(st State) error {
+	for _, entry := range j.LeftBehind {
+		if st.Source.Registry.Has(entry) && !slices.ContainsFunc(st.Survey.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && r.Has(entry.Table) }) {
+			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply",
+				"%s was left behind and may be attached to %s. Lifting the fence under it would lose rows", entry.Host, j.Source)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+const (
+	format  = "keepermig-plan"
+	version = 1
+	// maxFileSize holds thousands of queues; maxValues and maxNesting bound
+	// what decoding a file of that size can allocate.
+	maxFileSize = 16_000_000
+	maxValues   = 100_000
+	maxNesting  = 16
+)
+
+func (p Plan) hash() string {
+	p.Hash = ""
+	data, _ := json.Marshal(p)
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Write writes the plan file, having made sure that Read gives the same plan back.
+func (p Plan) Write(w io.Writer) error {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(p); err != nil {
+		return err
+	}
+	if _, err := Read(bytes.NewReader(b.Bytes())); err != nil {
+		return fmt.Errorf("the plan cannot be saved: %w", err)
+	}
+	_, err := b.WriteTo(w)
+	return err
+}
+
+// Read reads a plan file. Its errors match ErrBadInput.
+func Read(r io.Reader) (Plan, error) {
+	p, err := decode(r)
+	if err != nil {
+		return Plan{}, BadInput("%w", err)
+	}
+	return p, nil
+}
+
+func decode(r io.Reader) (Plan, error) {
+	const again = "; make it again with keepermig plan"
+	data, err := text.ReadAll(r, maxFileSize)
+	if err != nil {
+		return Plan{}, err
+	}
+	if err := checkShape(data); err != nil {
+		return Plan{}, err
+	}
+	var head struct {
+		Format  string
+		Version int
+	}
+	var p Plan
+	switch err := json.Unmarshal(data, &head); {
+	case err != nil && bytes.Contains(data, []byte(format)):
+		return p, errors.New("the plan is cut short or damaged" + again)
+	case err != nil || head.Format != format:
+		return p, errors.New("it is not a keepermig plan; make one with keepermig plan")
+	case head.Version != version:
+		return p, fmt.Errorf("the plan has format version %d and this keepermig reads %d; use the keepermig that made it", head.Version, version)
+	}
+	if err := json.Unmarshal(data, &p); err != nil || p.Hash != p.hash() {
+		return p, errors.New("the plan was edited or damaged, since its checksum does not match" + again)
+	}
+	if _, err := uuid.Parse(p.ID); err != nil {
+		return p, errors.New("the plan has no id" + again)
+	}
+	for i, job := range p.Jobs {
+		if job.PlanID != p.ID || !job.valid() {
+			return p, fmt.Errorf("job %d of the plan is not one that keepermig makes%s", i+1, again)
+		}
+	}
+	return p, nil
+}
+
+func checkShape(data []byte) error {
+	depth, values, quoted := 0, 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case quoted && c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '{' || c == '[':
+			depth, values = depth+1, values+1
+		case c == '}' || c == ']':
+			depth--
+		case c == ',' && depth == 2:
+			values++
+		}
+		if depth > maxNesting || values > maxValues {
+			return fmt.Errorf("it is not a keepermig plan, which nests at most %d deep and has at most %d parts", maxNesting, maxValues)
+		}
+	}
+	return nil
+}
+
+func (j Job) valid() bool {
+	located := func(l s3queue.Location) bool {
+		return l.Keeper != "" && path.IsAbs(l.Path) && l.Path == path.Clean(l.Path) && l.Path != "/"
+	}
+	for _, t := range j.Tables {
+		if _, err := ddl.Parse(t.DDL); err != nil || (j.Migrates() && (t.Spare == "" || t.Spare == t.Name)) {
+			return false
+		}
+	}
+	return len(j.Steps) > 0 && slices.Equal(j.Steps, stepsOf(j.Kind)) && located(j.Source) &&
+		(!j.Migrates() || (located(j.Target) && j.Target != j.Source && len(j.Tables) > 0)) &&
+		(j.Kind == KindConvert) == (j.Conversion != nil) &&
+		(j.Kind == KindClean || j.Kind == KindRelease) == (j.Rule != nil) &&
+		(j.Kind == KindRestore) == (j.Backup != nil)
+}

@@ -1,0 +1,278 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// testedVersions are the release lines on which the fence has been proved.
+var testedVersions = []string{"26.5.", "26.7."}
+
+// Migration is what the operator asks to have moved.
+type Migration struct {
+	// Tables are database.name; none means every queue.
+	Tables []string
+	// To is ClickHouse's name for the target ensemble.
+	To string
+	// ToPath, for a single tree, replaces its path. It may hold macros.
+	ToPath string
+	// Ordered, if set, converts unordered queues.
+	Ordered     *Conversion
+	LeaveBehind []string
+}
+
+// Select returns the trees of the named tables; with no names, of all tables.
+func Select(s s3queue.Survey, names []string) ([]s3queue.Queue, error) {
+	var queues []s3queue.Queue
+	var known []string
+	for _, r := range s.Replicas {
+		for _, t := range r.Tables {
+			known = append(known, t.FullName())
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			slices.Sort(known)
+			known = slices.Compact(known)
+			return nil, BadInput("no attached S3Queue or AzureQueue table is named %s; write DATABASE.TABLE (found: %s)",
+				name, cmp.Or(strings.Join(known[:min(5, len(known))], ", "), "none"))
+		}
+	}
+	for _, q := range s.Queues {
+		if slices.ContainsFunc(q.Tables, func(t s3queue.Table) bool { return len(names) == 0 || slices.Contains(names, t.FullName()) }) {
+			queues = append(queues, q)
+		}
+	}
+	return queues, nil
+}
+
+// Targets lists the trees that Migrate needs in its survey, beside the sources.
+func (m Migration) Targets(s s3queue.Survey) ([]s3queue.Location, error) {
+	queues, err := Select(s, m.Tables)
+	var targets []s3queue.Location
+	for i := 0; err == nil && i < len(queues); i++ {
+		var target s3queue.Location
+		target, err = m.target(s, queues[i])
+		targets = append(targets, target)
+	}
+	return targets, err
+}
+
+func (m Migration) converts(q s3queue.Queue) bool {
+	return m.Ordered != nil && q.Mode == s3queue.Unordered
+}
+
+func movedTo(q s3queue.Queue) *s3queue.Location {
+	if q.Hold != nil && q.Hold.Stage == s3queue.HoldSkeleton {
+		return q.Hold.Peer
+	}
+	return nil
+}
+
+func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, error) {
+	target := s3queue.Location{Keeper: m.To, Path: q.Path}
+	if peer := movedTo(q); peer != nil {
+		if peer.Keeper != m.To {
+			return target, Refuse("Let it join the queue first, with --to "+peer.Keeper, "%s was left behind when its queue moved to %s", q.Tables[0].FullName(), peer)
+		}
+		return *peer, nil
+	}
+	if m.ToPath == "" {
+		if m.converts(q) && target == q.Location {
+			target.Path += "_ordered"
+		}
+		return target, nil
+	}
+	for i, t := range tablesOf(s, q) {
+		resolved := path.Clean(expand(m.ToPath, t.Replica(s)))
+		if !path.IsAbs(resolved) || resolved == "/" || strings.ContainsAny(resolved, "{}") || strings.ContainsFunc(resolved, func(r rune) bool { return r < ' ' }) {
+			return target, BadInput("--to-path %s must start with /, name a node, and use only macros that %s has", m.ToPath, t.Host)
+		}
+		if i > 0 && resolved != target.Path {
+			return target, BadInput("--to-path resolves to both %s and %s, and replicas that share a tree must go on sharing it", target.Path, resolved)
+		}
+		target.Path = resolved
+	}
+	return target, nil
+}
+
+var macro = regexp.MustCompile(`\{[^{}]*\}`)
+
+// expand leaves {uuid} and its like alone: they differ for the successor.
+func expand(pattern string, r *s3queue.Replica) string {
+	return macro.ReplaceAllStringFunc(pattern, func(m string) string { return cmp.Or(r.Macros[m[1:len(m)-1]], m) })
+}
+
+// keeperPath keeps the macros of the old path where they still resolve alike.
+func (m Migration) keeperPath(t Table, r *s3queue.Replica, target s3queue.Location) string {
+	pattern := m.ToPath
+	if create, err := ddl.Parse(t.DDL); err == nil && pattern == "" {
+		pattern = create.Setting(ddl.PathSetting)
+		if name, rest, found := strings.Cut(pattern, ":"); found && !strings.Contains(name, "/") {
+			pattern = rest
+		}
+		if prefix, found := strings.CutSuffix(target.Path, path.Clean("/"+expand(pattern, r))); found && !path.IsAbs(pattern) {
+			pattern = prefix + "/" + pattern
+		}
+	}
+	if macro.MatchString(pattern) && path.Clean(expand(pattern, r)) == target.Path {
+		target.Path = pattern
+	}
+	return target.String()
+}
+
+// Migrate plans a migration. The survey must cover the selected tables' trees
+// and m.Targets.
+func Migrate(s s3queue.Survey, m Migration) (Plan, error) {
+	queues, err := Select(s, m.Tables)
+	if err != nil {
+		return Plan{}, err
+	}
+	p := newPlan(s)
+	for _, q := range queues {
+		target, err := m.target(s, q)
+		if err != nil {
+			return Plan{}, err
+		}
+		if target == q.Location {
+			p.Notes = append(p.Notes, fmt.Sprintf("%s on %s is at %s already.", q.Tables[0].FullName(), q.Tables[0].Host, target))
+			continue
+		}
+		job, err := m.job(&p, s, q, target)
+		if err != nil {
+			return Plan{}, err
+		}
+		p.Jobs = append(p.Jobs, job)
+	}
+	if err := m.checkWhole(p); err != nil {
+		return Plan{}, err
+	}
+	return p.finish(s)
+}
+
+func (m Migration) checkWhole(p Plan) error {
+	if len(p.Jobs) == 0 && len(m.Tables) > 0 {
+		return Refuse("Choose another --to or --to-path", "the target is the source: %s", strings.TrimSuffix(p.Notes[0], "."))
+	}
+	if len(p.Jobs) > 1 && m.ToPath != "" {
+		return BadInput("--to-path is for a single tree, and %d are selected; make one plan for each", len(p.Jobs))
+	}
+	for i, a := range p.Jobs {
+		for _, b := range p.Jobs[:i] {
+			if a.Target == b.Target || a.Target.Contains(b.Target) || b.Target.Contains(a.Target) {
+				return Refuse("Move them in separate plans, with --to-path", "the targets of %s and %s overlap, at %s", a.Name(), b.Name(), a.Target)
+			}
+		}
+	}
+	for _, host := range m.LeaveBehind {
+		if !slices.ContainsFunc(p.Jobs, func(j Job) bool { return slices.Contains(s3queue.Hosts(j.LeftBehind), host) }) {
+			return Refuse("Check the name against the registry, or leave the flag out",
+				"--leave-behind %s names no registered replica that is down; one that answers must move with the rest", host)
+		}
+	}
+	return nil
+}
+
+func (m Migration) job(p *Plan, s s3queue.Survey, q s3queue.Queue, target s3queue.Location) (Job, error) {
+	kind := KindMove
+	switch {
+	case q.Unread != "":
+		return Job{}, Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
+	case q.Mode == "":
+		return Job{}, Refuse("Check that --keeper names the ensemble and root that the server uses",
+			"%s resolves to %s, but that Keeper has no readable metadata there", q.Tables[0].FullName(), q.Location)
+	case movedTo(q) != nil:
+		kind = KindJoin
+	case m.converts(q):
+		kind = KindConvert
+	}
+	job := p.newJob(kind, q)
+	job.Target = target
+	for _, t := range tablesOf(s, q) {
+		// A table that was not selected stays out, and the check then names it.
+		if len(m.Tables) == 0 || slices.Contains(m.Tables, t.FullName()) {
+			t.Spare, t.KeeperPath = t.Name+"_keepermig_"+p.ID[:8], m.keeperPath(t, t.Replica(s), target)
+			job.Tables = append(job.Tables, t)
+		}
+	}
+	if kind == KindJoin {
+		return job, nil
+	}
+	job.Stale = s3queue.Usage{Nodes: q.Stale.Nodes + q.StaleRetries.Nodes, Bytes: q.Stale.Bytes + q.StaleRetries.Bytes}
+	job.Size = s3queue.Usage{Nodes: q.Znodes - job.Stale.Nodes, Bytes: q.Bytes - job.Stale.Bytes}
+	job.LeftBehind = absent(s, q, m.LeaveBehind)
+	job.Warnings = warnings(s, q, job)
+	if kind == KindConvert {
+		job.Conversion = m.Ordered
+		return job, convertible(q, job)
+	}
+	return job, nil
+}
+
+// absent returns the entries of those hosts whose tables we cannot see.
+func absent(s s3queue.Survey, q s3queue.Queue, hosts []string) []s3queue.Registration {
+	return slices.DeleteFunc(q.Entries(), func(entry s3queue.Registration) bool {
+		return !slices.Contains(hosts, entry.Host) || slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && r.Has(entry.Table) })
+	})
+}
+
+func convertible(q s3queue.Queue, job Job) error {
+	const leave = "Move the queue as it is, without --mode"
+	switch {
+	case job.Conversion.Buckets < 2:
+		return BadInput("--buckets must be at least 2: with one bucket, ordered mode duplicates rows across replicas")
+	case q.Metadata.Partitioned:
+		return Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table", job.Name())
+	case len(job.LeftBehind) > 0:
+		return Refuse("Wait until every replica is back", "a replica that is left behind could not join a queue that has changed its mode")
+	}
+	for _, t := range q.Tables {
+		create, err := ddl.Parse(t.DDL)
+		if err != nil || slices.Contains([]string{"1", "true"}, create.Setting("use_hive_partitioning")) {
+			return Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table", job.Name())
+		}
+		if t.ParallelInserts {
+			return Refuse("Recreate it without that setting, or leave it unordered", "%s has parallel_inserts, with which ordered mode duplicates rows", t.FullName())
+		}
+	}
+	return sameObjects(q)
+}
+
+func sameObjects(q s3queue.Queue) error {
+	for _, t := range q.Tables {
+		if t.Source != q.Tables[0].Source {
+			return Refuse("Give each queue a tree of its own first", "the tables of %s differ in URL, so no one listing shows what exists", q.Location)
+		}
+	}
+	return nil
+}
+
+func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
+	var out []string
+	for _, t := range job.Tables {
+		if v := t.Replica(s).Version; !slices.ContainsFunc(testedVersions, func(line string) bool { return strings.HasPrefix(v, line) }) {
+			out = append(out, fmt.Sprintf("%s runs ClickHouse %s, and keepermig has been tested on 26.5 and 26.7 only. Rehearse on a queue that does not matter.", t.Host, v))
+		}
+	}
+	for _, f := range s.Examine(q, s3queue.Criteria{OlderThan: DefaultOlderThan}) {
+		if f.Code == s3queue.UnsafeOrdered || f.Code == s3queue.ReingestRisk {
+			out = append(out, fmt.Sprintf("With or without a migration (%s): %s.", f.Code, f.Message))
+		}
+	}
+	if len(job.LeftBehind) > 0 {
+		out = append(out, strings.Join(s3queue.Hosts(job.LeftBehind), ", ")+" is left behind. Once the source is fenced, the cutover can only go forward, "+
+			"and rollback is refused until that replica answers. After prune, a new plan lets it join.")
+	}
+	if job.Kind == KindConvert {
+		out = append(out, "Rollback is refused once the cutover has committed: an ordered queue keeps no record of single files, so going back would read them again.",
+			"From then on, an object whose key sorts below one already read is never read.")
+	}
+	return slices.Compact(out)
+}

@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Restoration is a backup to be written back.
+type Restoration struct {
+	Backup
+	// Tree is where the backup was taken, and Metadata that tree's metadata node.
+	Tree     s3queue.Location
+	Metadata []byte
+	Size     s3queue.Usage
+}
+
+// Restore plans to write a backup back. The survey must cover its tree.
+func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
+	metadata, err := s3queue.ParseMetadata(r.Metadata)
+	if err != nil {
+		return Plan{}, BadInput("%s is not the backup of a queue: %v", r.File, err)
+	}
+	switch r.Purpose {
+	case string(s3queue.AbandonedClaim):
+		return Plan{}, Refuse("Keep the file as a record only", "%s holds claims whose owners are gone. Put back, they would stall their files for hours or lose them", r.File)
+	case PurposeRemainder:
+		return Plan{}, Refuse("Restore the earlier backup of this tree, in the same directory", "%s holds only what an interrupted deletion had left", r.File)
+	}
+	p := newPlan(s)
+	job := p.newJob(KindRestore, s3queue.Queue{Location: r.Tree, Mode: metadata.Mode, RawMetadata: r.Metadata})
+	job.Backup, job.Size = &r.Backup, r.Size
+	if r.Whole() {
+		job.Warnings = []string{fmt.Sprintf("The backup is from %s. A table created on this tree reads every object that is not in it.", text.Time(r.Taken))}
+		if !r.Open {
+			job.Warnings = append(job.Warnings, "The tree comes back fenced, so no table reads from it. If the queue runs nowhere else, plan again with --open.")
+		}
+	}
+	p.Jobs = append(p.Jobs, job)
+	return p.finish(s)
+}
+
+func (c checker) restorable() error {
+	q, b := c.st.Source, c.Backup
+	skeleton := q.Hold != nil && q.Hold.Stage == s3queue.HoldSkeleton
+	switch {
+	case !b.Whole() && q.Mode != c.Mode:
+		return Refuse("Restore a backup of the whole tree first", "%s holds part of a tree in %s mode, and there is none at %s", b.File, c.Mode, c.Source)
+	case b.Purpose == string(s3queue.DepartedFiles) && q.Limit > 0 && q.Processed+c.Size.Nodes > q.Limit:
+		return Refuse("Raise tracked_files_limit on every replica first", "%s would pass its limit, and the server would evict files that are still in the bucket", c.Source)
+	case !b.Whole():
+		return nil
+	case skeleton && b.Open:
+		return Refuse("Restore it fenced, from a migration's backup and without --open",
+			"%s is fenced for a replica that was left behind, and lifting the fence would make rows arrive twice", c.Source)
+	case skeleton:
+		return c.sameMetadata(q)
+	case len(q.Around) > 0:
+		return Refuse("Move that queue first", "%s lies inside another queue's tree, %s", c.Source, q.Around[0])
+	case len(q.Tables) > 0:
+		return Refuse("Restore is for a tree that is gone. Detach or drop the table on every replica first",
+			"%s on %s uses %s, and restore never overwrites a live tree", q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
+	case q.Children > 0 && !c.HoldOn(q).Binding():
+		return Refuse("If no table uses it, remove it with keepermig plan clean first", "%s is not empty, and restore never overwrites a tree", c.Source)
+	}
+	return nil
+}

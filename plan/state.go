@@ -1,0 +1,204 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Stage is how far a job has come, as the cluster shows it.
+type Stage string
+
+// The stages of a job.
+const (
+	NotStarted Stage = "not-started"
+	Preparing  Stage = "preparing"
+	Prepared   Stage = "prepared"
+	// CuttingOver: ingestion may be stopped, and the commit point is not reached.
+	CuttingOver Stage = "cutting-over"
+	// Swapping: past the commit point, but not yet confirmed on every replica.
+	Swapping Stage = "swapping"
+	// Moved: the queue runs on the target, and rollback still works.
+	Moved    Stage = "moved"
+	Pruning  Stage = "pruning"
+	Finished Stage = "finished"
+	// Returning is a rollback before its own commit point; Returned, after it.
+	Returning Stage = "returning"
+	Returned  Stage = "returned"
+)
+
+// Committed reports whether the target has the queue's progress.
+func (s Stage) Committed() bool {
+	return s == Swapping || s == Moved || s == Pruning || s == Finished || s == Returning
+}
+
+// Interrupted reports whether ingestion may be stopped until someone acts.
+func (s Stage) Interrupted() bool {
+	return s == CuttingOver || s == Swapping || s == Returning || s == Returned
+}
+
+// Placement is where a table is now. Its Name is empty if it does not exist.
+type Placement struct {
+	Name, UUID string
+	// Table is nil while it is detached.
+	Table *s3queue.Table
+}
+
+// TableState is a planned table and its successor on one replica.
+type TableState struct {
+	Table
+	// On is nil if the table's replica was not surveyed.
+	On       *s3queue.Replica
+	Old, New Placement
+}
+
+// State is a job's position, worked out from a survey alone.
+type State struct {
+	Stage          Stage
+	Survey         s3queue.Survey
+	Source, Target s3queue.Queue
+	Tables         []TableState
+}
+
+// Replica finds the table's server in a survey, or returns nil. Addresses differ
+// between machines and host names change with pods, so each is only evidence.
+func (t Table) Replica(s s3queue.Survey) *s3queue.Replica {
+	var best *s3queue.Replica
+	bestScore := 0
+	for i, r := range s.Replicas {
+		sameServer, sameDatabase := t.ServerUUID != "" && r.ServerUUID == t.ServerUUID, slices.Contains(r.Databases, t.DatabaseUUID)
+		sameHost, sameAddress := r.Host == t.Host && r.ServerUUID == t.ServerUUID, r.Address == t.Address
+		if !sameServer && (!sameHost || (!sameDatabase && !sameAddress)) {
+			continue
+		}
+		score := 1
+		for _, evidence := range []bool{sameDatabase, sameHost, sameAddress} {
+			if score *= 2; evidence {
+				score++
+			}
+		}
+		if score > bestScore {
+			best, bestScore = &s.Replicas[i], score
+		}
+	}
+	return best
+}
+
+// Locate works out where the job is. The survey must cover its trees.
+func (j Job) Locate(s s3queue.Survey) State {
+	st := State{Survey: s, Source: s.Queue(j.Source), Target: s.Queue(j.Target)}
+	for _, t := range j.Tables {
+		st.Tables = append(st.Tables, j.locateTable(t, st))
+	}
+	st.Stage = j.stage(st)
+	return st
+}
+
+func (j Job) locateTable(t Table, st State) TableState {
+	ts := TableState{Table: t, On: t.Replica(st.Survey)}
+	if ts.On == nil {
+		return ts
+	}
+	place := func(p Placement, onTarget bool) {
+		if p.UUID == t.UUID {
+			ts.Old = p
+		} else if t.Spare != "" && (p.Name == t.Spare || (p.Name == t.Name && onTarget && ts.New.Name == "")) {
+			ts.New = p
+		}
+	}
+	for i, other := range ts.On.Tables {
+		if other.Database == t.Database {
+			place(Placement{other.Name, other.UUID, &ts.On.Tables[i]}, other.Location == j.Target)
+		}
+	}
+	for _, other := range ts.On.Dormant {
+		if other.Database == t.Database && !other.Dropped {
+			registered := slices.ContainsFunc(st.Target.Entries(), func(e s3queue.Registration) bool { return e.Table == other.UUID })
+			place(Placement{Name: other.Name, UUID: other.UUID}, registered)
+		}
+	}
+	return ts
+}
+
+// HoldOn returns the job's own hold on a tree, or the zero Hold.
+func (j Job) HoldOn(q s3queue.Queue) s3queue.Hold {
+	if q.Hold == nil || q.Hold.Plan != j.PlanID {
+		return s3queue.Hold{}
+	}
+	return *q.Hold
+}
+
+func (st State) every(holds func(TableState) bool) bool {
+	return !slices.ContainsFunc(st.Tables, func(t TableState) bool { return !holds(t) })
+}
+
+func (j Job) stage(st State) Stage {
+	source, target := j.HoldOn(st.Source), j.HoldOn(st.Target)
+	replaced := st.every(func(t TableState) bool { return t.New.Name == t.Name })
+	waiting := st.every(func(t TableState) bool { return t.New.Name != "" })
+	noSuccessor := st.every(func(t TableState) bool { return t.New.Name == "" })
+	switch {
+	case j.Migrates() && replaced && !target.Binding() && st.every(func(t TableState) bool { return t.Old.Name == "" }):
+		return Finished
+	case j.Kind == KindJoin:
+		return joinStage(st, replaced, waiting, noSuccessor)
+	case source.Received && source.Stage != s3queue.HoldConfirmed:
+		return Returned
+	case source.Received:
+		return Preparing // a rollback that has only its leftovers to discard
+	case target.Received:
+		return committedStage(target)
+	case source.Stopping():
+		return CuttingOver
+	case j.Kind == KindConvert && source.Stage == s3queue.HoldCopied && noSuccessor,
+		j.Kind == KindMove && source.Binding() && target.Stage == s3queue.HoldCopied && waiting:
+		return Prepared
+	case source.Binding() || target.Binding() || !noSuccessor:
+		return Preparing
+	}
+	return NotStarted
+}
+
+func committedStage(target s3queue.Hold) Stage {
+	switch {
+	case target.Stopping():
+		return Returning
+	case target.Stage == s3queue.HoldPruning:
+		return Pruning
+	case target.Stage == s3queue.HoldConfirmed:
+		return Moved
+	}
+	return Swapping
+}
+
+func joinStage(st State, replaced, waiting, noSuccessor bool) Stage {
+	switch {
+	case replaced:
+		return Moved
+	case !st.every(func(t TableState) bool { return t.New.Name != t.Name }):
+		return Swapping
+	case waiting:
+		return Prepared
+	case noSuccessor:
+		return NotStarted
+	}
+	return Preparing
+}
+
+// Done reports whether apply has no need to run a step again.
+func (j Job) Done(st State, step Step) bool {
+	switch st.Stage {
+	case Finished:
+		return true
+	case Moved, Pruning:
+		return step.Phase != Prune
+	case Swapping:
+		return step.Phase != Prune && step.Name != StepSwap && step.Name != StepConfirm
+	case Prepared, CuttingOver:
+		return step.Phase == Prepare
+	case Preparing:
+		copied := j.HoldOn(st.Target).Stage == s3queue.HoldCopied && j.HoldOn(st.Source).Binding() && !j.HoldOn(st.Source).Received
+		return copied && (step.Name == StepPin || step.Name == StepBackUp || step.Name == StepCopy)
+	}
+	return false
+}
