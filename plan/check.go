@@ -90,7 +90,7 @@ func (c checker) trees() error {
 		if q.Unread != "" {
 			return Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
 		}
-		if q.InMaintenance() && q.Hold.Plan != c.PlanID && c.st.Stage != Finished {
+		if q.InMaintenance() && q.Hold.Plan != c.PlanID && c.st.Stage != Finished && c.st.Stage != Pruning {
 			return Refuse("Finish that plan with apply --through prune, or undo it with rollback", "%s is held by keepermig plan %s", q.Location, q.Hold.Plan)
 		}
 	}

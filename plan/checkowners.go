@@ -81,6 +81,10 @@ func (c checker) joinable() error {
 }
 
 func (c checker) prunable() error {
+	// Once the source is deleted, whatever is at its path is someone else's.
+	if c.st.Stage == Pruning && !c.HoldOn(c.st.Source).Binding() {
+		return nil
+	}
 	if c.st.Source.Open {
 		return Refuse("Find out who lifted the fence, and whether rows arrived twice", "%s has a %s node again, so a table may be reading from it", c.Source, s3queue.ProcessingNode)
 	}

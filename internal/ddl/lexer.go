@@ -155,5 +155,8 @@ func quote(s string, mark byte) string {
 // String is s as a string literal.
 func String(s string) string { return quote(s, '\'') }
 
+// Identifier is a quoted name.
+func Identifier(name string) string { return quote(name, '`') }
+
 // Name is a table's quoted name.
-func Name(database, table string) string { return quote(database, '`') + "." + quote(table, '`') }
+func Name(database, table string) string { return Identifier(database) + "." + Identifier(table) }

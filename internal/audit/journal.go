@@ -1,0 +1,108 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Journal appends to the journal of one plan. It is safe for concurrent use,
+// also by several processes.
+type Journal struct {
+	dir, plan, user, host string
+
+	mu sync.Mutex
+	// tail is the end of the chain when the file had that size.
+	tail Verdict
+	size int64
+}
+
+// New returns the journal in dir. The first Append creates it.
+func New(dir, planHash string) *Journal {
+	j := &Journal{dir: dir, plan: planHash, user: fmt.Sprintf("uid %d", os.Getuid())}
+	if u, err := user.Current(); err == nil {
+		j.user = u.Username
+	}
+	if sudoer := os.Getenv("SUDO_USER"); sudoer != "" {
+		j.user = sudoer + " as " + j.user
+	}
+	j.host, _ = os.Hostname()
+	return j
+}
+
+// Operator says who is running keepermig, and where.
+func (j *Journal) Operator() (user, host string) { return j.user, j.host }
+
+// Append writes one line and syncs it.
+func (j *Journal) Append(e Entry) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.append(e); err != nil {
+		j.size = -1
+		return fmt.Errorf("write the journal: %w", err)
+	}
+	return nil
+}
+
+func (j *Journal) append(e Entry) error {
+	if err := os.MkdirAll(j.dir, 0o750); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(filepath.Join(j.dir, journalFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o640)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := lock(f); err != nil {
+		return err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() != j.size {
+		if j.tail, err = scan(io.NewSectionReader(f, 0, info.Size()), func(Entry) {}); err != nil {
+			return err
+		}
+	}
+	e.Version, e.Time, e.User, e.Host, e.Plan = version, time.Now().UTC(), j.user, j.host, j.plan
+	e.Seq, e.Prev = j.tail.seq+1, j.tail.Head
+	var line []byte
+	if j.tail.unterminated {
+		line, e.Torn = []byte("\n"), string(j.tail.torn)
+	}
+	encoded, hash := e.encode()
+	line = append(append(line, encoded...), '\n')
+	if _, err := f.Write(line); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	j.tail, j.size = Verdict{seq: e.Seq, Head: hash}, info.Size()+int64(len(line))
+	head := filepath.Join(j.dir, headFile)
+	if err := os.WriteFile(head+".new", fmt.Appendf(nil, "%d %s\n", e.Seq, hash), 0o640); err != nil {
+		return err
+	}
+	return os.Rename(head+".new", head)
+}
+
+// lock lasts until the file is closed. It does not wait long, because ingestion may be stopped.
+func lock(f *os.File) error {
+	for tries := 0; ; tries++ {
+		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil //nolint:nilerr // a file system without locks still takes the line
+		}
+		if tries == 200 {
+			return errors.New("another process keeps it locked")
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}

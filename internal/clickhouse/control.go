@@ -1,0 +1,95 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+)
+
+// Statement is SQL to be run.
+type Statement struct {
+	SQL string
+	// Secrets are the texts in SQL that no error may repeat.
+	Secrets []string
+
+	settings clickhouse.Settings
+}
+
+// ErrHidden guards against a CREATE that would take the mask for the secret.
+var ErrHidden = errors.New("refusing to send a statement that has " + ddl.Hidden + " in place of a secret")
+
+// Exec runs a statement that changes something. The tag goes into log_comment,
+// which is how a later run finds a statement that outlived its sender. Callers
+// check the effect: an error does not prove that there was none.
+func (r *Replica) Exec(ctx context.Context, tag string, s Statement, hivePartitioned bool) error {
+	if create, err := ddl.Parse(s.SQL); err == nil && create.HasHidden() {
+		return ErrHidden
+	}
+	s.settings = clickhouse.Settings{"log_comment": tag}
+	if hivePartitioned {
+		s.settings["allow_experimental_object_storage_queue_hive_partitioning"] = 1
+	}
+	return r.query(ctx, longTimeout, s, nil)
+}
+
+// Busy reports whether a statement with the tag is still running.
+func (r *Replica) Busy(ctx context.Context, tag string) (bool, error) {
+	var running uint64
+	err := r.one(ctx, "SELECT count() FROM system.processes WHERE Settings['log_comment'] = "+ddl.String(tag), &running)
+	return running > 0, err
+}
+
+// Slot is the table under one name.
+type Slot struct {
+	UUID     string
+	Attached bool
+	Views    []string
+	// Deduplication is what the DDL says of deduplication_v2: "0", "1" or "".
+	Deduplication string
+}
+
+// Slots returns the tables, attached or detached, under some names of a database.
+func (r *Replica) Slots(ctx context.Context, database, name, spare string) (map[string]Slot, error) {
+	where := " WHERE database = " + ddl.String(database) + " AND table IN (" + ddl.String(name) + ", " + ddl.String(spare) + ")"
+	slots := map[string]Slot{}
+	err := r.each(ctx, "SELECT name, toString(uuid), true, create_table_query, "+viewsColumn+" FROM system.tables"+where+
+		" UNION ALL SELECT table, toString(uuid), false, '', emptyArrayString() FROM system.detached_tables"+where, func(scan scanner) error {
+		var name, statement string
+		var slot Slot
+		err := scan(&name, &slot.UUID, &slot.Attached, &statement, &slot.Views)
+		if create, parseErr := ddl.Parse(statement); parseErr == nil && create.Setting(ddl.DeduplicationSetting) != "" {
+			slot.Deduplication = map[bool]string{true: "1", false: "0"}[isTrue(create.Setting(ddl.DeduplicationSetting))]
+		}
+		slots[name] = slot
+		return err
+	})
+	return slots, err
+}
+
+// Task is one of a queue's streaming tasks.
+type Task struct {
+	// ID differs for each execution.
+	ID        string
+	Executing bool
+	Elapsed   time.Duration
+}
+
+// Tasks returns a queue's streaming tasks. They are found by UUID, because their
+// table name is stale after an EXCHANGE.
+func (r *Replica) Tasks(ctx context.Context, tableUUID string) ([]Task, error) {
+	var tasks []Task
+	err := r.each(ctx, `SELECT query_id, toBool(executing), toInt64(elapsed_ms) FROM system.background_schedule_pool
+		WHERE log_name = 'ObjectStorageQueueStreamingTask' AND toString(table_uuid) = `+ddl.String(tableUUID), func(scan scanner) error {
+		var t Task
+		var ms int64
+		err := scan(&t.ID, &t.Executing, &ms)
+		t.Elapsed = time.Duration(ms) * time.Millisecond
+		tasks = append(tasks, t)
+		return err
+	})
+	return tasks, err
+}

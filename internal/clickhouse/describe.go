@@ -1,0 +1,180 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// storedDatabases are those that can hold a queue. Others cannot list detached tables.
+const storedDatabases = "(SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared'))"
+
+// Describe reads the server's identity and all its queue tables.
+func (r *Replica) Describe(ctx context.Context) (s3queue.Replica, error) {
+	id, err := r.identify(ctx)
+	if err != nil {
+		return s3queue.Replica{}, err
+	}
+	out := id.Replica
+	// Loading is asked about first: a table that loads later would be missed.
+	for _, read := range []func(context.Context, *s3queue.Replica) error{r.readVisibility, r.readMacros, r.readTables, r.readDormant} {
+		if err := read(ctx, &out); err != nil {
+			return out, err
+		}
+	}
+	return out, nil
+}
+
+// blind turns the server's refusal to show something into a note of what we cannot see.
+func blind(out *s3queue.Replica, what string, err error) error {
+	if !Rejected(err) {
+		return err
+	}
+	out.Blind = cmp.Or(out.Blind, fmt.Sprintf("%s cannot be read (%v)", what, err))
+	return nil
+}
+
+func (r *Replica) readVisibility(ctx context.Context, out *s3queue.Replica) error {
+	granted, err := r.granted(ctx, "SHOW TABLES ON *.*")
+	if err != nil {
+		return blind(out, "our grants", err)
+	}
+	if !granted {
+		out.Blind = "our user lacks SHOW TABLES ON *.*, without which the server hides queues"
+	}
+	var loading uint64
+	err = r.one(ctx, "SELECT count() FROM system.asynchronous_loader WHERE toString(status) != 'OK'", &loading)
+	if loading > 0 {
+		out.Blind = "it is still loading tables, or has failed to load some"
+	}
+	return blind(out, "system.asynchronous_loader", err)
+}
+
+func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
+	out.Macros = map[string]string{}
+	err := r.each(ctx, "SELECT macro, substitution FROM system.macros", func(scan scanner) error {
+		var name, value string
+		err := scan(&name, &value)
+		out.Macros[name] = value
+		return err
+	})
+	// Without them a new path is written out in full, which is as correct.
+	if Rejected(err) {
+		return nil
+	}
+	return err
+}
+
+func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
+	return blind(out, "detached and dropped tables", r.each(ctx, `
+		SELECT database, table, toString(uuid), false FROM system.detached_tables WHERE database IN `+storedDatabases+`
+		UNION ALL SELECT database, table, toString(uuid), true FROM system.dropped_tables`, func(scan scanner) error {
+		var t s3queue.DormantTable
+		err := scan(&t.Database, &t.Name, &t.UUID, &t.Dropped)
+		out.Dormant = append(out.Dormant, t)
+		return err
+	}))
+}
+
+func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
+	type database struct{ uuid, engine string }
+	databases := map[string]database{}
+	if err := r.each(ctx, "SELECT name, toString(uuid), engine FROM system.databases", func(scan scanner) error {
+		var name string
+		var d database
+		err := scan(&name, &d.uuid, &d.engine)
+		databases[name], out.Databases = d, append(out.Databases, d.uuid)
+		return err
+	}); err != nil {
+		return err
+	}
+	var tables []s3queue.Table
+	if err := r.each(ctx, `SELECT database, name, toString(uuid), engine, create_table_query, `+viewsColumn+`
+		FROM system.tables WHERE engine IN ('S3Queue', 'AzureQueue', 'TableProxy')
+		AND database IN (SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
+		ORDER BY database, name`, func(scan scanner) error {
+		t := s3queue.Table{Host: out.Host, Address: out.Address, ServerUUID: out.ServerUUID}
+		err := scan(&t.Database, &t.Name, &t.UUID, &t.Engine, &t.DDL, &t.Views)
+		t.DatabaseUUID, t.DatabaseEngine = databases[t.Database].uuid, databases[t.Database].engine
+		tables = append(tables, t)
+		return err
+	}); err != nil {
+		return err
+	}
+	settings, err := r.queueSettings(ctx, tables)
+	for _, t := range tables {
+		// A table that loads lazily, or was detached just now, has no path to show.
+		if own := settings[[2]string{t.Database, t.Name}]; own[ddl.PathSetting] == "" {
+			out.Dormant = append(out.Dormant, s3queue.DormantTable{Database: t.Database, Name: t.Name, UUID: t.UUID})
+		} else {
+			out.Tables = append(out.Tables, withSettings(t, own))
+		}
+	}
+	return err
+}
+
+const viewsColumn = "arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))"
+
+// queueSettings names the settings that it wants, since others can hold secrets in clear.
+func (r *Replica) queueSettings(ctx context.Context, tables []s3queue.Table) (map[[2]string]map[string]string, error) {
+	settings := map[[2]string]map[string]string{}
+	for engine, source := range map[string]string{"S3Queue": "s3_queue_settings", "AzureQueue": "azure_queue_settings"} {
+		if !slices.ContainsFunc(tables, func(t s3queue.Table) bool { return t.Engine == engine }) {
+			continue
+		}
+		if err := r.each(ctx, `SELECT database, table, name, value FROM system.`+source+` WHERE name IN
+			('keeper_path', 'deduplication_v2', 'parallel_inserts', 'processing_threads_num', 'persistent_processing_node_ttl_seconds')`, func(scan scanner) error {
+			var key [2]string
+			var name, value string
+			err := scan(&key[0], &key[1], &name, &value)
+			if settings[key] == nil {
+				settings[key] = map[string]string{}
+			}
+			settings[key][name] = value
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return settings, nil
+}
+
+func isTrue(value string) bool { return value == "1" || strings.EqualFold(value, "true") }
+
+func number(value string) int64 {
+	n, _ := strconv.ParseUint(value, 10, 64)
+	return int64(min(n, 1<<62))
+}
+
+func withSettings(t s3queue.Table, settings map[string]string) s3queue.Table {
+	t.Location = s3queue.ParseLocation(settings[ddl.PathSetting])
+	t.Deduplicates, t.ParallelInserts = isTrue(settings[ddl.DeduplicationSetting]), isTrue(settings["parallel_inserts"])
+	t.Threads = number(settings["processing_threads_num"])
+	t.ClaimTTL = time.Duration(min(number(settings["persistent_processing_node_ttl_seconds"]), 1<<32)) * time.Second
+	create, err := ddl.Parse(t.DDL)
+	if err == nil {
+		t.DDL = create.Masked()
+		create, err = ddl.Parse(t.DDL)
+	}
+	if err != nil {
+		t.DDL = "" // it cannot be masked, so it is not kept
+		return t
+	}
+	t.Source = create.Source()
+	// The defaults are the server's, for a DDL that is silent.
+	t.Declared = s3queue.Metadata{
+		Mode:            s3queue.Mode(strings.ToLower(cmp.Or(create.Setting("mode"), "ordered"))),
+		AfterProcessing: strings.ToLower(cmp.Or(create.Setting("after_processing"), "keep")),
+		Limit:           number(cmp.Or(create.Setting("tracked_files_limit"), "1000")),
+		TTLSeconds:      number(create.Setting("tracked_file_ttl_sec")),
+		Buckets:         number(create.Setting("buckets")),
+	}
+	return t
+}

@@ -1,0 +1,93 @@
+package clickhouse
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+)
+
+// Error codes of the server that keepermig acts on.
+const (
+	CodeUnknownTable   = 60
+	CodeSyntax         = 62
+	CodeUnknownSetting = 115
+)
+
+// Error is a failure on one replica, as one line without secrets.
+type Error struct {
+	Address string
+	// Code is the server's error code; zero means that it did not answer.
+	Code    int
+	Message string
+}
+
+func (e *Error) Error() string {
+	if e.Code == 0 {
+		return fmt.Sprintf("ClickHouse at %s: %s", e.Address, e.Message)
+	}
+	return fmt.Sprintf("ClickHouse at %s: code %d: %s", e.Address, e.Code, e.Message)
+}
+
+// Code returns the server's error code, or zero if err is not the server's answer.
+func Code(err error) int {
+	var e *Error
+	if errors.As(err, &e) {
+		return e.Code
+	}
+	return 0
+}
+
+// Rejected reports whether the server answered no, and would again: not a
+// time-out, a lost Keeper session or a lack of memory.
+func Rejected(err error) bool {
+	transient := []int{0, 159, 202, 209, 210, 225, 241, 242, 394, 999}
+	return !slices.Contains(transient, Code(err))
+}
+
+var exceptionText = regexp.MustCompile(`(?s)Code: (\d+)\. (?:\w+::\w+: )?(.*)`)
+
+func (r *Replica) wrap(err error, secrets []string) error {
+	if err == nil {
+		return nil
+	}
+	e := &Error{Address: r.Address, Message: err.Error()}
+	var exception *clickhouse.Exception
+	var network *net.OpError
+	var request *url.Error
+	switch match := exceptionText.FindStringSubmatch(e.Message); {
+	case errors.As(err, &exception):
+		e.Code, e.Message = int(exception.Code), exception.Message
+	case match != nil:
+		e.Code, _ = strconv.Atoi(match[1])
+		e.Message = strings.TrimSuffix(match[2], `"`)
+	case errors.As(err, &network):
+		e.Message = network.Error()
+	case errors.As(err, &request):
+		e.Message = request.Err.Error()
+	}
+	// A syntax error quotes the statement from any byte on, so no replacing could make it safe.
+	if e.Code == CodeSyntax && len(secrets) > 0 {
+		e.Message = "syntax error (its text is withheld, since the statement holds secrets)"
+	}
+	for _, secret := range append(secrets, r.options.Auth.Password) {
+		if secret != "" {
+			e.Message = strings.ReplaceAll(e.Message, secret, ddl.Hidden)
+		}
+	}
+	e.Message, _, _ = strings.Cut(e.Message, "\n")
+	e.Message, _, _ = strings.Cut(e.Message, ", Stack trace")
+	e.Message = strings.TrimSuffix(strings.ToValidUTF8(e.Message[:min(len(e.Message), 500)], ""), ".")
+	return e
+}
+
+// ErrNoCluster means that a server's config lacks the cluster asked for.
+var ErrNoCluster = errors.New("has no cluster")

@@ -1,0 +1,55 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+)
+
+// Object is one entry of a bucket listing.
+type Object struct {
+	Key      string
+	Modified time.Time
+}
+
+// wholeListing overrides every setting by which a profile could shorten a
+// listing without an error.
+var wholeListing = clickhouse.Settings{
+	"s3_skip_empty_files": 0, "azure_skip_empty_files": 0, "s3_ignore_file_doesnt_exist": 0, "azure_ignore_file_doesnt_exist": 0,
+	"s3_throw_on_zero_files_match": 0, "azure_throw_on_zero_files_match": 0, "use_hive_partitioning": 0, "use_query_cache": 0, "limit": 0, "offset": 0,
+	"read_overflow_mode": "throw", "read_overflow_mode_leaf": "throw", "result_overflow_mode": "throw", "timeout_overflow_mode": "throw", "sort_overflow_mode": "throw",
+}
+
+// ListObjects streams, in key order, the objects that a table's glob matches,
+// using the table's own address and credentials. It returns nil only for a
+// complete listing: each row carries the total, so a cut reply is noticed.
+func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, format string, visit func(Object)) error {
+	if revealed.HasHidden() {
+		return ErrHidden
+	}
+	s := Statement{Secrets: revealed.Secrets(), settings: wholeListing, SQL: "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(_time), 0)), " +
+		"count() OVER () FROM " + revealed.Listing(format) + " ORDER BY p"}
+	var seen, total uint64
+	if err := r.query(ctx, longTimeout, s, func(scan scanner) error {
+		var path string
+		var modified int64
+		if err := scan(&path, &modified, &total); err != nil {
+			return err
+		}
+		seen++
+		_, key, _ := strings.Cut(path, "/") // the path starts with the bucket's name
+		visit(Object{key, time.Unix(modified, 0)})
+		return nil
+	}); err != nil {
+		return fmt.Errorf("list the bucket: %w", err)
+	}
+	if seen != total {
+		return fmt.Errorf("list the bucket: ClickHouse at %s sent %d of %d objects", r.Address, seen, total)
+	}
+	return nil
+}

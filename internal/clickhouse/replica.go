@@ -1,0 +1,205 @@
+// Package clickhouse talks to the replicas: it describes them, probes what they
+// can do, and runs statements.
+package clickhouse
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+const (
+	helloTimeout = 5 * time.Second
+	readTimeout  = time.Minute
+	// longTimeout is for a DETACH that finishes a file, or a listing of millions.
+	longTimeout = 6 * time.Hour
+)
+
+// Options say how to reach one replica.
+type Options struct {
+	DSN string
+	// Password is used if the DSN has none.
+	Password string
+	// TLS supplies authorities and a client certificate to a secure DSN.
+	TLS *tls.Config
+}
+
+// Replica is one server. It has a pool of its own, because a pool with several
+// addresses moves between hosts silently.
+type Replica struct {
+	// Address is the host and port. It holds no credentials.
+	Address string
+
+	options clickhouse.Options
+	conn    driver.Conn
+
+	mu       sync.Mutex
+	identity *identity
+}
+
+// Open checks the DSN. It does not connect.
+func Open(o Options) (*Replica, error) {
+	// Parse errors quote the DSN, password included, so they are not passed on.
+	const form = "write clickhouse://USER:PASSWORD@HOST:9000 or http://USER:PASSWORD@HOST:8123, with special characters percent-encoded"
+	dsn, err := url.Parse(strings.TrimSpace(o.DSN))
+	if err != nil || dsn.Host == "" || strings.Contains(dsn.Path+dsn.Fragment, "@") || (dsn.User == nil && strings.Contains(dsn.RawQuery, "@") && !dsn.Query().Has("password")) {
+		return nil, errors.New("a --clickhouse value is not a DSN: " + form)
+	}
+	if query := dsn.Query(); dsn.Scheme == "https" && !query.Has("secure") {
+		query.Set("secure", "true")
+		dsn.RawQuery = query.Encode()
+	}
+	options, err := clickhouse.ParseDSN(dsn.String())
+	if err != nil || !strings.Contains(" clickhouse tcp http https ", " "+dsn.Scheme+" ") {
+		return nil, fmt.Errorf("the DSN for %s has a scheme or an option that is not valid: %s", dsn.Host, form)
+	}
+	if len(options.Addr) != 1 {
+		return nil, fmt.Errorf("the DSN for %s names several hosts: give --clickhouse once for each replica", dsn.Host)
+	}
+	if options.Auth.Password == "" {
+		options.Auth.Password = o.Password
+	}
+	if options.TLS != nil && o.TLS != nil {
+		options.TLS.RootCAs, options.TLS.Certificates = o.TLS.RootCAs, o.TLS.Certificates
+	}
+	if options.DialTimeout == 0 {
+		options.DialTimeout = helloTimeout
+	}
+	options.ReadTimeout = longTimeout
+	return open(*options)
+}
+
+func open(options clickhouse.Options) (*Replica, error) {
+	r := &Replica{Address: options.Addr[0], options: options}
+	var err error
+	r.conn, err = clickhouse.Open(&options)
+	return r, r.wrap(err, nil)
+}
+
+// Close releases the connections.
+func (r *Replica) Close() { _ = r.conn.Close() }
+
+// limited ends ctx after a time without giving it a deadline, which the driver
+// would send as max_execution_time: a read-only user may not set that, and a
+// DETACH must not be cut short by it.
+func limited(parent context.Context, limit time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { cancel(context.Cause(parent)) })
+	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("no answer within %s", limit)) })
+	return ctx, func() { stop(); timer.Stop(); cancel(nil) }
+}
+
+// scanner reads the columns of the present row.
+type scanner func(targets ...any) error
+
+// query streams a result. Statements carry no arguments: the driver's binding
+// breaks on braces, so values are quoted by the ddl package.
+func (r *Replica) query(ctx context.Context, limit time.Duration, s Statement, row func(scanner) error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	parent := ctx
+	ctx, cancel := limited(ctx, limit)
+	defer cancel()
+	err := r.stream(clickhouse.Context(ctx, clickhouse.WithSettings(s.settings)), s.SQL, row)
+	var own rowError
+	switch {
+	case errors.As(err, &own):
+		return own.error
+	case err != nil && parent.Err() != nil:
+		return context.Cause(parent)
+	case err != nil && ctx.Err() != nil:
+		err = context.Cause(ctx)
+	}
+	return r.wrap(err, s.Secrets)
+}
+
+// rowError is the caller's own, and passes through unchanged.
+type rowError struct{ error }
+
+func (r *Replica) stream(ctx context.Context, sql string, row func(scanner) error) error {
+	if row == nil && r.options.Protocol == clickhouse.Native {
+		return r.conn.Exec(ctx, sql)
+	}
+	// Over HTTP, Exec misses an exception that follows a 200 header.
+	rows, err := r.conn.Query(ctx, sql)
+	if err == io.EOF && row == nil { //nolint:errorlint // a wrapped EOF is a lost connection
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if row == nil {
+			continue
+		}
+		if err := row(rows.Scan); err != nil {
+			return rowError{err}
+		}
+	}
+	return rows.Err()
+}
+
+func (r *Replica) each(ctx context.Context, sql string, row func(scanner) error) error {
+	return r.query(ctx, readTimeout, Statement{SQL: sql}, row)
+}
+
+// one scans a result of one row.
+func (r *Replica) one(ctx context.Context, sql string, targets ...any) error {
+	return r.each(ctx, sql, func(scan scanner) error { return scan(targets...) })
+}
+
+type identity struct {
+	s3queue.Replica
+	// instance tells two servers on one host apart, and one server at two addresses.
+	instance    string
+	queuePrefix string
+}
+
+func (r *Replica) identify(ctx context.Context) (identity, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.identity != nil {
+		return *r.identity, nil
+	}
+	id := identity{Replica: s3queue.Replica{Address: r.Address}}
+	if err := r.query(ctx, helloTimeout, Statement{SQL: `SELECT FQDN(), if(empty(serverUUID()), '', toString(serverUUID())), version(),
+		(SELECT toString(any(uuid)) FROM system.databases WHERE name = 'system'),
+		(SELECT any(value) FROM system.settings WHERE name = 's3queue_default_zookeeper_path')`}, func(scan scanner) error {
+		return scan(&id.Host, &id.ServerUUID, &id.Version, &id.instance, &id.queuePrefix)
+	}); err != nil {
+		return id, err
+	}
+	// Parsing the statement asks whether it exists without running it.
+	err := r.each(ctx, "EXPLAIN AST SYSTEM PAUSE d.t", func(scanner) error { return nil })
+	if id.CanPause = err == nil; err != nil && Code(err) == 0 {
+		return id, err
+	}
+	id.instance += " " + id.Host + " " + id.ServerUUID
+	r.identity = &id
+	return id, nil
+}
+
+// Instance is the same for two DSNs only if they reach one server.
+func (r *Replica) Instance(ctx context.Context) (string, error) {
+	id, err := r.identify(ctx)
+	return id.instance, err
+}
+
+// QueuePrefix is the path under which the server puts default and relative queue paths.
+func (r *Replica) QueuePrefix(ctx context.Context) (string, error) {
+	id, err := r.identify(ctx)
+	return id.queuePrefix, err
+}

@@ -1,0 +1,72 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/text"
+)
+
+// Unrevealed is the error for secrets that no source would give.
+type Unrevealed struct{ Reasons []string }
+
+func (u *Unrevealed) Error() string { return strings.Join(u.Reasons, "; ") }
+
+// Reveal returns a table's statement with its real secrets. It asks the server,
+// then reads the table's .sql file if that is on this machine, then the files
+// that the operator named. The result must never be shown or stored.
+func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Create, files []string) (*ddl.Create, error) {
+	if !masked.HasHidden() {
+		return masked, nil
+	}
+	var shown, metadataPath, dataPath string
+	s := Statement{SQL: "SELECT create_table_query, metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " + ddl.String(tableUUID)}
+	row := func(scan scanner) error { return scan(&shown, &metadataPath) }
+	s.settings = clickhouse.Settings{"format_display_secrets_in_show_and_select": 1}
+	err := r.query(ctx, readTimeout, s, row)
+	if Rejected(err) {
+		err = r.each(ctx, s.SQL, row)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if revealed, err := reveal(masked, shown, ""); err == nil {
+		return revealed, nil
+	}
+	reasons := []string{"the server does not show them"}
+	if !filepath.IsAbs(metadataPath) {
+		if err := r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'", &dataPath); err != nil && !Rejected(err) {
+			return nil, err
+		}
+	}
+	for i, file := range append([]string{filepath.Join(dataPath, metadataPath)}, files...) {
+		statement, err := text.ReadFile(file, ddl.MaxSize)
+		var revealed *ddl.Create
+		if err == nil {
+			// The server's own file must be this very table's; the operator's may be any replica's.
+			revealed, err = reveal(masked, string(statement), map[bool]string{true: tableUUID}[i == 0])
+		}
+		if err == nil {
+			return revealed, nil
+		}
+		reasons = append(reasons, strings.TrimPrefix(fmt.Sprintf("%s: %v", file, err), file+": open "))
+	}
+	return nil, &Unrevealed{reasons}
+}
+
+func reveal(masked *ddl.Create, statement, uuid string) (*ddl.Create, error) {
+	donor, err := ddl.Parse(statement)
+	if err != nil {
+		return nil, err
+	}
+	if uuid != "" && donor.UUID != uuid {
+		return nil, errors.New("it is another table's file")
+	}
+	return masked.Reveal(donor)
+}

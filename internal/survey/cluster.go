@@ -1,0 +1,144 @@
+// Package survey reads the replicas and the Keepers into an s3queue.Survey.
+// It only reads.
+package survey
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/clickhouse"
+	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Cluster is the servers that the operator named.
+type Cluster struct {
+	Replicas []*clickhouse.Replica
+	Keepers  map[string]*keeper.Client
+	// SecretFiles hold CREATE statements with the secrets that a server hides.
+	SecretFiles []string
+
+	mu        sync.Mutex
+	connected map[string]bool
+}
+
+// Close releases every connection.
+func (c *Cluster) Close() {
+	var closing sync.WaitGroup
+	for _, r := range c.Replicas {
+		closing.Go(r.Close)
+	}
+	for _, k := range c.Keepers {
+		closing.Go(k.Close)
+	}
+	closing.Wait()
+}
+
+// KeeperNames lists the ensembles in order.
+func (c *Cluster) KeeperNames() []string { return slices.Sorted(maps.Keys(c.Keepers)) }
+
+// SetPace sets the pace of bulk work on every ensemble.
+func (c *Cluster) SetPace(pace keeper.Pace) {
+	for _, k := range c.Keepers {
+		k.SetPace(pace)
+	}
+}
+
+// Keeper returns an ensemble's client. The first use tests it, so that a wrong
+// address fails within seconds; later outages are ridden out.
+func (c *Cluster) Keeper(ctx context.Context, name string) (*keeper.Client, error) {
+	client := c.Keepers[name]
+	if client == nil {
+		return nil, plan.BadInput("no Keeper named %s was given; add --keeper %s=HOST:PORT, or --server-config FILE", name, name)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.connected == nil {
+		c.connected = map[string]bool{}
+	}
+	if !c.connected[name] {
+		if err := client.Connect(ctx); err != nil {
+			return nil, err
+		}
+		c.connected[name] = true
+	}
+	return client, nil
+}
+
+// Replica returns the replica at an address of a survey.
+func (c *Cluster) Replica(address string) *clickhouse.Replica {
+	return c.Replicas[slices.IndexFunc(c.Replicas, func(r *clickhouse.Replica) bool { return r.Address == address })]
+}
+
+// Tree opens a surveyed queue's tree.
+func (c *Cluster) Tree(ctx context.Context, q s3queue.Queue) (tree.Queue, error) {
+	client, err := c.Keeper(ctx, q.Keeper)
+	if err != nil {
+		return tree.Queue{}, err
+	}
+	if q.Mode == "" {
+		return tree.Queue{}, plan.BadInput("there is no queue's tree at %s; check the path and --keeper", q.Location)
+	}
+	return tree.Queue{Tree: client.Tree(q.Path), Metadata: q.Metadata}, nil
+}
+
+// Reveal returns a table's statement with its secrets, which must never be shown.
+func (c *Cluster) Reveal(ctx context.Context, address, uuid, masked string) (*ddl.Create, error) {
+	create, err := ddl.Parse(masked)
+	if err != nil {
+		return nil, err
+	}
+	return c.Replica(address).Reveal(ctx, uuid, create, c.SecretFiles)
+}
+
+// Bucket returns the means to list a table's objects through its own server.
+func (c *Cluster) Bucket(ctx context.Context, t s3queue.Table, format string) (tree.Bucket, error) {
+	revealed, err := c.Reveal(ctx, t.Address, t.UUID, t.DDL)
+	return tree.Bucket{Table: revealed, List: func(ctx context.Context, visit func(string, time.Time)) error {
+		return c.Replica(t.Address).ListObjects(ctx, revealed, format, func(o clickhouse.Object) { visit(o.Key, o.Modified) })
+	}}, err
+}
+
+// Needs is what a plan will ask of its tables' servers.
+type Needs struct {
+	// Stop and Recreate need grants. Recreate needs the secrets if the server
+	// cannot clone a table; List always does.
+	Stop, Recreate, List bool
+}
+
+// Vet fills in MissingGrants and Unrevealed for the tables on some trees.
+func (c *Cluster) Vet(ctx context.Context, s *s3queue.Survey, needs func(s3queue.Location) Needs) error {
+	missing := map[[3]string][]string{}
+	for _, r := range s.Replicas {
+		for i := range r.Tables {
+			t := &r.Tables[i]
+			need := needs(t.Location)
+			key := [3]string{r.Address, t.Database, t.Engine}
+			if _, asked := missing[key]; !asked && (need.Stop || need.Recreate) {
+				grants, err := c.Replica(r.Address).MissingGrants(ctx, clickhouse.Grants(*t, r.CanPause, need.Recreate))
+				if err != nil {
+					return err
+				}
+				missing[key] = grants
+			}
+			t.MissingGrants = missing[key]
+			if need.List || (need.Recreate && !r.CanPause) {
+				var hidden *clickhouse.Unrevealed
+				if _, err := c.Reveal(ctx, r.Address, t.UUID, t.DDL); errors.As(err, &hidden) {
+					t.Unrevealed = hidden.Error()
+				} else if err != nil {
+					return err
+				}
+			}
+		}
+	}
+	assignTables(s)
+	return nil
+}

@@ -1,0 +1,52 @@
+package survey
+
+import (
+	"context"
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// ForJobs surveys the trees of some jobs. A replica that does not answer is an
+// error only if a job has a table on it, so one that was left behind is not.
+func (c *Cluster) ForJobs(ctx context.Context, jobs []plan.Job, depth tree.Depth) (s3queue.Survey, error) {
+	s, down := c.AskReplicas(ctx)
+	var trees []s3queue.Location
+	scope := Scope{Depth: depth}
+	for _, job := range jobs {
+		if len(down) > 0 && (len(job.Tables) == 0 || slices.ContainsFunc(job.Tables, func(t plan.Table) bool { return t.Replica(s) == nil })) {
+			return s, down[0]
+		}
+		for _, at := range []s3queue.Location{job.Source, job.Target} {
+			if at.Keeper == "" {
+				continue
+			}
+			if _, err := c.Keeper(ctx, at.Keeper); err != nil {
+				return s, err
+			}
+			trees = append(trees, at)
+		}
+		if job.Kind == plan.KindClean {
+			scope.Depth, scope.ExactIfUnowned = max(scope.Depth, tree.Sample), true
+		}
+	}
+	return s, c.ReadTrees(ctx, &s, trees, scope)
+}
+
+// VetJobs is Vet for what the jobs have yet to do.
+func (c *Cluster) VetJobs(ctx context.Context, s *s3queue.Survey, jobs []plan.Job) error {
+	needs := map[s3queue.Location]Needs{}
+	for _, job := range jobs {
+		stage, need := job.Locate(*s).Stage, needs[job.Source]
+		if stage.Committed() || stage.Interrupted() {
+			continue
+		}
+		need.Stop = need.Stop || job.Kind == plan.KindRelease || job.Migrates()
+		need.Recreate = need.Recreate || (job.Migrates() && (stage != plan.Prepared || job.Kind == plan.KindConvert))
+		need.List = need.List || job.Kind == plan.KindConvert || (job.Rule != nil && job.Rule.Code == s3queue.DepartedFiles)
+		needs[job.Source] = need
+	}
+	return c.Vet(ctx, s, func(at s3queue.Location) Needs { return needs[at] })
+}

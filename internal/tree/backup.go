@@ -1,0 +1,76 @@
+package tree
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// BackupRequest says what a backup is and where it goes.
+type BackupRequest struct {
+	File     string
+	At       s3queue.Location
+	Purpose  string
+	Metadata []byte
+	Progress func(znodes int)
+	// Earlier, if set, spares reading the payloads that cannot have changed.
+	Earlier *keeper.Backup
+}
+
+func (b BackupRequest) header() keeper.BackupHeader {
+	return keeper.BackupHeader{Keeper: b.At.Keeper, Path: b.At.Path, Taken: time.Now().UTC(), Purpose: b.Purpose, Note: b.Metadata}
+}
+
+// BackUp writes the whole tree to a verified file. Of the registry and the fence
+// it keeps the nodes but not their children, which belong to running tables.
+// Unless the backup is a manual one, it refuses a name that it does not know.
+func (q Queue) BackUp(ctx context.Context, b BackupRequest) (*keeper.Backup, error) {
+	rules := q.Rules()
+	rules.Progress = b.Progress
+	return keeper.WriteBackup(b.File, b.header(), func(add func(keeper.Node) error) (keeper.Marks, error) {
+		marks, err := q.WalkSince(ctx, rules, b.Earlier, func(n keeper.Node) error {
+			if b.Purpose != plan.PurposeManual && s3queue.RoleOf(q.Mode, n.Path) == s3queue.RoleUnknown {
+				return plan.UnknownNode(b.At, n.Path)
+			}
+			return add(n)
+		})
+		if err != nil {
+			return nil, err
+		}
+		nodes, err := q.GetMany(ctx, []string{s3queue.RegistryNode, s3queue.ProcessingNode})
+		for n := range slices.Values(nodes) {
+			if n.Stat.Children = 0; err == nil {
+				err = add(n)
+			}
+		}
+		return marks, err
+	})
+}
+
+// BackUpPicked writes the nodes that a rule picks to a verified file.
+func BackUpPicked(b BackupRequest, pick func(Visit) error) (*keeper.Backup, error) {
+	return keeper.WriteBackup(b.File, b.header(), func(add func(keeper.Node) error) (keeper.Marks, error) {
+		return nil, pick(func(n keeper.Node) error {
+			if b.Progress != nil {
+				b.Progress(1)
+			}
+			return add(n)
+		})
+	})
+}
+
+// Local returns the registry and fence nodes of a backup, by path.
+func Local(backup *keeper.Backup) (map[string]keeper.Node, error) {
+	nodes := map[string]keeper.Node{}
+	err := backup.Each(func(n keeper.Node) error {
+		if n.Path == s3queue.RegistryNode || n.Path == s3queue.ProcessingNode {
+			nodes[n.Path] = n
+		}
+		return nil
+	})
+	return nodes, err
+}

@@ -1,0 +1,97 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Bounds on a search, so that a wide root cannot load a busy Keeper.
+const (
+	maxSearchDepth    = 10
+	maxSearchChildren = 20_000
+	maxSearchDirs     = 20_000
+)
+
+// notQueues are the servers' own directories, which can be large.
+var notQueues = []string{"/zookeeper", "/keeper", "/clickhouse/task_queue", "/clickhouse/sessions", "/clickhouse/access", "/clickhouse/zero_copy"}
+
+// Find returns the queues' trees at or under root, which it knows by their
+// metadata node, and notes on what it left out. It enters no replicated table
+// or database, and none of the known trees.
+func Find(ctx context.Context, client *keeper.Client, root string, known map[s3queue.Location]bool) ([]s3queue.Location, []string, error) {
+	f := &finder{client: client, known: known}
+	err := f.search(ctx, root, 0)
+	return f.found, f.notes, err
+}
+
+type finder struct {
+	client *keeper.Client
+	known  map[s3queue.Location]bool
+	dirs   int
+	found  []s3queue.Location
+	notes  []string
+}
+
+func (f *finder) search(ctx context.Context, dir string, depth int) error {
+	at := s3queue.Location{Keeper: f.client.Config().Name, Path: dir}
+	if f.known[at] || slices.Contains(notQueues, dir) {
+		return nil
+	}
+	if f.dirs++; f.dirs > maxSearchDirs || depth > maxSearchDepth {
+		f.skip(at, "the search is at its limit of size or depth")
+		return nil
+	}
+	dirs, err := f.examine(ctx, at)
+	if errors.Is(err, keeper.ErrDenied) {
+		f.skip(at, "access is denied")
+		return nil
+	}
+	slices.Sort(dirs)
+	for i := 0; err == nil && i < len(dirs); i++ {
+		err = f.search(ctx, path.Join(dir, dirs[i]), depth+1)
+	}
+	return err
+}
+
+func (f *finder) skip(at s3queue.Location, why string) {
+	if len(f.notes) < 5 {
+		f.notes = append(f.notes, fmt.Sprintf("%s was not searched for queues: %s. Name a path below it with --path.", at, why))
+	}
+}
+
+// examine returns the children to search next.
+func (f *finder) examine(ctx context.Context, at s3queue.Location) (dirs []string, err error) {
+	q := Queue{Tree: f.client.Tree(at.Path)}
+	telltales, err := q.GetMany(ctx, []string{"", s3queue.MetadataNode, "replicas", "log"})
+	if err != nil || len(telltales) == 0 {
+		return nil, err
+	}
+	replicated := 0
+	for _, n := range telltales[1:] {
+		if _, err := s3queue.ParseMetadata(n.Data); err == nil && n.Path == s3queue.MetadataNode {
+			f.found = append(f.found, at)
+			return nil, nil
+		}
+		replicated++
+	}
+	if replicated >= 2 {
+		return nil, nil
+	}
+	if count := telltales[0].Stat.Children; count > maxSearchChildren {
+		f.skip(at, fmt.Sprintf("it has %d children", count))
+		return nil, nil
+	}
+	err = q.Children(ctx, "", func(n keeper.Node) error {
+		if n.Stat.Children > 0 {
+			dirs = append(dirs, n.Path)
+		}
+		return nil
+	})
+	return dirs, err
+}

@@ -1,0 +1,161 @@
+// Package tree joins what keeper can do to what s3queue knows: it reads one
+// queue's tree, and picks the nodes that a rule means.
+package tree
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Queue is a tree and its metadata.
+type Queue struct {
+	keeper.Tree
+	s3queue.Metadata
+}
+
+// Open returns the queue that a metadata payload describes.
+func Open(t keeper.Tree, metadata []byte) (Queue, error) {
+	m, err := s3queue.ParseMetadata(metadata)
+	return Queue{t, m}, err
+}
+
+// Rules choose the queue's progress and its directories: no claims, no registry,
+// no fence and no locks.
+func (q Queue) Rules() keeper.Rules {
+	return keeper.Rules{
+		Skip: func(rel string) bool {
+			role := s3queue.RoleOf(q.Mode, rel)
+			return role == s3queue.RoleLocal || role == s3queue.RoleClaim
+		},
+		Kind: func(dir string) keeper.DirKind {
+			switch {
+			case dir == s3queue.FailedNode, dir == s3queue.ProcessedNode && q.Mode == s3queue.Unordered:
+				return keeper.WriteOnce
+			case dir == s3queue.ProcessedNode:
+				return keeper.Sparse
+			}
+			return keeper.Mutable
+		},
+	}
+}
+
+// CopyRules are Rules without stale nodes, and without metadata, which is
+// written last and never edited.
+func (q Queue) CopyRules(ctx context.Context) (keeper.Rules, error) {
+	stale := map[string]bool{s3queue.MetadataNode: true}
+	err := q.StaleRetries(ctx, func(n keeper.Node) error {
+		stale[n.Path] = true
+		return nil
+	})
+	rules := q.Rules()
+	local := rules.Skip
+	rules.Skip = func(rel string) bool { return stale[rel] || local(rel) }
+	rules.Keep = func(n keeper.Node) bool { return !q.IsStale(n) }
+	return rules, err
+}
+
+// IsStale reports whether a node is per-file state under an ordered tree. A
+// partition's watermark, which is live, never is.
+func (q Queue) IsStale(n keeper.Node) bool {
+	name, under := strings.CutPrefix(n.Path, s3queue.ProcessedNode+"/")
+	if q.Mode != s3queue.Ordered || !under || n.Stat.Children > 0 || strings.HasSuffix(name, s3queue.RetriableSuffix) {
+		return false
+	}
+	_, tracked := s3queue.FileOf(name, n.Data)
+	return tracked
+}
+
+// list treats a missing directory as an empty one.
+func (q Queue) list(ctx context.Context, dir string) (keeper.Names, error) {
+	names, _, err := q.List(ctx, dir)
+	if errors.Is(err, keeper.ErrNoNode) {
+		err = nil
+	}
+	return names, err
+}
+
+func (q Queue) fetch(ctx context.Context, dir string, names keeper.Names, visit func(keeper.Node) error) error {
+	if names.Len() == 0 {
+		return nil
+	}
+	return q.Fetch(ctx, dir, names, func(nodes []keeper.Node) error {
+		for _, n := range nodes {
+			if err := visit(n); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Children visits every child of a directory.
+func (q Queue) Children(ctx context.Context, dir string, visit func(keeper.Node) error) error {
+	names, err := q.list(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return q.fetch(ctx, dir, names, visit)
+}
+
+// inBuckets reads the child of that name in every bucket.
+func (q Queue) inBuckets(ctx context.Context, name string) ([]keeper.Node, error) {
+	buckets, err := q.list(ctx, s3queue.BucketsNode)
+	if err != nil {
+		return nil, err
+	}
+	paths := make([]string, buckets.Len())
+	for i := range paths {
+		paths[i] = s3queue.BucketsNode + "/" + buckets.At(i) + "/" + name
+	}
+	return q.GetMany(ctx, paths)
+}
+
+// Claims returns the claims on files and the bucket locks.
+func (q Queue) Claims(ctx context.Context) ([]keeper.Node, error) {
+	claims, err := q.inBuckets(ctx, "lock")
+	for _, dir := range []string{s3queue.ProcessingNode, s3queue.PersistentProcessingNode} {
+		if err == nil {
+			err = q.Children(ctx, dir, func(n keeper.Node) error {
+				claims = append(claims, n)
+				return nil
+			})
+		}
+	}
+	return claims, err
+}
+
+// Watermarks returns an ordered queue's watermark nodes.
+func (q Queue) Watermarks(ctx context.Context) ([]keeper.Node, error) {
+	if q.BucketCount() > 1 {
+		return q.inBuckets(ctx, s3queue.ProcessedNode)
+	}
+	return q.GetMany(ctx, []string{s3queue.ProcessedNode})
+}
+
+// Passed returns a test of whether an ordered queue would skip a key. For an
+// unordered queue it is always false.
+func (q Queue) Passed(ctx context.Context) (func(key string) bool, error) {
+	marks := map[string]string{}
+	if q.Mode == s3queue.Ordered {
+		nodes, err := q.Watermarks(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, n := range nodes {
+			file, _ := s3queue.ParseFile(n.Data)
+			marks[n.Path] = file.Key
+		}
+	}
+	return func(key string) bool {
+		if q.BucketCount() == 1 {
+			return key <= marks[s3queue.ProcessedNode]
+		}
+		hash, _ := strconv.ParseUint(s3queue.NodeName(key), 10, 64)
+		return key <= marks[s3queue.BucketsNode+"/"+strconv.FormatUint(hash%uint64(q.BucketCount()), 10)+"/"+s3queue.ProcessedNode]
+	}, nil
+}
