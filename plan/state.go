@@ -202,3 +202,29 @@ func (j Job) Done(st State, step Step) bool {
 	}
 	return false
 }
+
+// Reached returns the last step that the cluster shows to be done, or "".
+func (j Job) Reached(st State) StepName {
+	var reached StepName
+	for _, step := range j.Steps {
+		if j.Done(st, step) {
+			reached = step.Name
+		}
+	}
+	old := func(holds func(Placement) bool) bool {
+		return st.every(func(t TableState) bool { return holds(t.Old) })
+	}
+	switch {
+	case st.Stage == Preparing && reached == "" && j.Kind != KindJoin && j.Migrates():
+		return StepPin
+	case st.Stage == CuttingOver && !st.Source.Open:
+		return StepFence
+	case st.Stage == CuttingOver && old(func(p Placement) bool { return p.Table == nil }):
+		return StepDetach
+	case st.Stage == Pruning && !j.HoldOn(st.Source).Binding():
+		return StepDelete
+	case st.Stage == Pruning && old(func(p Placement) bool { return p.Name == "" }):
+		return StepDrop
+	}
+	return reached
+}

@@ -62,6 +62,21 @@ func (r Replica) Has(uuid string) bool {
 		slices.ContainsFunc(r.Dormant, func(t DormantTable) bool { return t.UUID == uuid })
 }
 
+// Find returns the name of a table that is attached or detached.
+func (r Replica) Find(uuid string) (database, name string, found bool) {
+	for _, t := range r.Tables {
+		if t.UUID == uuid {
+			return t.Database, t.Name, true
+		}
+	}
+	for _, t := range r.Dormant {
+		if t.UUID == uuid && !t.Dropped {
+			return t.Database, t.Name, true
+		}
+	}
+	return "", "", false
+}
+
 // DormantTable is a table that is detached, or dropped and still recoverable.
 type DormantTable struct {
 	Database, Name, UUID string

@@ -11,12 +11,6 @@ import (
 	"github.com/keepermig/keepermig/internal/ddl"
 )
 
-// Object is one entry of a bucket listing.
-type Object struct {
-	Key      string
-	Modified time.Time
-}
-
 // wholeListing overrides every setting by which a profile could shorten a
 // listing without an error.
 var wholeListing = clickhouse.Settings{
@@ -28,7 +22,7 @@ var wholeListing = clickhouse.Settings{
 // ListObjects streams, in key order, the objects that a table's glob matches,
 // using the table's own address and credentials. It returns nil only for a
 // complete listing: each row carries the total, so a cut reply is noticed.
-func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, format string, visit func(Object)) error {
+func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, format string, visit func(key string, modified time.Time)) error {
 	if revealed.HasHidden() {
 		return ErrHidden
 	}
@@ -43,7 +37,7 @@ func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, format 
 		}
 		seen++
 		_, key, _ := strings.Cut(path, "/") // the path starts with the bucket's name
-		visit(Object{key, time.Unix(modified, 0)})
+		visit(key, time.Unix(modified, 0))
 		return nil
 	}); err != nil {
 		return fmt.Errorf("list the bucket: %w", err)

@@ -27,9 +27,7 @@ func For(job plan.Job, t plan.Table) (Table, error) {
 }
 
 // Clone creates the successor on the server, hidden secrets included.
-func (t Table) Clone(watermark string) string {
-	return t.Create.Clone(t.Spare, t.Name, t.settings(watermark))
-}
+func (t Table) Clone() string { return t.Create.Clone(t.Spare, t.Name, t.settings("")) }
 
 // Rewrite creates the successor from the text of a statement.
 func (t Table) Rewrite(from *ddl.Create, watermark string) string {
@@ -43,10 +41,6 @@ func (t Table) settings(watermark string) []ddl.Setting {
 			ddl.Setting{Name: "mode", Value: "'ordered'"},
 			ddl.Setting{Name: "buckets", Value: strconv.Itoa(c.Buckets)},
 			ddl.Setting{Name: ddl.WatermarkSetting, Value: ddl.String(watermark)})
-		// The original is drained by then, and would pass its changed setting on.
-		if t.table.Deduplicates {
-			settings = append(settings, ddl.Setting{Name: ddl.DeduplicationSetting, Value: "1"})
-		}
 	}
 	return settings
 }

@@ -27,6 +27,8 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	connected map[string]bool
+	// silent holds the ensembles that failed their last test.
+	silent map[string]bool
 }
 
 // Close releases every connection.
@@ -61,15 +63,27 @@ func (c *Cluster) Keeper(ctx context.Context, name string) (*keeper.Client, erro
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.connected == nil {
-		c.connected = map[string]bool{}
+		c.connected, c.silent = map[string]bool{}, map[string]bool{}
 	}
 	if !c.connected[name] {
-		if err := client.Connect(ctx); err != nil {
+		err := client.Connect(ctx)
+		if c.connected[name], c.silent[name] = err == nil, err != nil; err != nil {
 			return nil, err
 		}
-		c.connected[name] = true
 	}
 	return client, nil
+}
+
+// Answers reports whether an ensemble can be used, without waiting again for one that has just failed.
+func (c *Cluster) Answers(ctx context.Context, name string) bool {
+	c.mu.Lock()
+	silent := c.silent[name]
+	c.mu.Unlock()
+	if silent {
+		return false
+	}
+	_, err := c.Keeper(ctx, name)
+	return err == nil
 }
 
 // Replica returns the replica at an address of a survey.
@@ -102,7 +116,7 @@ func (c *Cluster) Reveal(ctx context.Context, address, uuid, masked string) (*dd
 func (c *Cluster) Bucket(ctx context.Context, t s3queue.Table, format string) (tree.Bucket, error) {
 	revealed, err := c.Reveal(ctx, t.Address, t.UUID, t.DDL)
 	return tree.Bucket{Table: revealed, List: func(ctx context.Context, visit func(string, time.Time)) error {
-		return c.Replica(t.Address).ListObjects(ctx, revealed, format, func(o clickhouse.Object) { visit(o.Key, o.Modified) })
+		return c.Replica(t.Address).ListObjects(ctx, revealed, format, visit)
 	}}, err
 }
 

@@ -1,0 +1,95 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	_ "time/tzdata" // a container may have no zone files
+
+	"github.com/keepermig/keepermig/plan"
+)
+
+// Window is a daily span of wall-clock time. It may cross midnight.
+type Window struct {
+	// from and to are minutes after midnight.
+	from, to int
+	zone     *time.Location
+}
+
+var windowPattern = regexp.MustCompile(`^(\d{1,2}):([0-5]\d)\s*-\s*(\d{1,2}):([0-5]\d)[\s@,]*(.*)$`)
+
+// ParseWindow reads "02:00-04:00", with an optional zone such as UTC,
+// Europe/Berlin or +02:00 after a space. Without one it is local time.
+func ParseWindow(text string) (*Window, error) {
+	bad := plan.BadInput(`--window %q is not HH:MM-HH:MM with an optional zone, as in "23:30-02:00 Europe/Berlin"`, text)
+	match := windowPattern.FindStringSubmatch(strings.TrimSpace(text))
+	if match == nil {
+		return nil, bad
+	}
+	var fromHour, fromMinute, toHour, toMinute int
+	_, err := fmt.Sscanf(strings.Join(match[1:5], " "), "%d %d %d %d", &fromHour, &fromMinute, &toHour, &toMinute)
+	w := &Window{from: fromHour*60 + fromMinute, to: toHour*60 + toMinute, zone: time.Local}
+	if err != nil || w.from >= 24*60 || w.to > 24*60 || w.from == w.to {
+		return nil, bad
+	}
+	if zone := match[5]; zone != "" {
+		if offset, err := time.Parse("Z07:00", strings.ToUpper(zone)); err == nil {
+			_, seconds := offset.Zone()
+			w.zone = time.FixedZone(zone, seconds)
+		} else if strings.EqualFold(zone, "UTC") {
+			w.zone = time.UTC
+		} else if w.zone, err = time.LoadLocation(zone); err != nil {
+			return nil, plan.BadInput("--window names the zone %q, which is not known; write it as in Europe/Berlin, UTC or +02:00", zone)
+		}
+	}
+	return w, nil
+}
+
+// Next returns the first moment, from now on, at which work of that length fits
+// into the window, or false if it never does.
+func (w *Window) Next(now time.Time, length time.Duration) (time.Time, bool) {
+	year, month, today := now.In(w.zone).Date()
+	for day := today - 1; day <= today+2; day++ {
+		opens, closes := time.Date(year, month, day, 0, w.from, 0, 0, w.zone), time.Date(year, month, day, 0, w.to, 0, 0, w.zone)
+		if w.to < w.from {
+			closes = time.Date(year, month, day+1, 0, w.to, 0, 0, w.zone)
+		}
+		if now.After(opens) {
+			opens = now
+		}
+		if !opens.Add(length).After(closes) {
+			return opens, true
+		}
+	}
+	return time.Time{}, false
+}
+
+func (r *run) inWindow() bool {
+	if r.Window == nil {
+		return true
+	}
+	now := time.Now()
+	next, fits := r.Window.Next(now, r.MaxPause)
+	return fits && next.Equal(now)
+}
+
+// awaitWindow returns nil once a cutover of --max-pause would end inside the window.
+func (r *run) awaitWindow(ctx context.Context) error {
+	for !r.inWindow() {
+		next, fits := r.Window.Next(time.Now(), r.MaxPause)
+		if !fits {
+			return earlyUnlessStopped(fmt.Errorf("the window is shorter than --max-pause %s, so no cutover is sure to end inside it; lower --max-pause", r.MaxPause))
+		}
+		opens := next.Format("2006-01-02 15:04 MST")
+		if !r.Wait {
+			return earlyUnlessStopped(fmt.Errorf("a cutover of up to %s does not fit into the window before %s; run this again then, or add --wait", r.MaxPause, opens))
+		}
+		r.Log.Infof("%s: waiting for the window, which opens at %s", r.job.Name(), opens)
+		if err := sleep(ctx, time.Until(next)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
