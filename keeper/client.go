@@ -57,6 +57,12 @@ func (c *Client) Connect(ctx context.Context) error {
 	if errors.Is(err, ErrNoNode) {
 		return fmt.Errorf("%s: the root %s does not exist", c.config, c.config.Root)
 	}
+	if err == nil {
+		// A wrong password passes authentication and fails only on a node, so try one that servers create.
+		if _, err = c.Tree("/").Get(ctx, "clickhouse/sessions"); errors.Is(err, ErrNoNode) {
+			return nil
+		}
+	}
 	return err
 }
 

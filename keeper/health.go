@@ -45,6 +45,14 @@ func (c Config) Health(ctx context.Context, m Member) Health {
 	return h
 }
 
+// MemoryLimit returns a ClickHouse Keeper member's soft memory limit in bytes.
+// It returns zero if the member has none or does not say, as ZooKeeper never does.
+func (c Config) MemoryLimit(ctx context.Context, m Member) int64 {
+	conf, _ := c.fourLetters(ctx, m, "conf", "=")
+	limit, _ := strconv.ParseInt(conf["max_memory_usage_soft_limit"], 10, 64)
+	return limit
+}
+
 func (c Config) fourLetters(ctx context.Context, m Member, word, separator string) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()

@@ -192,3 +192,16 @@ func mismatch[T comparable](list []string, name string, ddl, tree T) []string {
 	}
 	return append(list, fmt.Sprintf("%s is %v in the DDL and %v in metadata", name, ddl, tree))
 }
+
+// Count returns the number of findings of that severity or above.
+func (s Survey) Count(severity Severity) int {
+	count := 0
+	for _, q := range s.Queues {
+		for _, f := range q.Findings {
+			if f.Severity.AtLeast(severity) {
+				count++
+			}
+		}
+	}
+	return count
+}

@@ -110,7 +110,13 @@ func (e *Executor) apply(ctx context.Context) error {
 		}
 	}
 	for _, r := range e.runs {
-		if err := r.job.Check(r.st); err != nil && r.pending(e.Through) {
+		if !r.pending(e.Through) {
+			continue
+		}
+		if err := r.job.Check(r.st); err != nil {
+			return err
+		}
+		if err := plan.WithinListing(r.st.Source, e.Cluster.Keepers[r.job.Source.Keeper].Config().MaxListing); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/plan"
@@ -54,4 +55,9 @@ func (e *Executor) outcome() Outcome {
 		out = append(out, o)
 	}
 	return out
+}
+
+// Known reports whether the run learned every job's stage.
+func (o Outcome) Known() bool {
+	return !slices.ContainsFunc(o, func(j JobOutcome) bool { return j.Stage == "" })
 }

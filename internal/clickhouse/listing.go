@@ -47,3 +47,15 @@ func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, format 
 	}
 	return nil
 }
+
+// InFlight streams the keys that the server's queues are reading or have lately
+// claimed. A claim does not name its file, so this is how names are found.
+func (r *Replica) InFlight(ctx context.Context, engine string, visit func(key string)) error {
+	cache := map[bool]string{false: "s3queue_metadata_cache", true: "azure_queue_metadata_cache"}[engine == "AzureQueue"]
+	return r.each(ctx, "SELECT file_path FROM system."+cache, func(scan scanner) error {
+		var key string
+		err := scan(&key)
+		visit(key)
+		return err
+	})
+}

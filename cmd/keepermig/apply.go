@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/dryrun"
+	"github.com/keepermig/keepermig/internal/apply"
+	"github.com/keepermig/keepermig/internal/planner"
+	"github.com/keepermig/keepermig/internal/report"
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+)
+
+var runExits = []int{exitDone, exitFailed, exitUsage, exitRefused, exitStoppedEarly, exitIngestionStopped}
+
+func paceFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "pace", Value: "gentle", Usage: "`PACE`: gentle yields to other load, full does not"},
+		&cli.IntFlag{Name: "max-rate", DefaultText: "no cap", Usage: "handle at most `N` znodes a second"},
+	}
+}
+
+func runFlags() []cli.Flag {
+	return append(paceFlags(),
+		&cli.BoolFlag{Name: "dry-run", DisableDefaultText: true, Usage: "check, and print each step and its SQL; change nothing"},
+		&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, DisableDefaultText: true, Usage: "do not ask first"},
+		&cli.DurationFlag{Name: "max-pause", Value: 5 * time.Minute, Usage: "undo a cutover that stops ingestion for `TIME`"},
+		&cli.StringFlag{Name: "window", Usage: "cut over only within `SPAN`, as in '23:30-02:00 Europe/Berlin'"},
+		&cli.BoolFlag{Name: "wait", DisableDefaultText: true, Usage: "wait for the window rather than exit 5"})
+}
+
+func newApply(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "apply", argument: "PLAN", usage: "carry a plan out, or go on with it",
+		about: "A migration runs through cutover unless told otherwise, and other plans run whole. Whatever\n" +
+			"interrupts it, run it again, from any machine. The journal and backups go into PLAN.run/.",
+		example: "keepermig apply move.json --through prepare",
+		exits:   runExits,
+		flags: append(runFlags(),
+			&cli.StringFlag{Name: "through", Usage: "stop after `PHASE`: prepare, cutover or prune"},
+			&cli.Int64Flag{Name: "max-znodes", Value: 5_000_000, Usage: "a dry run warns if a target would pass `N`"}),
+		run: func(c *cli.Context) error { return t.execute(c, false) },
+	})
+}
+
+func (t *terminal) paceOptions(c *cli.Context) (keeper.Pace, error) {
+	pace, err := choice(c, "pace", "gentle", "full")
+	if c.Int("max-rate") < 0 {
+		err = plan.BadInput("--max-rate cannot be negative")
+	}
+	return keeper.Pace{Gentle: pace == "gentle", MaxRate: c.Int("max-rate"), Explain: func(why string) { t.log.Infof("%s", why) }}, err
+}
+
+func (t *terminal) runOptions(c *cli.Context, p plan.Plan) (apply.Options, error) {
+	through, throughErr := choice(c, "through", append(plan.Phases(), "")...)
+	pace, paceErr := t.paceOptions(c)
+	o := apply.Options{Through: cmp.Or(through, p.LastPhase()), Pace: pace, MaxPause: c.Duration("max-pause"), Wait: c.Bool("wait"), Patience: c.Duration("timeout")}
+	var err error
+	if o.MaxPause <= 0 {
+		err = plan.BadInput("--max-pause must be above zero")
+	} else if c.IsSet("window") {
+		o.Window, err = apply.ParseWindow(c.String("window"))
+	}
+	return o, cmp.Or(throughErr, paceErr, err)
+}
+
+func planNeeds(p plan.Plan) need {
+	if len(p.Jobs) > 0 && len(p.Jobs[0].Tables) > 0 {
+		return needKeeper | needReplicas
+	}
+	return needKeeper
+}
+
+// execute is apply and rollback, which differ only in direction.
+func (t *terminal) execute(c *cli.Context, back bool) error {
+	file := c.Args().First()
+	p, err := planner.Load(file)
+	if err != nil {
+		return err
+	}
+	options, err := t.runOptions(c, p)
+	if err != nil {
+		return err
+	}
+	return t.withCluster(c, planNeeds(p), func(cluster *survey.Cluster) error {
+		if c.Bool("dry-run") {
+			return dryrun.Run(c.Context, os.Stdout, survey.Preview{Cluster: cluster}, p, dryrun.Options{
+				Through: options.Through, Rollback: back, Gentle: options.Pace.Gentle, MaxRate: options.Pace.MaxRate, MaxZnodes: c.Int64("max-znodes"),
+			})
+		}
+		executor := &apply.Executor{Cluster: cluster, Plan: p, Dir: planner.RunDir(file), Log: t.log, Options: options}
+		work, question := executor.Apply, fmt.Sprintf("Apply this through %s?", options.Through)
+		if back {
+			work, question = executor.Rollback, "Roll this back?"
+		}
+		summary := ""
+		for _, job := range p.Jobs {
+			summary += text.Wrap("", job.Summary())
+		}
+		if err := confirm(c, summary+question); err != nil {
+			return err
+		}
+		outcome, err := work(c.Context)
+		if code, _ := exitFor(err); code == exitDone || (code == exitStoppedEarly && outcome.Known()) {
+			return cmp.Or(err, report.Outcome(os.Stdout, outcome, file, back))
+		}
+		return err
+	})
+}

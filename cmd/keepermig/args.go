@@ -1,0 +1,105 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/plan"
+)
+
+// arrange puts the command first, then the flags, then the arguments, which is
+// the only order that urfave/cli reads. People write them in any.
+func arrange(app *cli.App, args []string) []string {
+	if args[len(args)-1] == "--generate-bash-completion" {
+		return args
+	}
+	takesValue := map[string]bool{}
+	valueFlags(app.Commands, takesValue)
+	path, commands := args[:1:1], app.Commands
+	var flags, positional []string
+	for i := 1; i < len(args); i++ {
+		arg := args[i]
+		at := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(arg) })
+		switch {
+		case arg == "--":
+			positional, i = append(positional, args[i+1:]...), len(args)
+		case len(arg) > 1 && arg[0] == '-':
+			flags = append(flags, arg)
+			if takesValue[strings.TrimLeft(arg, "-")] && i+1 < len(args) {
+				i++
+				flags = append(flags, args[i])
+			}
+		case arg == "help" && len(commands) > 0 && len(positional) == 0:
+			flags = append(flags, "--help")
+		case at >= 0 && len(positional) == 0:
+			path, commands = append(path, arg), commands[at].Subcommands
+		default:
+			positional = append(positional, arg)
+		}
+	}
+	if len(positional) == 0 || slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
+		return append(path, flags...)
+	}
+	if len(commands) > 0 {
+		return append(path, positional[0]) // not a command, and its flags would only confuse the error
+	}
+	return slices.Concat(path, flags, []string{"--"}, positional)
+}
+
+func valueFlags(commands []*cli.Command, into map[string]bool) {
+	for _, c := range commands {
+		for _, flag := range c.Flags {
+			_, isSwitch := flag.(*cli.BoolFlag)
+			for _, name := range flag.Names() {
+				into[name] = !isSwitch
+			}
+		}
+		valueFlags(c.Subcommands, into)
+	}
+}
+
+// choice reads a flag that takes one of a few words, in any letter case.
+func choice[T ~string](c *cli.Context, flag string, allowed ...T) (T, error) {
+	return oneOf(flag, c.String(flag), allowed)
+}
+
+func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
+	word := T(strings.ToLower(strings.TrimSpace(value)))
+	if slices.Contains(allowed, word) {
+		return word, nil
+	}
+	var words []string
+	for _, a := range allowed {
+		if a != "" {
+			words = append(words, string(a))
+		}
+	}
+	return word, plan.BadInput("--%s takes %s, not %q", flag, strings.Join(words, ", "), value)
+}
+
+// tableNames reads --table, taking off the quotes that SQL would need.
+func tableNames(c *cli.Context) []string {
+	var names []string
+	for _, name := range c.StringSlice("table") {
+		name = strings.TrimSpace(name)
+		if database, table, found := strings.Cut(name, "`.`"); found || strings.HasSuffix(name, "`") || strings.HasPrefix(name, "`") {
+			if !found {
+				database, table, _ = strings.Cut(name, ".")
+			}
+			name = strings.Trim(database, "`") + "." + strings.Trim(table, "`")
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// oneTable reads --table where exactly one is needed.
+func oneTable(c *cli.Context) (string, error) {
+	names := tableNames(c)
+	if len(names) != 1 {
+		return "", plan.BadInput("%s needs one --table DATABASE.TABLE", c.Command.HelpName)
+	}
+	return names[0], nil
+}

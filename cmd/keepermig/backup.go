@@ -1,0 +1,56 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/plan"
+)
+
+func newBackup(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "backup", usage: "write one queue's tree to a compressed, checksummed file",
+		about:   "The queue keeps running. Files that it reads after the backup are read again if the backup\nis ever restored.",
+		example: "keepermig backup --table logs.events -o events.backup",
+		exits:   planExits,
+		flags: append(paceFlags(), tableFlag("the queue `DB.TABLE`"), &cli.StringFlag{Name: "path", Usage: "or the tree at `PATH`, or KEEPER:PATH"},
+			outputFlag("write to `BACKUP`, which must not exist")),
+		run: t.backup,
+	})
+}
+
+func (t *terminal) backup(c *cli.Context) error {
+	tables, path, file := append(tableNames(c), ""), c.String("path"), c.String("output")
+	pace, err := t.paceOptions(c)
+	switch _, statErr := os.Lstat(file); {
+	case err != nil:
+		return err
+	case len(tables) > 2 || (tables[0] == "") == (path == "") || file == "":
+		return plan.BadInput("give one --table DB.TABLE or --path PATH, and -o BACKUP")
+	case statErr == nil:
+		return plan.BadInput("%s exists, and a backup is never replaced; choose another name for -o", file)
+	}
+	return t.withCluster(c, needKeeper, func(cluster *survey.Cluster) error {
+		q, err := cluster.One(c.Context, tables[0], path)
+		if err != nil {
+			return err
+		}
+		source, err := cluster.Tree(c.Context, q)
+		if err != nil {
+			return err
+		}
+		cluster.SetPace(pace)
+		progress, end := t.log.Bar("backup", q.Znodes)
+		backup, err := source.BackUp(c.Context, tree.BackupRequest{File: file, At: q.Location, Purpose: plan.PurposeManual, Metadata: q.RawMetadata, Progress: progress})
+		if end(); err != nil {
+			return err
+		}
+		_, err = fmt.Print(text.Wrap("", fmt.Sprintf("Backed up %s to %s and verified it: %s.", q.Location, file, backup.Digest)))
+		return err
+	})
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/keepermig/keepermig/internal/apply"
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+)
+
+// The exit codes are a promise to scripts.
+const (
+	exitDone = iota
+	exitFailed
+	exitUsage
+	exitRefused
+	exitFindings
+	exitStoppedEarly
+	exitIngestionStopped
+)
+
+var exitMeanings = []string{
+	exitDone:             "done",
+	exitFailed:           "failed",
+	exitUsage:            "bad usage or input",
+	exitRefused:          "refused for safety; nothing is left changed",
+	exitFindings:         "findings at or above --fail-on",
+	exitStoppedEarly:     "stopped early with ingestion running; run it again to go on",
+	exitIngestionStopped: "failed with ingestion stopped: act now",
+}
+
+func exitHelp(codes ...int) string {
+	help := "Exit codes:"
+	for _, code := range codes {
+		help += fmt.Sprintf("\n  %d  %s", code, exitMeanings[code])
+	}
+	return help
+}
+
+var (
+	errFindings    = errors.New("findings at or above --fail-on")
+	errInterrupted = errors.New("interrupted")
+	// A DSN in the wrong place on the command line would be quoted back.
+	dsnPassword = regexp.MustCompile(`(://[^/:@\s]*:)\S*@|(password=)[^&\s]*`)
+)
+
+// exitFor is the one place where an error becomes an exit code and a message.
+func exitFor(err error) (code int, message string) {
+	if err == nil || errors.Is(err, syscall.EPIPE) && !errors.Is(err, keeper.ErrUnreachable) {
+		return exitDone, ""
+	}
+	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$2[HIDDEN]") }
+	line := safe(err.Error())
+	var refusal *plan.Refusal
+	switch {
+	case errors.Is(err, apply.ErrIngestionStopped):
+		return exitIngestionStopped, line + "\nMend the cause, then run the same command again or keepermig rollback. Attach nothing by hand."
+	case errors.Is(err, apply.ErrStoppedEarly):
+		return exitStoppedEarly, line + "\nRun the same command again to go on, or keepermig status to see where it stands."
+	case errors.As(err, &refusal):
+		return exitRefused, "refused: " + strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n") + ".\n" + safe(refusal.Remedy) + "."
+	case errors.Is(err, keeper.ErrTooLarge):
+		return exitRefused, "refused: " + line + ".\nIf Keeper has the memory for such a reply, raise --max-listing."
+	case errors.Is(err, errFindings):
+		return exitFindings, line
+	case errors.Is(err, plan.ErrBadInput):
+		return exitUsage, "error: " + line
+	}
+	return exitFailed, "error: " + line
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/report"
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/keeper"
+)
+
+func matchFlag() cli.Flag {
+	return &cli.StringFlag{Name: "match", Usage: "only keys that match `GLOB`, with *, **, ? and {a,b}"}
+}
+
+func newFiles(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "files", usage: "list a queue's processed, failed or in-flight files by name",
+		about:   "The list streams, in no set order. An ordered queue keeps only watermarks.",
+		example: "keepermig files --table logs.events --state failed --match '2026-12-*/**'",
+		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
+		flags: []cli.Flag{
+			tableFlag("the queue `DB.TABLE`"), &cli.StringFlag{Name: "state", Usage: "`STATE`: processed, failed or processing"}, matchFlag(), formatFlag("table or json"),
+		},
+		run: t.files,
+	})
+}
+
+func (t *terminal) files(c *cli.Context) error {
+	table, tableErr := oneTable(c)
+	state, stateErr := choice(c, "state", survey.Processed, survey.Failed, survey.Processing)
+	format, formatErr := choice(c, "format", "table", "json")
+	match, matchErr := tree.Matcher(c.String("match"))
+	if err := cmp.Or(tableErr, stateErr, formatErr, matchErr); err != nil {
+		return err
+	}
+	return t.withCluster(c, needKeeper|needReplicas, func(cluster *survey.Cluster) error {
+		s, err := cluster.Survey(c.Context, survey.Scope{Tables: []string{table}})
+		if err != nil {
+			return err
+		}
+		cluster.SetPace(keeper.Pace{Gentle: true})
+		return report.Files(os.Stdout, format == "json", func(visit func(survey.File) error) error {
+			for _, q := range s.Queues {
+				if err := cluster.Files(c.Context, q, state, match, visit); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}

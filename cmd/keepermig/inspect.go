@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/report"
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+func scopeFlags() []cli.Flag {
+	return []cli.Flag{
+		tableFlag("only the queue `DB.TABLE`"),
+		&cli.StringSliceFlag{Name: "path", Usage: "search for trees under `PATH`, or KEEPER:PATH"},
+		&cli.DurationFlag{Name: "older-than", Value: plan.DefaultOlderThan, Usage: "an orphan has been still for `TIME`"},
+	}
+}
+
+func scopeOptions(c *cli.Context) (survey.Scope, error) {
+	criteria := s3queue.Criteria{OlderThan: c.Duration("older-than"), Named: c.StringSlice("path"), ForgetHosts: c.StringSlice("forget-host")}
+	if criteria.OlderThan < 0 {
+		return survey.Scope{}, plan.BadInput("--older-than cannot be negative")
+	}
+	return survey.Scope{Tables: tableNames(c), Roots: c.StringSlice("path"), Criteria: criteria}, nil
+}
+
+func newInspect(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "inspect", usage: "show every queue's tree, heaviest first, and what is wrong with it",
+		about: "Counts are exact. Sizes, and the oldest and newest file, come from a sample of a large\n" +
+			"tree unless --exact is given. With Keeper alone it cannot tell who owns a tree.",
+		example: "keepermig inspect --clickhouse clickhouse://ch-1:9000 --keeper zk-1:2181",
+		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
+		flags: append(scopeFlags(), formatFlag("table, json, prometheus or html"),
+			&cli.StringFlag{Name: "fail-on", Usage: "exit 4 on a finding of `SEVERITY` or above: warning or error"},
+			&cli.BoolFlag{Name: "exact", DisableDefaultText: true, Usage: "read every payload"}),
+		run: t.inspect,
+	})
+}
+
+func (t *terminal) inspect(c *cli.Context) error {
+	format, formatErr := choice(c, "format", "table", "json", "prometheus", "html")
+	failOn, failOnErr := choice(c, "fail-on", "", s3queue.Warning, s3queue.Error)
+	scope, scopeErr := scopeOptions(c)
+	if err := cmp.Or(formatErr, failOnErr, scopeErr); err != nil {
+		return err
+	}
+	if scope.Depth = tree.Sample; c.Bool("exact") {
+		scope.Depth = tree.Exact
+	}
+	return t.withCluster(c, needKeeper, func(cluster *survey.Cluster) error {
+		cluster.SetPace(keeper.Pace{Gentle: c.Bool("exact")})
+		s, err := cluster.Survey(c.Context, scope.Everything())
+		if err != nil {
+			return err
+		}
+		switch format {
+		case "json":
+			err = report.JSON(os.Stdout, s)
+		default:
+			err = report.Inspect(os.Stdout, s, palette())
+		}
+		if count := s.Count(failOn); err == nil && failOn != "" && count > 0 {
+			return fmt.Errorf("%w %s: %d", errFindings, failOn, count)
+		}
+		return err
+	})
+}

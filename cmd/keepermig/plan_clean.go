@@ -1,0 +1,43 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/planner"
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/plan"
+)
+
+func newPlanClean(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "clean", usage: "plan to remove stale state",
+		about: "By default: stale-unordered, orphan-tree, stale-retry-marker and ghost-registration.\n" +
+			"Only with --only: abandoned-claim, which stops the queue for seconds, and departed-files,\n" +
+			"which forgets objects that are no longer in the bucket.",
+		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
+		exits:   planExits,
+		flags: append(scopeFlags(),
+			&cli.StringSliceFlag{Name: "only", Usage: "clean only `CODE`"},
+			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
+			planFileFlag()),
+		run: t.planClean,
+	})
+}
+
+func (t *terminal) planClean(c *cli.Context) error {
+	scope, err := scopeOptions(c)
+	if err != nil {
+		return err
+	}
+	cleanup := plan.Cleanup{Criteria: scope.Criteria}
+	for _, word := range c.StringSlice("only") {
+		code, err := oneOf("only", word, plan.CleanCodes())
+		if err != nil {
+			return err
+		}
+		cleanup.Only = append(cleanup.Only, code)
+	}
+	return t.makePlan(c, needKeeper, func(cluster *survey.Cluster) (plan.Plan, error) {
+		return planner.Clean(c.Context, cluster, scope, cleanup)
+	})
+}

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/planner"
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/plan"
+)
+
+func newPlanRetry(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "retry", usage: "plan to have failed files read again",
+		about:   "Mend the objects first. The queue stops for seconds, because only a reload makes a server\nforget a failure.",
+		example: "keepermig plan retry --table logs.events --match '*.csv' -o retry.json",
+		exits:   planExits,
+		flags:   []cli.Flag{tableFlag("the queue `DB.TABLE`"), matchFlag(), planFileFlag()},
+		run:     t.planRetry,
+	})
+}
+
+func (t *terminal) planRetry(c *cli.Context) error {
+	table, err := oneTable(c)
+	if err != nil {
+		return err
+	}
+	return t.makePlan(c, needKeeper|needReplicas, func(cluster *survey.Cluster) (plan.Plan, error) {
+		return planner.Retry(c.Context, cluster, table, c.String("match"))
+	})
+}

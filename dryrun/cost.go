@@ -1,0 +1,127 @@
+package dryrun
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Rough prices, from the benchmark in docs/performance.md.
+const (
+	perRead      = 3 * time.Microsecond
+	perPlainRead = 65 * time.Microsecond
+	perWrite     = 10 * time.Microsecond
+	perDelete    = 6 * time.Microsecond
+	perListed    = 700 * time.Nanosecond
+	// A name takes 24 bytes in a listing, and a batch's reply at most about half a megabyte.
+	listingBytes = 24
+	batchBytes   = 512 << 10
+	// stepRequests is a step's own checks and locking.
+	stepRequests = 25
+	// znodeOverhead is what a server spends on a node beside its payload.
+	znodeOverhead = 400
+)
+
+// cost is the work on Keeper.
+type cost struct {
+	read, written, deleted s3queue.Usage
+	// listed counts the names in listings of the largest directory.
+	listed, largestListing int64
+	steps                  int64
+}
+
+func plus(a, b s3queue.Usage) s3queue.Usage {
+	return s3queue.Usage{Nodes: a.Nodes + b.Nodes, Bytes: a.Bytes + b.Bytes}
+}
+
+func (c *cost) add(other cost) {
+	c.read, c.written, c.deleted = plus(c.read, other.read), plus(c.written, other.written), plus(c.deleted, other.deleted)
+	c.listed, c.largestListing, c.steps = c.listed+other.listed, max(c.largestListing, other.largestListing), c.steps+1
+}
+
+func (c cost) String() string {
+	var parts []string
+	if c.listed > 0 {
+		parts = append(parts, "lists "+text.Count(c.listed, "name"))
+	}
+	for i, usage := range []s3queue.Usage{c.read, c.written, c.deleted} {
+		if usage.Nodes > 0 {
+			parts = append(parts, fmt.Sprintf("%s %s (%s)", []string{"reads", "writes", "deletes"}[i], text.Count(usage.Nodes, "znode"), text.Bytes(usage.Bytes)))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// copied is the tree without what stays behind.
+func (v *preview) copied() s3queue.Usage {
+	q, _ := v.sides()
+	return s3queue.Usage{Nodes: q.Znodes - q.Stale.Nodes - q.StaleRetries.Nodes, Bytes: q.Bytes - q.Stale.Bytes - q.StaleRetries.Bytes}
+}
+
+func (v *preview) cost(step plan.StepName) cost {
+	from, _ := v.sides()
+	whole, largest := s3queue.Usage{Nodes: from.Znodes, Bytes: from.Bytes}, int64(from.LargestDir)
+	few := func(nodes int64) s3queue.Usage { return s3queue.Usage{Nodes: nodes} }
+	if step == plan.StepBackUp && !v.job.Migrates() {
+		whole = v.job.Size
+	}
+	if step == plan.StepCatchUp && v.job.Kind == plan.KindConvert {
+		failed := s3queue.Usage{Nodes: from.Failed, Bytes: from.FailedBytes}
+		return cost{read: plus(failed, failed), written: plus(failed, few(2))}
+	}
+	return map[plan.StepName]cost{
+		plan.StepPin:     {written: s3queue.Usage{Nodes: 2, Bytes: 250}},
+		plan.StepBackUp:  {read: whole, listed: largest, largestListing: largest},
+		plan.StepCopy:    {written: v.copied(), read: v.copied()},
+		plan.StepDetach:  {deleted: few(from.Processing)},
+		plan.StepFence:   {deleted: few(2)},
+		plan.StepProve:   {listed: largest, largestListing: largest},
+		plan.StepCatchUp: {listed: 2 * largest, largestListing: largest, written: few(2)},
+		plan.StepDrop:    {listed: largest, largestListing: largest},
+		plan.StepDelete:  {deleted: whole},
+		plan.StepUnpin:   {deleted: few(3)},
+		plan.StepRemove:  {read: v.job.Size, deleted: v.job.Size},
+		plan.StepRestore: {written: v.job.Size, read: v.job.Size},
+		plan.StepDiscard: {deleted: s3queue.Usage{Nodes: v.st.Target.Znodes, Bytes: v.st.Target.Bytes}},
+	}[step]
+}
+
+// forecast predicts the requests, the largest reply and the time on Keeper.
+func (v *preview) forecast(c cost) string {
+	source, target := v.ensembles[v.job.Source.Keeper], v.ensembles[v.job.Target.Keeper]
+	batch, inFlight, pace := int64(1000), time.Duration(4), "full"
+	if v.Gentle {
+		batch, inFlight, pace = 400, 2, "gentle"
+	}
+	batches := func(u s3queue.Usage) int64 { return max((u.Nodes+batch-1)/batch, u.Bytes/batchBytes) }
+	reads, readPrice := batches(c.read), perRead
+	if !source.BatchedReads || (v.job.Migrates() && !target.BatchedReads) {
+		reads, readPrice = c.read.Nodes, perPlainRead
+	}
+	bulk, trip := reads+batches(c.written)+batches(s3queue.Usage{Nodes: c.deleted.Nodes}), max(source.RoundTrip, target.RoundTrip)
+	work := time.Duration(c.read.Nodes)*readPrice + time.Duration(c.written.Nodes)*perWrite + time.Duration(c.deleted.Nodes)*perDelete + time.Duration(c.listed)*perListed
+	work += time.Duration(min(bulk, batches(c.read)*32+batches(c.written)))*trip/inFlight + time.Duration(c.steps*stepRequests)*trip
+	if v.MaxRate > 0 {
+		work = max(work, time.Duration(max(c.read.Nodes, c.written.Nodes, c.deleted.Nodes))*time.Second/time.Duration(v.MaxRate))
+	}
+	return fmt.Sprintf("about %s Keeper requests, the largest reply about %s, and roughly %s of Keeper work at %s pace if the servers are idle.",
+		text.Number(bulk+c.steps*stepRequests), text.Bytes(max(c.largestListing*listingBytes, min(c.read.Bytes, batchBytes), 1000)),
+		text.Duration(max(work.Round(time.Second), time.Second)), pace)
+}
+
+// shortOfRoom says why the ensemble may not take that much more, or "".
+func (e Ensemble) shortOfRoom(more s3queue.Usage, maxZnodes int64) string {
+	const safeShare = 0.8
+	need := e.DataBytes + more.Bytes + (e.Znodes+more.Nodes)*znodeOverhead
+	switch {
+	case e.MemoryLimit > 0 && float64(need) > safeShare*float64(e.MemoryLimit):
+		return fmt.Sprintf("it would need about %s, and refuses every client's writes at %s", text.Bytes(need), text.Bytes(e.MemoryLimit))
+	case maxZnodes > 0 && e.Znodes+more.Nodes > maxZnodes:
+		return fmt.Sprintf("it would hold %s, about %s in memory, and --max-znodes is %s", text.Count(e.Znodes+more.Nodes, "znode"), text.Bytes(need), text.Number(maxZnodes))
+	}
+	return ""
+}
