@@ -62,7 +62,7 @@ func (r *run) stopped(ctx context.Context, steps []plan.Step) error {
 	if !r.st.Stage.Interrupted() || since.IsZero() {
 		since = time.Now()
 	}
-	defer func() { r.paused += time.Since(since) }()
+	defer r.countPause(since)
 
 	limited, cancel := context.WithTimeoutCause(ctx, r.MaxPause, errMaxPause)
 	defer cancel()
@@ -89,6 +89,13 @@ func (r *run) stopped(ctx context.Context, steps []plan.Step) error {
 		return earlyUnlessStopped(cause)
 	}
 	return cause
+}
+
+// countPause adds the time from since until ingestion ran again.
+func (r *run) countPause(since time.Time) {
+	if !since.IsZero() && r.restarted.After(since) {
+		r.paused += r.restarted.Sub(since)
+	}
 }
 
 // recover gets ingestion running from any point of a cutover, and goes on trying

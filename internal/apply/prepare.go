@@ -44,7 +44,7 @@ func createRoot(ctx context.Context, s *side) ([]keeper.Op, error) {
 	root, err := s.Stat(ctx, "")
 	switch {
 	case errors.Is(err, keeper.ErrNoNode):
-		return []keeper.Op{keeper.Create("", nil)}, nil
+		return []keeper.Op{keeper.Create("", nil)}, s.CreateParents(ctx)
 	case err == nil && root.Children > 0:
 		err = plan.Refuse("Make a new plan", "%s is not empty any more", s.Location)
 	}
@@ -54,9 +54,6 @@ func createRoot(ctx context.Context, s *side) ([]keeper.Op, error) {
 // copy fills the target from the backup, which proves the backup too. metadata
 // goes last, so that no table can be created on half a tree.
 func (r *run) copy(ctx context.Context) error {
-	if err := r.target.CreateParents(ctx); err != nil {
-		return err
-	}
 	if err := r.acquire(ctx, r.target, func(h *s3queue.Hold) ([]keeper.Op, error) {
 		h.Peer = &r.job.Source
 		ops, err := createRoot(ctx, r.target)

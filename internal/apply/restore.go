@@ -79,9 +79,6 @@ func (r *run) restore(ctx context.Context) error {
 }
 
 func (r *run) beginTree(ctx context.Context) error {
-	if err := r.source.CreateParents(ctx); err != nil {
-		return err
-	}
 	if err := r.acquire(ctx, r.source, func(h *s3queue.Hold) ([]keeper.Op, error) {
 		h.Stage = s3queue.HoldRestoring
 		return createRoot(ctx, r.source)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/plan"
@@ -44,9 +43,8 @@ func (r *run) putRight(ctx context.Context) error {
 	r.reversed = r.st.Stage == plan.Returning || r.st.Stage == plan.Returned
 	since := r.job.HoldOn(r.st.Survey.Queue(r.from().Location)).Stopped
 	_, err := r.recover(ctx, nil)
-	if r.reversed = false; !since.IsZero() {
-		r.paused += time.Since(since)
-	}
+	r.reversed = false
+	r.countPause(since)
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,7 @@ type run struct {
 	// done that a refusal cannot take back.
 	worked, prepared, changed, finished bool
 	paused                              time.Duration
+	restarted                           time.Time
 	nodes                               int64
 	backups                             []string
 }

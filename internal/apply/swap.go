@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/ddl"
 	"github.com/keepermig/keepermig/keeper"
@@ -47,6 +48,7 @@ func (r *run) swap(ctx context.Context) error {
 	if err == nil && r.reversed {
 		err = r.setGuests(ctx, true)
 	}
+	r.restarted = time.Now()
 	return err
 }
 
@@ -100,6 +102,7 @@ func (r *run) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.restarted = time.Now()
 	stage, reached := s3queue.HoldStage(""), plan.Prepared
 	switch {
 	case r.reversed:

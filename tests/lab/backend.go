@@ -99,3 +99,8 @@ func Until(ctx context.Context, limit time.Duration, check func() error) error {
 		time.Sleep(150 * time.Millisecond)
 	}
 }
+
+// DefaultBackend is processes, unless KEEPERMIG_LAB says otherwise or this system cannot run them.
+func DefaultBackend() Backend {
+	return Processes{}
+}

@@ -45,7 +45,7 @@ type Cluster struct {
 // Start brings a cluster up, installing what the machine lacks.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Backend == nil {
-		options.Backend = Processes{}
+		options.Backend = DefaultBackend()
 	}
 	if options.Ensembles == nil {
 		options.Ensembles = []EnsembleOptions{{Name: "default"}, {Name: "aux"}}

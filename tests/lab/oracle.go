@@ -150,7 +150,7 @@ func (q *Queue) Judge(ctx context.Context) (Tally, error) {
 		return tally, err
 	}
 	// Rows show before their file is committed, and a DETACH in between repeats them.
-	if err := q.awaitIdle(ctx); err != nil {
+	if err := q.AwaitIdle(ctx); err != nil {
 		return Tally{}, err
 	}
 	if err := q.Reload(ctx); err != nil {
@@ -162,14 +162,14 @@ func (q *Queue) Judge(ctx context.Context) (Tally, error) {
 	if tally, err := q.Settle(ctx, patience); err != nil || !tally.Exact() {
 		return tally, err
 	}
-	if err := q.awaitIdle(ctx); err != nil {
+	if err := q.AwaitIdle(ctx); err != nil {
 		return Tally{}, err
 	}
 	return q.Count(ctx)
 }
 
-// awaitIdle waits until the streaming task has been seen at rest on each replica.
-func (q *Queue) awaitIdle(ctx context.Context) error {
+// AwaitIdle waits until the streaming task has been seen at rest on each replica.
+func (q *Queue) AwaitIdle(ctx context.Context) error {
 	for _, r := range q.Replicas {
 		sql := fmt.Sprintf(`SELECT countIf(executing) FROM system.background_schedule_pool WHERE log_name = 'ObjectStorageQueueStreamingTask'
 			AND table_uuid IN (SELECT uuid FROM system.tables WHERE database = unhex('%x') AND name = unhex('%x'))`, q.Database, q.Table)

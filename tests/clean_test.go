@@ -1,0 +1,320 @@
+package tests
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/s3queue"
+	"github.com/keepermig/keepermig/tests/lab"
+)
+
+func (o *operator) clean(args ...string) string {
+	o.Helper()
+	return o.ok(append([]string{"plan", "clean", "-o", planFile}, args...)...)
+}
+
+// restore plans and applies the restore of the one backup that the pattern matches.
+func (o *operator) restore(pattern string, flags ...string) {
+	o.Helper()
+	files := must(filepath.Glob(o.path(pattern)))(o.T)
+	if len(files) != 1 {
+		o.Fatalf("%s matches %v", pattern, files)
+	}
+	file := filepath.Base(files[0]) + ".json"
+	o.ok(append([]string{"plan", "restore", "--from", files[0], "-o", file}, flags...)...)
+	o.ok("apply", file, "--dry-run")
+	o.ok("apply", file, "--yes")
+}
+
+func (q *queue) addStale(count int) {
+	for i := range count {
+		q.track("processed", fmt.Sprintf("in/old%d.csv", i), "")
+	}
+}
+
+func TestCleanStaleUnorderedUnderALiveQueue(t *testing.T) {
+	o := onShared(t)
+	q := o.busy(lab.QueueSpec{Settings: ordered})
+	q.addStale(30)
+	malformed, misnamed := q.Path+"/processed/123", q.Path+"/processed/456"
+	o.put("default", malformed, "{")
+	o.put("default", misnamed, filePayload("in/other.csv"))
+	before := o.dump("default", q.Path+"/processed")
+	o.contains(o.clean("--table", q.Name()), "stale-unordered", "30 znodes")
+	o.contains(o.ok("apply", planFile, "--dry-run"), "deletes 30 znodes")
+	o.stopAt("after:backup", applyMove...).kill()
+	changed := q.Path + "/processed/" + s3queue.NodeName("in/old0.csv")
+	p := o.stopAt("after:backup", applyMove...)
+	o.put("default", changed, before[changed])
+	p.ends(0, "1 znode changed since the backup", "29 removed")
+	if left := o.dump("default", q.Path+"/processed"); len(left) != 4 || left[malformed] != "{" || left[misnamed] == "" || left[changed] == "" {
+		t.Fatalf("left: %v", left)
+	}
+	o.contains(o.ok(applyMove...), "nothing to do")
+	o.fails(3, "plan restore", rollback...)
+	q.exact()
+	o.restore(planFile + ".run/*-2.backup")
+	o.same(before, o.dump("default", q.Path+"/processed"))
+}
+
+func TestMigrationLeavesStaleNodesOutAndCleanLeavesItAlone(t *testing.T) {
+	o := onShared(t)
+	q := o.busy(lab.QueueSpec{Settings: ordered})
+	q.addStale(12)
+	o.ok("plan", "clean", "--table", q.Name(), "-o", "clean.json")
+	o.contains(q.plan(), "12 znodes", "stay out of the copy")
+	o.ok(prepare...)
+	o.contains(o.ok("plan", "clean", "--table", q.Name()), "left alone", "nothing to do")
+	o.fails(3, "is held by", "apply", "clean.json", "--yes")
+	o.ok(applyAll...)
+	if copied := o.dump("aux", q.Path+"/processed"); len(copied) > 1 {
+		t.Fatalf("stale nodes were copied: %v", copied)
+	}
+	q.exact()
+	q.livesOn("aux", "default")
+}
+
+func TestCleanRetryMarkersAndGhosts(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	q.track("failed", "in/000001.csv", ".retriable")
+	q.track("failed", "in/pending.csv", ".retriable")
+	q.register(q.ownEntry(ghostUUID))
+	before := q.snapshot()
+	o.fails(3, "ghost-registration", q.planArgs()...)
+	o.contains(o.clean("--table", q.Name()), "stale-retry-marker", "ghost-registration")
+	o.ok(applyMove...)
+	if codes, failed := o.codes("--table", q.Name()), o.dump("default", q.Path+"/failed"); len(codes) > 0 || len(failed) != 2 {
+		t.Fatalf("%v, %v", codes, failed)
+	}
+	o.restore(planFile + ".run/*retry*")
+	o.restore(planFile + ".run/*ghost*")
+	o.same(before, q.snapshot())
+	q.exact()
+}
+
+func TestCleanOrphan(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	q.orphan()
+	before := o.dump("default", q.Path)
+	o.contains(o.clean("--path", q.Path, "--older-than", "0s"), "orphan-tree", fmt.Sprint(len(before), " znodes"))
+
+	// The plan is checked again when it is applied.
+	o.sql(q.Replicas[0], q.DDL(q.SQLName("_adopter")))
+	o.fails(3, "no longer provably an orphan", applyMove...)
+	o.sql(q.Replicas[0], "DROP TABLE "+q.SQLName("_adopter")+" SYNC")
+
+	if o.ok(applyMove...); o.exists("default", q.Path) {
+		t.Fatal("the orphan is left")
+	}
+	o.contains(o.elsewhere().ok(applyMove...), "nothing to do")
+	o.restore(planFile + ".run/*.backup")
+	o.same(before, o.dump("default", q.Path))
+	o.everywhere(q.DDL(q.SQLName("")))
+	q.exact()
+}
+
+func TestAbandonedClaimIsReleased(t *testing.T) {
+	o := onShared(t)
+	q := o.busy(lab.QueueSpec{})
+	const key = "in/stuck.csv"
+	o.put("default", q.Path+"/processing/"+s3queue.NodeName(key), `{"hostname":"ch-3","processor_id":"x"}`)
+	noError(t, q.Put(key, 4))
+	q.register(strangerEntry)
+	q.runs()
+	args := []string{"--table", q.Name(), "--only", "abandoned-claim", "--older-than", "0s"}
+	o.fails(3, "--forget-host ch-3", append([]string{"plan", "clean"}, args...)...)
+	o.clean(append(args, "--forget-host", "ch-3")...)
+	o.stopAt("after:detach", applyMove...).kill()
+	o.ok(rollback...)
+	q.runs()
+	o.stopAt("after:remove", applyMove...).kill()
+	o.ok(applyMove...)
+	q.exact()
+	o.fails(3, "stall", "plan", "restore", "--from", planFile+".run/001-abandoned-claim-1.backup")
+}
+
+func (o *operator) files(q *queue, state string, flags ...string) (keys []string) {
+	o.Helper()
+	for _, f := range decoded[struct{ Files []survey.File }](o, append([]string{"files", "--table", q.Name(), "--state", state}, flags...)...).Files {
+		keys = append(keys, f.Key)
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func TestRetryReadsARepairedFileOnce(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
+	q.fail("in/a/bad.csv")
+	q.fail("in/b/bad.csv")
+	if got := fmt.Sprint(o.files(q, "failed"), o.files(q, "processed", "--match", "00000{1..2}.csv"), o.files(q, "processing")); got != "[in/a/bad.csv in/b/bad.csv] [in/000001.csv in/000002.csv] []" {
+		t.Fatal(got)
+	}
+	noError(t, q.Put("in/a/bad.csv", 5))
+	q.load()
+	o.contains(o.ok("plan", "retry", "--table", q.Name(), "--match", "in/a/*", "-o", planFile), "1 znode")
+	o.ok(applyMove...)
+	q.exact()
+	if got := o.files(q, "failed"); !slices.Equal(got, []string{"in/b/bad.csv"}) {
+		t.Fatal(got)
+	}
+	o.restore(planFile + ".run/*.backup")
+	if got := o.files(q, "failed"); len(got) != 2 {
+		t.Fatal(got)
+	}
+}
+
+func TestRetryInOrderedMode(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "buckets": "4", "loading_retries": "0"}})
+	passed := q.NextKey()
+	q.fail(passed)
+	q.feed(20)
+	last := q.NextKey()
+	q.fail(last)
+	o.fails(3, "under the queue's watermark", "plan", "retry", "--table", q.Name())
+	noError(t, q.Put(last, 5))
+	o.ok("plan", "retry", "--table", q.Name(), "--match", last, "-o", planFile)
+	o.ok(applyMove...)
+	q.exact()
+	if marks := o.files(q, "processed"); len(marks) != 4 {
+		t.Fatal(marks)
+	}
+}
+
+func TestCleanDepartedFiles(t *testing.T) {
+	o := onOwn(t, lab.Options{})
+	q := o.idle(lab.QueueSpec{})
+	noError(t, q.Put("in/empty.csv", 0))
+	q.feed(1)
+	q.track("processed", "in/empty.csv", "")
+	q.track("processed", "outside/glob.csv", "")
+	for n := 1; n <= 4; n++ {
+		noError(t, q.Store.Delete(q.Bucket, q.Key(n)))
+	}
+	before := o.files(q, "processed")
+	o.contains(o.ok("plan", "clean", "--table", q.Name()), "nothing to do")
+	o.contains(o.clean("--table", q.Name(), "--only", "departed-files"), "4 znodes", "uploaded again")
+
+	var denying atomic.Bool
+	deny := func(w http.ResponseWriter, _ *http.Request) bool {
+		if denying.Load() {
+			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
+		}
+		return denying.Load()
+	}
+	o.cluster.S3.Intercept.Store(&deny)
+	denying.Store(true)
+	if o.fails(1, "list the bucket", applyMove...); !slices.Equal(before, o.files(q, "processed")) {
+		t.Fatal("a failed listing removed something")
+	}
+	denying.Store(false)
+	cut := o.spy(q.Replicas[0], func(sql string) string { return strings.Replace(sql, " ORDER BY p", " ORDER BY p LIMIT 3", 1) })
+	o.only(cut, q.Replicas[1]).fails(1, "sent 3 of 8 objects", applyMove...)
+
+	q.load()
+	o.contains(o.ok(applyMove...), "4 removed")
+	q.exact()
+	if left := o.files(q, "processed"); slices.Contains(left, q.Key(4)) || !slices.Contains(left, "outside/glob.csv") || !slices.Contains(left, "in/empty.csv") {
+		t.Fatal(left)
+	}
+	if o.restore(planFile + ".run/*.backup"); !slices.Contains(o.files(q, "processed"), q.Key(4)) {
+		t.Fatal("restore brought nothing back")
+	}
+
+	o.sql(q.Replicas[0], strings.Replace(q.DDL(q.SQLName("_elsewhere")), "/in/", "/out/", 1))
+	o.fails(3, "differ in URL", "plan", "clean", "--table", q.Name(), "--only", "departed-files")
+}
+
+func TestRestoreADroppedQueue(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	o.contains(o.ok("backup", "--table", q.Name(), "-o", "q.backup"), "verified")
+	o.fails(2, "never replaced", "backup", "--path", q.Path, "-o", "q.backup")
+	o.fails(3, "never overwrites", "plan", "restore", "--from", "q.backup")
+	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
+	o.ok("plan", "restore", "--from", "q.backup", "-o", planFile)
+	o.stopAt("before:restore", applyMove...).kill()
+	o.ok(applyMove...)
+	o.everywhere(q.DDL(q.SQLName("")))
+	q.exact()
+	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
+	if o.exists("default", q.Path) {
+		t.Fatal("the restored tree outlives its queue")
+	}
+}
+
+func TestRestoreAPrunedTreeFenced(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	q.plan()
+	o.ok(prepare...)
+	q.feed(5)
+	o.ok(applyMove...)
+	before := o.dump("default", q.Path+"/processed")
+	o.ok(applyAll...)
+	o.restore(planFile + ".run/*prune*")
+	if o.same(before, o.dump("default", q.Path+"/processed")); len(before) != 16 || o.exists("default", q.Path+"/processing") {
+		t.Fatalf("%d nodes; the tree must come back whole and fenced", len(before))
+	}
+	q.exact()
+}
+
+func TestConvertToOrdered(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		engine   lab.Engine
+		to, kill string
+	}{
+		"on another Keeper":      {lab.Engine267, "aux", ""},
+		"on the same Keeper":     {lab.Engine267, "default", "after:seed"},
+		"killed as it commits":   {lab.Engine267, "aux", "committing"},
+		"on 26.5, killed midway": {lab.Engine265, "aux", "after:catch-up"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			o := newOperator(t, sharedCluster(t, c.engine))
+			q := o.queue(lab.QueueSpec{Where: lab.Backlog, Settings: settings{"loading_retries": "0"}})
+			q.fail("in/zzz.csv")
+			q.load()
+			o.contains(q.plan("--mode", "ordered", "--buckets", "3", "--to", c.to, "--attempts", "20", "--max-disorder", "10m"), "Rollback is refused")
+			o.contains(o.ok("apply", planFile, "--dry-run"), "last_processed_path", "[HIDDEN]")
+			if c.kill != "" {
+				o.stopAt(c.kill, applyMove...).kill()
+			}
+			o.ok(applyMove...)
+			o.fails(3, "ordered now", rollback...)
+			o.ok(applyAll...)
+			noError(t, q.Store.Put(q.Bucket, "in/zzz.csv", []byte("in/zzz.csv,0\n")))
+			q.exact()
+			if got := o.inspect("--table", q.Name()).Queues; len(got) != 1 || got[0].Mode != "ordered" || got[0].Failed != 1 || got[0].Hold != nil || o.exists("default", q.Path) {
+				t.Fatalf("%+v", got)
+			}
+		})
+	}
+}
+
+func TestConversionThatCannotBeProved(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{Settings: settings{"polling_min_timeout_ms": "1000", "polling_max_timeout_ms": "1000"}})
+	q.plan("--mode", "ordered", "--attempts", "1")
+	p := o.stopAt("after:fence", applyMove...)
+	time.Sleep(2 * time.Second) // listings give times in seconds
+	noError(t, q.Put("in/000000.csv", 2))
+	p.ends(3, "in/000000.csv", "never be read")
+	q.exact()
+	q.livesOn("default", "aux")
+	o.fails(3, "in/000000.csv arrived", q.planArgs("-o", "", "--mode", "ordered", "--max-disorder", "1s")...)
+
+	partitioned := o.queue(lab.QueueSpec{Key: partitionKey, Settings: settings{"use_hive_partitioning": "1"}})
+	o.fails(3, "partitioned", partitioned.planArgs("-o", "", "--mode", "ordered")...)
+}
