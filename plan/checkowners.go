@@ -10,6 +10,12 @@ func (c checker) sourceOwners() error {
 	if err := c.owners(c.st.Source, func(t TableState) Placement { return t.Old }, c.LeftBehind); err != nil {
 		return err
 	}
+	for _, t := range c.st.Tables {
+		if t.Old.Table != nil && c.st.Source.HasRegistry && !slices.ContainsFunc(c.st.Source.Entries(), t.Old.Table.Registered) {
+			return Refuse("Check that --keeper names the ensemble and root that the server uses; if it does, detach and attach the table",
+				"%s on %s is not in the registry of %s, so that may not be the tree that it uses", t.FullName(), t.Host, c.Source)
+		}
+	}
 	for _, entry := range c.LeftBehind {
 		if slices.Contains(c.st.Source.Polling, entry) {
 			return Refuse("Add it with --clickhouse and make a new plan; if it died a moment ago, wait until its Keeper session ends",

@@ -239,6 +239,14 @@ func TestPathsOfEveryKind(t *testing.T) {
 			q := o.idle(spec)
 			old, before := q.resolved(q.Replicas[0]), q.ddl(q.Replicas[0])
 			q.plan(c.flags...)
+			// Without the settings table, keepermig must come to the same path by itself.
+			failing := o.spy(q.Replicas[0], func(sql string) string {
+				return strings.Replace(sql, "system.s3_queue_settings WHERE", "system.s3_queue_settings WHERE NOT throwIf(1, 'as during a DROP', toInt32(49)) AND", 1)
+			})
+			failing.DSN += "?allow_custom_error_code_in_throwif=1"
+			if derived := o.only(failing).inspect("--table", q.Name()).Queues[0].Path; derived != old {
+				t.Errorf("the server resolves %s, and keepermig %s", old, derived)
+			}
 			o.ok(applyAll...)
 			after := q.ddl(q.Replicas[0])
 			if o.contains(after, c.want); !sameButPath(before, after) || o.exists("default", old) {

@@ -111,8 +111,14 @@ func (q *queue) where() string { return " WHERE database = " + ddl.String(q.Data
 
 func (q *queue) resolved(r *lab.Replica) string {
 	q.o.Helper()
-	return q.o.value(r, "SELECT value FROM (SELECT * FROM system.s3_queue_settings UNION ALL SELECT * FROM system.azure_queue_settings)"+
-		q.where()+" AND name = 'keeper_path' AND table = "+ddl.String(q.Table))
+	var path string
+	// The table fails while any other queue is being dropped.
+	q.o.eventually(func() (err error) {
+		path, err = r.Value(q.o.Context(), "SELECT value FROM (SELECT * FROM system.s3_queue_settings UNION ALL SELECT * FROM system.azure_queue_settings)"+
+			q.where()+" AND name = 'keeper_path' AND table = "+ddl.String(q.Table))
+		return err
+	})
+	return path
 }
 
 func (q *queue) ddl(r *lab.Replica) string {

@@ -138,7 +138,7 @@ func TestAuxiliaryThatTheServerDoesNotShare(t *testing.T) {
 func TestOrdinaryDatabaseIsRefused(t *testing.T) {
 	o := onShared(t)
 	replica := o.cluster.Replicas[0]
-	o.sql(replica, "CREATE DATABASE plain ENGINE = Ordinary SETTINGS allow_deprecated_database_ordinary = 1")
+	o.sql(replica, "CREATE DATABASE plain ENGINE = Ordinary")
 	q := o.idle(lab.QueueSpec{Database: "plain", Replicas: []*lab.Replica{replica}})
 	before := q.snapshot()
 	o.fails(3, "Ordinary engine", q.planArgs()...)

@@ -64,6 +64,10 @@ func (t *terminal) inspect(c *cli.Context) error {
 		switch format {
 		case "json":
 			err = report.JSON(os.Stdout, s)
+		case "prometheus":
+			err = report.Prometheus(os.Stdout, report.Metrics(s))
+		case "html":
+			err = report.InspectHTML(os.Stdout, s)
 		default:
 			err = report.Inspect(os.Stdout, s, palette())
 		}

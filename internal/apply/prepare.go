@@ -109,8 +109,10 @@ func (r *run) copyRules(ctx context.Context) (keeper.Rules, error) {
 // that every server means the same ensemble as we do.
 func (r *run) createSuccessors(ctx context.Context) error {
 	r.prepared = true
-	if err := each(r.tables, func(t *table) error { return r.createSuccessor(ctx, t) }); err != nil {
-		return err
+	for _, t := range r.tables {
+		if err := r.createSuccessor(ctx, t); err != nil {
+			return err
+		}
 	}
 	if err := r.check(ctx); err != nil {
 		return err

@@ -17,8 +17,8 @@ import (
 
 // Error codes of the server that keepermig acts on.
 const (
-	CodeUnknownTable   = 60
-	CodeSyntax         = 62
+	codeLogicalError   = 49
+	codeSyntax         = 62
 	CodeUnknownSetting = 115
 )
 
@@ -75,7 +75,7 @@ func (r *Replica) wrap(err error, secrets []string) error {
 		e.Message = request.Err.Error()
 	}
 	// A syntax error quotes the statement from any byte on, so no replacing could make it safe.
-	if e.Code == CodeSyntax && len(secrets) > 0 {
+	if e.Code == codeSyntax && len(secrets) > 0 {
 		e.Message = "syntax error (its text is withheld, since the statement holds secrets)"
 	}
 	for _, secret := range append(secrets, r.options.Auth.Password) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/clickhouse"
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/keeper"
@@ -18,7 +19,7 @@ import (
 func ask(ctx context.Context, c *survey.Cluster, excused []string, flag string) (s3queue.Survey, error) {
 	s, down := c.AskReplicas(ctx)
 	switch {
-	case len(down) > 0 && len(s.Replicas) == 0:
+	case len(down) > 0 && (len(s.Replicas) == 0 || clickhouse.Code(down[0]) != 0):
 		return s, down[0]
 	case len(down) > len(excused):
 		return s, plan.Refuse("Wait until it is back, or pass "+flag+" HOST with its name in the registry", "a replica does not answer (%v)", down[0])

@@ -42,7 +42,7 @@ func connectReplica(server Server, spec ReplicaSpec) (*Replica, error) {
 		return nil, err
 	}
 	options.TLS, options.MaxOpenConns = config, 64
-	options.Settings = clickhouse.Settings{"allow_experimental_object_storage_queue_hive_partitioning": 1}
+	options.Settings = clickhouse.Settings{"allow_experimental_object_storage_queue_hive_partitioning": 1, "allow_deprecated_database_ordinary": 1}
 	conn, err := clickhouse.Open(options)
 	return &Replica{Server: server, DSN: dsn.String(), Config: spec.Config, Dir: spec.Dir, conn: conn}, err
 }

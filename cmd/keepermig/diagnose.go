@@ -1,0 +1,76 @@
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/planner"
+	"github.com/keepermig/keepermig/internal/pressure"
+	"github.com/keepermig/keepermig/internal/report"
+	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/plan"
+)
+
+func newDiagnose(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "diagnose", usage: "tell whether the queues lag, and whether Keeper is the cause",
+		about: "It reads system.metric_log, or with --live samples the servers each second. The verdict is\n" +
+			"keeper-pressure, not-keeper, healthy or not-enough-data; all four exit 0.",
+		example: "keepermig diagnose --since 6h --format html > report.html",
+		exits:   []int{exitDone, exitFailed, exitUsage},
+		flags: []cli.Flag{
+			&cli.DurationFlag{Name: "since", Value: time.Hour, Usage: "read the last `TIME` of the log"},
+			&cli.DurationFlag{Name: "live", DefaultText: "off", Usage: "sample for `TIME` instead"},
+			&cli.StringFlag{Name: "plan", Usage: "compare before and after the cutover of `PLAN`"},
+			formatFlag("table, json or html"),
+		},
+		run: t.diagnose,
+	})
+}
+
+func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
+	r := pressure.Request{Since: c.Duration("since"), Live: c.Duration("live")}
+	switch {
+	case c.IsSet("live") && (c.IsSet("since") || c.IsSet("plan")):
+		return r, plan.BadInput("--live cannot go with --since or --plan, which read the log")
+	case c.IsSet("live") && (r.Live < 3*time.Second || r.Live > time.Hour):
+		return r, plan.BadInput("--live takes from 3s to 1h; 30s tells a spike from saturation")
+	case r.Since < time.Second || r.Since > 90*24*time.Hour:
+		return r, plan.BadInput("--since takes from 1s to 2160h")
+	case c.IsSet("live"):
+		r.Since = 0
+	case c.IsSet("plan"):
+		p, err := planner.Load(c.String("plan"))
+		r.Plan = &p
+		return r, err
+	}
+	return r, nil
+}
+
+func (t *terminal) diagnose(c *cli.Context) error {
+	format, err := choice(c, "format", "table", "json", "html")
+	if err != nil {
+		return err
+	}
+	request, err := diagnoseOptions(c)
+	if err != nil {
+		return err
+	}
+	return t.withCluster(c, needReplicas, func(cluster *survey.Cluster) error {
+		if request.Live > 0 {
+			t.log.Infof("sampling for %s", request.Live)
+		}
+		d, err := pressure.Diagnose(c.Context, cluster, request)
+		switch {
+		case err != nil:
+			return err
+		case format == "json":
+			return report.JSON(os.Stdout, d)
+		case format == "html":
+			return report.DiagnosisHTML(os.Stdout, d)
+		}
+		return report.Diagnosis(os.Stdout, d, palette())
+	})
+}

@@ -1,0 +1,47 @@
+# Example rules for the metrics of `keepermig watch`.
+groups:
+  - name: keepermig
+    rules:
+      - alert: QueueNearTrackedFilesLimit
+        expr: |
+          keepermig_queue_findings{code="near-limit"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.table }} nears tracked_files_limit; past it, kept objects are read again"
+      - alert: QueueHasError
+        expr: |
+          keepermig_queue_findings{severity="error"} > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.code }} on {{ $labels.path }}; run keepermig inspect"
+      - alert: QueueTreeGrowsTooLarge
+        expr: |
+          predict_linear(keepermig_queue_znodes[6h], 7 * 86400) > 1e6
+          and on (keeper, path) keepermig_queue_in_maintenance == 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.path }} will pass a million znodes within a week"
+      - alert: OrphanQueueTrees
+        expr: |
+          keepermig_findings{code="orphan-tree"} > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "Keeper holds trees that no table owns; run keepermig plan clean"
+      - alert: QueueMigrationNotFinished
+        expr: |
+          keepermig_queue_in_maintenance == 1
+        for: 7d
+        labels: { severity: info }
+        annotations:
+          summary: "A plan has held {{ $labels.path }} for a week; prune it or roll it back"
+      - alert: KeepermigScanIsStale
+        expr: |
+          keepermig_scan_age_seconds > 600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "keepermig has not been able to scan for ten minutes"

@@ -1,0 +1,76 @@
+package report
+
+import (
+	"io"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// queueGauges are a promise to dashboards, as their labels are.
+var queueGauges = []struct {
+	name, help string
+	value      func(s3queue.Queue) int64
+}{
+	{"znodes", "Znodes in the queue's tree.", func(q s3queue.Queue) int64 { return q.Znodes }},
+	{"payload_bytes", "Bytes of payload in the tree; an estimate for a large one.", func(q s3queue.Queue) int64 { return q.Bytes }},
+	{"tracked_files", "Files tracked as processed; watermarks in ordered mode.", func(q s3queue.Queue) int64 { return q.Processed }},
+	{"tracked_files_limit", "The limit on tracked files; 0 if there is none, or the queue is ordered.", func(q s3queue.Queue) int64 {
+		return map[s3queue.Mode]int64{s3queue.Unordered: q.Limit}[q.Mode]
+	}},
+	{"failed_files", "Files that have failed for good.", func(q s3queue.Queue) int64 { return q.Failed }},
+	{"processing_files", "Claims and bucket locks.", func(q s3queue.Queue) int64 { return q.Processing }},
+	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 { return map[bool]int64{true: 1}[q.InMaintenance()] }},
+}
+
+// Metrics returns a survey's gauges.
+func Metrics(s s3queue.Survey) prometheus.Gatherer {
+	registry := prometheus.NewRegistry()
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "keepermig", Name: name, Help: help}, labels)
+		registry.MustRegister(vec)
+		return vec
+	}
+	labels := func(q s3queue.Queue, more ...string) []string {
+		values := append([]string{q.Keeper, q.Path, ""}, more...)
+		if len(q.Tables) > 0 {
+			values[2] = q.Tables[0].FullName()
+		}
+		for i := range values {
+			values[i] = strings.ToValidUTF8(values[i], "\uFFFD")
+		}
+		return values
+	}
+	for _, g := range queueGauges {
+		vec := gauge("queue_"+g.name, g.help, "keeper", "path", "table")
+		for _, q := range s.Queues {
+			if q.Unread == "" {
+				vec.WithLabelValues(labels(q)...).Set(float64(g.value(q)))
+			}
+		}
+	}
+	byCode := gauge("findings", "Findings on all trees, by code.", "code")
+	byQueue := gauge("queue_findings", "Findings on one tree.", "keeper", "path", "table", "code", "severity")
+	for _, code := range s3queue.Codes() {
+		byCode.WithLabelValues(string(code))
+	}
+	for _, q := range s.Queues {
+		for _, f := range q.Findings {
+			byCode.WithLabelValues(string(f.Code)).Inc()
+			byQueue.WithLabelValues(labels(q, string(f.Code), string(f.Severity))...).Inc()
+		}
+	}
+	return registry
+}
+
+// Prometheus writes gauges in the text format.
+func Prometheus(w io.Writer, gatherer prometheus.Gatherer) error {
+	families, err := gatherer.Gather()
+	for i := 0; err == nil && i < len(families); i++ {
+		_, err = expfmt.MetricFamilyToText(w, families[i])
+	}
+	return err
+}
