@@ -22,8 +22,8 @@ type Changes struct {
 
 // CatchUp makes t equal to source, deletions included, and reads back what it
 // writes. With the marks of the pass that last made them equal, it reads only
-// new names and mutable nodes. If source changes meanwhile, t is as good as a
-// Walk; if not, it is exact. Nobody else may write to t. It is idempotent.
+// new names and mutable nodes: see WriteOnce. If source changes meanwhile, t is
+// only as good as a Walk. Nobody else may write to t. It is idempotent.
 func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Marks) (Changes, error) {
 	for _, c := range []*Client{source.client, t.client} {
 		if err := c.Sync(ctx); err != nil {
@@ -85,7 +85,6 @@ func (m *mirror) level(pass *dirPass) error {
 	if pass.now = markOf(stat); kind != Mutable {
 		m.changes.Marks[pass.dir] = pass.now
 	}
-	accounted := func() bool { return pass.created == pass.mark.createdUntil(stat) }
 	var err error
 	then := func(needed bool, names func() Names, isNew bool) {
 		if err == nil && needed {
@@ -98,12 +97,12 @@ func (m *mirror) level(pass *dirPass) error {
 	if kind == Sparse {
 		gone = gone.Words()
 		then(true, commonNumbers, false)
-		then(!accounted(), fresh.Numbers, true)
+		// If the nodes read so far account for every create since the mark, the
+		// other numbers are those that were left out before.
+		then(pass.created != pass.mark.createdUntil(stat), fresh.Numbers, true)
 	} else {
 		then(true, fresh.Numbers, true)
-		// If the nodes read so far account for every create since the mark, no
-		// write-once node was deleted and created again under the same name.
-		then(kind == Mutable || !accounted(), commonNumbers, false)
+		then(kind == Mutable || !pass.mark.spares(stat), commonNumbers, false)
 	}
 	if err != nil {
 		return err

@@ -14,7 +14,10 @@ type DirKind int
 const (
 	// Mutable children may be rewritten, so all are read.
 	Mutable DirKind = iota
-	// WriteOnce children are created and deleted but never rewritten.
+	// WriteOnce children are created and deleted but never rewritten, and what
+	// matters of each is that it exists. In a directory of over 10,000, a name
+	// that was copied before is not read again, so a node that was deleted and
+	// created anew in between keeps its earlier payload.
 	WriteOnce
 	// Sparse children are mostly left out by Rules.Keep. None is ever deleted.
 	Sparse
@@ -85,6 +88,13 @@ func (m Mark) createdUntil(now Stat) int {
 	return sum / 2
 }
 
+// spares reports whether a WriteOnce directory is the one that was marked, and
+// is too large to read again. Counting creates cannot find replaced nodes here:
+// on ZooKeeper, ClickHouse tests for a child by creating and deleting it.
+func (m Mark) spares(now Stat) bool {
+	return m.CreateZxid == now.CreateZxid && now.Children > largeListing
+}
+
 // createdBefore reports whether a child was created between m and a later mark.
 func (m Mark) createdBefore(later Mark, child Node) bool {
 	return m.ChildZxid < child.Stat.CreateZxid && child.Stat.CreateZxid <= later.ChildZxid
@@ -120,8 +130,8 @@ func (t Tree) Walk(ctx context.Context, rules Rules, visit func(Node) error) (Ma
 	return t.WalkSince(ctx, rules, nil, visit)
 }
 
-// WalkSince is Walk, except that it takes the payloads that cannot have changed
-// from an earlier backup of the tree instead of from the server.
+// WalkSince is Walk, except that it takes the payloads of large WriteOnce
+// directories from an earlier backup of the tree, as far as that has them.
 func (t Tree) WalkSince(ctx context.Context, rules Rules, earlier *Backup, visit func(Node) error) (Marks, error) {
 	if err := t.client.Sync(ctx); err != nil {
 		return nil, err
@@ -157,17 +167,9 @@ func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err er
 	if w.rules.kind(dir) != Mutable {
 		w.marks[dir] = markOf(stat)
 	}
-	var mark Mark
-	if w.earlier != nil && w.rules.kind(dir) == WriteOnce {
-		mark = w.earlier.Marks[dir]
-	}
-	created := 0
 	take := func(nodes []Node) error {
 		w.rules.progress(len(nodes))
 		for _, n := range nodes {
-			if mark.createdBefore(markOf(stat), n) {
-				created++
-			}
 			if !w.rules.keeps(n) {
 				continue
 			}
@@ -180,42 +182,26 @@ func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err er
 		}
 		return nil
 	}
-	if mark.createdUntil(stat) < 0 {
-		err = w.tree.Fetch(ctx, dir, names, take)
+	if w.earlier != nil && w.rules.kind(dir) == WriteOnce && w.earlier.Marks[dir].spares(stat) {
+		err = w.readChanged(ctx, dir, names, take)
 	} else {
-		err = w.readChanged(ctx, dir, names, take, func() bool { return created == mark.createdUntil(stat) })
+		err = w.tree.Fetch(ctx, dir, names, take)
 	}
 	return dirs, err
 }
 
-// readChanged reads the names that the earlier backup lacks. If those account
-// for every create since, no other node was replaced, and the backup serves.
-func (w *walker) readChanged(ctx context.Context, dir string, names Names, take func([]Node) error, accounted func() bool) error {
+// readChanged takes from the earlier backup what it has, and reads the rest.
+func (w *walker) readChanged(ctx context.Context, dir string, names Names, take func([]Node) error) error {
 	known := make([]bool, names.Len())
-	index := func(n Node) int {
-		if parentOf(n.Path) != dir || n.Stat.Children > 0 {
-			return -1
-		}
-		return names.Numbers().Index(n.Name())
-	}
 	if err := w.earlier.Each(func(n Node) error {
-		if i := index(n); i >= 0 {
-			known[i] = true
+		i := names.Numbers().Index(n.Name())
+		if i < 0 || parentOf(n.Path) != dir || n.Stat.Children > 0 {
+			return nil
 		}
-		return nil
+		known[i] = true
+		return take([]Node{n})
 	}); err != nil {
 		return err
 	}
-	if err := w.tree.Fetch(ctx, dir, names.Filter(func(i int) bool { return !known[i] }), take); err != nil {
-		return err
-	}
-	if !accounted() {
-		return w.tree.Fetch(ctx, dir, names.Filter(func(i int) bool { return known[i] }), take)
-	}
-	return w.earlier.Each(func(n Node) error {
-		if index(n) < 0 {
-			return nil
-		}
-		return take([]Node{n})
-	})
+	return w.tree.Fetch(ctx, dir, names.Filter(func(i int) bool { return !known[i] }), take)
 }

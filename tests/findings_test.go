@@ -171,7 +171,9 @@ func TestInspectCountsAndOrders(t *testing.T) {
 	light, heavy := o.idle(lab.QueueSpec{Settings: settings{"tracked_file_ttl_sec": "3600"}}), o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
 	heavy.feed(15)
 	heavy.fail("in/bad.csv")
-	o.everywhere("DETACH TABLE " + heavy.SQLName("_view0")) // idle tables come and go in the registry's children
+	// Without a view the tables do not poll, so no ephemeral node comes and goes.
+	o.everywhere("DROP TABLE " + heavy.SQLName("_view0"))
+	noError(t, heavy.Reload(t.Context()))
 	var got []s3queue.Queue
 	o.eventually(func() error {
 		got = o.inspect("--table", light.Name(), "--table", heavy.Name()).Queues

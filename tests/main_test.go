@@ -75,7 +75,14 @@ func ownCluster(t *testing.T, options lab.Options) *lab.Cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(c.Close)
+	t.Cleanup(func() {
+		for _, r := range c.Replicas {
+			if log, _ := os.ReadFile(r.Dir + "/output.log"); t.Failed() && len(log) > 0 {
+				t.Logf("%s said:\n%.4000s", r.Addr(), log)
+			}
+		}
+		c.Close()
+	})
 	return c
 }
 

@@ -85,6 +85,7 @@ func (q *queue) resumeWriter() { q.stopWriter = q.StartWriter(150 * time.Millise
 func TestKeeperRestarted(t *testing.T) {
 	o := onOwn(t, lab.Options{})
 	for _, ensemble := range []string{"default", "aux"} {
+		o := newOperator(t, o.cluster)
 		q := o.busy(lab.QueueSpec{})
 		q.plan()
 		p := o.start("before:copy,after:fence,before:delete", applyAll...)
@@ -198,6 +199,7 @@ func TestReplicaKilledDuringCutover(t *testing.T) {
 	o := onOwn(t, lab.Options{})
 	victim := o.cluster.Replicas[1]
 	for _, point := range points([]string{"detach", "fence", "catch-up", "swap"}, []string{"sql:EXCHANGE"}, "after:drain", "after:fence", "after:catch-up") {
+		o := newOperator(t, o.cluster)
 		q := o.busy(lab.QueueSpec{})
 		q.plan()
 		p := o.stopAt(point, applyAll...)

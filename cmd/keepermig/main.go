@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"syscall"
 
@@ -42,8 +43,15 @@ func run(args []string) int {
 	return code
 }
 
+// The library's help spells a repeatable flag twice, which no terminal is wide enough for.
+var (
+	libraryFlagHelp = cli.FlagStringer
+	repeatedFlag    = regexp.MustCompile(` \[ --.* \]\t`)
+)
+
 func newApp(term *terminal) *cli.App {
-	app := &cli.App{
+	cli.FlagStringer = func(f cli.Flag) string { return repeatedFlag.ReplaceAllString(libraryFlagHelp(f), " ...\t") }
+	return &cli.App{
 		Name:    "keepermig",
 		Usage:   "inspect, clean and move the Keeper state of ClickHouse S3Queue tables",
 		Version: versionText(),
@@ -59,7 +67,6 @@ func newApp(term *terminal) *cli.App {
 		OnUsageError:              usageError,
 		Action:                    needsCommand,
 	}
-	return app
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {

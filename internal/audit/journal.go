@@ -70,6 +70,10 @@ func (j *Journal) append(e Entry) error {
 		if j.tail, err = scan(io.NewSectionReader(f, 0, info.Size()), func(Entry) {}); err != nil {
 			return err
 		}
+		// If the end was removed, the chain goes on from the true end, so the gap stays to be seen.
+		if seq, hash := readHead(j.dir); seq > j.tail.seq && (j.tail.torn == nil || seq > j.tail.seq+1) {
+			j.tail.seq, j.tail.Head = seq, hash
+		}
 	}
 	e.Version, e.Time, e.User, e.Host, e.Plan = version, time.Now().UTC(), j.user, j.host, j.plan
 	e.Seq, e.Prev = j.tail.seq+1, j.tail.Head

@@ -46,12 +46,7 @@ func Read(dir, planHash string, visit func(Entry)) (Verdict, error) {
 		return Verdict{}, err
 	}
 	defer f.Close()
-	var headSeq int
-	var headHash string
-	if head, err := os.Open(filepath.Join(dir, headFile)); err == nil {
-		_, _ = fmt.Fscan(io.LimitReader(head, 200), &headSeq, &headHash)
-		_ = head.Close()
-	}
+	headSeq, headHash := readHead(dir)
 	var foreign, atHead string
 	v, err := scan(f, func(e Entry) {
 		if e.Plan != planHash {
@@ -69,6 +64,14 @@ func Read(dir, planHash string, visit func(Entry)) (Verdict, error) {
 		v.problem("it should reach line %d with hash %.16s, so its end was removed or rewritten", headSeq, headHash)
 	}
 	return v, err
+}
+
+func readHead(dir string) (seq int, hash string) {
+	if head, err := os.Open(filepath.Join(dir, headFile)); err == nil {
+		_, _ = fmt.Fscan(io.LimitReader(head, 200), &seq, &hash)
+		_ = head.Close()
+	}
+	return seq, hash
 }
 
 func scan(r io.Reader, visit func(Entry)) (Verdict, error) {

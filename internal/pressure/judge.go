@@ -57,7 +57,7 @@ func judge(samples []sample, step time.Duration) judgement {
 	for _, run := range runs(troubled, step, sustained(step, len(samples))) {
 		// Polls that come back with nothing to read are no lag, however slow they are.
 		span := sum(samples[run.from:run.to])
-		stuck := span.of[listed] == 0 && (span.of[clickhouse.LongestBatch] >= longBatchSeconds || slices.Contains(behind[run.from:run.to], true))
+		stuck := span.of[listed] == 0 && (span.of[clickhouse.LongestBatch] >= longBatchSeconds || (!j.idle && span.of[transactions] == 0) || slices.Contains(behind[run.from:run.to], true))
 		if !span.worked() && span.offered() == 0 && !stuck {
 			continue
 		}
@@ -104,7 +104,7 @@ func (j judgement) keeperBound() []bool {
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
 		bound[i] = s.slow() || stalled || s.saturated ||
-			count([]bool{s.crowded() && s.waitShare() >= verySlowShare, s.lostShare() > usual+lostRise && s.latency() >= slowMillis/2, s.commitsWait()}) >= 2
+			count([]bool{s.crowded(), s.lostShare() > usual+lostRise && s.latency() >= slowMillis/2, s.commitsWait()}) >= 2
 	}
 	return bound
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+	"golang.org/x/sync/errgroup"
 )
 
 // Ensemble is one Keeper as ClickHouse knows it. Its methods go through the
@@ -94,7 +95,7 @@ func (e *Ensemble) Put(p, data string) error {
 // Dump returns the payload of every persistent node at or below root, by path.
 func (e *Ensemble) Dump(root string) (map[string]string, error) {
 	if _, err := e.Conn.Sync("/"); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("sync: %w", err)
 	}
 	nodes := map[string]string{}
 	return nodes, e.dump(root, nodes)
@@ -148,3 +149,28 @@ func (e *Ensemble) section() string {
 	fmt.Fprintf(&b, "<root>%s</root><identity>%s</identity><session_timeout_ms>15000</session_timeout_ms>", e.Root, e.Identity)
 	return b.String()
 }
+
+// Fill creates many children of dir, a thousand to a request.
+func (e *Ensemble) Fill(dir string, count int, child func(i int) (name, data string)) error {
+	if exists, _, err := e.Conn.Exists(e.full(dir)); err != nil || !exists {
+		if err := e.Put(dir, ""); err != nil {
+			return err
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(4)
+	var batch []any
+	for i, size := 0, 0; i < count; i++ {
+		name, data := child(i)
+		batch = append(batch, &zk.CreateRequest{Path: e.full(dir) + "/" + name, Data: []byte(data), Acl: zk.WorldACL(zk.PermAll)})
+		if size += len(data); len(batch) == 1000 || size > 400_000 || i == count-1 {
+			requests := batch
+			batch, size = nil, 0
+			group.Go(func() error { _, err := e.Conn.Multi(requests...); return err })
+		}
+	}
+	return group.Wait()
+}
+
+// OpenACL lets anyone do anything.
+var OpenACL = zk.WorldACL(zk.PermAll)
