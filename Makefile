@@ -7,14 +7,29 @@ TOOLS := $(CURDIR)/bin/tools
 # The scenarios mostly wait on servers, so more of them run at once than there are cores.
 SCENARIOS := $(GO) test -count=1 -parallel 4 $(TESTFLAGS)
 
-.PHONY: build test test-faults test-containers fuzz lint vuln demo lab bench dist clean
+.PHONY: build test test-faults test-containers test-local-containers fuzz lint vuln demo lab bench dist clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/keepermig ./cmd/keepermig
 
 test:
 	$(GO) vet ./...
+ifeq ($(shell uname -sm),Linux x86_64)
 	$(SCENARIOS) -p 1 -timeout 30m ./...
+else
+	$(SCENARIOS) -p 1 -timeout 60m -skip '$(PROCESS_ONLY)' ./...
+endif
+
+# These need the embedded engine's own quirks, or servers that only the process lab secures.
+PROCESS_ONLY := Diagnose$$|Secured|ServerConfigReaches|HiddenSecrets|HostileNames|Oversized
+CONTAINER_SCENARIOS = $(SCENARIOS) -timeout 60m -skip '$(PROCESS_ONLY)' ./tests
+
+test-containers:
+	if docker pull -q clickhouse/clickhouse-server:$${KEEPERMIG_LAB_VERSION:-26.7}; \
+	then KEEPERMIG_LAB=containers $(CONTAINER_SCENARIOS); else $(MAKE) test-local-containers; fi
+
+test-local-containers:
+	tests/lab/private-docker.sh $(CONTAINER_SCENARIOS)
 
 test-faults:
 	KEEPERMIG_FAULTS=all $(SCENARIOS) -timeout 90m ./tests
@@ -34,3 +49,30 @@ lab: build
 
 clean:
 	rm -rf bin dist
+
+bench: build
+	$(GO) run ./tests/bench $(BENCHFLAGS)
+
+FUZZTIME ?= 30s
+fuzz:
+	set -e; for target in internal/ddl:Lexer s3queue:Registry plan:PlanReader internal/audit:JournalReader \
+		keeper:BackupReader keeper:ReplyDecoder; do \
+		$(GO) test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME); done
+
+vuln:
+	$(GO) run golang.org/x/vuln/cmd/govulncheck@v1.10.0 ./...
+
+$(TOOLS)/nfpm:
+	GOBIN=$(TOOLS) $(GO) install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+dist: build $(TOOLS)/nfpm
+	rm -rf dist && mkdir dist
+	set -e; for os in linux darwin; do for arch in amd64 arm64; do \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o dist/keepermig_$${os}_$$arch ./cmd/keepermig; \
+	done; done
+	bin/keepermig generate man > dist/keepermig.1 && gzip -9n dist/keepermig.1
+	set -e; for shell in bash zsh fish; do bin/keepermig generate $$shell > dist/keepermig.$$shell; done
+	set -e; for arch in amd64 arm64; do for kind in deb rpm; do \
+		ARCH=$$arch VERSION=$(VERSION) $(TOOLS)/nfpm package --config deploy/nfpm.yaml --packager $$kind --target dist/; \
+	done; done
+	cd dist && { command -v sha256sum >/dev/null && sha256sum keepermig* || shasum -a 256 keepermig*; } > SHA256SUMS

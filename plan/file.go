@@ -24,7 +24,7 @@ const (
 	// maxFileSize holds thousands of queues; maxValues and maxNesting bound
 	// what decoding a file of that size can allocate.
 	maxFileSize = 16_000_000
-	maxValues   = 100_000
+	maxValues   = 150_000
 	maxNesting  = 16
 )
 
@@ -98,6 +98,7 @@ func decode(r io.Reader) (Plan, error) {
 
 func checkShape(data []byte) error {
 	depth, values, quoted := 0, 0, false
+	var inList [32]bool
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case quoted && c == '\\':
@@ -107,9 +108,10 @@ func checkShape(data []byte) error {
 		case quoted:
 		case c == '{' || c == '[':
 			depth, values = depth+1, values+1
+			inList[depth&31] = c == '['
 		case c == '}' || c == ']':
 			depth--
-		case c == ',' && depth == 2:
+		case c == ',' && inList[depth&31]:
 			values++
 		}
 		if depth > maxNesting || values > maxValues {

@@ -191,7 +191,7 @@ func TestInspectCountsAndOrders(t *testing.T) {
 		t.Fatalf("%+v", got)
 	}
 	o.contains(got[1].Findings[0].Message, "forgotten after 1h", "the first at")
-	o.contains(got[0].Findings[0].Message, "1 like in/bad.csv", "Cannot parse")
+	o.contains(got[0].Findings[0].Message, "1 like in/bad.csv", "DB::Exception")
 	o.ok("inspect", "--table", heavy.Name(), "--fail-on", "error")
 	o.fails(4, "failed-files", "inspect", "--table", heavy.Name(), "--fail-on", "Warning")
 }

@@ -148,8 +148,7 @@ func TestOrdinaryDatabaseIsRefused(t *testing.T) {
 // spy stands in front of a replica. edit may change a statement before it is passed on.
 func (o *operator) spy(r *lab.Replica, edit func(sql string) string) *lab.Replica {
 	o.Helper()
-	dsn := must(url.Parse(r.DSN))(o.T)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: dsn.Host})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.Addr()})
 	var mu sync.Mutex
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)

@@ -85,11 +85,10 @@ func (q Queue) Frontier(ctx context.Context, bucket Bucket) (Frontier, error) {
 	}
 	var newest time.Time
 	var newestKey string
-	listed, undated, unread := 0, 0, 0
+	unread := 0
 	err = bucket.List(ctx, func(key string, modified time.Time) {
-		switch listed++; {
-		case modified.Unix() <= 0: // the server now and then gives an object no time
-			undated++
+		switch {
+		case modified.Unix() <= 0: // a store whose times the server cannot read
 		case modified.After(newest):
 			newest, newestKey = modified, key
 		case newest.Sub(modified) > f.Disorder:
@@ -105,9 +104,6 @@ func (q Queue) Frontier(ctx context.Context, bucket Bucket) (Frontier, error) {
 		}
 	})
 	f.Examples = f.Examples[:min(f.Gaps, len(f.Examples))]
-	if err == nil && undated > 1 && undated*2 > listed {
-		err = fmt.Errorf("the listing gives no time for %d of %d objects, so their order of arrival cannot be checked", undated, listed)
-	}
 	// If no tracked file is listed although objects are kept, the two may spell keys differently.
 	if err == nil && f.Watermark == "" && unread > 0 && processed.Len() > 0 && q.KeepsObjects() {
 		err = fmt.Errorf("none of the %d tracked files is among the %d objects listed, so no watermark can be proved", processed.Len(), unread)

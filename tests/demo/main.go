@@ -20,9 +20,15 @@ import (
 func main() {
 	stay := flag.Bool("stay", false, "leave a seeded cluster up until interrupted")
 	binary := flag.String("binary", "bin/keepermig", "the program to run")
+	install := flag.Bool("install", false, "only install the lab's servers")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *binary, *stay)
+	var err error
+	if *install {
+		err = lab.Install(ctx)
+	} else {
+		err = run(ctx, *binary, *stay)
+	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)

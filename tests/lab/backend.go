@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -26,8 +27,6 @@ type Backend interface {
 	Keepers(ctx context.Context, spec KeeperSpec) ([]Server, error)
 	// Replica starts one ClickHouse server.
 	Replica(ctx context.Context, spec ReplicaSpec) (Server, error)
-	// Close releases what the servers shared.
-	Close()
 }
 
 // Server is one running server.
@@ -65,9 +64,9 @@ type ReplicaSpec struct {
 
 var handedOut sync.Map
 
-// freeAddr picks a port below the kernel's ephemeral range, so that no
+// FreeAddr picks a port below the kernel's ephemeral range, so that no
 // outgoing connection can take it while its server is down.
-func freeAddr() (string, error) {
+func FreeAddr() (string, error) {
 	const first, count = 12000, 20000
 	start := os.Getpid() * 397
 	for i := range count {
@@ -102,5 +101,11 @@ func Until(ctx context.Context, limit time.Duration, check func() error) error {
 
 // DefaultBackend is processes, unless KEEPERMIG_LAB says otherwise or this system cannot run them.
 func DefaultBackend() Backend {
+	switch kind := os.Getenv("KEEPERMIG_LAB"); {
+	case kind == "local-containers":
+		return Containers{Local: true}
+	case kind == "containers" || !processesWork || runtime.GOARCH != "amd64":
+		return Containers{Version: os.Getenv("KEEPERMIG_LAB_VERSION")}
+	}
 	return Processes{}
 }

@@ -196,6 +196,5 @@ func (c *Cluster) Close() {
 		s.Close()
 	}
 	c.S3.Close()
-	c.options.Backend.Close()
 	_ = os.RemoveAll(c.Dir)
 }

@@ -67,6 +67,8 @@ func aptInstall(ctx context.Context, packages ...string) error {
 	if _, err := command(ctx, "", append(apt, "update")...); err != nil {
 		return err
 	}
+	// Services that a package would start would listen on every address.
+	apt = append(apt, "-o", "DPkg::Options::=--path-exclude=/etc/init.d/*", "-o", "DPkg::Options::=--path-exclude=*/systemd/system/*")
 	_, err := command(ctx, "", append(append(apt, "install", "-y", "--no-install-recommends"), packages...)...)
 	return err
 }
@@ -153,4 +155,18 @@ func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error
 	args := append(append([]string{"go", "build", "-o", out}, flags...), "github.com/keepermig/keepermig/"+pkg)
 	_, err := command(ctx, "", args...)
 	return out, err
+}
+
+// Install fetches all that the process back end needs, for a run that will have no network.
+func Install(ctx context.Context) error {
+	err := installZooKeeper(ctx)
+	for engine := range engines {
+		if err == nil {
+			_, err = installEngine(ctx, engine)
+		}
+	}
+	if err == nil {
+		_, err = installAzurite(ctx)
+	}
+	return err
 }

@@ -16,9 +16,6 @@ import (
 // Processes is the back end that needs no Docker.
 type Processes struct{}
 
-// Close does nothing: processes share nothing.
-func (Processes) Close() {}
-
 // Keepers starts a ZooKeeper ensemble.
 func (Processes) Keepers(ctx context.Context, spec KeeperSpec) ([]Server, error) {
 	if err := installZooKeeper(ctx); err != nil {
@@ -47,11 +44,11 @@ func (Processes) Keepers(ctx context.Context, spec KeeperSpec) ([]Server, error)
 func zooKeeperMembers(spec KeeperSpec) ([]*process, error) {
 	count, quorum := max(1, spec.Members), ""
 	for i := 1; count > 1 && i <= count; i++ {
-		peers, err := freeAddr()
+		peers, err := FreeAddr()
 		if err != nil {
 			return nil, err
 		}
-		election, err := freeAddr()
+		election, err := FreeAddr()
 		if err != nil {
 			return nil, err
 		}
@@ -59,7 +56,7 @@ func zooKeeperMembers(spec KeeperSpec) ([]*process, error) {
 	}
 	var members []*process
 	for i := 1; i <= count; i++ {
-		addr, err := freeAddr()
+		addr, err := FreeAddr()
 		if err != nil {
 			return nil, err
 		}
@@ -147,7 +144,7 @@ func replicaProcess(ctx context.Context, spec ReplicaSpec) (*process, error) {
 	}); err != nil {
 		return nil, err
 	}
-	addr, err := freeAddr()
+	addr, err := FreeAddr()
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// Replica is a ClickHouse server and a connection to it.
+// Replica is a ClickHouse server and a connection to it. Its Addr speaks HTTP.
 type Replica struct {
 	Server
 	// DSN is what keepermig takes as --clickhouse.
@@ -22,16 +22,13 @@ type Replica struct {
 	conn   driver.Conn
 }
 
-// nativeServer is a Server that speaks the native protocol rather than HTTP.
-type nativeServer interface{ native() }
-
 func connectReplica(server Server, spec ReplicaSpec) (*Replica, error) {
 	dsn := url.URL{Scheme: "http", Host: server.Addr(), User: url.User("default")}
 	if spec.Password != "" {
 		dsn.User = url.UserPassword("default", spec.Password)
 	}
-	if _, ok := server.(nativeServer); ok {
-		dsn.Scheme = "clickhouse"
+	if c, ok := server.(*container); ok && c.native != "" {
+		dsn.Scheme, dsn.Host = "clickhouse", c.native
 	}
 	var config *tls.Config
 	if spec.TLS != nil {
@@ -75,7 +72,7 @@ func (r *Replica) Query(ctx context.Context, sql string) ([][]string, error) {
 	return out, describe(sql, rows.Err())
 }
 
-func returnsRows(sql string) bool { return len(sql) > 4 && (sql[:4] == "SELE" || sql[:4] == "SHOW") }
+func returnsRows(sql string) bool { return len(sql) > 4 && (sql[:4] == "SELE" || sql[:4] == "CHEC") }
 
 func describe(sql string, err error) error {
 	if err != nil {

@@ -38,9 +38,16 @@ type S3 struct {
 	Intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 }
 
+// clock gives whole seconds. The store drops trailing zeros from a fraction, and
+// the engine then cannot read the time.
+type clock struct{}
+
+func (clock) Now() time.Time                  { return time.Now().UTC().Truncate(time.Second) }
+func (clock) Since(t time.Time) time.Duration { return time.Since(t) }
+
 // StartS3 serves an empty store on loopback.
 func StartS3() *S3 {
-	s := &S3{backend: s3mem.New()}
+	s := &S3{backend: s3mem.New(s3mem.WithTimeSource(clock{}))}
 	handler := gofakes3.New(s.backend).Server()
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Duration(s.delay.Load()))

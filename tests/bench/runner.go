@@ -1,0 +1,112 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/audit"
+	"github.com/keepermig/keepermig/tests/lab"
+)
+
+// runner runs the real program, and keeps the highest memory that it has seen.
+type runner struct {
+	binary, dir string
+	env         []string
+	peakMB      float64
+	peakOf      string
+}
+
+func (r *runner) run(ctx context.Context, line string, env ...string) error {
+	cmd := exec.CommandContext(ctx, r.binary, strings.Fields(line)...)
+	var stderr strings.Builder
+	cmd.Dir, cmd.Env, cmd.Stderr = r.dir, slices.Concat(r.env, env), &stderr
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	done := make(chan error)
+	go func() { done <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-done:
+			if err != nil {
+				return fmt.Errorf("keepermig %s: %w\n%s", line, err, &stderr)
+			}
+			return nil
+		case <-time.After(10 * time.Millisecond):
+			if mb := highWaterMB(cmd.Process.Pid); mb > r.peakMB {
+				r.peakMB, r.peakOf = mb, line
+			}
+		}
+	}
+}
+
+// highWaterMB reads /proc, because a child's rusage starts from its parent's peak.
+func highWaterMB(pid int) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kB float64
+	_, _ = fmt.Sscan(rest, &kB)
+	return kB * 1024 / 1e6
+}
+
+// span is the time from one step's start to another's end, in the journal's last run that has them.
+func (r *runner) span(planFile, first, last string) (time.Duration, error) {
+	f, err := os.Open(filepath.Join(r.dir, planFile+".run", "journal.jsonl"))
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	var from, to time.Time
+	for lines := bufio.NewScanner(f); lines.Scan(); {
+		var e audit.Entry
+		if err := json.Unmarshal(lines.Bytes(), &e); err != nil {
+			return 0, err
+		}
+		if e.Event == audit.StepStarted && e.Step == first {
+			from = e.Time
+		} else if e.Event == audit.StepEnded && e.Step == last {
+			to = e.Time
+		}
+	}
+	return to.Sub(from), nil
+}
+
+// p99During is the write latency that a second client sees on each ensemble while work runs.
+func p99During(ensembles []*lab.Ensemble, work func() error) (time.Duration, error) {
+	stop, results := make(chan struct{}), make(chan time.Duration)
+	for _, e := range ensembles {
+		if err := e.Put("/neighbour", ""); err != nil {
+			return 0, err
+		}
+		go func() {
+			var latencies []time.Duration
+			for {
+				start := time.Now()
+				_, _ = e.Conn.Set("/neighbour", []byte("x"), -1)
+				latencies = append(latencies, time.Since(start))
+				select {
+				case <-stop:
+					slices.Sort(latencies)
+					results <- latencies[len(latencies)*99/100]
+					return
+				case <-time.After(5 * time.Millisecond):
+				}
+			}
+		}()
+	}
+	err := work()
+	close(stop)
+	var worst time.Duration
+	for range ensembles {
+		worst = max(worst, <-results)
+	}
+	return worst, err
+}
