@@ -17,7 +17,7 @@ import (
 func TestSecuredCluster(t *testing.T) {
 	const password, mainIdentity, auxIdentity = "ch-p4ss/word", "clickhouse:main-s3cret", "queues:aux-s3cret"
 	o := onOwn(t, lab.Options{Password: password, HTTPS: true, Ensembles: []lab.EnsembleOptions{
-		{Name: "default", Secure: true, Root: "/prod/main", Identity: mainIdentity}, {Name: "aux", Secure: true, Root: "/queues", Identity: auxIdentity},
+		{Name: "default", Secure: true, Root: "/prod/main", Identity: mainIdentity}, {Name: "aux", Root: "/queues", Identity: auxIdentity},
 	}})
 	o.secrets = append(o.secrets, "p4ss", "main-s3cret", "aux-s3cret", "wr0ng")
 	certs, files := o.cluster.Certs, t.TempDir()
@@ -29,7 +29,7 @@ func TestSecuredCluster(t *testing.T) {
 	fromConfig.ok(q.planArgs()...)
 	before := o.dump("aux", "/")
 	fromConfig.fails(1, "access denied", append(applyMove, "--keeper-identity-file", "aux="+files+"/wrong")...)
-	fromConfig.with("KEEPERMIG_KEEPER_IDENTITY=clickhouse:wr0ng").fails(1, "access denied", applyMove...)
+	fromConfig.with("KEEPERMIG_KEEPER_IDENTITY_AUX=queues:wr0ng").fails(1, "access denied", "inspect")
 	fromConfig.with("KEEPERMIG_CLICKHOUSE_CA=").fails(1, "certificate", applyMove...)
 	fromConfig.fails(1, "Authentication failed", "inspect", "--clickhouse", "https://default:wr0ng@"+q.Replicas[0].Addr())
 	if o.same(before, o.dump("aux", "/")); o.exists("default", q.Path+"/keepermig") {
@@ -39,7 +39,7 @@ func TestSecuredCluster(t *testing.T) {
 
 	// Given everything by flag, file and variable.
 	byFlags := o.with("KEEPERMIG_CLICKHOUSE=https://"+q.Replicas[0].Addr()+" https://"+q.Replicas[1].Addr(), "KEEPERMIG_CLICKHOUSE_PASSWORD_FILE="+files+"/password",
-		"KEEPERMIG_CLICKHOUSE_CA="+certs.CA, "KEEPERMIG_KEEPER_TLS=default aux", "KEEPERMIG_KEEPER_CA="+certs.CA,
+		"KEEPERMIG_CLICKHOUSE_CA="+certs.CA, "KEEPERMIG_KEEPER_TLS=default", "KEEPERMIG_KEEPER_CA="+certs.CA,
 		"KEEPERMIG_KEEPER_IDENTITY="+mainIdentity, "KEEPERMIG_KEEPER_IDENTITY_FILE=aux="+files+"/aux")
 	byFlags.fails(1, "Keeper default", "status", planFile) // it demands a client certificate
 	byFlags.ok(append(applyAll, "--keeper-cert", certs.Cert, "--keeper-key", certs.Key)...)

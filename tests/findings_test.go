@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -34,7 +35,8 @@ func (o *operator) codes(args ...string) (codes []s3queue.Code) {
 }
 
 func filePayload(key string) string {
-	return fmt.Sprintf(`{"file_path":%q,"last_exception":"","last_processed_timestamp":1700000000,"processor_id":"","retries":0}`, key)
+	quoted, _ := json.Marshal(key)
+	return fmt.Sprintf(`{"file_path":%s,"last_exception":"","last_processed_timestamp":1700000000,"processor_id":"","retries":0}`, quoted)
 }
 
 func (q *queue) track(dir, key, suffix string) {

@@ -15,6 +15,8 @@ var configShapes = map[string]struct {
 	main  string
 	files map[string]string
 	env   []string
+	// yaml, if set, is what keepermig gets instead. The embedded engine is built without YAML.
+	yaml string
 }{
 	"overrides sorted across directories": {
 		main: `<zookeeper><node><host>127.0.0.1</host><port>1</port></node><root>/wrong</root></zookeeper>`,
@@ -32,12 +34,15 @@ var configShapes = map[string]struct {
 	},
 	"substitutions": {
 		main: `<include_from>DIR/includes.xml</include_from><zookeeper incl="servers"><root from_env="ZK_ROOT"/><identity incl="absent" optional="true"/></zookeeper>
-			<auxiliary_zookeepers><aux><include incl="servers"/><root from_env="UNSET_ROOT" replace="1">/two</root></aux></auxiliary_zookeepers>`,
-		files: map[string]string{"includes.xml": `<clickhouse><servers><node><host>127.0.0.1</host><port from_env="ZK_PORT"/></node></servers></clickhouse>`},
+			<auxiliary_zookeepers><aux><include incl="plain"/><root from_env="UNSET_ROOT" replace="1">/two</root></aux></auxiliary_zookeepers>`,
+		files: map[string]string{"includes.xml": `<clickhouse><servers><node><host>127.0.0.1</host><port from_env="ZK_PORT"/></node></servers>
+			<plain><node><host>127.0.0.1</host><port>GOOD</port></node></plain></clickhouse>`},
 		env:   []string{"ZK_ROOT=/one", "ZK_PORT=GOOD"},
 	},
 	"YAML as the operator writes it": {
-		files: map[string]string{"config.d/keeper.yaml": `
+		main: `<zookeeper><nodes><host>127.0.0.1</host><port>GOOD</port></nodes><root/><identity from_env="ZK_IDENTITY"/></zookeeper>
+			<auxiliary_zookeepers><aux><node><host>127.0.0.1</host><port>GOOD</port></node><root>/two/</root></aux></auxiliary_zookeepers>`,
+		yaml: `
 zookeeper:
   nodes:
     - {host: 127.0.0.1, port: GOOD}
@@ -49,7 +54,7 @@ auxiliary_zookeepers:
   aux:
     node: {host: 127.0.0.1, port: GOOD, secure: 0}
     root: /two/
-`},
+`,
 		env: []string{"ZK_IDENTITY=operator:y4ml-s3cret"},
 	},
 	"embedded Keeper": {
@@ -75,6 +80,10 @@ func TestServerConfigReachesTheSameTreeAsTheServer(t *testing.T) {
 			}
 			r := must(o.cluster.StartReplica(t.Context(), "ch", files, env...))(t)
 			o.cluster.Replicas = []*lab.Replica{r}
+			if shape.yaml != "" {
+				r.Config = o.cluster.Dir + "/yaml/config.xml"
+				noError(t, lab.WriteFiles(o.cluster.Dir, map[string]string{"yaml/config.xml": "<yandex/>", "yaml/config.d/keeper.yaml": fill(shape.yaml)}))
+			}
 			specs := []lab.QueueSpec{{}}
 			if strings.Contains(fmt.Sprint(files), "auxiliary") {
 				specs = append(specs, lab.QueueSpec{Settings: settings{"keeper_path": "'aux:/queue'"}})

@@ -10,6 +10,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -24,6 +25,8 @@ func main() {
 	password := flag.String("password", "", "password that clients must give")
 	cert := flag.String("cert", "", "PEM file with a certificate and its key, to serve HTTPS")
 	flag.Parse()
+	// A server ignores this signal. Left alone, a write to a Keeper that has gone would kill the engine.
+	signal.Ignore(syscall.SIGPIPE)
 
 	if *host != "" {
 		if err := takeHostName(*host, *dir); err != nil {
