@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -48,7 +49,24 @@ func (j Job) CheckRollback(st State) error {
 	case st.Stage.Committed():
 		return first(c.replicas, c.trees, c.returnable)
 	}
-	return c.replicas()
+	return first(c.replicas, c.discardable)
+}
+
+// discardable holds if the target is only a copy that nothing else has made use of.
+func (c checker) discardable() error {
+	if !c.Migrates() || c.Kind == KindJoin || c.st.Stage == Returned {
+		return nil
+	}
+	for _, t := range c.st.Tables {
+		if t.Old.Name == t.Spare {
+			return Refuse("Check that --keeper "+c.Target.Keeper+"=... names the ensemble and root that the plan was applied with",
+				"%s has been swapped on %s, but %s shows no sign of this plan", t.FullName(), t.Host, c.Target)
+		}
+	}
+	if c.HoldOn(c.st.Target).Binding() || c.HoldOn(c.st.Source).Seeding {
+		return understood(c.st.Target)
+	}
+	return nil
 }
 
 type checker struct {
@@ -208,7 +226,7 @@ func (c checker) freeTarget() error {
 	case len(q.Around) > 0:
 		return Refuse("Choose another --to-path", "the target %s lies inside another queue's tree, %s, whose DROP would delete it", c.Target, q.Around[0])
 	case ours:
-		return c.owners(q, func(t TableState) Placement { return t.New }, nil)
+		return cmp.Or(understood(q), c.owners(q, func(t TableState) Placement { return t.New }, nil))
 	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Kind == KindConvert):
 		return Refuse("Choose another --to-path; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
 			"the target %s is not empty", c.Target)
@@ -218,6 +236,9 @@ func (c checker) freeTarget() error {
 
 func (c checker) successors() error {
 	for _, t := range c.st.Tables {
+		if c.Kind == KindMove && c.st.Stage == CuttingOver && t.New.Name != t.Spare {
+			return Refuse("Run this again, which creates it anew", "the new table %s is gone from %s", t.Spare, t.Host)
+		}
 		if c.Kind == KindConvert || t.New.Table == nil {
 			continue
 		}

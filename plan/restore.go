@@ -49,7 +49,7 @@ func (c checker) restorable() error {
 		return Refuse("Restore a backup of the whole tree first", "%s holds part of a tree in %s mode, and there is none at %s", b.File, c.Mode, c.Source)
 	case b.Purpose == string(s3queue.DepartedFiles) && q.Limit > 0 && q.Processed+c.Size.Nodes > q.Limit:
 		return Refuse("Raise tracked_files_limit on every replica first", "%s would pass its limit, and the server would evict files that are still in the bucket", c.Source)
-	case !b.Whole():
+	case !b.Whole() || b.Refills(q):
 		return nil
 	case skeleton && b.Open:
 		return Refuse("Restore it fenced, from a migration's backup and without --open",
@@ -61,8 +61,14 @@ func (c checker) restorable() error {
 	case len(q.Tables) > 0:
 		return Refuse("Restore is for a tree that is gone. Detach or drop the table on every replica first",
 			"%s on %s uses %s, and restore never overwrites a live tree", q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
-	case q.Children > 0 && !c.HoldOn(q).Binding():
+	case q.Hold == nil && q.Children > 0, q.Children > 1 && !c.HoldOn(q).Binding():
 		return Refuse("If no table uses it, remove it with keepermig plan clean first", "%s is not empty, and restore never overwrites a tree", c.Source)
 	}
 	return nil
+}
+
+// Refills reports whether the backup is an orphan's, and the tree is what an
+// abandoned clean-up left of it. Only missing nodes are then added.
+func (b Backup) Refills(q s3queue.Queue) bool {
+	return b.Purpose == string(s3queue.OrphanTree) && q.Mode != "" && q.Created.Before(b.Taken)
 }

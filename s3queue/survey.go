@@ -191,8 +191,8 @@ type Queue struct {
 	MalformedExample string `json:"-"`
 	// LargestDir is the most children under one node.
 	LargestDir int `json:"-"`
-	// Changed is the latest modification time seen.
-	Changed time.Time `json:"-"`
+	// Created is the root's time; Changed, the latest modification time seen.
+	Created, Changed time.Time `json:"-"`
 }
 
 // InMaintenance reports whether a plan is at work on the tree.

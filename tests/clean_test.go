@@ -243,6 +243,7 @@ func TestRestoreADroppedQueue(t *testing.T) {
 	o.fails(3, "never overwrites", "plan", "restore", "--from", "q.backup")
 	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
 	o.ok("plan", "restore", "--from", "q.backup", "-o", planFile)
+	o.put("default", q.Path, "") // an empty root is as good as none
 	o.stopAt("before:restore", applyMove...).kill()
 	o.ok(applyMove...)
 	o.everywhere(q.DDL(q.SQLName("")))
@@ -265,6 +266,11 @@ func TestRestoreAPrunedTreeFenced(t *testing.T) {
 	o.restore(planFile + ".run/*prune*")
 	if o.same(before, o.dump("default", q.Path+"/processed")); len(before) != 16 || o.exists("default", q.Path+"/processing") {
 		t.Fatalf("%d nodes; the tree must come back whole and fenced", len(before))
+	}
+	o.fails(3, "not empty", "plan", "restore", "--open", "--from", planFile+".run/001-prune-1.backup")
+	noError(t, o.cluster.Ensemble("default").Remove(q.Path))
+	if o.restore(planFile+".run/*prune*", "--open"); !o.exists("default", q.Path+"/processing") {
+		t.Fatal("--open left the tree fenced")
 	}
 	q.exact()
 }

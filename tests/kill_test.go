@@ -40,7 +40,7 @@ func (o *operator) elsewhere() *operator {
 
 func TestKilledThenRolledBackThenKilledThenResumed(t *testing.T) {
 	t.Parallel()
-	for _, point := range points(moveSteps, []string{"committing", "sql:SYSTEM PAUSE", "sql:ATTACH", "sql:EXCHANGE", "sql:DROP"},
+	for _, point := range points(moveSteps, []string{"committing", "sql:SYSTEM PAUSE", "sql:ATTACH", "sql:EXCHANGE", "sql:DROP", "deleting"},
 		"after:copy", "after:drain", "after:fence", "committing", "after:catch-up", "sql:EXCHANGE", "after:drop", "after:delete") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)

@@ -277,7 +277,7 @@ func TestReplicaLeftBehindJoinsLater(t *testing.T) {
 	noError(t, o.cluster.Ensemble("default").Remove(claim))
 
 	o.stopAt("after:fence", applyMove...).kill()
-	o.fails(3, "Lifting the fence", rollback...)
+	o.fails(5, "Lifting the fence", rollback...)
 	if stage := o.status().Jobs[0].Stage; stage != plan.Moved {
 		t.Fatalf("behind the fence the only way to run is forward, but the stage is %s", stage)
 	}

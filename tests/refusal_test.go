@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -99,6 +100,9 @@ func TestStalePlanNamesWhatChanged(t *testing.T) {
 			o.same(before, q.snapshot())
 			o.ok(rollback...)
 			q.livesOn("default", "aux")
+			// The new plan takes the name, and the old one keeps its journal.
+			o.start("", q.planArgs()...).ends(0, "the earlier plan of that name is now")
+			o.ok("audit", "--verify", must(filepath.Glob(o.path("move.*.json")))(t)[0])
 		})
 	}
 }

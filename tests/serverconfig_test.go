@@ -37,7 +37,7 @@ var configShapes = map[string]struct {
 			<auxiliary_zookeepers><aux><include incl="plain"/><root from_env="UNSET_ROOT" replace="1">/two</root></aux></auxiliary_zookeepers>`,
 		files: map[string]string{"includes.xml": `<clickhouse><servers><node><host>127.0.0.1</host><port from_env="ZK_PORT"/></node></servers>
 			<plain><node><host>127.0.0.1</host><port>GOOD</port></node></plain></clickhouse>`},
-		env:   []string{"ZK_ROOT=/one", "ZK_PORT=GOOD"},
+		env: []string{"ZK_ROOT=/one", "ZK_PORT=GOOD"},
 	},
 	"YAML as the operator writes it": {
 		main: `<zookeeper><nodes><host>127.0.0.1</host><port>GOOD</port></nodes><root/><identity from_env="ZK_IDENTITY"/></zookeeper>

@@ -55,7 +55,7 @@ func confirm(c *cli.Context, question string) error {
 			return nil
 		}
 		return fmt.Errorf("not confirmed, so nothing was changed")
-	case <-c.Context.Done():
+	case <-c.Done():
 		return context.Cause(c.Context)
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"syscall"
@@ -51,7 +52,9 @@ var (
 
 // exitFor is the one place where an error becomes an exit code and a message.
 func exitFor(err error) (code int, message string) {
-	if err == nil || errors.Is(err, syscall.EPIPE) && !errors.Is(err, keeper.ErrUnreachable) {
+	// A reader such as head has seen enough.
+	var output *os.PathError
+	if err == nil || (errors.As(err, &output) && output.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE)) {
 		return exitDone, ""
 	}
 	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$2[HIDDEN]") }

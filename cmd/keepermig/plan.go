@@ -34,11 +34,15 @@ func (t *terminal) makePlan(c *cli.Context, needs need, build func(*survey.Clust
 	return t.withCluster(c, needs, func(cluster *survey.Cluster) error {
 		cluster.SetPace(keeper.Pace{Gentle: true})
 		p, err := build(cluster)
+		var kept string
 		if err == nil && c.String("output") != "" {
-			err = planner.Save(p, c.String("output"))
+			kept, err = planner.Save(p, c.String("output"))
 		}
 		if err != nil {
 			return err
+		}
+		if kept != "" {
+			t.log.Warnf("the earlier plan of that name is now %s, with its journal and backups", kept)
 		}
 		return report.Plan(os.Stdout, p, c.String("output"))
 	})

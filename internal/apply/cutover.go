@@ -111,7 +111,7 @@ func (r *run) recover(ctx context.Context, cause error) (committed bool, err err
 		if committed, err = r.recoverOnce(ctx); err == nil {
 			return committed, nil
 		}
-		if errors.Is(err, errLockLost) || errors.Is(err, keeper.ErrGuard) {
+		if errors.Is(err, errLockLost) || (errors.Is(err, keeper.ErrGuard) && errors.Is(r.checkLock(ctx), errLockLost)) {
 			cause = errLockLost
 			continue
 		}
@@ -131,6 +131,9 @@ func (r *run) recoverOnce(ctx context.Context) (committed bool, err error) {
 			return false, err
 		}
 		r.Log.Warnf("%v", errForwardOnly)
+		if err := r.lockCopy(ctx); err != nil {
+			return false, err
+		}
 		if err := r.step(ctx, plan.StepCatchUp); err != nil {
 			return false, err
 		}
@@ -148,11 +151,15 @@ func (r *run) hasCommitted(ctx context.Context) (bool, error) {
 	if err != nil || hold.Stage == s3queue.HoldDraining || (hold.Stage != s3queue.HoldCommitting && !r.to().locked()) {
 		return false, err
 	}
-	if err := r.acquire(ctx, r.to(), func(*s3queue.Hold) ([]keeper.Op, error) {
-		return nil, errors.New("the new tree has lost its " + s3queue.HoldNode + " node, so only you can tell which tree is current")
-	}); err != nil {
+	if err := r.lockCopy(ctx); err != nil {
 		return false, err
 	}
 	hold, err = r.to().settle(ctx)
 	return hold.Received, err
+}
+
+func (r *run) lockCopy(ctx context.Context) error {
+	return r.acquire(ctx, r.to(), func(*s3queue.Hold) ([]keeper.Op, error) {
+		return nil, errors.New(r.to().String() + " has no " + s3queue.HoldNode + " node, so which tree is current cannot be told; check --keeper")
+	})
 }

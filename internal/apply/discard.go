@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
@@ -81,6 +82,14 @@ func (r *run) removeTarget(ctx context.Context, source s3queue.Hold, dropped []s
 		if !slices.Contains(dropped, entry.Table) {
 			return fmt.Errorf("%s is not removed, because table %s on %s has registered there; drop it and run this again", r.job.Target, entry.Table, entry.Host)
 		}
+	}
+	// Look once more, since nothing here is in a backup.
+	now, err := tree.Read(ctx, r.target.Client(), r.job.Target, tree.Shape)
+	if err == nil && len(now.Unknown) > 0 {
+		err = fmt.Errorf("%s is not removed, because it holds %s, which is not ours", r.job.Target, now.Unknown[0])
+	}
+	if err != nil {
+		return err
 	}
 	if err := r.acquire(ctx, r.target, nil); err != nil {
 		return err

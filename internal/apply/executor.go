@@ -45,6 +45,8 @@ type Executor struct {
 	journal *audit.Journal
 	runID   string
 	runs    []*run
+	// unvetted is why grants and secrets could not be checked. It holds up no recovery.
+	unvetted error
 }
 
 // Apply runs what is left of the plan, through e.Through.
@@ -66,11 +68,16 @@ func (e *Executor) execute(ctx context.Context, command string, work func(contex
 	}
 	// A journal that cannot be written stops the first step, but no recovery.
 	_ = e.journal.Append(audit.Entry{Event: audit.RunStarted, Text: command})
-	err := e.locate(ctx)
+	// A signal must wait until we know whether ingestion is stopped.
+	err := e.locate(context.WithoutCancel(ctx))
 	if err == nil {
 		err = work(ctx)
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
+		err = earlyUnlessStopped(err)
+	}
+	// A refusal promises that nothing is left changed.
+	if refused(err) && slices.ContainsFunc(e.runs, func(r *run) bool { return r.changed }) {
 		err = earlyUnlessStopped(err)
 	}
 	outcome := e.outcome()
@@ -86,15 +93,11 @@ func (e *Executor) locate(ctx context.Context) error {
 	s, err := e.Cluster.ForJobs(ctx, e.Plan.Jobs, tree.Shape)
 	if err != nil {
 		for _, r := range e.runs {
-			if ctx.Err() == nil {
-				err = r.rescue(ctx, err)
-			}
+			err = r.rescue(ctx, err)
 		}
 		return err
 	}
-	if err := e.Cluster.VetJobs(ctx, &s, e.Plan.Jobs); err != nil {
-		return err
-	}
+	e.unvetted = e.Cluster.VetJobs(ctx, &s, e.Plan.Jobs)
 	for _, r := range e.runs {
 		r.st = r.job.Locate(s)
 		r.began = r.st.Stage
@@ -108,6 +111,9 @@ func (e *Executor) apply(ctx context.Context) error {
 		if err := r.carryOn(ctx); err != nil {
 			return err
 		}
+	}
+	if e.unvetted != nil {
+		return e.unvetted
 	}
 	for _, r := range e.runs {
 		if !r.pending(e.Through) {
@@ -137,14 +143,10 @@ func (e *Executor) apply(ctx context.Context) error {
 }
 
 // afterFailure keeps the promise of a refusal, that nothing is left changed: it
-// discards what this run has prepared. If a queue has moved, it says so instead.
+// discards what this run has prepared. Once a queue has moved, it is too late.
 func (e *Executor) afterFailure(ctx context.Context, failed *run, err error) error {
-	var refusal *plan.Refusal
-	if !errors.As(err, &refusal) || errors.Is(err, ErrIngestionStopped) || errors.Is(err, errBusy) {
+	if !refused(err) || errors.Is(err, ErrIngestionStopped) || errors.Is(err, errBusy) || slices.ContainsFunc(e.runs, func(r *run) bool { return r.changed }) {
 		return err
-	}
-	if slices.ContainsFunc(e.runs, func(r *run) bool { return r.changed }) {
-		return fmt.Errorf("%w: %w", ErrStoppedEarly, err)
 	}
 	for _, r := range slices.Backward(e.runs) {
 		if !r.prepared || (r.began != plan.NotStarted && r != failed) {
@@ -198,4 +200,9 @@ func result(err error) string {
 		return err.Error()
 	}
 	return audit.OK
+}
+
+func refused(err error) bool {
+	var refusal *plan.Refusal
+	return errors.As(err, &refusal) || errors.Is(err, keeper.ErrTooLarge)
 }

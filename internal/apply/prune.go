@@ -97,9 +97,16 @@ func (r *run) isOld(entry s3queue.Registration) bool {
 
 // eraseProgress deletes the progress that r.backup holds, and nothing else.
 func (r *run) eraseProgress(ctx context.Context, guards ...keeper.Op) error {
-	if err := r.source.setStage(ctx, s3queue.HoldDeleting); err != nil {
+	// A skeleton that is being cleaned still bears the plan that left it.
+	if err := r.source.change(ctx, func(h *s3queue.Hold) ([]keeper.Op, error) {
+		if h.Plan, h.Stage = r.job.PlanID, s3queue.HoldDeleting; !r.job.Migrates() {
+			h.Peer = nil
+		}
+		return nil, nil
+	}); err != nil {
 		return err
 	}
+	failpoint("deleting")
 	bulk, err := r.source.bulk(ctx, guards...)
 	if err != nil {
 		return err

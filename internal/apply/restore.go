@@ -45,7 +45,8 @@ func (r *run) restore(ctx context.Context) error {
 	}
 	r.changed = true
 	s, skeleton := r.source, r.st.Source.Hold != nil && r.st.Source.Hold.Stage == s3queue.HoldSkeleton
-	creates := r.job.Backup.Whole() && !skeleton
+	refills := skeleton || r.job.Backup.Refills(r.st.Source)
+	creates := r.job.Backup.Whole() && !refills
 	if creates {
 		if err := r.beginTree(ctx); err != nil {
 			return err
@@ -72,7 +73,7 @@ func (r *run) restore(ctx context.Context) error {
 	if r.nodes = written.Nodes; err != nil {
 		return err
 	}
-	if err := r.recordf(&written, "restored to %s from backup %s", s.Location, backup.SHA256); err != nil || skeleton {
+	if err := r.recordf(&written, "restored to %s from backup %s", s.Location, backup.SHA256); err != nil || refills {
 		return err
 	}
 	return r.finishTree(ctx, backup, creates)

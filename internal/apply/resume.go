@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/plan"
@@ -48,7 +49,7 @@ func (r *run) putRight(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.observe(ctx)
+	return r.observe(context.WithoutCancel(ctx))
 }
 
 func (r *run) checkRollback() error {
@@ -87,8 +88,7 @@ func (r *run) rollback(ctx context.Context) error {
 			return nil
 		}
 		if !r.job.Migrates() {
-			return plan.Refuse("Finish it with keepermig apply; keepermig plan restore can then bring back what it removed",
-				"the work on %s is half done, and only a migration can be rolled back", r.job.Name())
+			return r.abandon(ctx)
 		}
 		if err := r.step(ctx, plan.StepDiscard); err != nil {
 			return err
@@ -96,6 +96,19 @@ func (r *run) rollback(ctx context.Context) error {
 		r.st.Stage = plan.NotStarted
 		return nil
 	})
+}
+
+// abandon lets go of a tree that a clean-up has half deleted, so that a restore can refill it.
+func (r *run) abandon(ctx context.Context) error {
+	if r.job.Kind != plan.KindClean {
+		return plan.Refuse("Finish it with keepermig apply", "%s is half restored, and no table can be created on it until it is whole", r.job.Source)
+	}
+	if err := r.source.setStage(ctx, ""); err != nil {
+		return err
+	}
+	r.worked, r.st.Stage = true, plan.NotStarted
+	r.Log.Warnf("part of %s has been deleted; bring that back with keepermig plan restore --from the first backup in %s", r.job.Source, r.Dir)
+	return r.recordf(nil, "let go of %s, half deleted", r.job.Source)
 }
 
 // rescue runs when the cluster cannot be surveyed whole. If the job was left in
@@ -114,12 +127,18 @@ func (r *run) rescue(ctx context.Context, cause error) error {
 			stopping = s
 		}
 	}
+	s, _ := r.Cluster.AskReplicas(ctx)
 	if stopping == nil {
+		// No Keeper that answers can tell, but a detached table speaks for itself.
+		if slices.ContainsFunc(r.job.Locate(s).Tables, func(t plan.TableState) bool {
+			return (t.Old.Name == t.Name && t.Old.Table == nil) || (t.Old.Name == t.Spare && t.New.Table == nil && t.On != nil)
+		}) && !errors.Is(cause, ErrIngestionStopped) {
+			return r.stuck(cause)
+		}
 		return cause
 	}
 	r.Log.Warnf("%v; %s was left in a cutover, so ingestion is put back where that can be done", cause, r.job.Name())
 	defer r.unlock()
-	s, _ := r.Cluster.AskReplicas(ctx)
 	err := r.Cluster.ReadTrees(ctx, &s, []s3queue.Location{stopping.Location}, survey.Scope{})
 	r.st, r.reversed = r.job.Locate(s), stopping == r.target
 	if err == nil {
@@ -130,6 +149,13 @@ func (r *run) rescue(ctx context.Context, cause error) error {
 	}
 	if err == nil {
 		err = r.acquire(ctx, stopping, nil)
+	}
+	var hold s3queue.Hold
+	if err == nil {
+		hold, err = stopping.settle(ctx)
+	}
+	if r.st.Stage = ""; err == nil && !hold.Stopping() {
+		return cause // another run has dealt with it meanwhile
 	}
 	if err == nil {
 		_, err = r.recover(ctx, nil)

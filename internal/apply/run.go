@@ -163,6 +163,9 @@ func (r *run) verdict() error {
 // locked runs work with the job's trees locked and its state fresh.
 func (r *run) locked(ctx context.Context, work func() error) error {
 	defer r.unlock()
+	if r.st.Stage.Interrupted() {
+		ctx = context.WithoutCancel(ctx) // a signal must not leave ingestion stopped
+	}
 	err := r.lock(ctx)
 	if err == nil {
 		err = r.awaitStatements(ctx)
@@ -185,12 +188,16 @@ func (r *run) stuck(err error) error {
 
 // phase runs what is left of one phase.
 func (r *run) phase(ctx context.Context, phase plan.Phase) error {
+	failpoint("phase:" + string(phase))
 	if phase == plan.Cutover && r.job.Kind != plan.KindJoin {
 		if err := r.awaitWindow(ctx); err != nil {
 			return err
 		}
 	}
 	return r.locked(ctx, func() error {
+		if err := r.stillAt(ctx, phase); err != nil {
+			return err
+		}
 		steps := r.steps(phase)
 		if len(steps) == 0 {
 			return nil
@@ -214,6 +221,23 @@ func (r *run) phase(ctx context.Context, phase plan.Phase) error {
 		r.changed = r.changed || phase != plan.Prepare
 		return r.reached(phase)
 	})
+}
+
+// stillAt holds if the phases before this one are still done. Between phases
+// the job is not locked, and another run may have turned it back.
+func (r *run) stillAt(ctx context.Context, phase plan.Phase) error {
+	if r.st.Stage.Interrupted() && r.job.Kind != plan.KindJoin {
+		if err := r.putRight(ctx); err != nil {
+			return err
+		}
+	}
+	if !r.job.Migrates() || phase == plan.Prepare {
+		return nil
+	}
+	if before := plan.Phases()[slices.Index(plan.Phases(), phase)-1]; r.pending(before) {
+		return earlyUnlessStopped(fmt.Errorf("%s is back at the stage %s, because someone else has changed it meanwhile", r.job.Name(), r.st.Stage))
+	}
+	return nil
 }
 
 // reached notes that a phase is complete.

@@ -160,9 +160,10 @@ func (s *side) registering(ctx context.Context, edit func(s3queue.Registry) s3qu
 func (s *side) marks(ctx context.Context) (keeper.Marks, error) {
 	n, err := s.Get(ctx, marksNode)
 	var marks keeper.Marks
-	if errors.Is(err, keeper.ErrNoNode) || (err == nil && json.Unmarshal(n.Data, &marks) != nil) {
+	if errors.Is(err, keeper.ErrNoNode) {
 		return nil, nil
 	}
+	_ = json.Unmarshal(n.Data, &marks) // a mark that is not whole matches no directory
 	return marks, err
 }
 

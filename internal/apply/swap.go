@@ -90,14 +90,12 @@ var errForwardOnly = errors.New("a replica that was left behind may be attached 
 // resume undoes a cutover that has not committed, and ends a release.
 func (r *run) resume(ctx context.Context) error {
 	from := r.from()
-	// A replica that is away is still detached, as it was when the fence went up.
-	quiet := each(r.tables, func(t *table) error { return r.awaitQuiet(ctx, t) })
 	if err := r.liftFence(ctx); err != nil {
 		return err
 	}
 	err := each(r.tables, func(t *table) error { return r.restart(ctx, t) })
 	if err == nil {
-		err = errors.Join(quiet, r.setGuests(ctx, true))
+		err = r.setGuests(ctx, true)
 	}
 	if err != nil {
 		return err
@@ -136,10 +134,15 @@ func (r *run) liftFence(ctx context.Context) error {
 	}
 	reachable := slices.DeleteFunc(slices.Clone(r.tables), func(t *table) bool { return t.replica == nil })
 	if err := each(reachable, func(t *table) error {
-		if s, _, err := r.sides(ctx, t); err == nil {
+		s, _, err := r.sides(ctx, t)
+		if err == nil {
 			return r.detachSlot(ctx, t, s)
 		}
-		return nil // restart reports it
+		// A replica that has gone away since we saw its table detached must not hold up the others.
+		if slices.ContainsFunc(r.st.Survey.Queue(from.Location).Tables, func(seen s3queue.Table) bool { return seen.Address == t.replica.Address }) {
+			return err
+		}
+		return nil
 	}); err != nil {
 		return err
 	}

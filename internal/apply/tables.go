@@ -134,10 +134,13 @@ func (r *run) awaitStatements(ctx context.Context) error {
 }
 
 func (r *run) awaitQuiet(ctx context.Context, t *table) error {
-	for polls := 0; ; polls++ {
+	for polls, start := 0, time.Now(); ; polls++ {
 		busy, err := t.replica.Busy(ctx, r.tag())
 		if !busy || err != nil {
 			return err
+		}
+		if time.Since(start) > r.MaxPause+r.Patience {
+			return fmt.Errorf("an earlier statement is still running on %s, as a rule a DETACH that is finishing a file; see system.processes", t.Host)
 		}
 		if polls%200 == 20 {
 			r.Log.Infof("%s: waiting for an earlier statement to end on %s", r.job.Name(), t.Host)

@@ -102,7 +102,7 @@ func lock(f *os.File) error {
 	for tries := 0; ; tries++ {
 		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil //nolint:nilerr // a file system without locks still takes the line
+			return nil // a file system without locks still takes the line
 		}
 		if tries == 200 {
 			return errors.New("another process keeps it locked")

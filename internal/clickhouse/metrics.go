@@ -24,6 +24,7 @@ const (
 const LongestBatch Metric = GaugePrefix + "LongestBatch"
 
 // Interval is the sum of the rows of system.metric_log in one span of time.
+// For a gauge it counts the rows in which that was above zero.
 type Interval struct {
 	Start time.Time
 	Rows  int
@@ -62,10 +63,14 @@ func (r *Replica) History(ctx context.Context, since, step time.Duration, metric
 	var present []Metric
 	sums := "emptyArrayFloat64()"
 	for _, m := range metrics {
-		sum := "sum(" + ddl.Identifier(string(m)) + ")"
+		value := ddl.Identifier(string(m))
 		if transposed {
-			sum = "sumIf(value, metric = " + ddl.String(string(m)) + ")"
+			value = "value * (metric = " + ddl.String(string(m)) + ")"
 		}
+		if strings.HasPrefix(string(m), GaugePrefix) {
+			value += " > 0"
+		}
+		sum := "sum(" + value + ")"
 		if slices.Contains(columns, string(m)) {
 			present, sums = append(present, m), sums+" || [toFloat64("+sum+")]"
 		} else {

@@ -37,7 +37,7 @@ func Parse(sql string) (*Create, error) {
 		tokens = tokens[:len(tokens)-1]
 	}
 	c := &Create{sql: sql, tokens: tokens}
-	if !(c.at(0).is("CREATE") || c.at(0).is("ATTACH")) || !c.at(1).is("TABLE") {
+	if (!c.at(0).is("CREATE") && !c.at(0).is("ATTACH")) || !c.at(1).is("TABLE") {
 		return nil, errors.New("it is not a CREATE TABLE statement")
 	}
 	if c.body = 3; c.at(2).is("IF") && c.at(3).is("NOT") {

@@ -119,9 +119,10 @@ func (t token) value() string {
 	s := t.text[1 : len(t.text)-1]
 	for i := 0; i < len(s); i++ {
 		c := s[i]
-		if c == t.text[0] {
+		switch c {
+		case t.text[0]:
 			i++
-		} else if c == '\\' {
+		case '\\':
 			i++
 			c = s[i]
 			if at := strings.IndexByte("abfnrtv0e", c); at >= 0 {

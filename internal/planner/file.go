@@ -4,28 +4,49 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/keepermig/keepermig/internal/audit"
 	"github.com/keepermig/keepermig/plan"
 )
 
-// Save writes a plan file. It does not replace a plan that has a journal, whose
-// run could then be neither resumed nor rolled back.
-func Save(p plan.Plan, file string) error {
-	if _, err := os.Stat(RunDir(file)); err == nil {
-		return plan.BadInput("%s has been applied before, and its journal and backups are in %s; choose another name for -o", file, RunDir(file))
+// Save writes a plan file. An earlier plan of that name that has a journal is
+// still needed, to resume, roll back or audit, so it is renamed to kept.
+func Save(p plan.Plan, file string) (kept string, err error) {
+	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
+		return "", plan.BadInput("%s is not a regular file; choose another name for -o", file)
 	}
 	temp, err := os.CreateTemp(filepath.Dir(file), ".keepermig-*")
 	if err != nil {
-		return plan.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
+		return "", plan.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
 	}
 	defer os.Remove(temp.Name())
 	if err := errors.Join(p.Write(temp), temp.Chmod(0o640), temp.Sync(), temp.Close()); err != nil {
-		return err
+		return "", err
 	}
-	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
-		return plan.BadInput("%s is not a regular file; choose another name for -o", file)
+	if _, err := os.Stat(RunDir(file)); err == nil {
+		if kept, err = setAside(file, p); err != nil {
+			return "", err
+		}
 	}
-	return os.Rename(temp.Name(), file)
+	return kept, os.Rename(temp.Name(), file)
+}
+
+func setAside(file string, replacement plan.Plan) (string, error) {
+	old, err := Load(file)
+	inUse := err != nil
+	_, _ = audit.Read(RunDir(file), old.Hash, func(e audit.Entry) { inUse = err != nil || e.Event != audit.RunEnded })
+	dir, _ := filepath.Abs(RunDir(file))
+	if inUse || slices.ContainsFunc(replacement.Jobs, func(j plan.Job) bool { return j.Backup != nil && filepath.Dir(j.Backup.File) == dir }) {
+		return "", plan.BadInput("%s holds the journal and backups of an earlier plan, and may be in use; choose another name for -o", RunDir(file))
+	}
+	extension := filepath.Ext(file)
+	kept := strings.TrimSuffix(file, extension) + "." + old.ID[:8] + extension
+	if err := os.Rename(RunDir(file), RunDir(kept)); err != nil {
+		return "", err
+	}
+	return kept, os.Rename(file, kept)
 }
 
 // Load reads a plan file.

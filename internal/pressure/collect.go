@@ -128,6 +128,9 @@ func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]f
 	for _, m := range append(Metrics(), clickhouse.LongestBatch) {
 		if values[m] = after[m]; !isGauge(m) {
 			values[m] = max(0, after[m]-before[m])
+		} else if m != clickhouse.LongestBatch {
+			// One look may fall into a burst by chance; two in a row seldom do.
+			values[m] = (min(1, before[m]) + min(1, after[m])) / 2
 		}
 	}
 	return values

@@ -46,8 +46,9 @@ type Point struct {
 	FilesPerSecond float64   `json:"files_per_second"`
 	// WaitMillis is the mean wait for one Keeper request.
 	WaitMillis float64 `json:"keeper_wait_ms"`
-	InFlight   float64 `json:"in_flight"`
-	Lagging    bool    `json:"lagging"`
+	// InFlight is the share of the time in which a request was in flight.
+	InFlight float64 `json:"in_flight_share"`
+	Lagging  bool    `json:"lagging"`
 }
 
 // Figures sum up a span of time.
@@ -56,7 +57,7 @@ type Figures struct {
 	WaitMillis     float64 `json:"keeper_wait_ms"`
 	// WaitShare is the seconds that a replica spends waiting for Keeper in each second.
 	WaitShare float64 `json:"keeper_wait_share"`
-	InFlight  float64 `json:"in_flight"`
+	InFlight  float64 `json:"in_flight_share"`
 }
 
 func figuresOf(s sample) Figures {

@@ -11,15 +11,13 @@ import (
 
 // The thresholds, which docs/diagnose.md explains. A healthy Keeper answers in a few milliseconds.
 const (
-	slowMillis, slowShare = 20, 0.5
-	// verySlowMillis counts even if the replicas spend less of their time waiting.
-	verySlowMillis, verySlowShare = 50, 0.1
-	alwaysInFlight                = 0.9
-	lostRise                      = 0.2
-	commitWaitFactor              = 5
-	smallestBacklog               = 5
-	longBatchSeconds              = 2
-	fewestSamples                 = 3
+	slowMillis, slowShare = 20, 0.1
+	alwaysInFlight        = 0.9
+	lostRise              = 0.2
+	commitWaitFactor      = 5
+	smallestBacklog       = 5
+	longBatchSeconds      = 2
+	fewestSamples         = 3
 	// spikeLimit is how long trouble may last and still be a spike.
 	spikeLimit = 10 * time.Second
 )
@@ -48,7 +46,8 @@ func judge(samples []sample, step time.Duration) judgement {
 		j.verdict = NotEnoughData
 		return j
 	}
-	bound, behind := j.keeperBound(), j.behind()
+	behind := j.behind()
+	bound := j.keeperBound(behind)
 	troubled := make([]bool, len(samples))
 	for i := range samples {
 		troubled[i] = bound[i] || behind[i]
@@ -80,7 +79,7 @@ func judge(samples []sample, step time.Duration) judgement {
 }
 
 func (s sample) slow() bool {
-	return (s.latency() >= slowMillis && (s.waitShare() >= slowShare || s.crowded())) || (s.latency() >= verySlowMillis && s.waitShare() >= verySlowShare)
+	return s.latency() >= slowMillis+s.ownQueueing() && s.waitShare() >= slowShare
 }
 
 func (s sample) crowded() bool {
@@ -92,8 +91,8 @@ func (s sample) commitsWait() bool {
 }
 
 // keeperBound marks the samples in which the replicas mostly wait for Keeper:
-// it is slow, or has stopped answering, or two of the lesser signals agree.
-func (j judgement) keeperBound() []bool {
+// it is slow, or has stopped answering, or signals agree.
+func (j judgement) keeperBound(behind []bool) []bool {
 	var shares []float64
 	for _, s := range j.samples {
 		shares = append(shares, s.lostShare())
@@ -103,8 +102,8 @@ func (j judgement) keeperBound() []bool {
 	bound := make([]bool, len(j.samples))
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
-		bound[i] = s.slow() || stalled || s.saturated ||
-			count([]bool{s.crowded(), s.lostShare() > usual+lostRise && s.latency() >= slowMillis/2, s.commitsWait()}) >= 2
+		bound[i] = s.slow() || stalled || s.saturated || (s.crowded() && s.commitsWait()) ||
+			(behind[i] && s.latency() >= slowMillis && (s.crowded() || s.commitsWait() || s.lostShare() > usual+lostRise))
 	}
 	return bound
 }
@@ -168,7 +167,7 @@ func (j judgement) signals() []Signal {
 	lagged := len(j.windows) > 0
 	signal := func(name string, present bool, figure func(sample) float64, describe func(sample) string) Signal {
 		detail := describe(otherwise)
-		if lagged && otherwise.seconds > 0 {
+		if lagged && otherwise.seconds > 0 && describe(during) != detail {
 			detail = describe(during) + " while lagging; otherwise " + detail
 		} else if lagged {
 			detail = describe(during)
@@ -176,11 +175,11 @@ func (j judgement) signals() []Signal {
 		return Signal{name, lagged && present, figure(during), figure(otherwise), detail}
 	}
 	return []Signal{
-		signal("keeper-wait", during.slow(), sample.latency, func(s sample) string {
+		signal("keeper-wait", j.verdict == KeeperPressure && during.latency() >= slowMillis, sample.latency, func(s sample) string {
 			return fmt.Sprintf("%.1f ms a request, %.2f s of waiting a second, at %.1f files a second", s.latency(), s.waitShare(), s.filesPerSecond())
 		}),
 		signal("in-flight", during.crowded(), func(s sample) float64 { return figuresOf(s).InFlight }, func(s sample) string {
-			return fmt.Sprintf("%.1f requests in flight", figuresOf(s).InFlight)
+			return fmt.Sprintf("requests in flight %.0f%% of the time", 100*figuresOf(s).InFlight)
 		}),
 		signal("failed-claims", during.lostShare() > otherwise.lostShare()+lostRise, sample.lostShare, func(s sample) string {
 			return fmt.Sprintf("%.0f of %.0f claims and %.0f of %.0f commits failed", s.of[claimsLost], s.of[claims], s.of[commitsLost], s.of[commits]+s.of[commitsLost])

@@ -16,6 +16,7 @@ const (
 	read              clickhouse.Metric = queueEvent + "ReadFiles"
 	processed         clickhouse.Metric = queueEvent + "ProcessedFiles"
 	failed            clickhouse.Metric = queueEvent + "FailedFiles"
+	polls             clickhouse.Metric = queueEvent + "InsertIterations"
 	pullTime          clickhouse.Metric = queueEvent + "PullMicroseconds"
 	claims            clickhouse.Metric = queueEvent + "TrySetProcessingRequests"
 	claimsWon         clickhouse.Metric = queueEvent + "TrySetProcessingSucceeded"
@@ -41,13 +42,14 @@ const (
 // Metrics lists what is read of system.metric_log.
 func Metrics() []clickhouse.Metric {
 	return []clickhouse.Metric{
-		listed, filtered, read, processed, failed, pullTime, claims, claimsWon, claimsLost, batchClaimsLost, commitRequests, commits, commitsLost,
+		listed, filtered, read, processed, failed, polls, pullTime, claims, claimsWon, claimsLost, batchClaimsLost, commitRequests, commits, commitsLost,
 		waitTime, transactions, multis, multiReads, multiWrites, keeperCommits, keeperCommitsLost, commitWaitTime, processTime, totalTime, inFlight, outstanding,
 	}
 }
 
-// sample is one interval, over all replicas. An event is its sum. A gauge is
-// its mean on the replica where that is highest.
+// sample is one interval, over all replicas. An event is its sum. A gauge of
+// requests is the share of the time in which there were any, on the replica where
+// that is highest; its mean would be set by one burst.
 type sample struct {
 	start time.Time
 	// seconds is how long was observed, on each replica, added up.
@@ -83,6 +85,14 @@ func ratio(a, b float64) float64 {
 // latency is the mean wait for one Keeper request, in milliseconds.
 func (s sample) latency() float64 { return ratio(s.of[waitTime], s.of[transactions]) / 1000 }
 
+// ownQueueing is the part of the latency that a healthy ZooKeeper explains.
+// There a poll sends two requests for each listed file, all at once, and they
+// wait behind each other.
+func (s sample) ownQueueing() float64 {
+	const millisPerRequest, largestBurst = 0.15, 1000
+	return millisPerRequest * min(largestBurst, min(s.of[transactions], 2*s.of[listed])/max(s.of[polls], float64(s.replicas)))
+}
+
 // waitShare is the seconds spent waiting for Keeper in each second.
 func (s sample) waitShare() float64 { return ratio(s.of[waitTime]/1e6, s.seconds) }
 
@@ -90,8 +100,9 @@ func (s sample) filesPerSecond() float64 {
 	return ratio(s.of[processed]*float64(s.replicas), s.seconds)
 }
 
-// offered counts listed files that had not been read yet.
-func (s sample) offered() float64 { return max(0, s.of[listed]-s.of[filtered]) }
+// offered counts listed files that had not been read yet. The server calls them
+// filtered: they are the ones that pass its filter.
+func (s sample) offered() float64 { return s.of[filtered] }
 
 func (s sample) settled() float64 { return s.of[processed] + s.of[failed] + s.of[claimsLost] }
 

@@ -100,7 +100,7 @@ func (p *page) sparklines(d pressure.Diagnosis) {
 	const bars = "▁▂▃▄▅▆▇█"
 	row("files a second", bars, func(p pressure.Point) float64 { return p.FilesPerSecond })
 	row("Keeper wait, ms", bars, func(p pressure.Point) float64 { return p.WaitMillis })
-	row("in flight", bars, func(p pressure.Point) float64 { return p.InFlight })
+	row("in flight, %", bars, func(p pressure.Point) float64 { return 100 * p.InFlight })
 	if len(d.Windows) > 0 {
 		row("lagging", " ^", func(p pressure.Point) float64 { return map[bool]float64{true: 1}[p.Lagging] })
 	}

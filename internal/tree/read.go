@@ -34,7 +34,7 @@ func Read(ctx context.Context, client *keeper.Client, at s3queue.Location, depth
 	if errors.Is(err, keeper.ErrNoNode) {
 		return r.out, nil
 	}
-	r.out.Exists, r.out.Children, r.out.Znodes, r.out.Changed = true, root.Children, 1, root.Modified
+	r.out.Exists, r.out.Children, r.out.Znodes, r.out.Created, r.out.Changed = true, root.Children, 1, root.Created, root.Modified
 	if err != nil || root.Children > maxRootChildren {
 		return r.out, err
 	}
