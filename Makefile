@@ -12,12 +12,15 @@ SCENARIOS := $(GO) test -count=1 -parallel 4 $(TESTFLAGS)
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/keepermig ./cmd/keepermig
 
+# The slowest scenarios are left to test-faults, which keeps CI under twenty minutes.
+SLOW := FiveHundred|LosesItsLeader|KeeperRestarted|ReplicaStaysDown|RepeatsRowsByItself|KeeperCutOff|LeftBehindIsBack
+
 test:
 	$(GO) vet ./...
 ifeq ($(shell uname -sm),Linux x86_64)
-	$(SCENARIOS) -p 1 -timeout 30m ./...
+	$(SCENARIOS) -p 1 -timeout 30m -skip '$(SLOW)' ./...
 else
-	$(SCENARIOS) -p 1 -timeout 60m -skip '$(PROCESS_ONLY)' ./...
+	$(SCENARIOS) -p 1 -timeout 60m -skip '$(SLOW)|$(PROCESS_ONLY)' ./...
 endif
 
 # These need the embedded engine's own quirks, or servers that only the process lab secures.

@@ -12,10 +12,10 @@ import (
 
 // Rough prices, from the benchmark in docs/performance.md.
 const (
-	perRead      = 3 * time.Microsecond
+	perRead      = 6 * time.Microsecond
 	perPlainRead = 65 * time.Microsecond
-	perWrite     = 10 * time.Microsecond
-	perDelete    = 6 * time.Microsecond
+	perWrite     = 20 * time.Microsecond
+	perDelete    = 10 * time.Microsecond
 	perListed    = 700 * time.Nanosecond
 	// A name takes 24 bytes in a listing, and a batch's reply at most about half a megabyte.
 	listingBytes = 24
@@ -105,6 +105,9 @@ func (v *preview) forecast(c cost) string {
 	bulk, trip := reads+batches(c.written)+batches(s3queue.Usage{Nodes: c.deleted.Nodes}), max(source.RoundTrip, target.RoundTrip)
 	work := time.Duration(c.read.Nodes)*readPrice + time.Duration(c.written.Nodes)*perWrite + time.Duration(c.deleted.Nodes)*perDelete + time.Duration(c.listed)*perListed
 	work += time.Duration(min(bulk, batches(c.read)*32+batches(c.written)))*trip/inFlight + time.Duration(c.steps*stepRequests)*trip
+	if v.Gentle {
+		work *= 2
+	}
 	if v.MaxRate > 0 {
 		work = max(work, time.Duration(max(c.read.Nodes, c.written.Nodes, c.deleted.Nodes))*time.Second/time.Duration(v.MaxRate))
 	}

@@ -76,6 +76,7 @@ func TestDiagnose(t *testing.T) {
 	q.resumeWriter()
 	front.SetDelay(100 * time.Millisecond)
 	o.verdicts(pressure.KeeperPressure, func() {})
+	t.Log(o.ok("diagnose"))
 	o.contains(o.ok("diagnose"), "keeper-wait PRESENT", "2 replicas compete", "keepermig plan migrate --table logs.events --to aux", "lower concurrency")
 
 	direct := o.with(c.Env()...)

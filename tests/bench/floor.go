@@ -115,18 +115,22 @@ func measureFloor(from, to *lab.Ensemble, dir string) (floor, error) {
 		return floor{}, err
 	}
 	copied := time.Now()
+	err = deleteAll(to, scratch, names)
+	return floor{copied.Sub(start), time.Since(copied)}, err
+}
+
+func deleteAll(e *lab.Ensemble, dir string, names []string) error {
 	var group errgroup.Group
 	group.SetLimit(floorInFlight)
 	for batch := range slices.Chunk(names, floorBatch) {
 		group.Go(func() error {
 			requests := make([]any, len(batch))
 			for i, name := range batch {
-				requests[i] = &zk.DeleteRequest{Path: scratch + "/" + name, Version: -1}
+				requests[i] = &zk.DeleteRequest{Path: dir + "/" + name, Version: -1}
 			}
-			_, err := to.Conn.Multi(requests...)
+			_, err := e.Conn.Multi(requests...)
 			return err
 		})
 	}
-	err = group.Wait()
-	return floor{copied.Sub(start), time.Since(copied)}, err
+	return group.Wait()
 }

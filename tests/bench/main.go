@@ -50,6 +50,11 @@ func run(ctx context.Context, binary string, sizes []string, heap int, gentle bo
 		if i > 0 {
 			fmt.Printf("\n%d tracked files\n%s", b.files, &b.report)
 		}
+		if i < len(sizes) {
+			if err := b.clear(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -111,6 +116,18 @@ func (b *bench) measure(ctx context.Context, gentle bool) error {
 		b.linef("gentle prune", "%.2f of full speed; a neighbour's p99 is %s", full.delete.Seconds()/slow.delete.Seconds(), slow.pruneP99)
 	}
 	b.linef("peak memory", "%.0f MB, in: %s", b.peakMB, b.peakOf)
+	return nil
+}
+
+// clear empties the tree first, because a DROP deletes it one node at a time.
+func (b *bench) clear(ctx context.Context) error {
+	for _, e := range b.Ensembles {
+		if names, _, err := e.Conn.Children(b.q.Path + "/processed"); err == nil {
+			if err := deleteAll(e, b.q.Path+"/processed", names); err != nil {
+				return err
+			}
+		}
+	}
 	return b.q.Drop(ctx)
 }
 
