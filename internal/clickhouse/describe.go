@@ -18,19 +18,45 @@ func (r *Replica) Describe(ctx context.Context) (s3queue.Replica, error) {
 	if err != nil {
 		return s3queue.Replica{}, err
 	}
-	out := id.Replica
-	// Loading is asked about first: a table that loads later would be missed.
-	for _, read := range []func(context.Context, *s3queue.Replica) error{r.readVisibility, r.readMacros, r.readTables, r.readDormant} {
-		if err := read(ctx, &out); err != nil {
+	const tries = 5
+	for try := 1; ; try++ {
+		out, err := r.describe(ctx, id.Replica)
+		if !vanished(err) || try == tries {
 			return out, err
 		}
 	}
-	return out, nil
+}
+
+// vanished reports whether someone dropped a table or a database under a query.
+func vanished(err error) bool {
+	const unknownDatabase, tableIsDropped = 81, 218
+	return Code(err) == unknownDatabase || Code(err) == tableIsDropped
+}
+
+// describe asks about loading first, and about detached tables both before and
+// after the others, so that a table which changes its state meanwhile is seen.
+func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Replica, error) {
+	var earlier s3queue.Replica
+	err := r.readVisibility(ctx, &out)
+	if err == nil {
+		err = r.readDormant(ctx, &earlier)
+	}
+	for _, read := range []func(context.Context, *s3queue.Replica) error{r.readMacros, r.readTables, r.readDormant} {
+		if err == nil {
+			err = read(ctx, &out)
+		}
+	}
+	for _, t := range earlier.Dormant {
+		if !out.Has(t.UUID) {
+			out.Dormant = append(out.Dormant, t)
+		}
+	}
+	return out, err
 }
 
 // blind turns the server's refusal to show something into a note of what we cannot see.
 func blind(out *s3queue.Replica, what string, err error) error {
-	if !Rejected(err) {
+	if !Rejected(err) || vanished(err) {
 		return err
 	}
 	out.Blind = cmp.Or(out.Blind, fmt.Sprintf("%s cannot be read (%v)", what, err))

@@ -103,7 +103,7 @@ func (j judgement) keeperBound(behind []bool) []bool {
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
 		bound[i] = s.slow() || stalled || s.saturated || (s.crowded() && s.commitsWait()) ||
-			(behind[i] && s.latency() >= slowMillis && (s.crowded() || s.commitsWait() || s.lostShare() > usual+lostRise))
+			(behind[i] && s.latency() >= max(slowMillis, s.ownQueueing()) && (s.crowded() || s.commitsWait() || s.lostShare() > usual+lostRise))
 	}
 	return bound
 }

@@ -11,13 +11,14 @@ import (
 // minutes builds a series from one letter a minute.
 func minutes(pattern string) []sample {
 	kinds := map[rune]map[clickhouse.Metric]float64{
-		'.': {listed: 5000, filtered: 600, processed: 600, transactions: 2000, waitTime: 2e6},                              // steady
-		'_': {listed: 5000, filtered: 0, processed: 0, transactions: 200, waitTime: 2e5},                                   // idle
-		'z': {listed: 5000, filtered: 0, processed: 0, transactions: 200, waitTime: 4e7},                                   // idle on a slow Keeper
-		'K': {listed: 900, filtered: 600, processed: 100, transactions: 300, waitTime: 6e7},                                // slow Keeper
-		'V': {listed: 900, filtered: 600, processed: 100, transactions: 300, waitTime: 3e5},                                // slow view
-		'S': {listed: 0, processed: 0, transactions: 0, waitTime: 0, inFlight: 3},                                          // Keeper does not answer
-		'B': {listed: 60_000, filtered: 60, processed: 60, polls: 60, transactions: 120_000, waitTime: 6e9, inFlight: 0.2}, // bursts of its own
+		'.': {listed: 5000, filtered: 600, processed: 600, transactions: 2000, waitTime: 2e6},                               // steady
+		'_': {listed: 5000, filtered: 0, processed: 0, transactions: 200, waitTime: 2e5},                                    // idle
+		'z': {listed: 5000, filtered: 0, processed: 0, transactions: 200, waitTime: 4e7},                                    // idle on a slow Keeper
+		'K': {listed: 900, filtered: 600, processed: 100, transactions: 300, waitTime: 6e7},                                 // slow Keeper
+		'V': {listed: 900, filtered: 600, processed: 100, transactions: 300, waitTime: 3e5},                                 // slow view
+		'S': {listed: 0, processed: 0, transactions: 0, waitTime: 0, inFlight: 3},                                           // Keeper does not answer
+		'B': {listed: 60_000, filtered: 60, processed: 60, polls: 60, transactions: 120_000, waitTime: 6e9, inFlight: 0.2},  // bursts of its own
+		'W': {listed: 60_000, filtered: 600, processed: 60, polls: 120, transactions: 60_000, waitTime: 2.5e9, inFlight: 1}, // a slow view, amid such bursts
 		'C': {listed: 9, processed: 9, waitTime: 9, outstanding: 9, keeperCommits: 9, commitWaitTime: 9e6, processTime: 9, transactions: 9},
 	}
 	var samples []sample
@@ -31,7 +32,7 @@ func TestVerdicts(t *testing.T) {
 	for pattern, want := range map[string]Verdict{
 		"..": NotEnoughData, "..........": Healthy, "__________": Healthy, "zzzzzzzzzz": Healthy, ".....K....": Healthy, "BBBBBBBBBB": Healthy, "...KK..K..": Healthy,
 		"...KKKK...": KeeperPressure, "KKKKKKKKKK": KeeperPressure, "..KSSSS...": KeeperPressure, "....SSSS..": KeeperPressure, "...CCCC...": KeeperPressure,
-		"...VVVV...": NotKeeper, "VVVVVVVVVV": NotKeeper, "VVVV..KKK.": KeeperPressure,
+		"...VVVV...": NotKeeper, "VVVVVVVVVV": NotKeeper, "WWWWWWWWWW": NotKeeper, "VVVV..KKK.": KeeperPressure,
 	} {
 		if got := judge(minutes(pattern), time.Minute).verdict; got != want {
 			t.Errorf("%s: got %s, want %s", pattern, got, want)
