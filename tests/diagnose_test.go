@@ -51,7 +51,8 @@ func TestDiagnose(t *testing.T) {
 	o := newOperator(t, c).with("KEEPERMIG_KEEPER=" + front.Addr() + " " + c.Ensemble("aux").Flag())
 	o.contains(o.ok("diagnose"), "not-enough-data", "has no system.metric_log")
 
-	q := o.idle(lab.QueueSpec{Database: "logs", Settings: settings{"max_processed_files_before_commit": "20"}})
+	// Objects are deleted once read, so that each poll stays small however long the test runs.
+	q := o.idle(lab.QueueSpec{Database: "logs", Settings: settings{"max_processed_files_before_commit": "20", "after_processing": "'delete'"}})
 	o.verdicts(pressure.Healthy, func() {}) // idle
 
 	q.resumeWriter()

@@ -11,13 +11,14 @@ import (
 
 // The thresholds, which docs/diagnose.md explains. A healthy Keeper answers in a few milliseconds.
 const (
-	slowMillis, slowShare = 20, 0.1
-	alwaysInFlight        = 0.9
-	lostRise              = 0.2
-	commitWaitFactor      = 5
-	smallestBacklog       = 5
-	longBatchSeconds      = 2
-	fewestSamples         = 3
+	slowMillis, slowShare  = 20, 0.1
+	riseMillis, riseFactor = 50, 1.5
+	alwaysInFlight         = 0.9
+	lostRise               = 0.2
+	commitWaitFactor       = 5
+	smallestBacklog        = 5
+	longBatchSeconds       = 2
+	fewestSamples          = 3
 	// spikeLimit is how long trouble may last and still be a spike.
 	spikeLimit = 10 * time.Second
 )
@@ -39,7 +40,24 @@ func sustained(step time.Duration, samples int) int {
 	return max(fewestSamples, min(int(spikeLimit/step)+1, samples*2/3))
 }
 
-func judge(samples []sample, step time.Duration) judgement {
+// usual is the lower quartile of a figure: its value when things are going well.
+func usual(samples []sample, figure func(sample) float64) float64 {
+	var values []float64
+	for _, s := range samples {
+		if s.of[transactions] > 0 {
+			values = append(values, figure(s))
+		}
+	}
+	if slices.Sort(values); len(values) == 0 {
+		return 0
+	}
+	return values[len(values)/4]
+}
+
+func judge(samples []sample, step time.Duration) judgement { return judgePart(samples, samples, step) }
+
+// judgePart judges some samples, and takes what is usual from all.
+func judgePart(samples, all []sample, step time.Duration) judgement {
 	j := judgement{samples: samples, step: step, lagging: make([]bool, len(samples)), windows: []Window{}, verdict: Healthy}
 	total := sum(samples)
 	if _, known := total.of[processed]; len(samples) < fewestSamples || (!known && total.of[transactions] == 0) {
@@ -47,7 +65,7 @@ func judge(samples []sample, step time.Duration) judgement {
 		return j
 	}
 	behind := j.behind()
-	bound := j.keeperBound(behind)
+	bound := j.keeperBound(behind, usual(all, sample.latency), usual(all, sample.lostShare))
 	troubled := make([]bool, len(samples))
 	for i := range samples {
 		troubled[i] = bound[i] || behind[i]
@@ -92,18 +110,12 @@ func (s sample) commitsWait() bool {
 
 // keeperBound marks the samples in which the replicas mostly wait for Keeper:
 // it is slow, or has stopped answering, or signals agree.
-func (j judgement) keeperBound(behind []bool) []bool {
-	var shares []float64
-	for _, s := range j.samples {
-		shares = append(shares, s.lostShare())
-	}
-	slices.Sort(shares)
-	usual := shares[len(shares)/4]
+func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) []bool {
 	bound := make([]bool, len(j.samples))
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
-		bound[i] = s.slow() || stalled || s.saturated || (s.crowded() && s.commitsWait()) ||
-			(behind[i] && s.latency() >= max(slowMillis, s.ownQueueing()) && (s.crowded() || s.commitsWait() || s.lostShare() > usual+lostRise))
+		bound[i] = s.slow() || stalled || s.saturated || (s.crowded() && (s.commitsWait() || s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor))) ||
+			(behind[i] && s.latency() >= max(slowMillis, s.ownQueueing()) && (s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise))
 	}
 	return bound
 }
@@ -223,7 +235,7 @@ func (j judgement) series() []Point {
 func compare(samples []sample, step time.Duration, cutover time.Time) (Comparison, judgement) {
 	before := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.start.Add(step).After(cutover) })
 	after := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.start.Before(cutover) })
-	was, is := judge(before, step), judge(after, step)
+	was, is := judgePart(before, samples, step), judgePart(after, samples, step)
 	c := Comparison{Cutover: cutover.UTC(), Before: Period{was.verdict, figuresOf(sum(before))}, After: Period{is.verdict, figuresOf(sum(after))}}
 	if was.verdict == KeeperPressure {
 		during, _ := was.split()

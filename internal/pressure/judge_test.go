@@ -19,6 +19,7 @@ func minutes(pattern string) []sample {
 		'S': {listed: 0, processed: 0, transactions: 0, waitTime: 0, inFlight: 3},                                           // Keeper does not answer
 		'B': {listed: 60_000, filtered: 60, processed: 60, polls: 60, transactions: 120_000, waitTime: 6e9, inFlight: 0.2},  // bursts of its own
 		'W': {listed: 60_000, filtered: 600, processed: 60, polls: 120, transactions: 60_000, waitTime: 2.5e9, inFlight: 1}, // a slow view, amid such bursts
+		'D': {listed: 60_000, filtered: 60, processed: 60, polls: 60, transactions: 120_000, waitTime: 1.5e10, inFlight: 1}, // the same bursts, delayed
 		'C': {listed: 9, processed: 9, waitTime: 9, outstanding: 9, keeperCommits: 9, commitWaitTime: 9e6, processTime: 9, transactions: 9},
 	}
 	var samples []sample
@@ -31,7 +32,7 @@ func minutes(pattern string) []sample {
 func TestVerdicts(t *testing.T) {
 	for pattern, want := range map[string]Verdict{
 		"..": NotEnoughData, "..........": Healthy, "__________": Healthy, "zzzzzzzzzz": Healthy, ".....K....": Healthy, "BBBBBBBBBB": Healthy, "...KK..K..": Healthy,
-		"...KKKK...": KeeperPressure, "KKKKKKKKKK": KeeperPressure, "..KSSSS...": KeeperPressure, "....SSSS..": KeeperPressure, "...CCCC...": KeeperPressure,
+		"...KKKK...": KeeperPressure, "KKKKKKKKKK": KeeperPressure, "..KSSSS...": KeeperPressure, "....SSSS..": KeeperPressure, "...CCCC...": KeeperPressure, "BBBBDDDDBB": KeeperPressure,
 		"...VVVV...": NotKeeper, "VVVVVVVVVV": NotKeeper, "WWWWWWWWWW": NotKeeper, "VVVV..KKK.": KeeperPressure,
 	} {
 		if got := judge(minutes(pattern), time.Minute).verdict; got != want {
