@@ -88,7 +88,7 @@ func TestDiagnose(t *testing.T) {
 	direct.ok(applyMove...)
 	time.Sleep(22 * time.Second)
 	stop()
-	if d := decoded[pressure.Diagnosis](o, "diagnose", "--plan", planFile); !d.Comparison.Recovered || d.Comparison.After.WaitMillis*3 > d.Comparison.Before.WaitMillis {
+	if d := decoded[pressure.Diagnosis](o, "diagnose", "--plan", planFile); !d.Comparison.Recovered || len(d.Queues) != 1 || d.Comparison.After.WaitMillis*3 > d.Comparison.Before.WaitMillis {
 		t.Fatalf("no recovery:\n%s", o.ok("diagnose", "--plan", planFile))
 	}
 	t.Log(o.ok("diagnose", "--plan", planFile))

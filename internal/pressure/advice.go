@@ -16,7 +16,8 @@ func rank(s s3queue.Survey, replicated map[string]int64) []Load {
 	const perFile, cleanupsPerHour = 3, 60
 	loads := []Load{}
 	for _, q := range s.Queues {
-		if len(q.Tables) == 0 {
+		// A table that is parked behind a fence asks nothing.
+		if len(q.Tables) == 0 || (q.Exists && !q.Open) {
 			continue
 		}
 		replicas := int64(max(len(q.Tables), len(q.Entries())))
