@@ -68,8 +68,7 @@ func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, optio
 			return err
 		}
 		if job.Kind == plan.KindMove && !options.Rollback && v.st.Stage == plan.NotStarted {
-			sum := growth[job.Target.Keeper]
-			growth[job.Target.Keeper] = s3queue.Usage{Nodes: sum.Nodes + v.copied().Nodes, Bytes: sum.Bytes + v.copied().Bytes}
+			growth[job.Target.Keeper] = plus(growth[job.Target.Keeper], v.copied())
 		}
 		previews = append(previews, v)
 	}

@@ -64,13 +64,9 @@ func (r *run) remove(ctx context.Context) error {
 	case s3queue.GhostRegistration:
 		return r.removeGhosts(ctx)
 	}
-	var guards []keeper.Op
-	if len(r.job.Tables) > 0 && r.st.Source.HasRegistry {
-		guard, err := r.sameRegistry(ctx, r.source)
-		if err != nil {
-			return err
-		}
-		guards = append(guards, guard)
+	guards, err := r.ownerGuards(ctx)
+	if err != nil {
+		return err
 	}
 	bulk, err := r.source.bulk(ctx, guards...)
 	if err != nil {
@@ -88,15 +84,21 @@ func (r *run) remove(ctx context.Context) error {
 	return r.recordf(&erased.Deleted, "deleted from %s, leaving %d that had changed", r.job.Source, erased.Changed)
 }
 
-// removeOrphan stops at once if a table registers on the tree meanwhile.
+// ownerGuards stop a deletion at once if a table registers meanwhile, for the
+// rules that rest on who owns the tree.
+func (r *run) ownerGuards(ctx context.Context) ([]keeper.Op, error) {
+	restsOnOwners := len(r.job.Tables) > 0 || r.job.Rule.Code == s3queue.OrphanTree
+	if !restsOnOwners || !r.st.Source.HasRegistry {
+		return nil, nil
+	}
+	guard, err := r.sameRegistry(ctx, r.source)
+	return []keeper.Op{guard}, err
+}
+
 func (r *run) removeOrphan(ctx context.Context) error {
-	var guards []keeper.Op
-	if r.st.Source.HasRegistry {
-		guard, err := r.sameRegistry(ctx, r.source)
-		if err != nil {
-			return err
-		}
-		guards = append(guards, guard)
+	guards, err := r.ownerGuards(ctx)
+	if err != nil {
+		return err
 	}
 	if err := r.eraseProgress(ctx, guards...); err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-// standardConfig is tried when neither a config nor a Keeper is named.
-const standardConfig = "/etc/clickhouse-server/config.xml"
+// standardConfigs are tried when neither a config nor a Keeper is named.
+var standardConfigs = []string{"/etc/clickhouse-server/config.xml", "/etc/clickhouse-server/config.yaml"}
 
 // Settings are the connection flags.
 type Settings struct {
@@ -68,7 +68,7 @@ func Open(ctx context.Context, s Settings, log *progress.Log) (*survey.Cluster, 
 
 func (s Settings) serverConfig() (serverconfig.Server, error) {
 	file := s.ServerConfig
-	for _, standard := range []string{standardConfig, standardConfig[:len(standardConfig)-len("xml")] + "yaml"} {
+	for _, standard := range standardConfigs {
 		if _, err := os.Stat(standard); file == "" && len(s.Keepers) == 0 && !errors.Is(err, os.ErrNotExist) {
 			file = standard
 		}

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/keeper"
@@ -42,7 +41,7 @@ func (q Queue) BackUp(ctx context.Context, b BackupRequest) (*keeper.Backup, err
 			return nil, err
 		}
 		nodes, err := q.GetMany(ctx, []string{s3queue.RegistryNode, s3queue.ProcessingNode})
-		for n := range slices.Values(nodes) {
+		for _, n := range nodes {
 			if n.Stat.Children = 0; err == nil {
 				err = add(n)
 			}
