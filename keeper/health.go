@@ -45,6 +45,14 @@ func (c Config) Health(ctx context.Context, m Member) Health {
 	return h
 }
 
+// outstanding is a member's waiting requests, or zero if it does not say. It
+// leaves "mntr" alone, which costs a server far more.
+func (c Config) outstanding(ctx context.Context, m Member) int {
+	srvr, _ := c.fourLetters(ctx, m, "srvr", ":")
+	count, _ := strconv.Atoi(srvr["Outstanding"])
+	return count
+}
+
 // MemoryLimit returns a ClickHouse Keeper member's soft memory limit in bytes.
 // It returns zero if the member has none or does not say, as ZooKeeper never does.
 func (c Config) MemoryLimit(ctx context.Context, m Member) int64 {

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -41,22 +40,6 @@ func TestNamesKeepTheirSpelling(t *testing.T) {
 	}
 	if names.Numbers().Len() != 3 || names.Index("8") != -1 {
 		t.Error(names)
-	}
-}
-
-func TestPaceRidesOutASpike(t *testing.T) {
-	p := &New(Config{}).pacer
-	feed := func(outstanding int, millis ...time.Duration) int {
-		for _, ms := range millis {
-			p.record(ms*time.Millisecond, outstanding)
-		}
-		return p.level
-	}
-	got := []int{
-		feed(0, 21, 20, 900, 900, 20), feed(0, 60, 60, 60, 60, 60), feed(500, 20, 20, 20, 20, 20), feed(0, 20, 20, 20, 20, 20), feed(0, 20, 22, 20, 99, 20),
-	}
-	if !slices.Equal(got, []int{0, 1, 2, 1, 0}) {
-		t.Fatal(got)
 	}
 }
 

@@ -3,7 +3,6 @@ package keeper
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,30 +20,7 @@ type Pace struct {
 	Explain func(string)
 }
 
-// gear is one speed: the znodes in a request, the requests in flight, and the
-// rest before each.
-type gear struct {
-	batch, inFlight int
-	rest            time.Duration
-}
-
-var (
-	fullGear    = gear{batch: 1000, inFlight: 4}
-	gentleGears = []gear{
-		{400, 2, 0}, {200, 2, 0}, {200, 1, 0},
-		{100, 1, 10 * time.Millisecond}, {50, 1, 50 * time.Millisecond}, {25, 1, 250 * time.Millisecond},
-	}
-)
-
-const (
-	probeEvery = 100 * time.Millisecond
-	// A gear changes only on a full window of probes, so a spike passes unheeded.
-	probeWindow = 5
-	// slowMargin is how far above its best the latency must be to count as load.
-	slowMargin     = 10 * time.Millisecond
-	busyQueue      = 20
-	explainFromLow = 3
-)
+const probeEvery = 20 * time.Millisecond
 
 type pacer struct {
 	client *Client
@@ -52,9 +28,7 @@ type pacer struct {
 	mu      sync.Mutex
 	pace    Pace
 	limiter *rate.Limiter
-	level   int
-	best    time.Duration
-	window  []bool
+	gearbox gearbox
 	// users counts the bulk operations under way; the probe runs while there are any.
 	users int
 	stop  context.CancelFunc
@@ -76,7 +50,7 @@ func (p *pacer) gear() gear {
 	defer p.mu.Unlock()
 	g := fullGear
 	if p.pace.Gentle {
-		g = gentleGears[p.level]
+		g = p.gearbox.gear()
 	}
 	if p.limiter != nil {
 		g.batch = min(g.batch, p.limiter.Burst())
@@ -121,45 +95,40 @@ func (p *pacer) begin() (end func()) {
 // watch times a sync, which queues where writes do but changes nothing. The
 // first comes at once, to see the server before our own load.
 func (p *pacer) watch(ctx context.Context) {
-	c, outstanding := p.client, 0
-	for tick := 1; ctx.Err() == nil; tick++ {
-		start := time.Now()
-		// Cancelling would cost the connection, and short operations are many.
-		_ = c.readers.request(context.WithoutCancel(ctx), PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"), func(*frame) {})
-		p.record(time.Since(start), outstanding)
-		if sleep(ctx, probeEvery) == nil && tick%probeWindow == 0 {
-			outstanding = c.config.Health(ctx, c.currentMember()).Outstanding
+	c := p.client
+	for {
+		member := c.currentMember()
+		w := window{member: member.Addr}
+		for opened := time.Now(); len(w.latencies) < windowProbes || time.Since(opened) < windowLength; {
+			start := time.Now()
+			// Cancelling would cost the connection, and short operations are many.
+			err := c.readers.request(context.WithoutCancel(ctx), PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"), func(*frame) {})
+			// A refused connection is quick, and would pass for the server at its best.
+			if err == nil {
+				w.latencies = append(w.latencies, time.Since(start))
+			} else {
+				_ = sleep(ctx, retryPause)
+			}
+			if sleep(ctx, probeEvery) != nil {
+				return
+			}
 		}
+		w.outstanding = c.config.outstanding(ctx, member)
+		p.steer(w)
 	}
 }
 
-func (p *pacer) record(latency time.Duration, outstanding int) {
+func (p *pacer) steer(w window) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.best == 0 || latency < p.best {
-		p.best = latency
-	}
-	p.window = append(p.window, latency > p.best+slowMargin || outstanding >= busyQueue)
-	if len(p.window) < probeWindow {
-		return
-	}
-	calm := len(slices.DeleteFunc(p.window, func(slow bool) bool { return slow }))
-	p.window = p.window[:0]
+	wasResting, name := p.gearbox.resting(), p.client.config.Name
+	p.gearbox.shift(w)
 	switch {
-	case calm <= 1 && p.level < len(gentleGears)-1:
-		if p.level++; p.level == explainFromLow {
-			p.explain(fmt.Sprintf("slowing down: Keeper %s answers in %s (at best %s) and has %d requests waiting",
-				p.client.config.Name, latency.Round(time.Millisecond), p.best.Round(100*time.Microsecond), outstanding))
-		}
-	case calm >= probeWindow-1 && p.level > 0:
-		if p.level--; p.level == explainFromLow-1 {
-			p.explain(fmt.Sprintf("speeding up: Keeper %s has recovered", p.client.config.Name))
-		}
-	}
-}
-
-func (p *pacer) explain(why string) {
-	if p.pace.Explain != nil {
-		p.pace.Explain(why)
+	case p.pace.Explain == nil || p.gearbox.resting() == wasResting:
+	case wasResting:
+		p.pace.Explain(fmt.Sprintf("speeding up: Keeper %s has recovered", name))
+	default:
+		p.pace.Explain(fmt.Sprintf("slowing down: Keeper %s answers in %s (at best %s) and has %d requests waiting",
+			name, w.median().Round(time.Millisecond), p.gearbox.best.Round(100*time.Microsecond), w.outstanding))
 	}
 }

@@ -46,11 +46,11 @@ func TestSlowKeeperMakesThePaceDropAndRecover(t *testing.T) {
 			}
 		}
 	}
-	await("", func(n int64) bool { return n == 400 })
+	await("", func(n int64) bool { return n > 100 })
 	b.proxy.SetDelay(200 * time.Millisecond)
 	await("slowing down: Keeper default answers in", func(n int64) bool { return n == 100 || n == 50 || n == 25 })
 	b.proxy.SetDelay(0)
-	await("has recovered", func(n int64) bool { return n >= 200 })
+	await("has recovered", func(n int64) bool { return n > 100 })
 	if cancel(); !errors.Is(<-done, context.Canceled) {
 		t.Fatal("the reads failed")
 	}

@@ -90,6 +90,14 @@ func (t Tree) Get(ctx context.Context, rel string) (Node, error) {
 // List returns a directory's children and its stat at that same moment. It asks
 // for the size first, and returns ErrTooLarge above Config.MaxListing.
 func (t Tree) List(ctx context.Context, dir string) (Names, Stat, error) {
+	names, stat, err := t.listUnsorted(ctx, dir)
+	names.sort()
+	return names, stat, err
+}
+
+// listUnsorted keeps the order of the server's hash table, in which it finds
+// nodes about a tenth faster. Such Names can be fetched but not searched.
+func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error) {
 	c := t.client
 	stat, err := t.Stat(ctx, dir)
 	if err != nil || stat.Children == 0 {
@@ -107,7 +115,6 @@ func (t Tree) List(ctx context.Context, dir string) (Names, Stat, error) {
 		err = c.readers.request(ctx, PurposeList, limit, opChildren, append(appendText(nil, t.full(dir)), 0), func(f *frame) { names, stat = f.children() })
 		return names, err
 	})
-	names.sort()
 	return names, stat, t.wrap("list", dir, err)
 }
 

@@ -18,7 +18,7 @@ func (t Tree) Clear(ctx context.Context, rules Rules) (int64, error) {
 	}
 	c := newCrew(ctx, t.client)
 	defer c.close()
-	names, _, err := rules.list(ctx, t, "")
+	names, _, err := rules.listUnsorted(ctx, t, "")
 	if err != nil {
 		return 0, err
 	}
@@ -53,7 +53,7 @@ func (t Tree) removeChildren(c *crew, dir string, names Names, rules Rules) (int
 		return deleted.Load(), err
 	}
 	for _, child := range dirs {
-		inner, _, err := rules.list(c.ctx, t, child.Path)
+		inner, _, err := rules.listUnsorted(c.ctx, t, child.Path)
 		if err == nil {
 			var count int64
 			count, err = t.removeChildren(c, child.Path, inner, rules)

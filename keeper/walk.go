@@ -56,7 +56,13 @@ func (r Rules) progress(n int) {
 
 // list lists what the rules leave of a directory; a missing one is empty.
 func (r Rules) list(ctx context.Context, t Tree, dir string) (Names, Stat, error) {
-	names, stat, err := t.List(ctx, dir)
+	names, stat, err := r.listUnsorted(ctx, t, dir)
+	names.sort()
+	return names, stat, err
+}
+
+func (r Rules) listUnsorted(ctx context.Context, t Tree, dir string) (Names, Stat, error) {
+	names, stat, err := t.listUnsorted(ctx, dir)
 	if errors.Is(err, ErrNoNode) && dir != "" {
 		err = nil
 	}
@@ -160,7 +166,7 @@ func (w *walker) walk(ctx context.Context, dir string) error {
 
 // readDir returns the children to descend into, so that its listing is freed first.
 func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err error) {
-	names, stat, err := w.rules.list(ctx, w.tree, dir)
+	names, stat, err := w.rules.listUnsorted(ctx, w.tree, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -192,6 +198,7 @@ func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err er
 
 // readChanged takes from the earlier backup what it has, and reads the rest.
 func (w *walker) readChanged(ctx context.Context, dir string, names Names, take func([]Node) error) error {
+	names.sort()
 	known := make([]bool, names.Len())
 	if err := w.earlier.Each(func(n Node) error {
 		i := names.Numbers().Index(n.Name())
