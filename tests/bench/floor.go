@@ -94,15 +94,13 @@ func readAll(addr, dir string, names []string) ([][]byte, error) {
 	return payloads, group.Wait()
 }
 
-type floor struct{ copy, delete time.Duration }
-
-// measureFloor lists and reads dir, creates it elsewhere, reads that back, and deletes it.
-func measureFloor(from, to *lab.Ensemble, dir string) (floor, error) {
-	scratch := "/floor" + dir
+// copyFloor lists and reads dir, creates it elsewhere and reads that back.
+func copyFloor(from, to *lab.Ensemble, dir string) (time.Duration, error) {
+	scratch := scratchFor(dir)
 	start := time.Now()
 	names, _, err := from.Conn.Children(dir)
 	if err != nil {
-		return floor{}, err
+		return 0, err
 	}
 	payloads, err := readAll(from.Addrs()[0], dir, names)
 	if err == nil {
@@ -112,12 +110,29 @@ func measureFloor(from, to *lab.Ensemble, dir string) (floor, error) {
 		_, err = readAll(to.Addrs()[0], scratch, names)
 	}
 	if err != nil {
-		return floor{}, err
+		return 0, err
 	}
-	copied := time.Now()
-	err = deleteAll(to, scratch, names)
-	return floor{copied.Sub(start), time.Since(copied)}, err
+	took := time.Since(start)
+	return took, deleteAll(to, scratch, names)
 }
+
+// deleteFloor fills a directory as the queue's was filled, and times the deletes alone.
+func deleteFloor(e *lab.Ensemble, dir string, files int) (time.Duration, error) {
+	scratch := scratchFor(dir)
+	if err := e.Fill(scratch, files, trackedFile); err != nil {
+		return 0, err
+	}
+	names, _, err := e.Conn.Children(scratch)
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	err = deleteAll(e, scratch, names)
+	return time.Since(start), err
+}
+
+// scratchFor keeps the path's length, which a server's work depends on.
+func scratchFor(dir string) string { return "/_" + dir[2:] }
 
 func deleteAll(e *lab.Ensemble, dir string, names []string) error {
 	var group errgroup.Group

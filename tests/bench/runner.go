@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/audit"
-	"github.com/keepermig/keepermig/tests/lab"
 )
 
 // runner runs the real program, and keeps the highest memory that it has seen.
@@ -21,7 +20,6 @@ type runner struct {
 	binary, dir string
 	env         []string
 	peakMB      float64
-	peakOf      string
 }
 
 func (r *runner) run(ctx context.Context, line string, env ...string) error {
@@ -41,9 +39,7 @@ func (r *runner) run(ctx context.Context, line string, env ...string) error {
 			}
 			return nil
 		case <-time.After(10 * time.Millisecond):
-			if mb := highWaterMB(cmd.Process.Pid); mb > r.peakMB {
-				r.peakMB, r.peakOf = mb, line
-			}
+			r.peakMB = max(r.peakMB, highWaterMB(cmd.Process.Pid))
 		}
 	}
 }
@@ -76,37 +72,8 @@ func (r *runner) span(planFile, first, last string) (time.Duration, error) {
 			to = e.Time
 		}
 	}
+	if from.IsZero() || !to.After(from) {
+		return 0, fmt.Errorf("%s has no steps from %s to %s", f.Name(), first, last)
+	}
 	return to.Sub(from), nil
-}
-
-// p99During is the write latency that a second client sees on each ensemble while work runs.
-func p99During(ensembles []*lab.Ensemble, work func() error) (time.Duration, error) {
-	stop, results := make(chan struct{}), make(chan time.Duration)
-	for _, e := range ensembles {
-		if err := e.Put("/neighbour", ""); err != nil {
-			return 0, err
-		}
-		go func() {
-			var latencies []time.Duration
-			for {
-				start := time.Now()
-				_, _ = e.Conn.Set("/neighbour", []byte("x"), -1)
-				latencies = append(latencies, time.Since(start))
-				select {
-				case <-stop:
-					slices.Sort(latencies)
-					results <- latencies[len(latencies)*99/100]
-					return
-				case <-time.After(5 * time.Millisecond):
-				}
-			}
-		}()
-	}
-	err := work()
-	close(stop)
-	var worst time.Duration
-	for range ensembles {
-		worst = max(worst, <-results)
-	}
-	return worst, err
 }
