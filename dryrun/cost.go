@@ -59,7 +59,8 @@ func (c cost) String() string {
 // copied is the tree without what stays behind.
 func (v *preview) copied() s3queue.Usage {
 	q, _ := v.sides()
-	return s3queue.Usage{Nodes: q.Znodes - q.Stale.Nodes - q.StaleRetries.Nodes, Bytes: q.Bytes - q.Stale.Bytes - q.StaleRetries.Bytes}
+	stale := q.AllStale()
+	return s3queue.Usage{Nodes: q.Znodes - stale.Nodes, Bytes: q.Bytes - stale.Bytes}
 }
 
 func (v *preview) cost(step plan.StepName) cost {

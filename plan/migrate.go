@@ -70,7 +70,7 @@ func (m Migration) converts(q s3queue.Queue) bool {
 }
 
 func movedTo(q s3queue.Queue) *s3queue.Location {
-	if q.Hold != nil && q.Hold.Stage == s3queue.HoldSkeleton {
+	if q.IsSkeleton() {
 		return q.Hold.Peer
 	}
 	return nil
@@ -205,7 +205,7 @@ func (m Migration) job(p *Plan, s s3queue.Survey, q s3queue.Queue, target s3queu
 	if kind == KindJoin {
 		return job, nil
 	}
-	job.Stale = s3queue.Usage{Nodes: q.Stale.Nodes + q.StaleRetries.Nodes, Bytes: q.Stale.Bytes + q.StaleRetries.Bytes}
+	job.Stale = q.AllStale()
 	job.Size = s3queue.Usage{Nodes: q.Znodes - job.Stale.Nodes, Bytes: q.Bytes - job.Stale.Bytes}
 	job.LeftBehind = absent(s, q, m.LeaveBehind)
 	job.Warnings = warnings(s, q, job)

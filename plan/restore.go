@@ -43,7 +43,7 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 
 func (c checker) restorable() error {
 	q, b := c.st.Source, c.Backup
-	skeleton := q.Hold != nil && q.Hold.Stage == s3queue.HoldSkeleton
+	skeleton := q.IsSkeleton()
 	switch {
 	case !b.Whole() && q.Mode != c.Mode:
 		return Refuse("Restore a backup of the whole tree first", "%s holds part of a tree in %s mode, and there is none at %s", b.File, c.Mode, c.Source)

@@ -116,7 +116,7 @@ func (e *examination) fence() {
 	q := e.q
 	switch {
 	case q.Open || q.Mode == Exclusive:
-	case q.Hold != nil && q.Hold.Stage == HoldSkeleton && q.Hold.Peer != nil:
+	case q.IsSkeleton() && q.Hold.Peer != nil:
 		severity, table := Info, "--table DB.TABLE"
 		if len(q.Tables) > 0 {
 			severity, table = Error, e.selector()

@@ -197,7 +197,16 @@ type Queue struct {
 
 // InMaintenance reports whether a plan is at work on the tree.
 func (q Queue) InMaintenance() bool {
-	return q.Hold != nil && q.Hold.Binding() && q.Hold.Stage != HoldSkeleton
+	return q.Hold != nil && q.Hold.Binding() && !q.IsSkeleton()
+}
+
+// IsSkeleton reports whether the queue has moved away, and the tree only holds
+// back a replica that was left behind.
+func (q Queue) IsSkeleton() bool { return q.Hold != nil && q.Hold.Stage == HoldSkeleton }
+
+// AllStale is Stale and StaleRetries together: what a migration does not copy.
+func (q Queue) AllStale() Usage {
+	return Usage{Nodes: q.Stale.Nodes + q.StaleRetries.Nodes, Bytes: q.Stale.Bytes + q.StaleRetries.Bytes}
 }
 
 // Entries returns the registry's entries that are not pins.

@@ -44,8 +44,8 @@ func (r *run) restore(ctx context.Context) error {
 		return err
 	}
 	r.changed = true
-	s, skeleton := r.source, r.st.Source.Hold != nil && r.st.Source.Hold.Stage == s3queue.HoldSkeleton
-	refills := skeleton || r.job.Backup.Refills(r.st.Source)
+	s := r.source
+	refills := r.st.Source.IsSkeleton() || r.job.Backup.Refills(r.st.Source)
 	creates := r.job.Backup.Whole() && !refills
 	if creates {
 		if err := r.beginTree(ctx); err != nil {

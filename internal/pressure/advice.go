@@ -45,7 +45,7 @@ func amplifiers(q s3queue.Queue, replicas, replicatedTables int64) []string {
 	add(unordered && t.Declared.Limit == 0, "tracked files have no limit")
 	add(replicas > 1, "%d replicas compete for each file", replicas)
 	add(t.Threads >= manyThreads, "%d threads on each replica", t.Threads)
-	add(q.Stale.Nodes+q.StaleRetries.Nodes > 0, "%s are stale", text.Count(q.Stale.Nodes+q.StaleRetries.Nodes, "znode"))
+	add(q.AllStale().Nodes > 0, "%s are stale", text.Count(q.AllStale().Nodes, "znode"))
 	add(replicatedTables > 0, "it shares Keeper %s with %s", q.Keeper, text.Count(replicatedTables, "replicated table"))
 	return out
 }
