@@ -181,6 +181,8 @@ func TestBatchedReadsAreGivenUpOnAnyDoubt(t *testing.T) {
 	for name, verdict := range map[string]lab.Verdict{"unimplemented": {Code: -6}, "hangs-up": {HangUp: true}} {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, keeper.Config{})
+			var said []string
+			b.client.SetPace(keeper.Pace{Explain: func(why string) { said = append(said, why) }})
 			if b.fill(50, 1); name == "unimplemented" && !b.client.BatchedReads(t.Context()) {
 				t.Fatal("they must work before the fault")
 			}
@@ -188,6 +190,9 @@ func TestBatchedReadsAreGivenUpOnAnyDoubt(t *testing.T) {
 			b.copy()
 			if b.equal(b.dump("from"), b.dump("to")); b.client.BatchedReads(t.Context()) {
 				t.Fatal("they are still in use")
+			}
+			if len(said) != 1 || !strings.Contains(said[0], "one znode at a time") {
+				t.Fatalf("the operator must be told once, and was told %q", said)
 			}
 		})
 	}

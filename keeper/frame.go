@@ -55,7 +55,8 @@ func (f *frame) has(n int) bool {
 
 var zeros [maxName]byte
 
-// peek returns the next n bytes, valid until the next read. n is at most maxName.
+// peek returns the next n bytes, at most maxName. They are valid only until the
+// next read, and Go may run a later call in the same expression before an index.
 func (f *frame) peek(n int) []byte {
 	if f.has(n) {
 		b, err := f.in.Peek(n)
@@ -67,6 +68,8 @@ func (f *frame) peek(n int) []byte {
 	}
 	return zeros[:n]
 }
+
+func (f *frame) bool() bool { return f.peek(1)[0] != 0 }
 
 func (f *frame) int32() int32 { return int32(be.Uint32(f.peek(4))) }
 
@@ -131,7 +134,7 @@ func (f *frame) multiRead(paths []string) []Node {
 	}
 	nodes := make([]Node, 0, len(paths))
 	for _, p := range paths {
-		kind, done, code := f.int32(), f.peek(1)[0] != 0, f.int32()
+		kind, done, code := f.int32(), f.bool(), f.int32()
 		// ZooKeeper answers a failed get with type -1 and the code as a body.
 		// ClickHouse Keeper keeps the type and sends no body.
 		if kind == -1 && !done {
@@ -148,7 +151,7 @@ func (f *frame) multiRead(paths []string) []Node {
 			f.fail(fmt.Errorf("%s: %w", p, err))
 		}
 	}
-	if f.int32(); f.peek(5)[0] == 0 || f.left != 0 {
+	if _, done, _ := f.int32(), f.bool(), f.int32(); !done || f.left != 0 {
 		f.fail(errMalformed)
 	}
 	return nodes

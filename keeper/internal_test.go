@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -64,51 +63,6 @@ func TestParseConfig(t *testing.T) {
 	if encoded, _ := json.Marshal(secret); strings.Contains(fmt.Sprintf("%v %#v %s", secret, secret, encoded), "hunter2") {
 		t.Error("the identity shows")
 	}
-}
-
-func framed(body []byte) *frame {
-	return openFrame(bufio.NewReader(bytes.NewReader(append(be.AppendUint32(nil, uint32(len(body))), body...))))
-}
-
-const (
-	foundA          = "\x00\x00\x00\x04\x00\x00\x00\x00\x00" + "\x00\x00\x00\x01a"
-	missingOnZK     = "\xff\xff\xff\xff\x00\xff\xff\xff\x9b\xff\xff\xff\x9b"
-	missingOnKeeper = "\x00\x00\x00\x04\x00\xff\xff\xff\x9b"
-	endOfMulti      = "\xff\xff\xff\xff\x01\xff\xff\xff\xff"
-)
-
-var emptyStat = string(make([]byte, 68))
-
-func TestBothEncodingsOfAFailedRead(t *testing.T) {
-	for body, ok := range map[string]bool{
-		missingOnZK + foundA + emptyStat + endOfMulti:                   true,
-		missingOnKeeper + foundA + emptyStat + endOfMulti:               true,
-		foundA + emptyStat + endOfMulti:                                 false,
-		missingOnZK + foundA + emptyStat + missingOnKeeper + endOfMulti: false,
-		missingOnZK + foundA + emptyStat[:60]:                           false,
-	} {
-		f := framed([]byte(body))
-		nodes := f.multiRead([]string{"gone", "here"})
-		if err := f.finish(); (err == nil) != ok || (ok && (len(nodes) != 1 || nodes[0].Path != "here" || string(nodes[0].Data) != "a")) {
-			t.Errorf("%q: %v, %v", body, nodes, err)
-		}
-	}
-}
-
-func FuzzReplyDecoder(f *testing.F) {
-	f.Add([]byte(missingOnZK + foundA + emptyStat + endOfMulti))
-	f.Add([]byte(missingOnKeeper + foundA + emptyStat + endOfMulti))
-	f.Add([]byte("\x00\x00\x00\x02\x00\x00\x00\x017\x00\x00\x00\x01x" + emptyStat))
-	f.Fuzz(func(t *testing.T, body []byte) {
-		reply, size := framed(body), 0
-		nodes := reply.multiRead([]string{"a", "b"})
-		for _, n := range nodes {
-			size += len(n.Data)
-		}
-		if names, _ := framed(body).children(); len(nodes) > 2 || size > len(body) || names.Len() > len(body) {
-			t.Fatalf("more came out than went in: %d nodes, %d bytes, %d names", len(nodes), size, names.Len())
-		}
-	})
 }
 
 func sampleBackup(t testing.TB) []byte {

@@ -16,7 +16,7 @@ type Pace struct {
 	Gentle bool
 	// MaxRate caps the znodes per second; zero means no cap.
 	MaxRate int
-	// Explain, if set, is told why the pace drops and when it has recovered.
+	// Explain, if set, is told why the work is slow and when it has recovered.
 	Explain func(string)
 }
 
@@ -120,15 +120,23 @@ func (p *pacer) watch(ctx context.Context) {
 
 func (p *pacer) steer(w window) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	wasResting, name := p.gearbox.resting(), p.client.config.Name
+	before := p.gearbox
 	p.gearbox.shift(w)
-	switch {
-	case p.pace.Explain == nil || p.gearbox.resting() == wasResting:
-	case wasResting:
-		p.pace.Explain(fmt.Sprintf("speeding up: Keeper %s has recovered", name))
-	default:
-		p.pace.Explain(fmt.Sprintf("slowing down: Keeper %s answers in %s (at best %s) and has %d requests waiting",
-			name, w.median().Round(time.Millisecond), p.gearbox.best.Round(100*time.Microsecond), w.outstanding))
+	after := p.gearbox
+	p.mu.Unlock()
+	switch name := p.client.config.Name; {
+	case after.resting() && !before.resting():
+		p.explain(fmt.Sprintf("slowing down: Keeper %s answers in %s (at best %s) and has %d requests waiting",
+			name, w.median().Round(time.Millisecond), after.best.Round(100*time.Microsecond), w.outstanding))
+	case before.resting() && !after.resting():
+		p.explain(fmt.Sprintf("speeding up: Keeper %s has recovered", name))
+	}
+}
+
+func (p *pacer) explain(why string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pace.Explain != nil {
+		p.pace.Explain(why)
 	}
 }

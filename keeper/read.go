@@ -140,7 +140,9 @@ func (t Tree) GetMany(ctx context.Context, paths []string) ([]Node, error) {
 		return nodes, t.wrap("read", parentOf(paths[0]), err)
 	}
 	// Any other answer casts doubt on batched reads.
-	t.client.readers.batched.Store(false)
+	if t.client.readers.batched.Swap(false) {
+		t.client.explainPlainReads(fmt.Sprintf("a batched read failed (%v)", err))
+	}
 	return t.plainGets(ctx, paths)
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -78,9 +79,15 @@ func (c *Client) BatchedReads(ctx context.Context) bool {
 	if !p.probed && !c.config.PlainReads {
 		works, err := p.probe(ctx)
 		p.probed = err == nil
-		p.batched.Store(works)
+		if p.batched.Store(works); p.probed && !works {
+			c.explainPlainReads("it has no batched reads that work")
+		}
 	}
 	return p.batched.Load()
+}
+
+func (c *Client) explainPlainReads(why string) {
+	c.pacer.explain(fmt.Sprintf("reading from Keeper %s one znode at a time, which is many times slower: %s", c.config.Name, why))
 }
 
 // probe returns an error only if the question could not be put.
