@@ -76,9 +76,9 @@ func (c checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 }
 
 func (c checker) joinable() error {
-	hold, target := c.st.Source.Hold, c.st.Target
+	target := c.st.Target
 	switch {
-	case hold == nil || hold.Stage != s3queue.HoldSkeleton || c.st.Source.Open:
+	case !c.st.Source.IsSkeleton() || c.st.Source.Open:
 		return c.stale("%s is no longer the fenced skeleton of a moved queue", c.Source)
 	case !target.Open || len(target.Entries()) == 0:
 		return Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join", c.Target)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -29,17 +30,28 @@ func (r *runner) run(ctx context.Context, line string, env ...string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	start := time.Now()
+	mb, err := awaitPeak(cmd)
+	r.peakMB = max(r.peakMB, mb)
+	fmt.Fprintf(os.Stderr, "%7.1f s %4.0f MB  %s\n", time.Since(start).Seconds(), mb, line)
+	if err == nil && strings.Contains(stderr.String(), "one znode at a time") {
+		err = errors.New("it gave up batched reads")
+	}
+	if err != nil {
+		return fmt.Errorf("keepermig %s: %w\n%s", line, err, &stderr)
+	}
+	return nil
+}
+
+func awaitPeak(cmd *exec.Cmd) (mb float64, err error) {
 	done := make(chan error)
 	go func() { done <- cmd.Wait() }()
 	for {
 		select {
 		case err := <-done:
-			if err != nil {
-				return fmt.Errorf("keepermig %s: %w\n%s", line, err, &stderr)
-			}
-			return nil
+			return mb, err
 		case <-time.After(10 * time.Millisecond):
-			r.peakMB = max(r.peakMB, highWaterMB(cmd.Process.Pid))
+			mb = max(mb, highWaterMB(cmd.Process.Pid))
 		}
 	}
 }
