@@ -12,11 +12,13 @@ import (
 
 // Rough prices, from the benchmark in docs/performance.md.
 const (
-	perRead      = 6 * time.Microsecond
+	perRead      = 4 * time.Microsecond
 	perPlainRead = 65 * time.Microsecond
-	perWrite     = 20 * time.Microsecond
-	perDelete    = 10 * time.Microsecond
+	perWrite     = 13 * time.Microsecond
+	perDelete    = 9 * time.Microsecond
 	perListed    = 700 * time.Nanosecond
+	// probeEvery is how often the gentle pace times a sync.
+	probeEvery = 20 * time.Millisecond
 	// A name takes 24 bytes in a listing, and a batch's reply at most about half a megabyte.
 	listingBytes = 24
 	batchBytes   = 512 << 10
@@ -111,6 +113,9 @@ func (v *preview) forecast(c cost) string {
 	}
 	if v.MaxRate > 0 {
 		work = max(work, time.Duration(max(c.read.Nodes, c.written.Nodes, c.deleted.Nodes))*time.Second/time.Duration(v.MaxRate))
+	}
+	if v.Gentle {
+		bulk += int64(work / probeEvery)
 	}
 	return fmt.Sprintf("about %s Keeper requests, the largest reply about %s, and roughly %s of Keeper work at %s pace if the servers are idle.",
 		text.Number(bulk+c.steps*stepRequests), text.Bytes(max(c.largestListing*listingBytes, min(c.read.Bytes, batchBytes), 1000)),
