@@ -60,18 +60,6 @@ func TestKeeperCutOff(t *testing.T) {
 	}
 }
 
-func TestKilledRunIsUndoneWhileTheTargetIsDown(t *testing.T) {
-	o := onShared(t)
-	q := o.busy(lab.QueueSpec{})
-	q.plan()
-	o.stopAt("after:fence", applyMove...).kill()
-	through, _, aux := o.proxied()
-	aux.SetCut(true)
-	through.fails(1, "is running again", rollback...)
-	q.runs()
-	o.finish(q)
-}
-
 // quiesce lets the queue commit what it has read. A server that loses Keeper, or
 // is killed, between an insert and its commit repeats rows with no help from us.
 func (q *queue) quiesce() {

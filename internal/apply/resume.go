@@ -139,6 +139,7 @@ func (r *run) rescue(ctx context.Context, cause error) error {
 	}
 	r.Log.Warnf("%v; %s was left in a cutover, so ingestion is put back where that can be done", cause, r.job.Name())
 	defer r.unlock()
+	failpoint("rescuing")
 	err := r.Cluster.ReadTrees(ctx, &s, []s3queue.Location{stopping.Location}, survey.Scope{})
 	r.st, r.reversed = r.job.Locate(s), stopping == r.target
 	if err == nil {
