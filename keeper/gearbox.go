@@ -29,6 +29,7 @@ const (
 	// spikeProbes may be slow in any window: a stall, however long, meets only one.
 	spikeProbes = 2
 	busyQueue   = 20
+	probeEvery  = 20 * time.Millisecond
 	// A window lasts until it has both this length and this many probes.
 	windowLength = 500 * time.Millisecond
 	windowProbes = 5
@@ -39,6 +40,14 @@ type window struct {
 	member      string
 	latencies   []time.Duration
 	outstanding int
+}
+
+func (w window) full() bool {
+	var length time.Duration
+	for _, latency := range w.latencies {
+		length += latency + probeEvery
+	}
+	return len(w.latencies) >= windowProbes && length >= windowLength
 }
 
 func (w window) median() time.Duration {

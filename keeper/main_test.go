@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/keepermig/keepermig/keeper"
@@ -14,6 +15,8 @@ import (
 )
 
 var (
+	// benches numbers the roots, so that tests can be repeated with -count.
+	benches      atomic.Int64
 	cluster      *lab.Cluster
 	startCluster = sync.OnceValue(func() (err error) {
 		cluster, err = lab.Start(context.Background(), lab.Options{Replicas: -1, Ensembles: []lab.EnsembleOptions{{Name: "default"}}})
@@ -52,7 +55,7 @@ func newBench(t *testing.T, config keeper.Config) *bench {
 	proxy, err := lab.StartProxy(zk.Addrs()[0])
 	noError(t, err)
 	config.Name, config.Members = "default", []keeper.Member{{Addr: proxy.Addr()}}
-	b := &bench{T: t, zk: zk, proxy: proxy, client: keeper.New(config), root: "/" + t.Name()}
+	b := &bench{T: t, zk: zk, proxy: proxy, client: keeper.New(config), root: fmt.Sprint("/", t.Name(), "-", benches.Add(1))}
 	t.Cleanup(func() {
 		b.client.Close()
 		proxy.Close()

@@ -20,8 +20,6 @@ type Pace struct {
 	Explain func(string)
 }
 
-const probeEvery = 20 * time.Millisecond
-
 type pacer struct {
 	client *Client
 
@@ -29,6 +27,8 @@ type pacer struct {
 	pace    Pace
 	limiter *rate.Limiter
 	gearbox gearbox
+	// window outlasts an operation, so that many short ones are steered too.
+	window window
 	// users counts the bulk operations under way; the probe runs while there are any.
 	users int
 	stop  context.CancelFunc
@@ -97,25 +97,33 @@ func (p *pacer) begin() (end func()) {
 func (p *pacer) watch(ctx context.Context) {
 	c := p.client
 	for {
-		member := c.currentMember()
-		w := window{member: member.Addr}
-		for opened := time.Now(); len(w.latencies) < windowProbes || time.Since(opened) < windowLength; {
-			start := time.Now()
-			// Cancelling would cost the connection, and short operations are many.
-			err := c.readers.request(context.WithoutCancel(ctx), PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"), func(*frame) {})
-			// A refused connection is quick, and would pass for the server at its best.
-			if err == nil {
-				w.latencies = append(w.latencies, time.Since(start))
-			} else {
-				_ = sleep(ctx, retryPause)
-			}
-			if sleep(ctx, probeEvery) != nil {
-				return
-			}
+		member, start, pause := c.currentMember(), time.Now(), probeEvery
+		// Cancelling would cost the connection, and short operations are many.
+		lasting := context.WithoutCancel(ctx)
+		if err := c.readers.request(lasting, PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"), func(*frame) {}); err != nil {
+			pause = retryPause // a refused connection is quick, and must not pass for the server at its best
+		} else if w, full := p.record(member.Addr, time.Since(start)); full {
+			w.outstanding = c.config.outstanding(lasting, member)
+			p.steer(w)
 		}
-		w.outstanding = c.config.outstanding(ctx, member)
-		p.steer(w)
+		if sleep(ctx, pause) != nil {
+			return
+		}
 	}
+}
+
+// record adds a probe to the window, and hands that over once it is full.
+func (p *pacer) record(member string, latency time.Duration) (w window, full bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.window.member != member {
+		p.window = window{member: member}
+	}
+	p.window.latencies = append(p.window.latencies, latency)
+	if full = p.window.full(); full {
+		w, p.window = p.window, window{}
+	}
+	return w, full
 }
 
 func (p *pacer) steer(w window) {

@@ -56,6 +56,24 @@ func TestSlowKeeperMakesThePaceDropAndRecover(t *testing.T) {
 	}
 }
 
+// A plan of many small queues is many operations, each over before a window of probes is.
+func TestShortOperationsAreSteeredToo(t *testing.T) {
+	b := newBench(t, keeper.Config{})
+	b.fill(10, 10)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var slowed atomic.Bool
+	b.client.SetPace(keeper.Pace{Gentle: true, Explain: func(why string) { slowed.CompareAndSwap(false, strings.Contains(why, "slowing down")) }})
+	names, _, err := b.from().List(ctx, "files")
+	noError(t, err)
+	for done := 0; !slowed.Load(); done++ {
+		if done == 100 {
+			b.proxy.SetDelay(50 * time.Millisecond)
+		}
+		noError(t, b.from().Fetch(ctx, "files", names, func([]keeper.Node) error { return nil }))
+	}
+}
+
 // A cap can only make work slower, so a lower bound on the time cannot flake.
 func TestRateCap(t *testing.T) {
 	b := newBench(t, keeper.Config{})
