@@ -139,13 +139,17 @@ func (c checker) unchanged() error {
 		case !slices.Equal(now.Views, t.Views):
 			return c.stale("the views of %s on %s were %v and are %v", t.FullName(), t.Host, t.Views, now.Views)
 		case now.Deduplicates != t.Deduplicates && c.st.Stage != CuttingOver:
-			return c.stale("%s of %s on %s changed", ddl.DeduplicationSetting, t.FullName(), t.Host)
+			return c.deduplicationChanged(t)
 		}
 		if diffs := differences(t.DDL, now.DDL); diffs != "" {
 			return c.stale("the DDL of %s on %s changed: %s", t.FullName(), t.Host, diffs)
 		}
 	}
 	return c.sameMetadata(c.st.Source)
+}
+
+func (c checker) deduplicationChanged(t TableState) error {
+	return c.stale("%s of %s on %s changed", ddl.DeduplicationSetting, t.FullName(), t.Host)
 }
 
 // differences ignores deduplication_v2, which a drain writes into the DDL.

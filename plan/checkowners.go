@@ -119,7 +119,7 @@ func (c checker) returnable() error {
 			return Refuse("Prune, then plan a migration the other way", "%s on %s has lost its old or its new table", t.FullName(), t.Host)
 		}
 		if c.st.Stage == Moved && t.New.Table != nil && t.New.Table.Deduplicates != t.Deduplicates {
-			return c.stale("deduplication_v2 of %s on %s changed", t.FullName(), t.Host)
+			return c.deduplicationChanged(t)
 		}
 	}
 	if err := c.Guests(c.st); err != nil {

@@ -25,9 +25,7 @@ func TestQueueCreatedInsideTheCopyIsNotDeleted(t *testing.T) {
 
 func TestSuccessorDroppedOrTableAttachedBehindTheFence(t *testing.T) {
 	o := onShared(t)
-	q := o.busy(lab.QueueSpec{})
-	q.plan()
-	o.stopAt("after:fence", applyMove...).kill()
+	q := o.killedBehindTheFence()
 	spare := o.value(q.Replicas[0], "SELECT name FROM system.tables"+q.where()+" AND name LIKE '%keepermig%'")
 	o.sql(q.Replicas[0], "DROP TABLE "+q.Database+"."+spare+" SYNC")
 	o.everywhere("ATTACH TABLE " + q.SQLName(""))

@@ -2,7 +2,6 @@ package tests
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"testing"
@@ -14,13 +13,27 @@ import (
 
 // In these tests a cutover must be put right while something stands in the way.
 
-func TestKilledRunIsUndoneWhileTheTargetIsDown(t *testing.T) {
-	o := onShared(t)
+// killedBehindTheFence is a busy queue whose cutover was killed once it had fenced the source.
+func (o *operator) killedBehindTheFence() *queue {
+	o.Helper()
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
 	o.stopAt("after:fence", applyMove...).kill()
+	return q
+}
+
+// withoutAux returns the operator who cannot reach the auxiliary Keeper.
+func (o *operator) withoutAux() *operator {
+	o.Helper()
 	through, _, aux := o.proxied()
 	aux.SetCut(true)
+	return through
+}
+
+func TestKilledRunIsUndoneWhileTheTargetIsDown(t *testing.T) {
+	o := onShared(t)
+	q := o.killedBehindTheFence()
+	through := o.withoutAux()
 	through.fails(1, "is running again", rollback...)
 	q.runs()
 	o.finish(q)
@@ -28,11 +41,8 @@ func TestKilledRunIsUndoneWhileTheTargetIsDown(t *testing.T) {
 
 func TestRescueLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
 	o := onShared(t)
-	q := o.busy(lab.QueueSpec{})
-	q.plan()
-	o.stopAt("after:fence", applyMove...).kill()
-	through, _, aux := o.proxied()
-	aux.SetCut(true)
+	q := o.killedBehindTheFence()
+	through := o.withoutAux()
 	late := through.stopAt("rescuing", applyMove...)
 	o.elsewhere().ok(applyMove...)
 	if r := late.ends(1, "Keeper aux"); strings.Contains(r.stderr, "is running again") || o.exists("default", q.Path+"/processing") {
@@ -50,9 +60,7 @@ func TestRescueLiftsNoFenceOnAReplicaLeftBehind(t *testing.T) {
 	up.ok(q.planArgs("--leave-behind", o.value(down, "SELECT FQDN()"))...)
 	up.stopAt("after:fence", applyMove...).kill()
 	o.sql(down, "ATTACH TABLE "+q.SQLName(""))
-	through, _, aux := up.proxied()
-	aux.SetCut(true)
-	if through.fails(6, "finished rather than undone", append(rollback, "--timeout", "3s")...); o.exists("default", q.Path+"/processing") {
+	if up.withoutAux().fails(6, "finished rather than undone", append(rollback, "--timeout", "3s")...); o.exists("default", q.Path+"/processing") {
 		t.Fatal("the fence was lifted under a table that has cached files as read")
 	}
 	up.ok(applyMove...)
@@ -79,7 +87,7 @@ func TestSignalWhileADetachIsFinishingAFile(t *testing.T) {
 		})
 	}
 	await("the file", "SELECT count() FROM "+q.SQLName("_rows0"))
-	must(io.WriteString(p.stdin, "\n"))(t)
+	must(p.stdin.Write([]byte{0}))(t)
 	await("the DETACH", "SELECT count() FROM system.processes WHERE startsWith(query, 'DETACH TABLE "+q.SQLName("")+"')")
 	noError(t, p.cmd.Process.Signal(os.Interrupt))
 	p.ends(5, "ingestion running")

@@ -77,7 +77,7 @@ func (e *Executor) execute(ctx context.Context, command string, work func(contex
 		err = earlyUnlessStopped(err)
 	}
 	// A refusal promises that nothing is left changed.
-	if refused(err) && slices.ContainsFunc(e.runs, func(r *run) bool { return r.changed }) {
+	if refused(err) && e.anyChanged() {
 		err = earlyUnlessStopped(err)
 	}
 	outcome := e.outcome()
@@ -142,10 +142,14 @@ func (e *Executor) apply(ctx context.Context) error {
 	return nil
 }
 
+func (e *Executor) anyChanged() bool {
+	return slices.ContainsFunc(e.runs, func(r *run) bool { return r.changed })
+}
+
 // afterFailure keeps the promise of a refusal, that nothing is left changed: it
 // discards what this run has prepared. Once a queue has moved, it is too late.
 func (e *Executor) afterFailure(ctx context.Context, failed *run, err error) error {
-	if !refused(err) || errors.Is(err, ErrIngestionStopped) || errors.Is(err, errBusy) || slices.ContainsFunc(e.runs, func(r *run) bool { return r.changed }) {
+	if !refused(err) || errors.Is(err, ErrIngestionStopped) || errors.Is(err, errBusy) || e.anyChanged() {
 		return err
 	}
 	for _, r := range slices.Backward(e.runs) {

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +12,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/audit"
+	"github.com/keepermig/keepermig/internal/planner"
 )
 
 // runner runs the real program, and keeps the highest memory that it has seen.
@@ -67,25 +66,19 @@ func highWaterMB(pid int) float64 {
 
 // span is the time from one step's start to another's end, in the journal's last run that has them.
 func (r *runner) span(planFile, first, last string) (time.Duration, error) {
-	f, err := os.Open(filepath.Join(r.dir, planFile+".run", "journal.jsonl"))
-	if err != nil {
-		return 0, err
-	}
-	defer f.Close()
+	dir := planner.RunDir(filepath.Join(r.dir, planFile))
 	var from, to time.Time
-	for lines := bufio.NewScanner(f); lines.Scan(); {
-		var e audit.Entry
-		if err := json.Unmarshal(lines.Bytes(), &e); err != nil {
-			return 0, err
-		}
+	if _, err := audit.Read(dir, "", func(e audit.Entry) {
 		if e.Event == audit.StepStarted && e.Step == first {
 			from = e.Time
 		} else if e.Event == audit.StepEnded && e.Step == last {
 			to = e.Time
 		}
+	}); err != nil {
+		return 0, err
 	}
 	if from.IsZero() || !to.After(from) {
-		return 0, fmt.Errorf("%s has no steps from %s to %s", f.Name(), first, last)
+		return 0, fmt.Errorf("the journal in %s has no steps from %s to %s", dir, first, last)
 	}
 	return to.Sub(from), nil
 }
