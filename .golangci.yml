@@ -57,7 +57,7 @@ linters:
           deny:
             - { pkg: github.com/keepermig/keepermig, desc: keeper knows nothing of queues }
         readers:
-          files: ["**/internal/{audit,bucket,choice,clickhouse,connect,ddl,drain,fault,progress,serverconfig,survey,text,tree}/*.go", "!$test"]
+          files: ["**/internal/{audit,bucket,choice,clickhouse,connect,ddl,drain,fault,lag,latency,progress,serverconfig,survey,text,tree,why}/*.go", "!$test"]
           deny:
             - { pkg: github.com/keepermig/keepermig/plan, desc: reading a cluster knows nothing of plans }
             - { pkg: github.com/keepermig/keepermig/dryrun, desc: reading a cluster knows nothing of plans }

@@ -91,6 +91,10 @@ func (c *cleaning) leave(q s3queue.Queue, why, remedy string) {
 
 func (c *cleaning) tree(q s3queue.Queue) error {
 	findings := c.survey.Examine(q, c.Criteria)
+	if held := finding(findings, s3queue.InMaintenance); held != nil {
+		c.leave(q, held.Message, held.Remedy)
+		return nil
+	}
 	if usage := c.Departed[q.Location]; usage.Nodes > 0 {
 		findings = append(findings, s3queue.Finding{Code: s3queue.DepartedFiles, Usage: usage})
 	}
@@ -99,14 +103,14 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 			return nil
 		}
 	}
-	if len(q.Tables) == 0 && c.Names(q.Location) && !q.InMaintenance() {
+	if len(q.Tables) == 0 && c.Names(q.Location) {
 		if owner := c.survey.Owner(q, c.Criteria); owner.Presence == s3queue.Present {
 			c.leave(q, owner.Why, owner.Remedy)
 		}
 	}
 	for _, f := range findings {
 		switch {
-		case f.Code == s3queue.InMaintenance, f.Code == s3queue.UnknownOwner && c.wants(s3queue.OrphanTree):
+		case f.Code == s3queue.UnknownOwner && c.wants(s3queue.OrphanTree):
 			c.leave(q, f.Message, f.Remedy)
 		case f.Code == s3queue.PassedUnread && !c.wants(f.Code):
 			c.Notes = append(c.Notes, fmt.Sprintf("The record of files that %s has passed unread stays: %s. See keepermig inspect.",
@@ -219,5 +223,5 @@ func (j Job) Applies(st State) bool {
 	case j.Rule.RemovesTree():
 		return q.Exists
 	}
-	return finding(st.Survey.Examine(q, j.Rule.Criteria), j.Rule.Code) != nil
+	return !q.InMaintenance() && finding(st.Survey.Examine(q, j.Rule.Criteria), j.Rule.Code) != nil
 }

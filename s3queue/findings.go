@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/text"
@@ -35,6 +36,13 @@ const (
 	InMaintenance     Code = "in-maintenance"
 	PassedUnread      Code = "passed-unread"
 	MissingMetadata   Code = "missing-metadata"
+	TwoTrees          Code = "two-trees"
+	RenamedUnderView  Code = "renamed-under-view"
+	MoveIntoGlob      Code = "move-into-glob"
+	LateKeys          Code = "late-keys"
+	StaleCache        Code = "stale-cache"
+	UndeletedObjects  Code = "undeleted-objects"
+	UnboundedTracking Code = "unbounded-tracking"
 )
 
 // DepartedFiles is the processed nodes of objects that are gone. Only a bucket
@@ -46,7 +54,7 @@ func Codes() []Code {
 	return []Code{
 		StaleUnordered, OrphanTree, UnknownOwner, AbandonedClaim, StaleRetryMarker, GhostRegistration, FailedFiles, NearLimit, ReingestRisk,
 		Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced, MisroutedAux, MalformedPayload, MissingTree, InMaintenance,
-		PassedUnread, MissingMetadata,
+		PassedUnread, MissingMetadata, TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects, UnboundedTracking,
 	}
 }
 
@@ -85,8 +93,8 @@ type Criteria struct {
 	Named []string `json:"named_paths,omitempty"`
 }
 
-// claimAge is how old a claim must be to count as abandoned, unless OlderThan is less.
-const claimAge = 20 * time.Minute
+// ClaimAge is how old a claim must be to count as abandoned, unless OlderThan is less.
+const ClaimAge = 20 * time.Minute
 
 // Examine returns what is worth knowing about a tree, worst first.
 func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
@@ -94,7 +102,7 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 	switch {
 	case q.Unread != "":
 	case q.InMaintenance():
-		e.add(InMaintenance, Info, Usage{}, "keepermig status PLAN", "keepermig plan %s holds this tree", q.Hold.Plan)
+		e.inMaintenance()
 	case q.LacksMetadata() && len(q.Tables) > 0 && q.HasRegistry:
 		e.add(MissingTree, Error, Usage{}, "do not detach it or restart its server yet; "+putMetadataBack,
 			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail", q.Tables[0].FullName(), MetadataNode)
@@ -105,11 +113,7 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 		e.withoutMetadata()
 	case q.Exists:
 		e.owners()
-		e.debris()
-		e.failures()
-		e.claims()
-		e.limits()
-		e.setup()
+		e.inUse()
 		e.fence()
 	}
 	slices.SortStableFunc(e.findings, func(a, b Finding) int { return cmp.Compare(b.Severity.rank(), a.Severity.rank()) })
@@ -121,6 +125,41 @@ type examination struct {
 	q        Queue
 	criteria Criteria
 	findings []Finding
+}
+
+// inUse examines what matters for as long as a queue runs on the tree.
+func (e *examination) inUse() {
+	e.debris()
+	e.failures()
+	e.claims()
+	e.limits()
+	e.setup()
+	e.accidents()
+}
+
+// inMaintenance goes on with the tree that the queue runs on. The other one is only a copy.
+func (e *examination) inMaintenance() {
+	q := e.q
+	switch reading := slices.IndexFunc(q.Tables, func(t Table) bool { return len(t.Views) > 0 }); {
+	case q.Hold.Stopping() && q.Attended(e.Taken):
+	case q.Open && len(q.Tables) > 0:
+		e.ghosts()
+		e.inUse()
+		for i, f := range e.findings {
+			if strings.Contains(f.Remedy, "keepermig plan ") {
+				e.findings[i].Remedy = "once the plan is pruned or rolled back, " + f.Remedy
+			}
+		}
+	case !q.Open && reading >= 0 && !q.Attended(e.Taken) && !e.handedOverSince(q):
+		e.add(Fenced, Error, Usage{}, "keepermig status PLAN", "%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
+			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
+	}
+	e.add(InMaintenance, Info, Usage{}, "keepermig status PLAN", "keepermig plan %s holds this tree", q.Hold.Plan)
+}
+
+// handedOverSince reports whether a cutover came between the look at the tables and that at the trees.
+func (s Survey) handedOverSince(q Queue) bool {
+	return q.Hold.Peer != nil && s.Queue(*q.Hold.Peer).Opened.After(s.Taken)
 }
 
 func (e *examination) add(code Code, severity Severity, usage Usage, remedy, format string, args ...any) {
@@ -165,7 +204,7 @@ func (e *examination) claims() {
 	var usage Usage
 	var oldest Claim
 	for _, c := range e.q.Claims {
-		if c.MayBeAbandoned() && e.Taken.Sub(c.Since) >= min(claimAge, e.criteria.OlderThan) {
+		if c.MayBeAbandoned() && e.Taken.Sub(c.Since) >= min(ClaimAge, e.criteria.OlderThan) {
 			if usage.Nodes == 0 || c.Since.Before(oldest.Since) {
 				oldest = c
 			}
@@ -180,11 +219,11 @@ func (e *examination) claims() {
 		expiry = "the server expires it at " + text.Time(oldest.Since.Add(ttl))
 	}
 	remedy := e.clean(AbandonedClaim)
-	if e.criteria.OlderThan < claimAge {
+	if e.criteria.OlderThan < ClaimAge {
 		remedy += " --older-than " + e.criteria.OlderThan.String()
 	}
 	e.add(AbandonedClaim, Error, usage, remedy, "%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
-		text.Count(usage.Nodes, "claim"), cmp.Or(oldest.Host, "an unknown host"), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
+		text.Count(usage.Nodes, "claim"), oldest.Owner(), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
 }
 
 func mismatch[T comparable](list []string, name string, ddl, tree T) []string {

@@ -1,6 +1,7 @@
 package s3queue
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -71,6 +72,12 @@ func (c Claim) Blocks() bool { return !strings.HasSuffix(c.Node, "_processing_id
 
 // MayBeAbandoned reports whether the claim could outlive its owner and hold up files.
 func (c Claim) MayBeAbandoned() bool { return c.Blocks() && !c.Ephemeral }
+
+// Owner is the claim's host, for a reader.
+func (c Claim) Owner() string { return cmp.Or(c.Host, "an unknown host") }
+
+// IsOf reports whether the claim is that of a server with that host name. A claim holds the full name.
+func (c Claim) IsOf(host string) bool { return c.Host == host || strings.HasPrefix(c.Host, host+".") }
 
 // IsOnFile tells a claim on a file from a bucket lock.
 func (c Claim) IsOnFile() bool { return c.Blocks() && !strings.HasPrefix(c.Node, BucketsNode+"/") }

@@ -34,7 +34,15 @@ func (e *examination) limits() {
 		e.add(Oversized, Warning, e.whole(), shrink, "the tree has %s and may track %s; at this size one listing can stall Keeper",
 			text.Count(q.Znodes, "znode"), limitText(m.Limit))
 	}
-	if q.Mode != Unordered || !m.KeepsObjects() {
+	if q.Mode != Unordered {
+		return
+	}
+	if m.Limit == 0 && m.TTLSeconds == 0 {
+		e.add(UnboundedTracking, Warning, Usage{q.Processed, q.Bytes}, "remove read objects from the bucket now and then, and run: "+e.clean(DepartedFiles),
+			"tracked files have no limit and no TTL, so the tree grows by a znode with each file, for ever")
+	}
+	if !m.KeepsObjects() && q.Leftovers.Count == 0 {
+		e.alteredNearLimit()
 		return
 	}
 	tracked, growth := Usage{q.Processed, q.Bytes}, ""
@@ -62,6 +70,18 @@ func (e *examination) limits() {
 		e.add(ReingestRisk, Warning, tracked, "expire the objects sooner than that, or set tracked_file_ttl_sec = 0 on every replica",
 			"files are forgotten after %s%s, and any still in the bucket are then read again%s", text.Duration(ttl), when, growth)
 	}
+}
+
+// alteredNearLimit stands in for a look into the bucket. The tree shows that some
+// setting was altered after its oldest file was read, but not which.
+func (e *examination) alteredNearLimit() {
+	q, m := e.q, e.q.Metadata
+	if q.Listed || m.Limit == 0 || float64(q.Processed) < nearLimitShare*float64(m.Limit) || q.Oldest == nil || q.Oldest.Time.After(q.Altered) {
+		return
+	}
+	e.add(NearLimit, Warning, Usage{q.Processed, q.Bytes}, "remove the objects that were read before the ALTER, or raise tracked_files_limit on every replica",
+		"%s of at most %s files are tracked, and the table was altered at %s. If it kept its objects until then, they are read again past the limit; "+
+			"the bucket was not looked into", text.Number(q.Processed), text.Number(m.Limit), text.Time(q.Altered))
 }
 
 func limitText(limit int64) string {

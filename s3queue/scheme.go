@@ -67,6 +67,15 @@ func (s Scheme) WatermarkOf(key string) string {
 	return node + "/" + partition
 }
 
+// LockOf returns the lock of a key's bucket, or "" if the queue has no buckets.
+func (s Scheme) LockOf(key string) string {
+	bucket, _, _ := strings.Cut(s.WatermarkOf(key), "/"+ProcessedNode)
+	if !strings.HasPrefix(bucket, BucketsNode+"/") {
+		return ""
+	}
+	return bucket + "/lock"
+}
+
 // BucketNode is the watermark of one of several buckets.
 func (s Scheme) BucketNode(bucket int64) string {
 	if s.Sharded {

@@ -156,6 +156,17 @@ type Table struct {
 	ParallelInserts bool          `json:"-"`
 	Threads         int64         `json:"-"`
 	ClaimTTL        time.Duration `json:"-"`
+	Polling         Polling       `json:"-"`
+	// WrittenPath is keeper_path as the DDL has it, macros and all.
+	WrittenPath string `json:"-"`
+	// MovePrefix is the directory of its own bucket to which it moves what it has read.
+	// MovesIntoGlob says that its glob is seen to match keys there.
+	MovePrefix    string `json:"-"`
+	MovesIntoGlob bool   `json:"-"`
+	// Targets are the tables that its views write to, MissingTargets those that are not
+	// attached, and Severed the views that get nothing from it. They are filled only for findings.
+	Targets, MissingTargets []string      `json:"-"`
+	Severed                 []SeveredView `json:"-"`
 	// Inferred is set if the server does not say where the tree is, and
 	// Location was worked out from the DDL.
 	Inferred *Inference `json:"-"`
@@ -269,6 +280,10 @@ type Queue struct {
 	LargestDir int `json:"-"`
 	// Created is the root's time; Changed, the latest modification time seen.
 	Created, Changed time.Time `json:"-"`
+	// Opened is when ProcessingNode was created, and Altered when MetadataNode was last written over, if ever.
+	Opened, Altered time.Time `json:"-"`
+
+	Health `json:"-"`
 }
 
 // InMaintenance reports whether a plan is at work on the tree.

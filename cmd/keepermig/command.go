@@ -63,7 +63,7 @@ func confirm(c *cli.Context, question string) error {
 // spec is what sets one command apart from the others.
 type spec struct {
 	name, usage, about, example string
-	// argument names the one argument that it takes, if any.
+	// argument names the argument that it takes, if any. One that ends in dots may be repeated.
 	argument string
 	exits    []int
 	flags    []cli.Flag
@@ -84,7 +84,9 @@ func (t *terminal) command(s spec) *cli.Command {
 			switch {
 			case s.argument == "" && c.NArg() > 0:
 				return plan.BadInput("%s takes no argument, but got %s; see %s --help", c.Command.HelpName, c.Args().First(), c.Command.HelpName)
-			case s.argument != "" && c.NArg() != 1:
+			case strings.HasSuffix(s.argument, "...") && c.NArg() == 0:
+				return plan.BadInput("%s takes one or more arguments, %s; see %s --help", c.Command.HelpName, s.argument, c.Command.HelpName)
+			case s.argument != "" && !strings.HasSuffix(s.argument, "...") && c.NArg() != 1:
 				return plan.BadInput("%s takes one argument, %s; see %s --help", c.Command.HelpName, s.argument, c.Command.HelpName)
 			}
 			return s.run(c)

@@ -16,22 +16,23 @@ import (
 func newDiagnose(t *terminal) *cli.Command {
 	return t.command(spec{
 		name: "diagnose", usage: "tell whether the queues lag, and whether Keeper is the cause",
-		about: "It reads system.metric_log, or with --live samples the servers each second. The verdict is\n" +
-			"keeper-pressure, not-keeper, healthy or not-enough-data; all four exit 0.",
+		about: "It reads system.metric_log, or with --live samples the servers each second. It also measures\n" +
+			"each queue's lag. The verdict is keeper-pressure, not-keeper, healthy or not-enough-data; all\n" +
+			"four exit 0.",
 		example: "keepermig diagnose --since 6h --format html > report.html",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags: []cli.Flag{
 			&cli.DurationFlag{Name: "since", Value: time.Hour, Usage: "read the last `TIME` of the log"},
 			&cli.DurationFlag{Name: "live", DefaultText: "off", Usage: "sample for `TIME` instead"},
 			&cli.StringFlag{Name: "plan", Usage: "compare before and after the cutover of `PLAN`"},
-			formatFlag("table, json or html"),
+			formatFlag("table, json or html"), noListingFlag(),
 		},
 		run: t.diagnose,
 	})
 }
 
 func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
-	r := pressure.Request{Since: c.Duration("since"), Live: c.Duration("live")}
+	r := pressure.Request{Since: c.Duration("since"), Live: c.Duration("live"), NoListing: c.Bool("no-listing")}
 	switch {
 	case c.IsSet("live") && (c.IsSet("since") || c.IsSet("plan")):
 		return r, plan.BadInput("--live cannot go with --since or --plan, which read the log")

@@ -32,7 +32,7 @@ var exitMeanings = []string{
 	exitFailed:           "failed",
 	exitUsage:            "bad usage or input",
 	exitRefused:          "refused for safety; nothing is left changed",
-	exitFindings:         "findings at or above --fail-on",
+	exitFindings:         "findings at or above --fail-on, or a lag of --fail-on-age",
 	exitStoppedEarly:     "stopped early with ingestion running; run it again to go on",
 	exitIngestionStopped: "failed with ingestion stopped: act now",
 }
@@ -47,6 +47,7 @@ func exitHelp(codes ...int) string {
 
 var (
 	errFindings    = errors.New("findings at or above --fail-on")
+	errOverdue     = errors.New("files have waited, or may have, for --fail-on-age")
 	errInterrupted = errors.New("interrupted")
 	// A DSN in the wrong place on the command line would be quoted back.
 	dsnPassword = regexp.MustCompile(`(://[^/:@\s]*:)\S*@|(password=)[^&\s]*`)
@@ -80,7 +81,7 @@ func exitFor(err error) (code int, message string) {
 		return exitRefused, message
 	case errors.Is(err, keeper.ErrTooLarge):
 		return exitRefused, "refused: " + line + ".\nIf Keeper has the memory for such a reply, raise --max-listing."
-	case errors.Is(err, errFindings):
+	case errors.Is(err, errFindings), errors.Is(err, errOverdue):
 		return exitFindings, line
 	case errors.Is(err, plan.ErrBadInput):
 		return exitUsage, "error: " + line

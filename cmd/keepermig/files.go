@@ -18,19 +18,21 @@ func matchFlag() cli.Flag {
 
 func newFiles(t *terminal) *cli.Command {
 	return t.command(spec{
-		name: "files", usage: "list a queue's processed, failed or in-flight files by name",
-		about:   "The list streams, in no set order. An ordered queue keeps only watermarks.",
+		name: "files", usage: "list a queue's processed, failed, in-flight and unread files by name",
+		about: "The list streams, in no set order. An ordered queue keeps only watermarks. Unread files\n" +
+			"take a listing of the bucket.",
 		example: "keepermig files --table logs.events --state failed --match '2026-12-*/**'",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags: append(queueFlags("the queue"),
-			&cli.StringFlag{Name: "state", Usage: "`STATE`: processed, failed or processing"}, matchFlag(), formatFlag("table or json")),
+			&cli.StringFlag{Name: "state", DefaultText: "all", Usage: "`STATE`: processed, failed, processing or unread"},
+			matchFlag(), formatFlag("table or json")),
 		run: t.files,
 	})
 }
 
 func (t *terminal) files(c *cli.Context) error {
 	queues, tableErr := namedQueues(c)
-	state, stateErr := wordOf(c, "state", survey.Processed, survey.Failed, survey.Processing)
+	state, stateErr := wordOf(c, "state", "", survey.Processed, survey.Failed, survey.Processing, survey.Unread)
 	format, formatErr := wordOf(c, "format", "table", "json")
 	match, matchErr := tree.Matcher(c.String("match"))
 	if err := cmp.Or(tableErr, stateErr, formatErr, matchErr); err != nil {
@@ -43,13 +45,23 @@ func (t *terminal) files(c *cli.Context) error {
 		}
 		cluster.WarnOfNotes(s)
 		cluster.SetPace(keeper.Pace{Gentle: true})
-		return report.Files(os.Stdout, format == "json", func(visit func(survey.File) error) error {
+		return report.Files(os.Stdout, format == "json", func(visit func(survey.File) error) (notes []string, err error) {
 			for _, q := range s.Queues {
-				if err := cluster.Files(c.Context, q, state, match, visit); err != nil {
-					return err
+				note := ""
+				if state == "" {
+					note, err = cluster.AllFiles(c.Context, q, match, visit)
+				} else {
+					err = cluster.Files(c.Context, q, state, match, visit)
+				}
+				if err != nil {
+					return nil, err
+				}
+				if note != "" {
+					t.log.Warnf("%s", note)
+					notes = append(notes, note)
 				}
 			}
-			return nil
+			return notes, nil
 		})
 	})
 }

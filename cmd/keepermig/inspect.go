@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/lag"
 	"github.com/keepermig/keepermig/internal/report"
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/internal/tree"
@@ -37,7 +38,7 @@ func newInspect(t *terminal) *cli.Command {
 			"tree unless --exact is given. With Keeper alone it cannot tell who owns a tree.",
 		example: "keepermig inspect --clickhouse clickhouse://ch-1:9000 --keeper zk-1:2181",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
-		flags: append(scopeFlags(), formatFlag("table, json, prometheus or html"),
+		flags: append(scopeFlags(), formatFlag("table, json, prometheus or html"), noListingFlag(),
 			&cli.StringFlag{Name: "fail-on", Usage: "exit 4 on a finding of `SEVERITY` or above: warning or error"},
 			&cli.BoolFlag{Name: "exact", DisableDefaultText: true, Usage: "read every payload"}),
 		run: t.inspect,
@@ -54,6 +55,9 @@ func (t *terminal) inspect(c *cli.Context) error {
 	if scope.Depth = tree.Sample; c.Bool("exact") {
 		scope.Depth = tree.Exact
 	}
+	if scope.Checkup = survey.CheckBuckets; c.Bool("no-listing") {
+		scope.Checkup = survey.CheckCaches
+	}
 	return t.withCluster(c, needKeeper, func(cluster *survey.Cluster) error {
 		cluster.SetPace(keeper.Pace{Gentle: c.Bool("exact")})
 		s, err := cluster.Survey(c.Context, scope.Everything())
@@ -66,7 +70,7 @@ func (t *terminal) inspect(c *cli.Context) error {
 		case "prometheus":
 			err = report.Prometheus(os.Stdout, report.Metrics(s))
 		case "html":
-			err = report.InspectHTML(os.Stdout, s)
+			err = inspectHTML(c, cluster, s)
 		default:
 			err = report.Inspect(os.Stdout, s, palette())
 		}
@@ -75,4 +79,24 @@ func (t *terminal) inspect(c *cli.Context) error {
 		}
 		return err
 	})
+}
+
+// inspectHTML opens the page with the lag of the survey's queues.
+func inspectHTML(c *cli.Context, cluster *survey.Cluster, s s3queue.Survey) error {
+	if len(cluster.Replicas) == 0 {
+		return report.InspectHTML(os.Stdout, s, nil)
+	}
+	r, err := lag.Measure(c.Context, cluster, lag.Request{Choice: chosenQueues(c), Trees: treesOf(s), NoListing: c.Bool("no-listing")})
+	if err != nil {
+		s.Notes = append(s.Notes, "The queues' lag was not measured: "+err.Error())
+	}
+	return report.InspectHTML(os.Stdout, s, r.Queues)
+}
+
+func treesOf(s s3queue.Survey) []s3queue.Location {
+	trees := []s3queue.Location{}
+	for _, q := range s.Queues {
+		trees = append(trees, q.Location)
+	}
+	return trees
 }

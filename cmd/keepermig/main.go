@@ -59,7 +59,7 @@ func newApp(term *terminal) *cli.App {
 		Description: "Every row arrives exactly once, wherever keepermig is interrupted. What it cannot prove\n" +
 			"safe, it refuses. Only apply and rollback write to a cluster.\n\n" + exitHelp(0, 1, 2, 3, 4, 5, 6),
 		Commands: []*cli.Command{
-			newInspect(term), newFiles(term), newDiagnose(term), newWatch(term), newPlan(term),
+			newLag(term), newWhy(term), newInspect(term), newFiles(term), newDiagnose(term), newWatch(term), newPlan(term),
 			newApply(term), newStatus(term), newRollback(term), newAudit(term), newBackup(term), newGenerate(),
 		},
 		DisableSliceFlagSeparator: true,

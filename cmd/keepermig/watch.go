@@ -5,24 +5,28 @@ import (
 	"net"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/lag"
+	"github.com/keepermig/keepermig/internal/report"
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/internal/watch"
 	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
 )
 
 func newWatch(t *terminal) *cli.Command {
 	return t.command(spec{
 		name: "watch", usage: "scan again and again, and serve the result to Prometheus",
-		about:   "It only reads, lists no directory above 100,000 znodes, and outlives outages.",
-		example: "keepermig watch --listen 127.0.0.1:9364",
+		about: "It only reads, and outlives outages. A scan lists no bucket, and no directory above 100,000\n" +
+			"znodes. With --lag-interval it also lists both, as keepermig lag does.",
+		example: "keepermig watch --listen 127.0.0.1:9364 --lag-interval 5m",
 		exits:   []int{exitDone, exitFailed, exitUsage},
 		flags: append(scopeFlags(),
 			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:9364", Usage: "serve /metrics at `ADDRESS`"},
-			&cli.DurationFlag{Name: "interval", Value: time.Minute, Usage: "rest for `TIME` between scans"}),
+			&cli.DurationFlag{Name: "interval", Value: time.Minute, Usage: "rest for `TIME` between scans"},
+			&cli.DurationFlag{Name: "lag-interval", DefaultText: "off", Usage: "also measure the lag, with `TIME` between listings"}),
 		run: t.watch,
 	})
 }
@@ -32,18 +36,33 @@ func (t *terminal) watch(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	if scope.Depth = tree.Glance; c.Duration("interval") <= 0 {
+	scope.Depth, scope.Checkup = tree.Glance, survey.CheckCaches
+	needs := needKeeper
+	switch {
+	case c.Duration("interval") <= 0:
 		return plan.BadInput("--interval must be above zero")
+	case c.Duration("lag-interval") < 0:
+		return plan.BadInput("--lag-interval cannot be negative")
+	case c.Duration("lag-interval") > 0:
+		needs |= needReplicas
 	}
 	watcher, servers := watch.New(), connection(c)
 	servers.Observe = watcher.Observe
-	return t.withServers(c, servers, needKeeper, func(cluster *survey.Cluster) error {
+	return t.withServers(c, servers, needs, func(cluster *survey.Cluster) error {
 		listener, err := net.Listen("tcp", c.String("listen"))
 		if err != nil {
 			return plan.BadInput("--listen: %w", err)
 		}
-		return watcher.Run(c.Context, listener, c.Duration("interval"), t.log, func(ctx context.Context) (s3queue.Survey, error) {
-			return cluster.Survey(ctx, scope.Everything())
+		watcher.Every(c.Duration("interval"), "scan", func(ctx context.Context) (prometheus.Gatherer, error) {
+			s, err := cluster.Survey(ctx, scope.Everything())
+			return report.Metrics(s), err
 		})
+		if interval := c.Duration("lag-interval"); interval > 0 {
+			watcher.Every(interval, "lag_scan", func(ctx context.Context) (prometheus.Gatherer, error) {
+				r, err := lag.Measure(ctx, cluster, lag.Request{Choice: scope.Choice})
+				return report.LagMetrics(r), err
+			})
+		}
+		return watcher.Run(c.Context, listener, t.log)
 	})
 }

@@ -120,3 +120,12 @@ func deniedGrant(err error) string {
 
 // ErrNoCluster means that a server's config lacks the cluster asked for.
 var ErrNoCluster = errors.New("has no cluster")
+
+// FromStorage reports whether a listing failed because the object store refused or did not answer.
+func FromStorage(err error) bool {
+	const dns, s3, azure, poco, foreign = 198, 499, 500, 1000, 1001
+	return slices.Contains([]int{dns, s3, azure, poco, foreign}, Code(err))
+}
+
+// IsReadOnly reports whether a statement failed on readonly = 1.
+func IsReadOnly(err error) bool { return Code(err) == codeReadOnly }

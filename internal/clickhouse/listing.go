@@ -23,6 +23,9 @@ var wholeListing = map[string]string{
 	"use_hive_partitioning": "0", "use_query_cache": "0",
 }
 
+// By default a server tries 500 times, for most of an hour, to reach a store that is away.
+const retriesSetting, listingRetries = "s3_retry_attempts", "4"
+
 // listing is a SELECT on a table's objects. It leaves out the settings that an older server lacks.
 func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string) (Statement, error) {
 	if revealed.HasHidden() {
@@ -35,10 +38,14 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 	if id.shortens != "" {
 		return Statement{}, fault.Refuse("Use a user whose profile lacks that", "a listing on %s may not be whole: %s", id.Host, id.Blind)
 	}
-	profile, err := r.profile(ctx, slices.Sorted(maps.Keys(wholeListing))...)
+	profile, err := r.profile(ctx, append(slices.Sorted(maps.Keys(wholeListing)), retriesSetting)...)
 	s := Statement{SQL: sql, Secrets: revealed.Secrets(), settings: clickhouse.Settings{}}
-	for name := range profile {
-		s.settings[name] = wholeListing[name]
+	for name, present := range profile {
+		if name != retriesSetting {
+			s.settings[name] = wholeListing[name]
+		} else if !present.fixed {
+			s.settings[name] = listingRetries
+		}
 	}
 	return s, err
 }
@@ -47,8 +54,17 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 // revealed table finds. It returns nil only for a complete listing: each row
 // carries the total, so a cut reply is noticed.
 func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, function string, visit func(bucket.Object)) error {
+	return r.objects(ctx, revealed, function, visit)
+}
+
+// PeekObjects is ListObjects for the first so many that the store gives, after which the server lists no further.
+func (r *Replica) PeekObjects(ctx context.Context, revealed *ddl.Create, function string, most int, visit func(bucket.Object)) error {
+	return r.objects(ctx, revealed, fmt.Sprintf("(SELECT _path, _time, _size FROM %s LIMIT %d)", function, most), visit)
+}
+
+func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string, visit func(bucket.Object)) error {
 	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(_time), 0)), "+
-		"toInt64(ifNull(_size, 1)), count() OVER () FROM "+function+" ORDER BY p")
+		"toInt64(ifNull(_size, 1)), count() OVER () FROM "+from+" ORDER BY p")
 	if err != nil {
 		return err
 	}

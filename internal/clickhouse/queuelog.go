@@ -47,7 +47,6 @@ func (r *Replica) LoggedReads(ctx context.Context, t s3queue.Table, before time.
 // LastReads visits the times at which the server's log or its cache show some keys to have been read.
 // The log goes by the table's name, which outlasts a move.
 func (r *Replica) LastReads(ctx context.Context, t s3queue.Table, keys []string, visit func(key string, at time.Time)) error {
-	const keysAtOnce = 100 // a key has at most 1,024 bytes, and a query 256 KiB
 	for chunk := range slices.Chunk(keys, keysAtOnce) {
 		row := func(scan scanner) error {
 			var key string

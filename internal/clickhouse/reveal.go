@@ -25,13 +25,16 @@ func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Crea
 	if !masked.HasHidden() {
 		return masked, nil
 	}
-	var shown, metadataPath, dataPath string
+	var shown, metadataPath string
 	s := Statement{SQL: "SELECT create_table_query, metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " + ddl.String(tableUUID)}
 	row := func(scan scanner) error { return scan(&shown, &metadataPath) }
-	s.settings = clickhouse.Settings{"format_display_secrets_in_show_and_select": 1}
+	s.settings = showingSecrets
 	err := r.query(ctx, readTimeout, s, row)
 	if Rejected(err) {
 		err = r.each(ctx, s.SQL, row)
+	}
+	if err == nil && shown == "" {
+		shown, metadataPath, err = r.shownDetached(ctx, tableUUID)
 	}
 	if err != nil {
 		return nil, err
@@ -40,12 +43,10 @@ func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Crea
 		return revealed, nil
 	}
 	reasons := []string{"the server does not show them"}
-	if !filepath.IsAbs(metadataPath) {
-		if err := r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'", &dataPath); err != nil && !Rejected(err) {
-			return nil, err
-		}
+	if metadataPath, err = r.onDisk(ctx, metadataPath); err != nil {
+		return nil, err
 	}
-	for i, file := range append([]string{filepath.Join(dataPath, metadataPath)}, files...) {
+	for i, file := range append([]string{metadataPath}, files...) {
 		statement, err := text.ReadFile(file, ddl.MaxSize)
 		var revealed *ddl.Create
 		if err == nil {
@@ -58,6 +59,19 @@ func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Crea
 		reasons = append(reasons, strings.TrimPrefix(fmt.Sprintf("%s: %v", file, err), file+": open "))
 	}
 	return nil, &Unrevealed{reasons}
+}
+
+var showingSecrets = clickhouse.Settings{"format_display_secrets_in_show_and_select": 1}
+
+// onDisk completes the path of a table's .sql file.
+func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, error) {
+	var dataPath string
+	if !filepath.IsAbs(metadataPath) {
+		if err := ifKept(r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'", &dataPath)); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dataPath, metadataPath), nil
 }
 
 func reveal(masked *ddl.Create, statement, uuid string) (*ddl.Create, error) {

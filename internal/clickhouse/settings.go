@@ -55,7 +55,8 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]map[string]string, error) {
 	settings := map[[2]string]map[string]string{}
 	err := r.each(ctx, `SELECT database, table, name, value FROM system.`+e.settings+` WHERE name IN
-		('keeper_path', 'deduplication_v2', 'parallel_inserts', 'processing_threads_num', '`+claimTTLSetting+`')`, func(scan scanner) error {
+		('keeper_path', 'deduplication_v2', 'parallel_inserts', 'processing_threads_num', '`+claimTTLSetting+`',
+		'polling_min_timeout_ms', 'polling_max_timeout_ms', 'polling_backoff_ms')`, func(scan scanner) error {
 		var key [2]string
 		var name, value string
 		err := scan(&key[0], &key[1], &name, &value)
@@ -101,7 +102,14 @@ func withSettings(t s3queue.Table, settings map[string]string) s3queue.Table {
 		return t
 	}
 	t.DDL, t.Source, t.HashRing = create.Masked(), create.Source(), create.UsesHashRing()
+	t.WrittenPath, t.MovePrefix, t.MovesIntoGlob = create.Setting(ddl.PathSetting), create.MovePrefix(), create.MovesIntoGlob()
 	// The defaults are the server's, for a DDL that is silent.
+	millis := func(name, otherwise string) time.Duration {
+		return time.Duration(min(number(cmp.Or(settings[name], create.Setting(name), otherwise)), 1<<32)) * time.Millisecond
+	}
+	t.Polling = s3queue.Polling{
+		Min: millis("polling_min_timeout_ms", "1000"), Max: millis("polling_max_timeout_ms", "600000"), Backoff: millis("polling_backoff_ms", "30000"),
+	}
 	t.Declared = s3queue.Metadata{
 		Mode:            s3queue.Mode(strings.ToLower(cmp.Or(create.Setting("mode"), "ordered"))),
 		AfterProcessing: strings.ToLower(cmp.Or(create.Setting("after_processing"), "keep")),

@@ -23,7 +23,7 @@ func CompileGlob(glob string) (*regexp.Regexp, error) {
 	for _, part := range globPart.FindAllString(glob, -1) {
 		switch {
 		case strings.HasPrefix(part, "**"):
-			pattern += "[^{}]*"
+			pattern += "[^/]*[^{}]*"
 		case part == "*":
 			pattern += "[^/]*"
 		case part == "?":

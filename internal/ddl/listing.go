@@ -68,7 +68,7 @@ type address struct {
 }
 
 // virtualHost matches the hosts in which ClickHouse finds the bucket's name.
-var virtualHost = regexp.MustCompile(`^.+\.(s3express[-a-z0-9]+|s3|cos|obs|oss-data-acc|oss|eos)[.-][a-z0-9.:-]+$`)
+var virtualHost = regexp.MustCompile(`^(.+)\.(?:s3express[-a-z0-9]+|s3|cos|obs|oss-data-acc|oss|eos)[.-][a-z0-9.:-]+$`)
 
 // address returns the argument that holds the glob, or -1. The queue completes an
 // address that names a directory, and the table functions do not.

@@ -27,6 +27,14 @@ func maskAddress(address string) string {
 	return connectionKey.ReplaceAllString(signedQuery.ReplaceAllString(address, "?"+Hidden), "${1}"+Hidden)
 }
 
+var signedInText = regexp.MustCompile(`(://[^\s?]*)\?[\w.%-]+=[^\s'"]*`)
+
+// MaskText hides the credentials of the addresses in a server's message.
+func MaskText(message string) string {
+	message = userInfo.ReplaceAllString(signedInText.ReplaceAllString(message, "${1}?"+Hidden), "${1}"+Hidden+"@")
+	return connectionKey.ReplaceAllString(message, "${1}"+Hidden)
+}
+
 // addressArgs is the number of leading arguments that say where the objects are.
 func (c *Create) addressArgs() int {
 	if c.isAzure() {

@@ -1,6 +1,9 @@
 package ddl
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // The statements of a cutover. A dry run prints what apply sends because both
 // build it here. Names are quoted already, as Name returns them.
@@ -73,3 +76,8 @@ func Placeholder(name string) string { return "CREATE VIEW IF NOT EXISTS " + nam
 
 // SpareInfix stands between a queue's name and the plan's id in the name of its spare table.
 const SpareInfix = "_keepermig_"
+
+var spareSuffix = regexp.MustCompile(SpareInfix + `[0-9a-f]{8}$`)
+
+// WithoutSpareSuffix is the name of a spare table's queue, or any other name as it is.
+func WithoutSpareSuffix(name string) string { return spareSuffix.ReplaceAllString(name, "") }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/clickhouse"
@@ -25,6 +28,8 @@ type Request struct {
 	Since, Live time.Duration
 	// Plan, if set, is a migration whose cutover divides before from after.
 	Plan *plan.Plan
+	// NoListing leaves the buckets alone.
+	NoListing bool
 }
 
 type diagnoser struct {
@@ -48,11 +53,11 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	for _, r := range s.Replicas {
 		d.replicas = append(d.replicas, cluster.Replica(r.Address))
 	}
-	cutover, err := d.cutover(ctx)
+	cutovers, err := d.cutovers(ctx)
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	var out Diagnosis
+	out := Diagnosis{Cutovers: cutovers}
 	var samples []sample
 	step := time.Second
 	if d.Live > 0 {
@@ -66,7 +71,7 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	j := judge(samples, step)
 	out.Verdict, out.Summary, out.StepSeconds, out.Series, out.Windows, out.Signals = j.verdict, j.summary(), int(step.Seconds()), j.series(), j.windows, j.signals()
 	if d.Plan != nil {
-		comparison, after := compare(samples, step, cutover)
+		comparison, after := compare(samples, step, slices.MaxFunc(slices.Collect(maps.Values(cutovers)), time.Time.Compare))
 		out.Comparison, out.Verdict, out.Summary = &comparison, after.verdict, "Since the cutover: "+after.summary()
 	}
 	out.Totals = map[string]float64{}
@@ -77,48 +82,55 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	}
 	replication, replicated := d.replication(ctx)
 	out.Suspects = []Suspect{replication, d.failures(ctx, s, sum(samples)), storage(j)}
+	var lagErr error
+	var lagging sync.WaitGroup
+	lagging.Go(func() { out.Lag, lagErr = d.lags(ctx) })
 	out.Survey = d.trees(ctx, s)
-	out.Queues = rank(out.Survey, replicated)
+	if lagging.Wait(); lagErr != nil {
+		d.miss("the queues' lag: " + lagErr.Error())
+	}
+	out.overrule(lagErr)
+	out.Queues = rank(out.Survey, out.Lag, roundTrip(samples), replicated)
 	out.Options, out.Missing = options(out, cluster.KeeperNames()), d.missing
 	return out, nil
 }
 
-// cutover is when the plan's last target got its processing node, which needs no journal.
-func (d *diagnoser) cutover(ctx context.Context) (last time.Time, err error) {
+// cutovers holds when each of the plan's targets got its processing node, which needs no journal.
+func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Time, error) {
 	if d.Plan == nil {
-		return last, nil
+		return nil, nil
 	}
 	if len(d.Plan.Jobs) == 0 || !d.Plan.Jobs[0].Migrates() {
-		return last, plan.BadInput("--plan must be a migration")
+		return nil, plan.BadInput("--plan must be a migration")
 	}
+	opened := map[s3queue.Location]time.Time{}
 	for _, job := range d.Plan.Jobs {
 		client, err := d.cluster.Keeper(ctx, job.Target.Keeper)
 		if err != nil {
-			return last, err
+			return nil, err
 		}
 		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
 		if errors.Is(err, keeper.ErrNoNode) {
-			return last, plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status", job.Name())
+			return nil, plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status", job.Name())
 		} else if err != nil {
-			return last, err
+			return nil, err
 		}
-		if stat.Created.After(last) {
-			last = stat.Created
-		}
+		opened[job.Target] = stat.Created
 	}
-	return last, nil
+	return opened, nil
 }
 
 // trees falls back on what the replicas alone can tell.
 func (d *diagnoser) trees(ctx context.Context, replicas s3queue.Survey) s3queue.Survey {
 	limited, cancel := context.WithTimeoutCause(ctx, surveyLimit, fmt.Errorf("no answer within %s", surveyLimit))
 	defer cancel()
-	scope := survey.Scope{AllTables: true, Depth: tree.Glance, Criteria: s3queue.Criteria{OlderThan: plan.DefaultOlderThan}}
+	scope := survey.Scope{AllTables: true, Depth: tree.Glance, Checkup: survey.CheckCaches, Criteria: s3queue.Criteria{OlderThan: plan.DefaultOlderThan}}
 	s := replicas
 	err := d.cluster.ReadScope(limited, &s, scope)
 	if err != nil {
 		d.missing = append(d.missing, "the queues' trees: "+err.Error())
 		s = replicas
+		scope.Checkup = survey.NoCheckup
 		_ = (&survey.Cluster{}).ReadScope(ctx, &s, scope) // with no Keeper it does no I/O
 	} else if len(d.cluster.Keepers) == 0 {
 		d.missing = append(d.missing, "the queues' trees and the Keeper members, since no --keeper was given")

@@ -3,6 +3,7 @@ package pressure
 import (
 	"time"
 
+	"github.com/keepermig/keepermig/internal/lag"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -21,6 +22,8 @@ const (
 type Diagnosis struct {
 	Verdict Verdict `json:"verdict"`
 	Summary string  `json:"summary"`
+	// Lag is each queue as it is now, worst first.
+	Lag []lag.Queue `json:"lag"`
 	// StepSeconds is the length of each point of the series.
 	StepSeconds int      `json:"step_seconds"`
 	Series      []Point  `json:"series"`
@@ -38,6 +41,8 @@ type Diagnosis struct {
 
 	// Survey is the trees, as far as Keeper let them be read.
 	Survey s3queue.Survey `json:"-"`
+	// Cutovers holds when each of the plan's targets was opened.
+	Cutovers map[s3queue.Location]time.Time `json:"-"`
 }
 
 // Point is one step of the series.
@@ -138,9 +143,12 @@ type Load struct {
 	Queue string `json:"queue"`
 	s3queue.Location
 	Znodes int64 `json:"znodes"`
-	// RequestsPerHour is an estimate, which serves for ranking.
+	// RequestsPerHour is an estimate at the queue's present pace, and PollingPerHour the part of it that looks for files.
 	RequestsPerHour int64    `json:"requests_per_hour"`
+	PollingPerHour  int64    `json:"polling_requests_per_hour"`
 	Amplifiers      []string `json:"amplifiers"`
+
+	polling *Option
 }
 
 // Option is one way out, with its price.

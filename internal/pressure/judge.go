@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/clickhouse"
+	"github.com/keepermig/keepermig/internal/latency"
 	"github.com/keepermig/keepermig/internal/text"
 )
 
-// The thresholds, which docs/diagnose.md explains. A healthy Keeper answers in a few milliseconds.
+// The thresholds, which docs/diagnose.md explains.
 const (
-	slowMillis, slowShare  = 20, 0.1
+	slowMillis             = latency.SlowMillis
 	riseMillis, riseFactor = 50, 1.5
 	alwaysInFlight         = 0.9
 	lostRise               = 0.2
@@ -96,10 +97,6 @@ func judgePart(samples, all []sample, step time.Duration) judgement {
 	return j
 }
 
-func (s sample) slow() bool {
-	return s.latency() >= slowMillis+s.ownQueueing() && s.waitShare() >= slowShare
-}
-
 func (s sample) crowded() bool {
 	return s.of[inFlight] >= alwaysInFlight || s.of[outstanding] >= alwaysInFlight || s.saturated
 }
@@ -114,8 +111,8 @@ func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) [
 	bound := make([]bool, len(j.samples))
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
-		bound[i] = s.slow() || stalled || s.saturated || (s.crowded() && (s.commitsWait() || s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor))) ||
-			(behind[i] && s.latency() >= max(slowMillis, s.ownQueueing()) && (s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise))
+		bound[i] = s.keeperWait().Slow() || stalled || s.saturated || (s.crowded() && (s.commitsWait() || s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor))) ||
+			(behind[i] && s.latency() >= max(slowMillis, s.keeperWait().OwnQueueing()) && (s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise))
 	}
 	return bound
 }

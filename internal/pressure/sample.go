@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/clickhouse"
+	"github.com/keepermig/keepermig/internal/latency"
 )
 
 const (
@@ -82,19 +83,18 @@ func ratio(a, b float64) float64 {
 	return a / b
 }
 
-// latency is the mean wait for one Keeper request, in milliseconds.
-func (s sample) latency() float64 { return ratio(s.of[waitTime], s.of[transactions]) / 1000 }
-
-// ownQueueing is the part of the latency that a healthy ZooKeeper explains.
-// There a poll sends two requests for each listed file, all at once, and they
-// wait behind each other.
-func (s sample) ownQueueing() float64 {
-	const millisPerRequest, largestBurst = 0.15, 1000
-	return millisPerRequest * min(largestBurst, min(s.of[transactions], 2*s.of[listed])/max(s.of[polls], float64(s.replicas)))
+func (s sample) keeperWait() latency.Span {
+	return latency.Span{
+		Seconds: s.seconds, Requests: s.of[transactions], WaitMicros: s.of[waitTime],
+		Listed: s.of[listed], Polls: max(s.of[polls], float64(s.replicas)),
+	}
 }
 
+// latency is the mean wait for one Keeper request, in milliseconds.
+func (s sample) latency() float64 { return s.keeperWait().Millis() }
+
 // waitShare is the seconds spent waiting for Keeper in each second.
-func (s sample) waitShare() float64 { return ratio(s.of[waitTime]/1e6, s.seconds) }
+func (s sample) waitShare() float64 { return s.keeperWait().Share() }
 
 func (s sample) filesPerSecond() float64 {
 	return ratio(s.of[processed]*float64(s.replicas), s.seconds)

@@ -23,6 +23,13 @@ func Diagnosis(w io.Writer, d pressure.Diagnosis, palette Palette) error {
 	severity := map[pressure.Verdict]s3queue.Severity{pressure.KeeperPressure: s3queue.Error, pressure.NotKeeper: s3queue.Warning}[d.Verdict]
 	fmt.Fprintf(&p, "Verdict: %s\n", palette.paint(severity, string(d.Verdict)))
 	p.paragraph("", d.Summary)
+	if len(d.Lag) > 0 {
+		p.WriteString("\n")
+		p.lagTable(d.Lag[:min(topQueues, len(d.Lag))])
+	}
+	if rest := len(d.Lag) - topQueues; rest > 0 {
+		fmt.Fprintf(&p, "and %s no worse; see keepermig lag\n", text.Count(rest, "queue"))
+	}
 	if len(d.Series) > 0 {
 		p.sparklines(d)
 		p.WriteString("\nSignals of Keeper pressure\n")

@@ -13,7 +13,7 @@ import (
 
 // Files streams the files that list yields, as a table or as JSON. If list
 // fails, the JSON is left unclosed, so that no reader takes it for the whole.
-func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) error) error {
+func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) (notes []string, err error)) error {
 	const row = "%-11s %-23s %s\n"
 	out, count := bufio.NewWriter(w), 0
 	head := func() {
@@ -23,7 +23,7 @@ func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) er
 			fmt.Fprintf(out, row, "STATE", "TIME", "KEY")
 		}
 	}
-	err := list(func(f survey.File) (err error) {
+	notes, err := list(func(f survey.File) (err error) {
 		if count++; count == 1 {
 			head()
 		} else if asJSON {
@@ -43,7 +43,10 @@ func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) er
 	if err == nil && count == 0 {
 		head()
 	}
-	if err == nil && asJSON {
+	if err == nil && asJSON && len(notes) > 0 {
+		encoded, _ := json.Marshal(notes)
+		fmt.Fprintf(out, "\n], \"notes\": %s}\n", encoded)
+	} else if err == nil && asJSON {
 		fmt.Fprint(out, "\n]}\n")
 	}
 	return cmp.Or(err, out.Flush())

@@ -92,8 +92,12 @@ func (p *page) queue(q s3queue.Queue, palette Palette) {
 		if f.Nodes > 0 {
 			size = fmt.Sprintf(" (%s, %s%s)", text.Count(f.Nodes, "znode"), about(q), text.Bytes(f.Bytes))
 		}
-		fmt.Fprintf(p, "  %s%s\n", palette.paint(f.Severity, string(f.Severity)+" "+string(f.Code)), size)
-		p.paragraph("    ", f.Message)
-		p.command("    -> ", f.Remedy)
+		p.finding(f, size, palette)
 	}
+}
+
+func (p *page) finding(f s3queue.Finding, size string, palette Palette) {
+	fmt.Fprintf(p, "  %s%s\n", palette.paint(f.Severity, string(f.Severity)+" "+string(f.Code)), size)
+	p.paragraph("    ", f.Message)
+	p.command("    -> ", f.Remedy)
 }

@@ -26,34 +26,39 @@ var queueGauges = []struct {
 	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 { return map[bool]int64{true: 1}[q.InMaintenance()] }},
 }
 
+func gauge(registry *prometheus.Registry, name, help string, labels ...string) *prometheus.GaugeVec {
+	vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "keepermig", Name: name, Help: help}, labels)
+	registry.MustRegister(vec)
+	return vec
+}
+
+func labelValues(values []string) []string {
+	for i := range values {
+		values[i] = strings.ToValidUTF8(values[i], "\uFFFD")
+	}
+	return values
+}
+
 // Metrics returns a survey's gauges.
 func Metrics(s s3queue.Survey) prometheus.Gatherer {
 	registry := prometheus.NewRegistry()
-	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
-		vec := prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "keepermig", Name: name, Help: help}, labels)
-		registry.MustRegister(vec)
-		return vec
-	}
 	labels := func(q s3queue.Queue, more ...string) []string {
 		values := append([]string{q.Keeper, q.Path, ""}, more...)
 		if len(q.Tables) > 0 {
 			values[2] = q.Tables[0].FullName()
 		}
-		for i := range values {
-			values[i] = strings.ToValidUTF8(values[i], "\uFFFD")
-		}
-		return values
+		return labelValues(values)
 	}
 	for _, g := range queueGauges {
-		vec := gauge("queue_"+g.name, g.help, "keeper", "path", "table")
+		vec := gauge(registry, "queue_"+g.name, g.help, "keeper", "path", "table")
 		for _, q := range s.Queues {
 			if q.Unread == "" {
 				vec.WithLabelValues(labels(q)...).Set(float64(g.value(q)))
 			}
 		}
 	}
-	byCode := gauge("findings", "Findings on all trees, by code.", "code")
-	byQueue := gauge("queue_findings", "Findings on one tree.", "keeper", "path", "table", "code", "severity")
+	byCode := gauge(registry, "findings", "Findings on all trees, by code.", "code")
+	byQueue := gauge(registry, "queue_findings", "Findings on one tree.", "keeper", "path", "table", "code", "severity")
 	for _, code := range s3queue.Codes() {
 		byCode.WithLabelValues(string(code))
 	}

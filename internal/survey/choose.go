@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/choice"
@@ -30,12 +29,10 @@ func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
 	return withSpares(exact, known), err
 }
 
-var spareSuffix = regexp.MustCompile(ddl.SpareInfix + `[0-9a-f]{8}$`)
-
 // withSpares also excludes the table that a plan keeps beside an excluded queue.
 func withSpares(exact choice.Choice, known []string) choice.Choice {
 	for _, name := range known {
-		if !slices.Contains(exact.Exclude, name) && slices.Contains(exact.Exclude, spareSuffix.ReplaceAllString(name, "")) {
+		if !slices.Contains(exact.Exclude, name) && slices.Contains(exact.Exclude, ddl.WithoutSpareSuffix(name)) {
 			exact.Exclude = append(exact.Exclude, name)
 		}
 	}

@@ -2,8 +2,11 @@ package survey
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/bucket"
+	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -16,6 +19,8 @@ const (
 	Processed  FileState = "processed"
 	Failed     FileState = "failed"
 	Processing FileState = "processing"
+	// Unread is in the bucket, and neither read nor failed for good. It takes a listing.
+	Unread FileState = "unread"
 
 	// Watermark stands for every key up to its own, in an ordered queue.
 	Watermark FileState = "watermark"
@@ -31,10 +36,12 @@ const (
 type File struct {
 	s3queue.File
 	State FileState `json:"state"`
-	// Node is the znode, as keeper_path would spell it.
+	// Node is the znode, as keeper_path would spell it. An unread file has none.
 	Node string `json:"node"`
 	// Host owns the claim on a file in flight.
 	Host string `json:"host,omitempty"`
+	// Bytes is the size of an unread object, whose Time is when it was written.
+	Bytes int64 `json:"bytes,omitempty"`
 }
 
 // Files streams a queue's files in one state whose keys match, in no set order.
@@ -60,6 +67,8 @@ func (c *Cluster) Files(ctx context.Context, q s3queue.Queue, state FileState, m
 		return emit(n, f)
 	}
 	switch {
+	case state == Unread:
+		return explained(c.unread(ctx, q, func(o bucket.Object, _ tree.Standing) bool { return match(o.Key) }, visit))
 	case state == Processing:
 		return c.claimed(ctx, q, t, emit)
 	case state == Failed:
@@ -68,4 +77,42 @@ func (c *Cluster) Files(ctx context.Context, q s3queue.Queue, state FileState, m
 		return t.EachWatermark(ctx, func(n keeper.Node, file s3queue.File) error { return emit(n, File{File: file, State: Watermark}) })
 	}
 	return t.Children(ctx, s3queue.ProcessedNode, payload)
+}
+
+func (c *Cluster) unread(ctx context.Context, q s3queue.Queue, wanted func(bucket.Object, tree.Standing) bool, visit func(File) error) error {
+	return c.Standings(ctx, q, q.Tables[0], func(o bucket.Object, ledger *tree.Ledger) error {
+		if standing := ledger.Standing(o.Key); !standing.IsUnread() || !wanted(o, standing) {
+			return nil
+		}
+		return visit(File{File: s3queue.File{Key: o.Key, Time: o.Modified.UTC()}, State: Unread, Bytes: o.Size})
+	})
+}
+
+// AllFiles streams the files of every state, and none as unread that is in flight or being retried.
+// If the bucket cannot be listed it streams the others, and returns a note.
+func (c *Cluster) AllFiles(ctx context.Context, q s3queue.Queue, match func(string) bool, visit func(File) error) (note string, err error) {
+	claimed := map[string]bool{}
+	for _, state := range []FileState{Processed, Failed, Processing} {
+		if err := c.Files(ctx, q, state, match, func(f File) error {
+			if f.State == Processing {
+				claimed[f.Key] = true
+			}
+			return visit(f)
+		}); err != nil {
+			return "", err
+		}
+	}
+	var unwritten error
+	err = c.unread(ctx, q, func(o bucket.Object, standing tree.Standing) bool {
+		return standing == tree.Waiting && !claimed[o.Key] && match(o.Key)
+	},
+		func(f File) error {
+			unwritten = visit(f)
+			return unwritten
+		})
+	if err == nil || unwritten != nil || ctx.Err() != nil {
+		return "", err
+	}
+	why, remedy := Unlistable(err)
+	return fmt.Sprintf("The unread files of %s are left out: %s. Next: %s.", q.Tables[0].FullName(), why, remedy), nil
 }

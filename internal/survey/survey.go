@@ -34,6 +34,7 @@ type Scope struct {
 	// the servers' word that no database is detached, which can take seconds.
 	Proves   bool
 	Criteria s3queue.Criteria
+	Checkup  Checkup
 
 	excluded map[s3queue.Location]bool
 }
@@ -72,7 +73,10 @@ func (c *Cluster) ReadScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 	}
 	err = c.readScope(ctx, s, scope)
 	s.Queues = slices.DeleteFunc(s.Queues, func(q s3queue.Queue) bool { return hasExcludedOwner(*s, q, scope.Choice) })
-	return err
+	if err != nil {
+		return err
+	}
+	return c.Check(ctx, s, scope.Checkup, scope.Criteria)
 }
 
 func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope) error {

@@ -79,6 +79,9 @@ func (r *reader) root(ctx context.Context) error {
 	}
 	if n, found := r.top[s3queue.MetadataNode]; found {
 		r.out.RawMetadata = append([]byte{}, n.Data...)
+		if n.Stat.Version > 0 {
+			r.out.Altered = n.Stat.Modified
+		}
 		if q, err := Open(r.Tree, n.Data); err == nil && q.Mode != "" {
 			q.Witness = r.Witness
 			r.Queue, r.out.Metadata, r.out.Mode, r.out.Limit = q, q.Metadata, q.Mode, q.Limit
@@ -86,7 +89,9 @@ func (r *reader) root(ctx context.Context) error {
 			r.malformed(n)
 		}
 	}
-	_, r.out.Open = r.top[s3queue.ProcessingNode]
+	if n, found := r.top[s3queue.ProcessingNode]; found {
+		r.out.Open, r.out.Opened = true, n.Stat.Created
+	}
 	if n, found := r.top[s3queue.HoldNode]; found {
 		delete(r.top, n.Path)
 		if hold, err := s3queue.ParseHold(n.Data); err == nil {

@@ -87,10 +87,14 @@ func (q Queue) IsStale(n keeper.Node) bool {
 // list treats a missing directory as an empty one.
 func (q Queue) list(ctx context.Context, dir string) (keeper.Names, error) {
 	names, _, err := q.List(ctx, dir)
+	return names, ifThere(err)
+}
+
+func ifThere(err error) error {
 	if errors.Is(err, keeper.ErrNoNode) {
-		err = nil
+		return nil
 	}
-	return names, err
+	return err
 }
 
 func (q Queue) fetch(ctx context.Context, dir string, names keeper.Names, visit func(keeper.Node) error) error {

@@ -64,7 +64,7 @@ func (q Queue) EachWatermark(ctx context.Context, visit func(keeper.Node, s3queu
 type Marks struct {
 	scheme s3queue.Scheme
 	// keys holds each watermark by its node.
-	keys map[string]string
+	keys map[string]s3queue.File
 	// doubt says why a key's own watermark cannot be told.
 	doubt error
 }
@@ -74,12 +74,12 @@ func (q Queue) Marks(ctx context.Context) (m Marks, err error) {
 	if q.Mode != s3queue.Ordered {
 		return m, nil
 	}
-	m.keys, m.doubt = map[string]string{}, q.schemeErr
+	m.keys, m.doubt = map[string]s3queue.File{}, q.schemeErr
 	if m.scheme, err = q.scheme(ctx); err != nil {
 		return m, err
 	}
 	err = q.EachWatermark(ctx, func(n keeper.Node, file s3queue.File) error {
-		m.keys[n.Path] = file.Key
+		m.keys[n.Path] = file
 		ofPartition := q.Partitioned && string(n.Data) == file.Key
 		if m.doubt == nil && ofPartition && m.scheme.WatermarkOf(file.Key) != n.Path {
 			m.doubt = fmt.Errorf("the server keeps %s at %s, which is not where we would look", file.Key, n.Path)
@@ -96,7 +96,7 @@ func (m Marks) Over(key string) s3queue.Presence {
 		return s3queue.Absent
 	case m.doubt != nil:
 		return s3queue.Unknown
-	case key <= m.keys[m.scheme.WatermarkOf(key)]:
+	case key <= m.keys[m.scheme.WatermarkOf(key)].Key:
 		return s3queue.Present
 	}
 	return s3queue.Absent
@@ -104,5 +104,14 @@ func (m Marks) Over(key string) s3queue.Presence {
 
 // At reports whether a key is its own watermark, and so has been read.
 func (m Marks) At(key string) bool {
-	return m.Over(key) == s3queue.Present && m.keys[m.scheme.WatermarkOf(key)] == key
+	return m.Over(key) == s3queue.Present && m.keys[m.scheme.WatermarkOf(key)].Key == key
+}
+
+// Watermark returns the one that a key is judged by, and whether it is at or above the key.
+func (m Marks) Watermark(key string) (mark s3queue.File, over bool) {
+	if m.keys == nil {
+		return mark, false
+	}
+	mark = m.keys[m.scheme.WatermarkOf(key)]
+	return mark, key <= mark.Key
 }

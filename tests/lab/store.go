@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,22 @@ type S3 struct {
 	delay   atomic.Int64
 	// Intercept, if set, sees each request first and returns true if it answered.
 	Intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
+
+	mu       sync.Mutex
+	byBucket map[string]func(http.ResponseWriter, *http.Request) bool
+}
+
+// InterceptBucket is Intercept for one bucket, which suits a store that tests share. nil ends it.
+func (s *S3) InterceptBucket(bucket string, answer func(http.ResponseWriter, *http.Request) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byBucket[bucket] = answer
+}
+
+func (s *S3) interceptOf(bucket string) func(http.ResponseWriter, *http.Request) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byBucket[bucket]
 }
 
 // clock gives whole seconds. The store drops trailing zeros from a fraction, and
@@ -48,10 +65,14 @@ func (clock) Since(t time.Time) time.Duration { return time.Since(t) }
 
 // StartS3 serves an empty store on loopback.
 func StartS3() *S3 {
-	s := &S3{backend: s3mem.New(s3mem.WithTimeSource(clock{}))}
+	s := &S3{backend: s3mem.New(s3mem.WithTimeSource(clock{})), byBucket: map[string]func(http.ResponseWriter, *http.Request) bool{}}
 	handler := gofakes3.New(s.backend).Server()
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Duration(s.delay.Load()))
+		bucket, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+		if answer := s.interceptOf(bucket); answer != nil && answer(w, r) {
+			return
+		}
 		if intercept := s.Intercept.Load(); intercept == nil || !(*intercept)(w, r) {
 			handler.ServeHTTP(w, r)
 		}

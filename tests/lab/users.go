@@ -30,6 +30,8 @@ const (
 	Mover = "mover"
 	// Reader has readonly = 1 and those for reading.
 	Reader = "reader"
+	// Lister has readonly = 2, and may also list buckets.
+	Lister = "lister"
 
 	admin = "default"
 )
@@ -59,6 +61,7 @@ func standardUsers() []User {
 		{Name: Operator, Grants: slices.Concat(ReadGrants, MoveGrants, ListGrants, CollectionGrants)},
 		{Name: Mover, Grants: slices.Concat(ReadGrants, MoveGrants)},
 		{Name: Reader, Grants: ReadGrants, Settings: map[string]string{"readonly": "1"}},
+		{Name: Lister, Grants: slices.Concat(ReadGrants, ListGrants, CollectionGrants), Settings: map[string]string{"readonly": "2"}},
 	}
 }
 

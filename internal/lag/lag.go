@@ -1,0 +1,113 @@
+// Package lag tells how far behind each queue is, and why. It holds the bucket's
+// listing against the tree, and looks twice at whatever seems to stand still. It only reads.
+package lag
+
+import (
+	"time"
+
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// State is whether a queue keeps up.
+type State string
+
+// The states.
+const (
+	// Current has nothing to read but what has just come.
+	Current State = "current"
+	// Behind has files waiting, and is at work or about to be.
+	Behind State = "behind"
+	// Stalled will not catch up by itself.
+	Stalled State = "stalled"
+	// Unknown shows no fault, but its files could not be counted.
+	Unknown State = "unknown"
+)
+
+// States lists them, worst first.
+func States() []State { return []State{Stalled, Unknown, Behind, Current} }
+
+// Reason names a kind of cause. Reasons never change.
+type Reason string
+
+// The reasons.
+const (
+	Cutover         Reason = "cutover"
+	Detached        Reason = "detached"
+	Fenced          Reason = "fenced"
+	MissingTree     Reason = "missing-tree"
+	NoView          Reason = "no-view"
+	MissingTarget   Reason = "missing-target"
+	Renamed         Reason = "renamed-under-view"
+	Storage         Reason = "storage"
+	ViewThrows      Reason = "view-throws"
+	FilesFail       Reason = "files-fail"
+	NotPolling      Reason = "not-polling"
+	AbandonedClaims Reason = "abandoned-claims"
+	StaleCache      Reason = "stale-cache"
+	SlowKeeper      Reason = "slow-keeper"
+	KeeperAway      Reason = "keeper-away"
+	Overrun         Reason = "overrun"
+	Backlog         Reason = "backlog"
+	Resting         Reason = "resting"
+	NotCounted      Reason = "not-counted"
+	// Accident is a finding of the queue's, where nothing else is wrong.
+	Accident Reason = "finding"
+)
+
+// Report is every chosen queue, worst first.
+type Report struct {
+	Taken  time.Time `json:"taken"`
+	Queues []Queue   `json:"queues"`
+	// Notes say what could not be seen.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Queue is one table's lag, on one tree. A figure that is not known is nil.
+type Queue struct {
+	Table string `json:"table"`
+	State State  `json:"state"`
+	// Unread counts the objects that are neither read nor failed for good, those in flight too.
+	Unread              *int64   `json:"unread"`
+	UnreadBytes         *int64   `json:"unread_bytes"`
+	OldestUnreadSeconds *int64   `json:"oldest_unread_seconds"`
+	FilesPerSecond      *float64 `json:"files_per_second"`
+	// CatchUpSeconds is also nil if the queue is not catching up.
+	CatchUpSeconds *int64 `json:"catch_up_seconds"`
+	Cause          string `json:"cause"`
+	Reason         Reason `json:"cause_code"`
+	Remedy         string `json:"remedy"`
+
+	OldestUnread string `json:"oldest_unread,omitempty"`
+	// Failed counts the listed objects that the queue has given up on.
+	Failed    *int64     `json:"failed"`
+	LastRead  *time.Time `json:"last_read"`
+	LastError string     `json:"last_error,omitempty"`
+	s3queue.Location
+	Hosts    []string          `json:"hosts"`
+	Findings []s3queue.Finding `json:"findings"`
+	Notes    []string          `json:"notes,omitempty"`
+
+	// Label is Table, with a host where the queue has several trees.
+	Label string `json:"-"`
+	// Objects counts all that a poll lists.
+	Objects *int64 `json:"-"`
+	// RateNow is FilesPerSecond, but zero once the queue has been still for far longer than a file takes.
+	RateNow float64 `json:"-"`
+	// Reads counts the files read, by their Unix time.
+	Reads map[int64]int64 `json:"-"`
+	// CutOver is when a plan that still holds the tree handed the queue to it.
+	CutOver time.Time `json:"-"`
+	// SeenPolling says that the queue is seen to look for files without an error.
+	SeenPolling bool `json:"-"`
+}
+
+// IsOverdue reports whether a file has waited so long, or may have, or whether files are used up without arriving.
+func (q Queue) IsOverdue(age time.Duration) bool {
+	switch {
+	case q.Reason == Renamed, q.Reason == ViewThrows, q.Reason == FilesFail, q.Reason == Storage:
+		return true
+	case q.OldestUnreadSeconds == nil:
+		return q.State == Stalled || q.State == Unknown
+	}
+	return *q.Unread > 0 && time.Duration(*q.OldestUnreadSeconds)*time.Second >= age
+}

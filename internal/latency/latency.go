@@ -1,0 +1,43 @@
+// Package latency tells from a server's counters whether it waits for Keeper. It does no I/O.
+package latency
+
+// SlowMillis is the wait for one request from which Keeper counts as slow. A healthy one answers in a few.
+const SlowMillis = 20
+
+// Span is the rise of the counters over some time, summed over replicas.
+type Span struct {
+	// Seconds is how long was observed on each replica, added up.
+	Seconds              float64
+	Requests, WaitMicros float64
+	// Listed counts the files that the queues' Polls have listed.
+	Listed, Polls float64
+}
+
+// Millis is the mean wait for one request.
+func (s Span) Millis() float64 {
+	if s.Requests <= 0 {
+		return 0
+	}
+	return s.WaitMicros / s.Requests / 1000
+}
+
+// OwnQueueing is the part of Millis that a healthy ZooKeeper explains. There a poll
+// sends two requests for each listed file, all at once, and they wait behind each other.
+func (s Span) OwnQueueing() float64 {
+	const millisPerRequest, largestBurst = 0.15, 1000
+	return millisPerRequest * min(largestBurst, min(s.Requests, 2*s.Listed)/max(s.Polls, 1))
+}
+
+// Share is the seconds that a replica spends waiting in each second.
+func (s Span) Share() float64 {
+	if s.Seconds <= 0 {
+		return 0
+	}
+	return s.WaitMicros / 1e6 / s.Seconds
+}
+
+// Slow reports whether requests take long, and enough of them to matter.
+func (s Span) Slow() bool {
+	const slowShare = 0.1
+	return s.Millis() >= SlowMillis+s.OwnQueueing() && s.Share() >= slowShare
+}

@@ -1,0 +1,152 @@
+package tree
+
+import (
+	"context"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Record is all that a tree says of one key. A nil part is a node that is not there.
+type Record struct {
+	Key string
+	// Read is the file's own node, or the watermark if it is this very key.
+	Read *s3queue.File
+	// Failure is final, and Retry is not.
+	Failure, Retry *s3queue.File
+	// Claim is on the file, and Lock on its bucket.
+	Claim, Lock *s3queue.Claim
+	// Watermark is the one that the key is judged by, and Over says whether it is at or above the key.
+	Watermark *s3queue.File
+	Over      s3queue.Presence
+}
+
+// IsBlank reports whether a table that lists the key would be free to take it.
+func (r Record) IsBlank() bool {
+	return r.Read == nil && r.Failure == nil && r.Retry == nil && r.Claim == nil && r.Over == s3queue.Absent
+}
+
+// IsDone reports whether the queue has read the key or passed it.
+func (r Record) IsDone() bool { return r.Read != nil || r.Over == s3queue.Present }
+
+// Records reads the nodes of some keys by name, so its cost does not depend on the tree's size.
+func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
+	scheme, err := q.scheme(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var claims, outcomes []string
+	for _, key := range keys {
+		at := q.nodesOf(scheme, key)
+		claims, outcomes = append(claims, at.claim, at.oldClaim, at.lock), append(outcomes, at.retry, at.failure, at.progress)
+	}
+	// The claims come first, since a commit deletes one as it writes the outcome.
+	found := nodeSet{}
+	for _, paths := range [][]string{claims, outcomes} {
+		if err := q.gather(ctx, paths, found); err != nil {
+			return nil, err
+		}
+	}
+	records := make([]Record, len(keys))
+	for i, key := range keys {
+		records[i] = q.record(key, q.nodesOf(scheme, key), found)
+	}
+	return records, nil
+}
+
+// keyNodes are the paths at which a tree may speak of a key. lock is empty for a queue without buckets.
+type keyNodes struct{ claim, oldClaim, lock, retry, failure, progress string }
+
+func (q Queue) nodesOf(scheme s3queue.Scheme, key string) keyNodes {
+	name := "/" + s3queue.NodeName(key)
+	at := keyNodes{
+		claim: s3queue.ProcessingNode + name, oldClaim: s3queue.PersistentProcessingNode + name, progress: s3queue.ProcessedNode + name,
+		failure: s3queue.FailedNode + name, retry: s3queue.FailedNode + name + s3queue.RetriableSuffix,
+	}
+	if q.Mode == s3queue.Ordered {
+		at.progress, at.lock = scheme.WatermarkOf(key), scheme.LockOf(key)
+	}
+	return at
+}
+
+type nodeSet map[string]keeper.Node
+
+func (q Queue) gather(ctx context.Context, paths []string, into nodeSet) error {
+	const atOnce = 400
+	paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool { return p == "" })
+	for batch := range slices.Chunk(paths, atOnce) {
+		nodes, err := q.GetMany(ctx, batch)
+		if err != nil {
+			return err
+		}
+		for _, n := range nodes {
+			into[n.Path] = n
+		}
+	}
+	return nil
+}
+
+// file goes by the node's own time if its payload cannot be read: the server needs only the name.
+func (s nodeSet) file(at, key string) *s3queue.File {
+	n, found := s[at]
+	if !found {
+		return nil
+	}
+	file, err := s3queue.ParseFile(n.Data)
+	if err != nil {
+		file = s3queue.File{Key: key, Time: n.Stat.Modified.UTC()}
+	}
+	return &file
+}
+
+func (s nodeSet) claim(paths ...string) *s3queue.Claim {
+	for _, at := range paths {
+		if n, found := s[at]; found {
+			claim := s3queue.ParseClaim(n.Path, n.Data, n.Stat.Modified)
+			claim.Ephemeral = n.Stat.Ephemeral
+			return &claim
+		}
+	}
+	return nil
+}
+
+func (q Queue) record(key string, at keyNodes, found nodeSet) Record {
+	r := Record{
+		Key: key, Over: s3queue.Absent, Claim: found.claim(at.claim, at.oldClaim), Lock: found.claim(at.lock),
+		Failure: found.file(at.failure, key), Retry: found.file(at.retry, key),
+	}
+	n, marked := found[at.progress]
+	switch {
+	case q.Mode != s3queue.Ordered:
+		r.Read = found.file(at.progress, key)
+		return r
+	case q.schemeErr != nil:
+		r.Over = s3queue.Unknown
+		return r
+	case marked && q.Partitioned && path.Base(at.progress) != s3queue.ProcessedNode:
+		r.Watermark = &s3queue.File{Key: string(n.Data), Time: n.Stat.Modified.UTC()}
+	case marked:
+		r.Watermark = found.file(at.progress, "")
+	}
+	if r.Watermark != nil && key <= r.Watermark.Key {
+		r.Over = s3queue.Present
+	}
+	if r.Watermark != nil && key == r.Watermark.Key {
+		r.Read = r.Watermark
+	}
+	return r
+}
+
+// Beat is when a run of keepermig last rewrote its lock on the tree, or zero if there is none.
+func (q Queue) Beat(ctx context.Context) (last time.Time, err error) {
+	err = q.Children(ctx, s3queue.HoldNode, func(n keeper.Node) error {
+		if n.Stat.Modified.After(last) {
+			last = n.Stat.Modified
+		}
+		return nil
+	})
+	return last, err
+}

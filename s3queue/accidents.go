@@ -1,0 +1,137 @@
+package s3queue
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/text"
+)
+
+// accidents looks for the ways in which a queue that seems to run loses or doubles rows.
+func (e *examination) accidents() {
+	e.twoTrees()
+	e.renamed()
+	e.movesIntoGlob()
+	e.lateKeys()
+	e.leftovers()
+	e.staleCaches()
+}
+
+// IsAccident reports whether a finding says that the queue is losing, doubling or passing over rows.
+func (f Finding) IsAccident() bool {
+	return slices.Contains([]Code{TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache}, f.Code)
+}
+
+func (e *examination) twoTrees() {
+	for _, mine := range e.q.Tables {
+		for _, other := range e.Queues {
+			// The two trees of a move were read one after the other, and only one is open at a time.
+			if !e.q.Open || !other.Open || other.Location == e.q.Location || e.q.isPeerOf(other) || other.isPeerOf(e.q) {
+				continue
+			}
+			if i := slices.IndexFunc(other.Tables, func(theirs Table) bool { return e.readTwice(mine, theirs) }); i >= 0 {
+				e.addTwoTrees(mine, other.Tables[i])
+				return
+			}
+		}
+	}
+}
+
+func (q Queue) isPeerOf(other Queue) bool {
+	return other.Hold != nil && other.Hold.Peer != nil && *other.Hold.Peer == q.Location && q.Hold != nil
+}
+
+// readTwice reports whether two tables on different trees bring the same objects to the same place.
+func (s Survey) readTwice(a, b Table) bool {
+	if a.Source == "" || a.Source != b.Source || len(a.Views) == 0 || len(b.Views) == 0 {
+		return false
+	}
+	sharesTarget := slices.ContainsFunc(a.Targets, func(target string) bool { return slices.Contains(b.Targets, target) })
+	return (a.FullName() == b.FullName() || sharesTarget) && !(s.differsByMacro(a, b) && s.differsByMacro(b, a))
+}
+
+// differsByMacro reports whether a table's path is meant to lead to another tree on the other table's server.
+func (s Survey) differsByMacro(t, other Table) bool {
+	at := func(address string) Replica {
+		return s.Replicas[max(0, slices.IndexFunc(s.Replicas, func(r Replica) bool { return r.Address == address }))]
+	}
+	mine, theirs := at(t.Address).Resolve(t.WrittenPath, Identity{}), at(other.Address).Resolve(t.WrittenPath, Identity{})
+	return t.Address != other.Address && (mine != theirs || strings.Contains(mine.Path, "{"))
+}
+
+func (e *examination) addTwoTrees(mine, theirs Table) {
+	younger, older := mine, theirs
+	if e.Queue(theirs.Location).Created.After(e.q.Created) {
+		younger, older = theirs, mine
+	}
+	e.add(TwoTrees, Error, Usage{},
+		fmt.Sprintf("the tree %s is the younger; if it is the stray one, drop %s on %s and create it with keeper_path = '%s', "+
+			"then remove the doubled rows", younger.Location, younger.FullName(), younger.Host, older.Location),
+		"%s on %s reads the same objects as %s on %s, whose tree is %s, so every file arrives twice",
+		mine.FullName(), mine.Host, theirs.FullName(), theirs.Host, theirs.Location)
+}
+
+func (e *examination) renamed() {
+	i := slices.IndexFunc(e.q.Tables, func(t Table) bool { return len(t.Severed) > 0 })
+	if i < 0 {
+		return
+	}
+	t := e.q.Tables[i]
+	view := t.Severed[0]
+	e.add(RenamedUnderView, Error, Usage{},
+		fmt.Sprintf("rename it back to %s on each replica; then load again what was read since the rename", view.Selects),
+		"%s on %s was renamed under its view %s, which still selects from %s. The queue marks files as read and discards their rows",
+		t.FullName(), t.Host, view.Name, view.Selects)
+}
+
+func (e *examination) movesIntoGlob() {
+	for _, t := range e.q.Tables {
+		moved := func(key string) bool { return t.MovePrefix != "" && strings.HasPrefix(key, t.MovePrefix+"/") }
+		// Where a named collection hides the glob, a moved key that was listed or read shows the same.
+		seen := e.q.ListsMoved || (e.q.Newest != nil && moved(e.q.Newest.Key))
+		if t.MovesIntoGlob || (seen && t.MovePrefix != "") {
+			e.add(MoveIntoGlob, Error, Usage{},
+				"on every replica, ALTER TABLE ... MODIFY SETTING after_processing_move_prefix to a directory outside the glob",
+				"%s moves what it has read to %s/, where its own glob finds it, so each object is read again", t.FullName(), t.MovePrefix)
+			return
+		}
+	}
+}
+
+func (e *examination) lateKeys() {
+	if late := e.q.LateKeys; late.Count > 0 {
+		e.add(LateKeys, Error, Usage{}, LateRows+"; if keys do not always rise, the queue must be unordered",
+			"%s arrived under the watermark, and the queue will never read: %s", late.Size("object"), late)
+	}
+}
+
+func (e *examination) leftovers() {
+	left := e.q.Leftovers
+	if left.Count == 0 {
+		return
+	}
+	fate := "Each is read again once the tree forgets it"
+	if e.q.Mode == Ordered {
+		fate = "The watermark has passed them"
+	}
+	e.add(UndeletedObjects, Warning, Usage{},
+		"check that the table's credentials may delete; remove the objects once you have seen their rows",
+		"after_processing is '%s', but the bucket still has %s that the queue is done with: %s. %s",
+		e.q.Metadata.AfterProcessing, left.Size("object"), left, fate)
+}
+
+func (e *examination) staleCaches() {
+	q, m := e.q, e.q.Metadata
+	// A cache outlasts another replica's evictions, which does no harm if the objects are gone.
+	evicts := q.Mode == Unordered && (m.TTLSeconds > 0 || (m.Limit > 0 && float64(q.Processed) >= nearLimitShare*float64(m.Limit)))
+	if !q.Listed && evicts && !m.KeepsObjects() {
+		return
+	}
+	for _, stale := range q.StaleCaches {
+		e.add(StaleCache, Warning, Usage{},
+			"look for their rows first, since they will be read; then, on "+stale.Host+", DETACH and ATTACH the table while it is idle",
+			"%s remembers %s as taken or read, of which Keeper has no record: %s. If such an object is in the bucket, it passes over it until its table is attached again",
+			stale.Host, text.Count(len(stale.Keys), "file"), text.Some(stale.Keys, 5))
+	}
+}
