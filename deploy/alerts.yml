@@ -1,5 +1,44 @@
 # Example rules for the metrics of `keepermig watch`.
 groups:
+  # These need --lag-interval. Keep each `for` above it, so that two measurements must agree.
+  - name: keepermig-lag
+    rules:
+      - alert: QueueIsStalled
+        expr: |
+          keepermig_queue_lag_cause
+          and on (keeper, path, table) keepermig_queue_lag_state{state="stalled"} == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.table }} is stalled ({{ $labels.cause }}); run keepermig lag"
+      - alert: QueueIsBehind
+        expr: |
+          keepermig_queue_oldest_unread_seconds > 900
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "A file has waited over 15 minutes for {{ $labels.table }}; run keepermig lag"
+      - alert: QueueLagIsUnknown
+        expr: |
+          keepermig_queue_lag_state{state="unknown"} == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The files of {{ $labels.table }} cannot be counted; run keepermig lag"
+      - alert: QueueLosesOrDoublesRows
+        expr: |
+          keepermig_queue_lag_findings{severity="error"} > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.code }} on {{ $labels.table }}; run keepermig lag"
+      - alert: KeepermigLagIsStale
+        expr: |
+          keepermig_lag_scan_age_seconds > 3600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "keepermig has not been able to measure the lag for an hour"
   - name: keepermig
     rules:
       - alert: QueueNearTrackedFilesLimit

@@ -39,7 +39,12 @@ func doubled(t lab.Tally) int { return t.Duplicate }
 
 var accidentCases = map[s3queue.Code]findingCase{
 	s3queue.TwoTrees: {
-		lookAlike: func(q *queue) { q.twin("_viewless", q.Path+"/other") },
+		lookAlike: func(q *queue) {
+			q.twin("_viewless", q.Path+"_other")
+			if codes := q.o.codes("--table", q.Database+".*"); len(codes) > 0 {
+				q.o.Errorf("a second table that reads nothing raises %v", codes)
+			}
+		},
 		cause: func(q *queue) {
 			q.plan()
 			q.o.ok(applyAll...)

@@ -24,22 +24,27 @@ import (
 type rendered struct {
 	Text                  string
 	Bands, Lines, Foreign int
-	Overflows             bool
+	// Cutovers counts the marks that can be seen, and Smallest is the height of the smallest text.
+	Cutovers  int
+	Smallest  float64
+	Overflows bool
 }
 
 const measurePage = `({
 	Text: document.body.innerText,
 	Bands: [...document.querySelectorAll('.lag')].filter(e => e.getBoundingClientRect().width > 0).length,
 	Lines: [...document.querySelectorAll('polyline')].filter(e => e.getBoundingClientRect().height > 0).length,
+	Cutovers: [...document.querySelectorAll('.cutover')].filter(e => e.getBoundingClientRect().height > 0).length,
+	Smallest: Math.min(...[...document.querySelectorAll('dt, dd, figcaption, td, text')].map(e => e.getBoundingClientRect().height).filter(h => h > 0)),
 	Foreign: document.querySelectorAll('script, img, link, iframe, [src], [href]').length + performance.getEntriesByType('resource').length,
 	Overflows: document.documentElement.scrollWidth > innerWidth})`
 
-// browse also saves a picture, if KEEPERMIG_SCREENSHOTS names a directory.
+// browse opens a page on a phone and on a desk. It also saves pictures, if KEEPERMIG_SCREENSHOTS names a directory.
 func (o *operator) browse(html, name string) (page rendered) {
 	o.Helper()
 	noError(o.T, lab.NeedProgram(o.Context(), "chromium", "chromium"))
 	o.write(name+".html", html)
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WSURLReadTimeout(2*time.Minute), chromedp.WindowSize(1050, 900),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"))
 	ctx, cancel := context.WithTimeout(o.Context(), 3*time.Minute)
 	defer cancel()
@@ -47,13 +52,16 @@ func (o *operator) browse(html, name string) (page rendered) {
 	defer cancel()
 	ctx, cancel = chromedp.NewContext(ctx)
 	defer cancel()
-	noError(o.T, chromedp.Do(ctx, chromedp.Navigate("file://"+o.path(name+".html"))))
-	page = must(chromedp.Run(ctx, chromedp.Evaluate[rendered](measurePage)))(o.T)
-	if dir := os.Getenv("KEEPERMIG_SCREENSHOTS"); dir != "" {
-		noError(o.T, os.WriteFile(filepath.Join(dir, name+".png"), must(chromedp.Run(ctx, chromedp.FullScreenshot(100)))(o.T), 0o600))
-	}
-	if page.Foreign > 0 || page.Overflows {
-		o.Errorf("the page needs other files, or is wider than the window: %+v", page)
+	for _, width := range []int64{375, 1200} {
+		noError(o.T, chromedp.Do(ctx, chromedp.EmulateViewport(width, 900), chromedp.Navigate("file://"+o.path(name+".html"))))
+		page = must(chromedp.Run(ctx, chromedp.Evaluate[rendered](measurePage)))(o.T)
+		if dir := os.Getenv("KEEPERMIG_SCREENSHOTS"); dir != "" {
+			picture := must(chromedp.Run(ctx, chromedp.FullScreenshot(100)))(o.T)
+			noError(o.T, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width)), picture, 0o600))
+		}
+		if page.Foreign > 0 || page.Overflows || page.Smallest < 12 {
+			o.Errorf("at %d pixels the page needs other files, is wider than the window, or has tiny text: %+v", width, page)
+		}
 	}
 	return page
 }
@@ -74,7 +82,8 @@ func TestHostileNamesStayText(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Table: name, Settings: settings{"loading_retries": "0"}})
 	q.track("failed", "in/</td><script>\x1b]0;x\a.csv", "")
 	for _, args := range [][]string{
-		{"inspect", "--table", q.Name()}, {"files", "--table", q.Name(), "--state", "failed"}, q.planArgs(), {"apply", planFile, "--dry-run"}, {"status", planFile}, prepare, {"audit", planFile}, rollback,
+		{"lag", "--table", q.Name()}, {"why", "--table", q.Name(), "in/</td><script>\x1b]0;x\a.csv"},
+		{"inspect", "--table", q.Name()}, {"files", "--table", q.Name()}, q.planArgs(), {"apply", planFile, "--dry-run"}, {"status", planFile}, prepare, {"audit", planFile}, rollback,
 	} {
 		if r := o.start("", args...).ends(0); strings.ContainsAny(r.String(), "\x1b\a") {
 			t.Errorf("%s passes an escape sequence on: %q", args[0], r)
@@ -92,7 +101,8 @@ func TestHostileNamesStayText(t *testing.T) {
 	if tracked.GetLabel()[2].GetValue() != q.Name() || tracked.GetGauge().GetValue() != 10 {
 		t.Error(tracked)
 	}
-	o.promtool("", "check", "rules", "../deploy/alerts.yml")
+	o.promtool(o.ok("lag", "--table", q.Name(), "--format", "prometheus"), "check", "metrics")
+	o.promtool("", "test", "rules", "testdata/alerts.test.yml")
 }
 
 func TestWatch(t *testing.T) {
@@ -100,7 +110,7 @@ func TestWatch(t *testing.T) {
 	q := o.idle(lab.QueueSpec{})
 	through, main, aux := o.proxied()
 	addr := must(lab.FreeAddr())(t)
-	p := through.start("", "watch", "--table", q.Name(), "--listen", addr, "--interval", "300ms", "--timeout", "4s", "--log-format", "json")
+	p := through.start("", "watch", "--table", q.Name(), "--listen", addr, "--interval", "300ms", "--lag-interval", "500ms", "--timeout", "4s", "--log-format", "json")
 	scrape := func(lines ...string) (body string) {
 		t.Helper()
 		o.eventually(func() error {
@@ -121,6 +131,7 @@ func TestWatch(t *testing.T) {
 	}
 	labels := fmt.Sprintf(`{keeper="default",path=%q,table=%q}`, q.Path, q.Name())
 	o.promtool(scrape("keepermig_scan_success 1", "keepermig_queue_tracked_files"+labels+" 10\n", `keepermig_findings{code="orphan-tree"} 0`,
+		"keepermig_lag_scan_success 1", "keepermig_queue_unread_files"+labels+" 0\n",
 		`keepermig_keeper_calls_total{keeper="default",purpose="list"}`), "check", "metrics")
 	main.SetCut(true)
 	if body := scrape("keepermig_scan_success 0", labels+" 10\n"); strings.Contains(body, `errors_total{keeper="default",purpose="sync"} 0`) {
@@ -133,5 +144,31 @@ func TestWatch(t *testing.T) {
 	noError(t, p.cmd.Process.Signal(syscall.SIGTERM))
 	if p.ends(0, `"level":"WARN"`); main.Writes.Load()+aux.Writes.Load() > 0 {
 		t.Error("watch wrote to Keeper")
+	}
+}
+
+func TestPageOpensWithTheLag(t *testing.T) {
+	for name, queues := range map[string]int{"one": 1, "many": 200} {
+		t.Run(name, func(t *testing.T) {
+			o := onOwn(t, lab.Options{Replicas: 1})
+			for i := range queues - 1 {
+				o.queue(lab.QueueSpec{Database: "fleet", Table: fmt.Sprintf("events_%03d", i), Settings: settings{"polling_min_timeout_ms": "4000", "polling_max_timeout_ms": "4000"}})
+			}
+			q := o.idle(lab.QueueSpec{Database: "logs"})
+			q.resumeWriter()
+			q.plan()
+			o.ok(applyMove...)
+			q.quiesce()
+			q.stopWith(q.dropView, 50)
+			o.everywhere("SYSTEM FLUSH LOGS")
+			for _, command := range []string{"inspect", "diagnose"} {
+				page := o.browse(o.ok(command, "--format", "html"), command+"-"+name)
+				cause := strings.Index(page.Text, "no view reads from it on ch-1")
+				if cause < 0 || cause > 400 || page.Cutovers == 0 || !strings.Contains(page.Text, "Lag: 1 stalled") {
+					t.Errorf("%s: %.1500v", command, page)
+				}
+			}
+			o.cluster.Replicas[0].Kill() // quicker than dropping each
+		})
 	}
 }

@@ -8,13 +8,18 @@ import (
 )
 
 var (
-	globPart    = regexp.MustCompile(`\*\*+|\*|\?|\{[^{}]*\}|[^*?{]+|\{`)
+	globPart    = regexp.MustCompile(`\*\*/|\*\*+|\*|\?|\{[^{}]*\}|[^*?{]+|\{`)
 	numberRange = regexp.MustCompile(`^(\d+)\.\.(\d+)$`)
 )
 
 // CompileGlob turns a glob of ClickHouse's into an expression: * and ? stay
 // within a directory, ** does not, {a,b} is a choice and {1..12} a range.
-func CompileGlob(glob string) (*regexp.Regexp, error) {
+func CompileGlob(glob string) (*regexp.Regexp, error) { return compileGlob(glob, false) }
+
+// CompileWideGlob is CompileGlob, but a/**/b also matches a/b, as it does on 26.7 and not on 26.5.
+func CompileWideGlob(glob string) (*regexp.Regexp, error) { return compileGlob(glob, true) }
+
+func compileGlob(glob string, wide bool) (*regexp.Regexp, error) {
 	const maxGlob = 4096
 	if len(glob) > maxGlob {
 		return nil, fmt.Errorf("a glob may have at most %d bytes", maxGlob)
@@ -22,8 +27,10 @@ func CompileGlob(glob string) (*regexp.Regexp, error) {
 	pattern := "^"
 	for _, part := range globPart.FindAllString(glob, -1) {
 		switch {
+		case part == "**/" && wide && (pattern == "^" || strings.HasSuffix(pattern, "/")):
+			pattern += "(?:.*/)?"
 		case strings.HasPrefix(part, "**"):
-			pattern += "[^/]*[^{}]*"
+			pattern += "[^/]*[^{}]*" + strings.TrimLeft(part, "*")
 		case part == "*":
 			pattern += "[^/]*"
 		case part == "?":

@@ -40,7 +40,7 @@ func exampleOf(glob string) string {
 	return globPart.ReplaceAllStringFunc(glob, func(part string) string {
 		switch part[0] {
 		case '*', '?':
-			return "x"
+			return "x" + strings.TrimLeft(part, "*?")
 		case '{':
 			first, _, _ := strings.Cut(strings.Trim(part, "{}"), ",")
 			first, _, _ = strings.Cut(first, "..")

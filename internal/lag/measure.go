@@ -142,7 +142,7 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 		e.notes = append(e.notes, "some findings were not looked for: "+err.Error())
 	}
 	q.Listed = true
-	e.stale, e.before.Tree.Findings = q.StaleCaches, e.first.survey.Examine(q, s3queue.Criteria{})
+	e.stale, e.before.Tree.Findings = q.StaleCaches, e.second.survey.Examine(q, s3queue.Criteria{})
 }
 
 func (e *evidence) lookAgain(second look) {

@@ -99,7 +99,7 @@ func (o Objects) list(visit func(bucket.Object), run func(function string, visit
 
 // Find returns those of some keys that the table would list. It asks for each by name, and lists only if one cannot be.
 func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Object, error) {
-	if o.glob == nil || slices.ContainsFunc(keys, func(key string) bool { return o.revealed.Lookup(o.format, key) == "" }) {
+	if o.glob == nil || slices.ContainsFunc(keys, func(key string) bool { return o.revealed.Lookup(o.format, key) == "" || !o.Covers(key) }) {
 		return o.findInListing(ctx, keys)
 	}
 	found := map[string]bucket.Object{}

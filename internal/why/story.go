@@ -231,9 +231,12 @@ func (f *facts) outside() {
 }
 
 func (f *facts) absent() {
-	if f.glob == "" {
+	switch narrow, _ := ddl.CompileGlob(f.glob); {
+	case f.glob == "":
 		f.say("The queue's listing does not show it. It is not in the bucket, or lies outside the glob, which a named collection hides.")
-	} else {
+	case narrow != nil && !narrow.MatchString(f.Key):
+		f.say("The queue's listing does not show it. It is not in the bucket, or this server's **/ needs a directory to match.")
+	default:
 		f.say("The bucket has no such object.")
 	}
 	f.say("Neither the tree nor the logs know of it; those reach back to %s.", f.ago(f.remembered))

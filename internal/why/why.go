@@ -108,7 +108,7 @@ func casesOf(s lag.Subject, pasted []string, now time.Time) (cases []*facts) {
 			glob, _ = create.KeyGlob()
 		}
 	}
-	pattern, invalid := ddl.CompileGlob(glob)
+	pattern, invalid := ddl.CompileWideGlob(glob)
 	covers := func(key string) bool { return glob == "" || invalid != nil || pattern.MatchString(key) }
 	for _, one := range pasted {
 		o := ddl.ParseObject(one, own)

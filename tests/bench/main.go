@@ -21,6 +21,7 @@ const warmUpFiles = 200_000
 type options struct {
 	binary, sizes  string
 	rounds, heapMB int
+	lagFiles       int
 	gentle, fleet  bool
 }
 
@@ -32,6 +33,7 @@ func main() {
 	flag.StringVar(&o.binary, "binary", "bin/keepermig", "the program to measure")
 	flag.BoolVar(&o.gentle, "gentle", true, "also measure the gentle pace")
 	flag.BoolVar(&o.fleet, "fleet", true, "also measure many small queues, and the pause of one")
+	flag.IntVar(&o.lagFiles, "lag", 1_000_000, "the number of objects on which to measure lag, or 0")
 	flag.Parse()
 	if err := run(context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -65,6 +67,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if len(all) > 0 {
 		err = measureSizes(ctx, o, binary, all)
+	}
+	if err == nil && o.lagFiles > 0 {
+		err = measureLag(ctx, os.Stdout, o, binary)
 	}
 	if err == nil && o.fleet {
 		err = measureFleets(ctx, os.Stdout, binary)

@@ -21,18 +21,21 @@ type runner struct {
 	binary, dir string
 	env         []string
 	peakMB      float64
+	// output is the start of the last command's.
+	output string
 }
 
 func (r *runner) run(ctx context.Context, line string, env ...string) error {
 	cmd := exec.CommandContext(ctx, r.binary, strings.Fields(line)...)
 	var stderr strings.Builder
-	cmd.Dir, cmd.Env, cmd.Stderr = r.dir, slices.Concat(r.env, env), &stderr
+	var stdout head
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.dir, slices.Concat(r.env, env), &stdout, &stderr
 	if err := cmd.Start(); err != nil {
 		return err
 	}
 	start := time.Now()
 	mb, err := awaitPeak(cmd)
-	r.peakMB = max(r.peakMB, mb)
+	r.peakMB, r.output = max(r.peakMB, mb), string(stdout)
 	fmt.Fprintf(os.Stderr, "%7.1f s %4.0f MB  %s\n", time.Since(start).Seconds(), mb, line)
 	if err == nil && strings.Contains(stderr.String(), "one znode at a time") {
 		err = errors.New("it gave up batched reads")
@@ -41,6 +44,15 @@ func (r *runner) run(ctx context.Context, line string, env ...string) error {
 		return fmt.Errorf("keepermig %s: %w\n%s", line, err, &stderr)
 	}
 	return nil
+}
+
+// head keeps the first bytes of what is written to it.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	const kept = 1 << 16
+	*h = append(*h, p[:min(len(p), kept-len(*h))]...)
+	return len(p), nil
 }
 
 func awaitPeak(cmd *exec.Cmd) (mb float64, err error) {
