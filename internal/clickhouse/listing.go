@@ -62,9 +62,10 @@ func (r *Replica) PeekObjects(ctx context.Context, revealed *ddl.Create, functio
 	return r.objects(ctx, revealed, fmt.Sprintf("(SELECT _path, _time, _size FROM %s LIMIT %d)", function, most), visit)
 }
 
+// objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10 kB for each.
 func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string, visit func(bucket.Object)) error {
-	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(_time), 0)), "+
-		"toInt64(ifNull(_size, 1)), count() OVER () FROM "+from+" ORDER BY p")
+	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(any(_time)), 0)), "+
+		"toInt64(ifNull(any(_size), 1)), count() OVER () FROM "+from+" GROUP BY p ORDER BY p")
 	if err != nil {
 		return err
 	}

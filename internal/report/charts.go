@@ -100,14 +100,14 @@ type lagRow struct {
 // lagSection keeps the queues that are well out of the way, if they are many.
 type lagSection struct {
 	Summary, Span string
-	Shown, Folded []lagRow
-	HasCutover    bool
+	folded[lagRow]
+	HasCutover bool
 }
 
 func lagSectionOf(queues []lag.Queue, now time.Time, cutovers map[s3queue.Location]time.Time) (s lagSection) {
 	const mostShown = 10
 	line, step := readsTimeline(queues, now)
-	s.Span = text.Duration(line.to.Sub(line.from))
+	s.Span = text.Count(int(line.to.Sub(line.from).Minutes()), "minute")
 	counts := map[lag.State]int{}
 	for _, q := range queues {
 		row := lagRow{Queue: q, Figures: figuresOfLag(q), Remarks: lagNotes(q), Points: readsOf(q, line, step), Cutovers: line.marks(q.CutOver, cutovers[q.Location])}

@@ -21,6 +21,34 @@ type htmlPage struct {
 	Diagnosis *pressure.Diagnosis
 	Chart     *chart
 	Lag       lagSection
+	Trees     folded[s3queue.Queue]
+	Findings  folded[placedFinding]
+}
+
+// folded keeps the end of a long list out of the way.
+type folded[T any] struct{ Shown, Folded []T }
+
+func fold[T any](all []T) folded[T] {
+	const mostShown = 12
+	return folded[T]{all[:min(len(all), mostShown)], all[min(len(all), mostShown):]}
+}
+
+type placedFinding struct {
+	s3queue.Finding
+	Queue s3queue.Queue
+}
+
+func worstFirst(queues []s3queue.Queue) (all []placedFinding) {
+	for _, severity := range []s3queue.Severity{s3queue.Error, s3queue.Warning, s3queue.Info} {
+		for _, q := range queues {
+			for _, f := range q.Findings {
+				if f.Severity == severity {
+					all = append(all, placedFinding{f, q})
+				}
+			}
+		}
+	}
+	return all
 }
 
 // InspectHTML writes a survey as one page that needs no other file.
@@ -37,6 +65,7 @@ func DiagnosisHTML(w io.Writer, d pressure.Diagnosis) error {
 }
 
 func writeHTML(w io.Writer, p htmlPage) error {
+	p.Trees, p.Findings = fold(p.Survey.Queues), fold(worstFirst(p.Survey.Queues))
 	largest := int64(1)
 	for _, q := range p.Survey.Queues {
 		largest = max(largest, q.Znodes)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"sort"
 	"strings"
 	"time"
@@ -21,7 +20,7 @@ const unreadFiles = 1000
 
 func objectKey(i int) string { return fmt.Sprintf("in/2026/12/events-%09d.csv", i) }
 
-// serveListing answers for a bucket of so many objects. The lab's store would take minutes to list them, which would flatter the ratio.
+// serveListing answers for a bucket of so many objects. The lab's store would be far slower, which would flatter the ratio.
 func serveListing(objects int) func(http.ResponseWriter, *http.Request) bool {
 	const page = 1000
 	return func(w http.ResponseWriter, r *http.Request) bool {
@@ -38,7 +37,7 @@ func serveListing(objects int) func(http.ResponseWriter, *http.Request) bool {
 	}
 }
 
-// measureLag times lag beside the two listings that it cannot do without. The queue has no view, so it does not poll meanwhile.
+// measureLag takes minutes, so it runs once. It times lag beside the two listings that it cannot do without. The queue has no view, so it does not poll meanwhile.
 func measureLag(ctx context.Context, out io.Writer, o options, binary string) error {
 	c, err := lab.Start(ctx, lab.Options{Ensembles: []lab.EnsembleOptions{{Name: "default", HeapMB: o.heapMB}}})
 	if err != nil {
@@ -50,26 +49,30 @@ func measureLag(ctx context.Context, out io.Writer, o options, binary string) er
 		return err
 	}
 	r := runner{binary: binary, dir: c.Dir, env: c.EnvFor(lab.Lister, lab.Native)}
-	var floors, ratios []float64
-	for range o.rounds + 1 {
-		floor, err := listingFloor(ctx, c, q, o.lagFiles)
-		if err != nil {
-			return err
-		}
-		took, err := r.timed(ctx, "lag --format json")
-		if err != nil {
-			return err
-		}
-		var report lag.Report
-		if err := json.Unmarshal([]byte(r.output), &report); err != nil || report.Queues[0].Unread == nil || *report.Queues[0].Unread != unreadFiles {
-			return fmt.Errorf("lag does not count %d unread files:\n%s", unreadFiles, r.output)
-		}
-		floors, ratios = append(floors, floor.Seconds()), append(ratios, ratio(took, floor))
+	floor, err := listingFloor(ctx, c, q, o.lagFiles)
+	if err != nil {
+		return err
 	}
-	// The first round warms the servers up.
-	fmt.Fprintf(out, "\nlag on %d objects and as many tracked files, median (least to most)\n", o.lagFiles)
-	fmt.Fprintf(out, "the bare listings, s     %s\nlag / the bare listings  %s\npeak memory, MB          %.0f\n", spread(floors[1:], 2), spread(ratios[1:], 2), r.peakMB)
-	return nil
+	took, err := r.timed(ctx, "lag --format json")
+	if err != nil {
+		return err
+	}
+	var report lag.Report
+	if err := json.Unmarshal([]byte(r.output), &report); err != nil || report.Queues[0].Unread == nil || *report.Queues[0].Unread != unreadFiles {
+		return fmt.Errorf("lag does not count %d unread files:\n%s", unreadFiles, r.output)
+	}
+	serverMB, err := listingMemory(ctx, c.Replicas[0])
+	fmt.Fprintf(out, "\nlag on %d objects and as many tracked files\n", o.lagFiles)
+	fmt.Fprintf(out, "the bare listings %.1f s, lag %.1f s, ratio %.2f; peak memory %.0f MB, and %s MB in the server\n",
+		floor.Seconds(), took.Seconds(), ratio(took, floor), r.peakMB, serverMB)
+	return err
+}
+
+func listingMemory(ctx context.Context, r *lab.Replica) (mb string, err error) {
+	if err := r.Exec(ctx, "SYSTEM FLUSH LOGS"); err != nil {
+		return "", err
+	}
+	return r.Value(ctx, "SELECT round(max(memory_usage) / 1e6) FROM system.query_log WHERE user = '"+lab.Lister+"'")
 }
 
 func largeQueue(ctx context.Context, c *lab.Cluster, files int) (*lab.Queue, error) {
@@ -102,11 +105,4 @@ func listingFloor(ctx context.Context, c *lab.Cluster, q *lab.Queue, files int) 
 		err = fmt.Errorf("the bare listings have %s objects and %d names", listed, len(names))
 	}
 	return time.Since(start), err
-}
-
-// spread gives the median and the range.
-func spread(values []float64, digits int) string {
-	values = slices.Sorted(slices.Values(values))
-	last := len(values) - 1
-	return fmt.Sprintf("%.*f (%.*f to %.*f)", digits, (values[last/2]+values[(last+1)/2])/2, digits, values[0], digits, values[last])
 }

@@ -80,7 +80,9 @@ func report(w io.Writer, all []series, gentle bool) error {
 			for i, s := range size.samples {
 				values[i] = f.of(s, all[max(0, j-1)].samples[i])
 			}
-			fmt.Fprint(table, "\t", spread(values, f.digits))
+			slices.Sort(values)
+			last := len(values) - 1
+			fmt.Fprintf(table, "\t%.*f (%.*f to %.*f)", f.digits, (values[last/2]+values[(last+1)/2])/2, f.digits, values[0], f.digits, values[last])
 		}
 	}
 	// A DETACH takes any time up to a second, so this is a ratio of means.
