@@ -62,6 +62,15 @@ func (r *Replica) PeekObjects(ctx context.Context, revealed *ddl.Create, functio
 	return r.objects(ctx, revealed, fmt.Sprintf("(SELECT _path, _time, _size FROM %s LIMIT %d)", function, most), visit)
 }
 
+// SiftObjects is ListObjects for some keys, and for folders' markers. The server still lists all, but spends little on the others.
+func (r *Replica) SiftObjects(ctx context.Context, revealed *ddl.Create, function string, keys []string, visit func(bucket.Object)) error {
+	if len(keys) > keysAtOnce {
+		return r.objects(ctx, revealed, function, visit)
+	}
+	return r.objects(ctx, revealed, "(SELECT _path, _time, _size FROM "+function+
+		" WHERE endsWith(_path, '/') OR substring(_path, position(_path, '/') + 1) IN "+ddl.Strings(keys)+")", visit)
+}
+
 // objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10 kB for each.
 func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string, visit func(bucket.Object)) error {
 	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(any(_time)), 0)), "+

@@ -3,7 +3,6 @@ package ddl
 import (
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -65,6 +64,15 @@ func ParseObject(pasted, expected string) Object {
 	return Object{host, path}
 }
 
+// Object is ParseObject for the table's own bucket. An emulator of Azure puts the account before the container.
+func (c *Create) Object(pasted string) Object {
+	o := ParseObject(pasted, c.Bucket())
+	if key, below := strings.CutPrefix(o.Key, c.Bucket()+"/"); below && c.isAzure() && o.Bucket != "" && o.Bucket != c.Bucket() {
+		return Object{c.Bucket(), key}
+	}
+	return o
+}
+
 // unwrap takes off the spaces, the byte order mark and the quotes that come along from a ticket or a file.
 func unwrap(pasted string) string {
 	pasted = strings.TrimSpace(strings.TrimPrefix(pasted, "\uFEFF"))
@@ -95,13 +103,8 @@ func webObject(host, path, query, expected string) Object {
 	if match := virtualHost.FindStringSubmatch(host); match != nil {
 		return Object{match[1], path}
 	}
-	// An emulator of Azure puts the account before the container.
-	parts := strings.SplitN(path, "/", 3)
-	switch at := slices.Index(parts[:len(parts)-1], expected); {
-	case expected != "" && at >= 0:
-		return Object{expected, strings.Join(parts[at+1:], "/")}
-	case expected != "" && strings.HasPrefix(host, expected+"."):
-		return Object{expected, path}
+	if o := firstIsBucket(path); o.Bucket == expected || expected == "" || !strings.HasPrefix(host, expected+".") {
+		return o
 	}
-	return firstIsBucket(path)
+	return Object{expected, path}
 }

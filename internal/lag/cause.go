@@ -306,13 +306,15 @@ func (e *evidence) atWork() *verdict {
 	host, running := e.running()
 	// A read that came before the oldest file is no sign of work on it.
 	reads := e.idle() <= pollSlack && (e.idle() <= age+time.Second || e.count.undated)
+	// The tree also shows the work of replicas whose logs we lack.
+	grows := e.Tree.Processed > e.before.Tree.Processed || (e.Tree.Newest != nil && e.before.Tree.Newest != nil && *e.Tree.Newest != *e.before.Tree.Newest)
 	claimed := len(e.Tree.Claims) > 0
 	switch {
 	case reads && arriving >= rate:
 		return behind(Overrun, look, "files arrive as fast as it reads them, or faster: %.1f a second against %.1f", arriving, rate)
 	case running > longestBatch && e.idle() > longestBatch:
 		return stalled(NotPolling, "see the server's log, and system.s3queue_metadata_cache", "a poll has been running on %s for %s, with no commit", host, text.Duration(running))
-	case reads:
+	case reads, grows:
 		return behind(Backlog, "", "it is working through a backlog")
 	case running >= between || (running > 0 && claimed):
 		return behind(Backlog, look, "a poll has been running on %s for %s", host, text.Duration(running))

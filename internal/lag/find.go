@@ -35,7 +35,9 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 		s.Notes = append(s.Notes, fmt.Sprintf("%v, so what it reads is not counted in any rate.", err))
 	}
 	takes, err := f.choose(s)
-	if err != nil {
+	if err != nil && len(down) > 0 {
+		return s, nil, down[0] // the table may be there
+	} else if err != nil {
 		return s, nil, err
 	}
 	detached, err := f.detached(ctx, s, takes)

@@ -117,10 +117,13 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 
 func (o Objects) findInListing(ctx context.Context, keys []string) (map[string]bucket.Object, error) {
 	found, sorted := map[string]bucket.Object{}, slices.Sorted(slices.Values(keys))
-	return found, o.List(ctx, func(object bucket.Object) {
+	keep := func(object bucket.Object) {
 		if _, wanted := slices.BinarySearch(sorted, object.Key); wanted {
 			found[object.Key] = object
 		}
+	}
+	return found, o.list(keep, func(function string, visit func(bucket.Object)) error {
+		return o.replica.SiftObjects(ctx, o.revealed, function, keys, visit)
 	})
 }
 

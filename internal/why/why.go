@@ -102,16 +102,17 @@ func Ask(ctx context.Context, cluster *survey.Cluster, queues choice.Choice, pas
 // casesOf works out which key each argument means to a queue.
 func casesOf(s lag.Subject, pasted []string, now time.Time) (cases []*facts) {
 	var own, glob string
+	parse := func(pasted string) ddl.Object { return ddl.ParseObject(pasted, "") }
 	if tables := s.Listers(); len(tables) > 0 {
 		if create, err := ddl.Parse(tables[0].DDL); err == nil {
-			own = create.Bucket()
+			own, parse = create.Bucket(), create.Object
 			glob, _ = create.KeyGlob()
 		}
 	}
 	pattern, invalid := ddl.CompileWideGlob(glob)
 	covers := func(key string) bool { return glob == "" || invalid != nil || pattern.MatchString(key) }
 	for _, one := range pasted {
-		o := ddl.ParseObject(one, own)
+		o := parse(one)
 		// A view's _path starts with the bucket's name.
 		if rest, has := strings.CutPrefix(o.Key, own+"/"); has && o.Bucket == "" && !covers(o.Key) && covers(rest) {
 			o.Key = rest
