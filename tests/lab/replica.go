@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
@@ -60,6 +61,7 @@ func connectReplica(server Server, spec ReplicaSpec, certs *Certificates) (*Repl
 		return r, err
 	}
 	options.MaxOpenConns = 64
+	options.ReadTimeout = 20 * time.Minute // the benchmark lists a million objects
 	options.Settings = clickhouse.Settings{
 		"allow_experimental_object_storage_queue_hive_partitioning": 1, "allow_deprecated_database_ordinary": 1,
 	}
