@@ -23,8 +23,9 @@ var wholeListing = map[string]string{
 	"use_hive_partitioning": "0", "use_query_cache": "0",
 }
 
-// By default a server tries 500 times, for most of an hour, to reach a store that is away.
-const retriesSetting, listingRetries = "s3_retry_attempts", "4"
+// tunedListing is set where our user may. By default a server tries 500 times, for most
+// of an hour, to reach a store that is away; and small blocks keep our own memory small.
+var tunedListing = map[string]string{"s3_retry_attempts": "4", "max_block_size": "8192"}
 
 // listing is a SELECT on a table's objects. It leaves out the settings that an older server lacks.
 func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string) (Statement, error) {
@@ -38,13 +39,13 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 	if id.shortens != "" {
 		return Statement{}, fault.Refuse("Use a user whose profile lacks that", "a listing on %s may not be whole: %s", id.Host, id.Blind)
 	}
-	profile, err := r.profile(ctx, append(slices.Sorted(maps.Keys(wholeListing)), retriesSetting)...)
+	profile, err := r.profile(ctx, slices.Concat(slices.Sorted(maps.Keys(wholeListing)), slices.Sorted(maps.Keys(tunedListing)))...)
 	s := Statement{SQL: sql, Secrets: revealed.Secrets(), settings: clickhouse.Settings{}}
 	for name, present := range profile {
-		if name != retriesSetting {
-			s.settings[name] = wholeListing[name]
+		if value, needed := wholeListing[name]; needed {
+			s.settings[name] = value
 		} else if !present.fixed {
-			s.settings[name] = listingRetries
+			s.settings[name] = tunedListing[name]
 		}
 	}
 	return s, err
