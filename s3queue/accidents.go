@@ -48,7 +48,8 @@ func (s Survey) readTwice(a, b Table) bool {
 		return false
 	}
 	sharesTarget := slices.ContainsFunc(a.Targets, func(target string) bool { return slices.Contains(b.Targets, target) })
-	return (a.FullName() == b.FullName() || sharesTarget) && !(s.differsByMacro(a, b) && s.differsByMacro(b, a))
+	meant := s.differsByMacro(a, b) && s.differsByMacro(b, a)
+	return (a.FullName() == b.FullName() || sharesTarget) && !meant
 }
 
 // differsByMacro reports whether a table's path is meant to lead to another tree on the other table's server.
