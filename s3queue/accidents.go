@@ -93,7 +93,8 @@ func (e *examination) movesIntoGlob() {
 		seen := e.q.ListsMoved || (e.q.Newest != nil && moved(e.q.Newest.Key))
 		if t.MovesIntoGlob || (seen && t.MovePrefix != "") {
 			e.add(MoveIntoGlob, Error, Usage{},
-				"on every replica, ALTER TABLE ... MODIFY SETTING after_processing_move_prefix to a directory outside the glob",
+				"on every replica, with a directory outside the glob: ALTER TABLE "+text.SQLName(t.Database, t.Name)+
+					" MODIFY SETTING after_processing_move_prefix = 'DIRECTORY'",
 				"%s moves what it has read to %s/, where its own glob finds it, so each object is read again", t.FullName(), t.MovePrefix)
 			return
 		}
@@ -103,11 +104,16 @@ func (e *examination) movesIntoGlob() {
 func (e *examination) lateKeys() {
 	if late := e.q.LateKeys; late.Count > 0 {
 		e.add(LateKeys, Error, Usage{}, LateRows+"; if keys do not always rise, the queue must be unordered",
-			"%s arrived under the watermark, and the queue will never read: %s", late.Size("object"), late)
+			"%s arrived under the watermark, and will never be read: %s", late.Size("object"), late)
 	}
 }
 
 func (e *examination) leftovers() {
+	if again := e.q.Rewritten; again.Count > 0 {
+		e.add(UndeletedObjects, Warning, Usage{}, "do not remove them; copy each to a new key",
+			"the bucket has %s under a key that it was done with: %s. The queue goes by the key, and has not read the new content",
+			again.Size("new object"), again)
+	}
 	left := e.q.Leftovers
 	if left.Count == 0 {
 		return
@@ -117,7 +123,7 @@ func (e *examination) leftovers() {
 		fate = "The watermark has passed them"
 	}
 	e.add(UndeletedObjects, Warning, Usage{},
-		"check that the table's credentials may delete; remove the objects once you have seen their rows",
+		"check that the table's credentials may delete; remove only the objects whose present rows you have seen",
 		"after_processing is '%s', but the bucket still has %s that the queue is done with: %s. %s",
 		e.q.Metadata.AfterProcessing, left.Size("object"), left, fate)
 }

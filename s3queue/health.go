@@ -51,6 +51,8 @@ type Health struct {
 	Listed bool
 	// Leftovers were read and are still there, although after_processing removes objects.
 	Leftovers Keys
+	// Rewritten are such objects that were written after their key was read.
+	Rewritten Keys
 	// LateKeys came under a watermark. Only a whole listing shows them.
 	LateKeys Keys
 	// ListsMoved says that the listing shows a key in the directory that objects are moved to.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/lag"
 	"github.com/keepermig/keepermig/s3queue"
@@ -96,6 +97,9 @@ var accidentCases = map[s3queue.Code]findingCase{
 			q.createView()
 			q.feed(0)
 			q.o.lags(q, lag.Current, lag.Accident, "still has 2 objects")
+			time.Sleep(time.Second) // the times are whole seconds
+			noError(q.o.T, q.Store.Put(q.Bucket, q.Key(1), []byte("new,1\n")))
+			q.o.contains(q.o.ok("inspect", "--table", q.Name()), "1 new object under a key that it was done with", "do not remove them")
 		},
 	},
 	s3queue.UnboundedTracking: {cause: func(q *queue) { q.alter("tracked_files_limit = 0") }},

@@ -155,11 +155,13 @@ func TestLagAgreesWithTheOracle(t *testing.T) {
 	})
 	t.Run("named collection", func(t *testing.T) {
 		o := onOwn(t, lab.Options{})
-		o.idle(lab.QueueSpec{Engine: func(bucket string) string {
+		q := o.idle(lab.QueueSpec{Engine: func(bucket string) string {
 			o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/**.csv', access_key_id = '%s', "+
 				"secret_access_key = '%s', format = 'CSV'", o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
 			return "S3Queue(logs_bucket)"
-		}}).countsExactly()
+		}})
+		q.countsExactly()
+		o.states(q, map[string]why.State{q.Bucket + "/" + q.Key(1): why.Processed, "s3://another/" + q.Key(1): why.OutsideGlob, "in/none.csv": why.NotInBucket})
 	})
 }
 
@@ -177,7 +179,11 @@ var stallCases = map[string]struct {
 		spec: lab.QueueSpec{Settings: settings{"polling_max_timeout_ms": "600000"}}, reason: lag.NotPolling, words: "a poll is due every",
 		stop: func(q *queue) { q.o.everywhere("SYSTEM PAUSE " + q.SQLName("")) },
 	},
-	"no target": {reason: lag.MissingTarget, words: "events_rows0 is not attached", stop: func(q *queue) { q.o.everywhere("DETACH TABLE " + q.SQLName("_rows0") + " SYNC") }},
+	"no target": {reason: lag.MissingTarget, words: "events_rows0 of a view is not attached", stop: func(q *queue) { q.o.everywhere("DETACH TABLE " + q.SQLName("_rows0") + " SYNC") }},
+	"no target down the chain": {reason: lag.MissingTarget, words: "events_far of a view", stop: func(q *queue) {
+		q.o.everywhere("CREATE TABLE "+q.SQLName("_far")+" (row UInt32) ENGINE = Null",
+			"CREATE MATERIALIZED VIEW "+q.SQLName("_next")+" TO "+q.SQLName("_far")+" AS SELECT row FROM "+q.SQLName("_rows0"), "DROP TABLE "+q.SQLName("_far")+" SYNC")
+	}},
 	"claims": {reason: lag.AbandonedClaims, words: "6 abandoned claims keep 6 files", stop: func(q *queue) {
 		for n := 11; n <= 16; n++ {
 			q.o.put("default", q.Path+"/processing/"+s3queue.NodeName(q.Key(n)), `{"hostname":"ch-1.lab.test","processor_id":"1"}`)
@@ -219,7 +225,7 @@ func TestLagOfAViewThatThrows(t *testing.T) {
 		}
 		return nil
 	})
-	o.fails(4, "may have", "lag", "--table", q.Name(), "--fail-on-age", "1h")
+	o.fails(4, "are not arriving", "lag", "--table", q.Name(), "--fail-on-age", "1h")
 	o.contains(o.ok("why", "--table", q.Name(), q.Key(12)), "failed", "no such tenant", "keepermig plan retry --table "+q.Name()+" --match "+q.Key(12))
 
 	q.Where = "1"

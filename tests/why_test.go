@@ -82,6 +82,12 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 	if all := decoded[listed](reader, "files", "--table", q.Name()); len(all.Files) != 13 || !strings.Contains(all.Notes[0], "left out") {
 		t.Errorf("%+v", all)
 	}
+	stop := q.intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		http.Error(w, "<Error><Code>NoSuchBucket</Code></Error>", http.StatusNotFound)
+		return true
+	})
+	o.states(q, map[string]why.State{"in/000011.csv": why.Unknown})
+	stop()
 	reader.fails(3, "GRANT", "files", "--table", q.Name(), "--state", "unread")
 }
 

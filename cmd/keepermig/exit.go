@@ -47,7 +47,7 @@ func exitHelp(codes ...int) string {
 
 var (
 	errFindings    = errors.New("findings at or above --fail-on")
-	errOverdue     = errors.New("files have waited, or may have, for --fail-on-age")
+	errOverdue     = errors.New("files are not arriving, or may not be, within --fail-on-age")
 	errInterrupted = errors.New("interrupted")
 	// A DSN in the wrong place on the command line would be quoted back.
 	dsnPassword = regexp.MustCompile(`(://[^/:@\s]*:)\S*@|(password=)[^&\s]*`)

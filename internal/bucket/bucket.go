@@ -11,8 +11,10 @@ import (
 
 // Object is one entry of a listing.
 type Object struct {
-	Key  string
-	Size int64
+	// Bucket is the name that the server gives the bucket.
+	Bucket string
+	Key    string
+	Size   int64
 	// Modified is zero if the server could not read the store's time.
 	Modified time.Time
 }

@@ -88,7 +88,7 @@ func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string
 			return err
 		}
 		seen++
-		_, o.Key, _ = strings.Cut(path, "/") // the path starts with the bucket's name
+		o.Bucket, o.Key, _ = strings.Cut(path, "/")
 		if modified > 0 {
 			o.Modified = time.Unix(modified, 0)
 		}

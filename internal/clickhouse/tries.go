@@ -80,7 +80,7 @@ func (r *Replica) remembered(ctx context.Context, t s3queue.Table, query func(me
 	if err := r.one(ctx, "SELECT toInt64(toUnixTimestamp(now())) AS n, n - toInt64(uptime())", &now, &started); err != nil {
 		return time.Time{}, err
 	}
-	earliest := int64(math.MaxInt64)
+	earliest, rows := int64(math.MaxInt64), 0
 	for _, m := range r.memories(t.Engine) {
 		columns, rest := query(m)
 		if err := m.each(ctx, m.owner+" AS o, "+columns, m.readsOf(t)+rest, func(scan scanner) error {
@@ -88,7 +88,7 @@ func (r *Replica) remembered(ctx context.Context, t s3queue.Table, query func(me
 			var at int64
 			err := scan(&owner, &key, &at)
 			if m.owns(t, owner) {
-				earliest = min(earliest, at)
+				earliest, rows = min(earliest, at), rows+1
 				visit(key)
 			}
 			return err
@@ -96,7 +96,11 @@ func (r *Replica) remembered(ctx context.Context, t s3queue.Table, query func(me
 			return time.Time{}, err
 		}
 	}
-	if earliest == math.MaxInt64 && (r.logsReads(ctx, t) || r.hasReadNothing(ctx)) {
+	switch from, logs := r.logBegins(ctx, t); {
+	case rows >= mostLogged:
+	case logs && (from > 0 || rows == 0):
+		earliest = min(earliest, from)
+	case rows == 0 && r.hasReadNothing(ctx):
 		earliest = started
 	}
 	// What a server had not yet written to its log is lost when it dies.
@@ -109,13 +113,14 @@ func (r *Replica) hasReadNothing(ctx context.Context) bool {
 	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event = 'ObjectStorageQueueReadFiles'", &read) == nil && read == 0
 }
 
-func (r *Replica) logsReads(ctx context.Context, t s3queue.Table) bool {
-	var count uint64
+// logBegins returns the time of the first row in the log of all the server's queues, or zero, and whether a table writes to it.
+func (r *Replica) logBegins(ctx context.Context, t s3queue.Table) (from int64, logs bool) {
 	create, err := ddl.Parse(t.DDL)
 	if err != nil || create.Setting("enable_logging_to_queue_log") == "0" || create.Setting("enable_logging_to_s3queue_log") == "0" {
-		return false
+		return 0, false
 	}
-	return r.one(ctx, "SELECT count() FROM system."+engineNamed(t.Engine).log+" WHERE 0", &count) == nil
+	err = r.one(ctx, "SELECT toInt64(toUnixTimestamp(min(event_time))) FROM system."+engineNamed(t.Engine).log, &from)
+	return from, err == nil
 }
 
 // A file that was let go because its poll failed is marked as failed too, but is taken again.

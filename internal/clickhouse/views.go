@@ -13,7 +13,7 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 	if !slices.ContainsFunc(tables, func(t s3queue.Table) bool { return len(t.Views) > 0 }) {
 		return nil
 	}
-	views, attached := map[string]ddl.View{}, map[string]bool{}
+	views := map[string]ddl.View{}
 	err := r.each(ctx, `SELECT concat(database, '.', name), create_table_query FROM system.tables
 		WHERE engine = 'MaterializedView' AND database IN `+storedDatabases, func(scan scanner) error {
 		var name, statement string
@@ -26,39 +26,63 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 	if err != nil {
 		return ifKept(err)
 	}
-	// A database of another engine may reach out to another server for its tables, so those are not judged.
-	foreign := map[string]bool{}
-	err = r.each(ctx, `SELECT concat(database, '.', name), false FROM system.tables WHERE database IN `+storedDatabases+`
-		UNION ALL SELECT name, true FROM system.databases WHERE name NOT IN `+storedDatabases, func(scan scanner) error {
+	c := catalog{views: views, readers: map[string][]string{}, foreign: map[string]bool{}}
+	err = r.each(ctx, `SELECT concat(database, '.', name), false, arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table)
+		FROM system.tables WHERE database IN `+storedDatabases+`
+		UNION ALL SELECT name, true, [] FROM system.databases WHERE name NOT IN `+storedDatabases, func(scan scanner) error {
 		var name string
 		var isDatabase bool
-		err := scan(&name, &isDatabase)
-		attached[name], foreign[name] = !isDatabase, isDatabase
+		var readers []string
+		err := scan(&name, &isDatabase, &readers)
+		c.readers[name], c.foreign[name] = readers, isDatabase
 		return err
 	})
 	if err != nil {
 		return ifKept(err)
 	}
 	for i := range tables {
-		describeViews(&tables[i], views, func(database, table string) bool { return attached[database+"."+table] || foreign[database] })
+		c.describe(&tables[i])
 	}
 	return nil
 }
 
-func describeViews(t *s3queue.Table, views map[string]ddl.View, exists func(database, table string) bool) {
-	t.Targets, t.MissingTargets, t.Severed = nil, nil, nil
+// catalog is a server's views and tables, by their full names.
+type catalog struct {
+	views map[string]ddl.View
+	// readers holds the views that read from each attached table.
+	readers map[string][]string
+	// foreign holds the databases that may reach out to another server for their tables, and are not judged.
+	foreign map[string]bool
+}
+
+func (c catalog) describe(t *s3queue.Table) {
+	t.Targets, t.Severed = nil, nil
+	t.MissingTargets = c.missingTargets(t.Views, map[string]bool{})
 	for _, name := range t.Views {
-		view, shown := views[name]
-		if !shown {
-			continue
-		}
+		view := c.views[name]
 		if database, table, found := view.Target(); found {
-			if t.Targets = append(t.Targets, database+"."+table); !exists(database, table) {
-				t.MissingTargets = append(t.MissingTargets, database+"."+table)
-			}
+			t.Targets = append(t.Targets, database+"."+table)
 		}
 		if database, table, found := view.FirstSource(); found && !view.Selects(t.Database, t.Name) {
 			t.Severed = append(t.Severed, s3queue.SeveredView{Name: name, Selects: database + "." + table})
 		}
 	}
+}
+
+// missingTargets follows a chain of views to its end, since a gap anywhere in it stops the queue.
+func (c catalog) missingTargets(views []string, seen map[string]bool) (missing []string) {
+	for _, name := range views {
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
+		missing = append(missing, c.missingTargets(c.readers[name], seen)...)
+		database, table, found := c.views[name].Target()
+		readers, attached := c.readers[database+"."+table]
+		if found && !attached && !c.foreign[database] {
+			missing = append(missing, database+"."+table)
+		}
+		missing = append(missing, c.missingTargets(readers, seen)...)
+	}
+	return missing
 }

@@ -19,7 +19,12 @@ func (c *Create) Listing(format string) string {
 }
 
 // Lookup is Listing for one key alone. It is "" if that key cannot be asked for.
-func (c *Create) Lookup(format, key string) string {
+func (c *Create) Lookup(format, key string) string { return c.lookup(format, key, "") }
+
+// LookupPrefix is Lookup for the keys that start with one. Unlike that, it fails if the bucket is missing.
+func (c *Create) LookupPrefix(format, key string) string { return c.lookup(format, key, "*") }
+
+func (c *Create) lookup(format, key, glob string) string {
 	at, address := c.address()
 	if at < 0 || address.partial || strings.ContainsAny(key, "*?{}") || strings.Contains(key, "::") {
 		return ""
@@ -27,7 +32,7 @@ func (c *Create) Lookup(format, key string) string {
 	if !c.isAzure() {
 		key = (&url.URL{Path: key}).EscapedPath()
 	}
-	return c.function(format, map[int]string{at: c.withValue(at, address.base+key+address.query)})
+	return c.function(format, map[int]string{at: c.withValue(at, address.base+key+glob+address.query)})
 }
 
 // DirectoryListing is Listing for a named collection whose address, which we

@@ -41,6 +41,9 @@ func (c *Create) IsNamedIn(message string) bool {
 // Object is where an object is. Bucket is empty if only a key was given.
 type Object struct{ Bucket, Key string }
 
+// signature is the query of a signed URL, which may come along with a key that was cut out of one.
+var signature = regexp.MustCompile(`(?i)\?(.*&)?(x-amz-[\w-]+|x-goog-[\w-]+|signature|sig)=.*`)
+
 // ParseObject reads a key or an object's URL as people paste it. It drops a URL's password
 // and query, which may be secret. expected, if not empty, is the bucket that it is likely to be in.
 func ParseObject(pasted, expected string) Object {
@@ -50,7 +53,7 @@ func ParseObject(pasted, expected string) Object {
 		if arn, isARN := strings.CutPrefix(pasted, "arn:aws:s3:::"); isARN {
 			return firstIsBucket(arn)
 		}
-		return Object{Key: strings.TrimLeft(pasted, "/")}
+		return Object{Key: strings.TrimLeft(signature.ReplaceAllString(pasted, ""), "/")}
 	}
 	query := signedQuery.FindString(rest)
 	host, path, _ := strings.Cut(strings.TrimSuffix(rest, query), "/")
@@ -62,15 +65,6 @@ func ParseObject(pasted, expected string) Object {
 		return Object{user, path}
 	}
 	return Object{host, path}
-}
-
-// Object is ParseObject for the table's own bucket. An emulator of Azure puts the account before the container.
-func (c *Create) Object(pasted string) Object {
-	o := ParseObject(pasted, c.Bucket())
-	if key, below := strings.CutPrefix(o.Key, c.Bucket()+"/"); below && c.isAzure() && o.Bucket != "" && o.Bucket != c.Bucket() {
-		return Object{c.Bucket(), key}
-	}
-	return o
 }
 
 // unwrap takes off the spaces, the byte order mark and the quotes that come along from a ticket or a file.

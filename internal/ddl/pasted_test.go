@@ -15,6 +15,7 @@ func TestObjectsAsPeoplePasteThem(t *testing.T) {
 	for pasted, want := range map[string]Object{
 		"in/a.csv":                     {"", "in/a.csv"},
 		"\uFEFF '/in/a b.csv'\r\n":     {"", "in/a b.csv"},
+		"in/a?.csv?sv=1&sig=s":         {"", "in/a?.csv"},
 		"in/url=http://x/a.csv":        {"", "in/url=http://x/a.csv"},
 		"S3://logs/in/a%20b+c.csv":     {"logs", "in/a%20b+c.csv"},
 		"arn:aws:s3:::logs/in/a.csv":   {"logs", "in/a.csv"},
@@ -36,11 +37,7 @@ func TestObjectsAsPeoplePasteThem(t *testing.T) {
 	}
 }
 
-func TestPastedURLIsJudgedByTheTablesOwnAddress(t *testing.T) {
-	create := withEngine(t, "AzureQueue('http://h:1/account', 'logs', 'in/*', 'CSV')")
-	if got := create.Object("http://h:1/account/logs/in/a.csv"); got != (Object{"logs", "in/a.csv"}) {
-		t.Error(got)
-	}
+func TestBucketOfATable(t *testing.T) {
 	for engine, want := range map[string]string{
 		"S3Queue('https://logs.s3.amazonaws.com/in/*')": "logs", "S3Queue('s3://logs/*')": "logs", "S3Queue('http://h/logs/in/')": "logs",
 		"S3Queue(c, url = 'http://h/logs/', filename = '*')": "logs", "AzureQueue(c, container = 'logs')": "logs", "S3Queue(c)": "",

@@ -71,7 +71,7 @@ func TestCauses(t *testing.T) {
 		reason  Reason
 		catchUp int64
 	}{
-		"a burst that is being read":       {newScene(30*time.Second).reading(2, 0).arriving(500, time.Second), Behind, Backlog, 50},
+		"a burst that is being read":       {newScene(50*time.Second).reading(2, 0).arriving(500, time.Second), Behind, Backlog, 50},
 		"a stream that is slower":          {newScene(time.Hour).reading(2, 0).arriving(60, time.Minute), Behind, Backlog, 100},
 		"a stream that is faster":          {newScene(time.Hour).reading(2, 0).arriving(180, time.Minute), Behind, Overrun, -1},
 		"files that have just come":        {newScene(time.Second).reading(80, 0), Current, "", 0},

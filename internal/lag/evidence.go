@@ -135,7 +135,11 @@ func (e *evidence) result() Queue {
 		q.RateNow = rate
 	}
 	if e.count != nil {
-		e.addCount(&q, rate-e.count.arrivals.steady(window))
+		// Files that only wait for a poll are all taken by it, however many more come.
+		if !e.awaitsPoll() {
+			rate -= e.count.arrivals.steady(window)
+		}
+		e.addCount(&q, rate)
 	}
 	return q
 }
@@ -152,7 +156,7 @@ func (e *evidence) addCount(q *Queue, gain float64) {
 	switch {
 	case q.State == Current:
 		q.CatchUpSeconds = new(int64)
-	case q.State == Behind && gain > 0:
+	case q.State == Behind && q.Reason != Resting && gain > 0:
 		q.CatchUpSeconds = new(int64(math.Ceil(float64(c.unread) / gain)))
 	}
 }
@@ -171,7 +175,7 @@ func (e *evidence) allNotes(v verdict) []string {
 		}
 	}
 	if len(e.Unasked) > 0 {
-		notes = append(notes, "the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+", which we did not ask")
+		notes = append(notes, "the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+", which was not given or does not answer")
 	}
 	if e.count == nil && v.State == Stalled && v.Reason != Storage && v.Reason != KeeperAway && v.Reason != MissingTree {
 		notes = append(notes, e.whyUncounted())

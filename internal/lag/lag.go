@@ -71,7 +71,7 @@ type Queue struct {
 	UnreadBytes         *int64   `json:"unread_bytes"`
 	OldestUnreadSeconds *int64   `json:"oldest_unread_seconds"`
 	FilesPerSecond      *float64 `json:"files_per_second"`
-	// CatchUpSeconds is also nil if the queue is not catching up.
+	// CatchUpSeconds is also nil if the queue is not catching up, or rests.
 	CatchUpSeconds *int64 `json:"catch_up_seconds"`
 	Cause          string `json:"cause"`
 	Reason         Reason `json:"cause_code"`

@@ -34,6 +34,8 @@ type Obstacle struct {
 // Flag chooses the queue on a command line.
 func (s Subject) Flag() string { return "--table " + text.Shell(s.Name) }
 
+func (s Subject) sqlName() string { return text.SQLName(s.Members[0].Database, s.Members[0].Name) }
+
 // Listers are the tables whose statement is known, so that their objects can be listed.
 func (s Subject) Listers() (tables []s3queue.Table) {
 	for _, m := range s.Members {
@@ -104,11 +106,11 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 	case Fenced:
 		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on, s3queue.ProcessingNode)
 	case Detached:
-		o.Cause, o.Remedy = "it is detached on "+on, "ATTACH TABLE "+s.Name
+		o.Cause, o.Remedy = "it is detached on "+on, "ATTACH TABLE "+s.sqlName()
 	case NoView:
 		o.Cause, o.Remedy = "no view reads from it on "+on, "create its materialized view, or attach it"
 	case MissingTarget:
-		o.Cause = fmt.Sprintf("its view's target %s is not attached on %s", first.MissingTargets[0], on)
+		o.Cause = fmt.Sprintf("the target %s of a view is not attached on %s", first.MissingTargets[0], on)
 		o.Remedy = "create or attach " + first.MissingTargets[0]
 	}
 	if s.Tree.InMaintenance() && (reason == Fenced || reason == Detached) {

@@ -156,7 +156,7 @@ func (d demand) pollingAdvice() *Option {
 	}
 	return &Option{
 		Name: "poll less often", Action: action, Price: "A new file waits for up to " + text.Duration(longer) + ".",
-		Commands: []string{"ALTER TABLE " + d.table.FullName() + " MODIFY SETTING " + settings},
+		Commands: []string{"ALTER TABLE " + text.SQLName(d.table.Database, d.table.Name) + " MODIFY SETTING " + settings},
 	}
 }
 

@@ -42,6 +42,8 @@ func (d *Diagnosis) overrule(unmeasured error) {
 	case len(unseen) > 0 && d.Verdict == Healthy:
 		d.Verdict = NotEnoughData
 		d.Summary = "The counters show no lag, but nothing shows that every queue is reading. " + troubleOf(unseen)
+	case d.Verdict == Healthy && slices.ContainsFunc(d.Lag, func(q lag.Queue) bool { return q.State == lag.Unknown }):
+		d.Summary = "The counters show no lag, and each queue is seen to poll. Not every queue's files could be counted; see keepermig lag."
 	case unmeasured != nil && d.Verdict == Healthy:
 		d.Verdict, d.Summary = NotEnoughData, "The counters show no lag, but the queues themselves could not be looked at."
 	}

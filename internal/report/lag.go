@@ -42,6 +42,8 @@ func figuresOfLag(q lag.Queue) lagFigures {
 		f.Oldest, f.CatchUp = "-", "-"
 	case q.State == lag.Stalled, q.Reason == lag.Overrun:
 		f.CatchUp = "never"
+	case q.Reason == lag.Resting:
+		f.CatchUp = "next poll"
 	}
 	return f
 }
@@ -78,7 +80,7 @@ func (p *page) lagTable(queues []lag.Queue) {
 func lagNotes(q lag.Queue) []string {
 	notes := slices.Clone(q.Notes)
 	if q.Failed != nil && *q.Failed > 0 {
-		notes = append(notes, fmt.Sprintf("it has given up on %s, which are not counted as unread; see keepermig files --table %s --state failed",
+		notes = append(notes, fmt.Sprintf("beside the unread, it has given up on %s; see keepermig files --table %s --state failed",
 			text.Count(*q.Failed, "file"), text.Shell(q.Table)))
 	}
 	if q.LastError != "" && q.State == lag.Unknown {

@@ -1,8 +1,10 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -176,10 +178,11 @@ func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
 	if err != nil {
 		return err
 	}
-	listed, whole, err := peek(ctx, objects)
+	modified, whole, err := peek(ctx, objects)
+	listed := slices.Sorted(maps.Keys(modified))
 	if err == nil && !q.Metadata.KeepsObjects() {
-		q.Leftovers, err = c.leftovers(ctx, *q, objects, listed)
-		q.Leftovers.Partial = !whole
+		err = c.findLeftovers(ctx, q, objects, listed)
+		q.Leftovers.Partial, q.Rewritten.Partial = !whole, !whole
 	}
 	if err != nil {
 		return err
@@ -193,36 +196,39 @@ func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
 	return nil
 }
 
-// peek returns sorted keys. whole says that the listing has no more.
-func peek(ctx context.Context, objects Objects) (keys []string, whole bool, err error) {
-	count := 0
+// peek returns each key's time. whole says that the listing has no more.
+func peek(ctx context.Context, objects Objects) (modified map[string]time.Time, whole bool, err error) {
+	count, modified := 0, map[string]time.Time{}
 	err = objects.Peek(ctx, peekSize, func(o bucket.Object) {
 		if count++; o.Size > 0 {
-			keys = append(keys, o.Key)
+			modified[o.Key] = o.Modified
 		}
 	})
-	return keys, count < peekSize, err
+	return modified, count < peekSize, err
 }
 
-// leftovers lists a second time. A server removes an object before it commits, so
-// one that is listed after the tree has shown it as read was not removed.
-func (c *Cluster) leftovers(ctx context.Context, q s3queue.Queue, objects Objects, listed []string) (left s3queue.Keys, err error) {
-	t, err := c.Tree(ctx, q)
+// findLeftovers lists a second time. A server removes an object before it commits, so
+// one that is listed after the tree has shown it as read was not removed, or was written again.
+func (c *Cluster) findLeftovers(ctx context.Context, q *s3queue.Queue, objects Objects, listed []string) error {
+	t, err := c.Tree(ctx, *q)
 	if err != nil {
-		return left, err
+		return err
 	}
 	records, err := t.Records(ctx, listed)
 	records = slices.DeleteFunc(records, func(r tree.Record) bool { return !r.IsDone() || r.Failure != nil || (r.Read == nil && r.Retry != nil) })
 	if err != nil || len(records) == 0 {
-		return left, err
+		return err
 	}
 	again, _, err := peek(ctx, objects)
 	for _, r := range records {
-		if _, found := slices.BinarySearch(again, r.Key); found {
-			left.Add(r.Key)
+		switch modified, found := again[r.Key]; {
+		case found && modified.After(cmp.Or(r.Read, r.Watermark).Time):
+			q.Rewritten.Add(r.Key)
+		case found:
+			q.Leftovers.Add(r.Key)
 		}
 	}
-	return left, err
+	return err
 }
 
 // stillThere keeps the keys that are listed and, of a listing that is not whole, those of a few that are found by name.

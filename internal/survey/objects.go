@@ -112,6 +112,10 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 			return nil, err
 		}
 	}
+	// A store answers for a missing bucket as it does for a missing key.
+	if len(found) == 0 {
+		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupPrefix(o.format, keys[0]), 1, func(bucket.Object) {})
+	}
 	return found, nil
 }
 

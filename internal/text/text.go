@@ -70,6 +70,19 @@ func Shell(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
+var sqlSafe = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// SQLName is a table's name in a statement that the reader may paste. It is quoted only where it must be.
+func SQLName(database, table string) string {
+	parts := []string{database, table}
+	for i, part := range parts {
+		if !sqlSafe.MatchString(part) {
+			parts[i] = "`" + strings.NewReplacer(`\`, `\\`, "`", "\\`").Replace(part) + "`"
+		}
+	}
+	return strings.Join(parts, ".")
+}
+
 // Number groups thousands.
 func Number[T int | int64](n T) string { return humanize.Comma(int64(n)) }
 

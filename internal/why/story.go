@@ -25,10 +25,10 @@ type facts struct {
 	unread error
 	now    time.Time
 
-	// bucket and glob are the queue's, or empty if a named collection hides them.
-	bucket, glob string
-	covered      bool
-	otherBucket  string
+	address
+	covered bool
+	// named is the bucket in the URL that was given, if any.
+	named string
 	// object is nil if it is not there, or if unlisted says why the bucket could not be asked.
 	object   *bucket.Object
 	unlisted error
@@ -41,6 +41,8 @@ type facts struct {
 	file File
 }
 
+func (f *facts) isElsewhere() bool { return f.named != "" && f.bucket != "" && f.named != f.bucket }
+
 func (f *facts) say(format string, args ...any) {
 	f.file.Story = append(f.file.Story, fmt.Sprintf(format, args...))
 }
@@ -52,6 +54,9 @@ func (f *facts) tell() File {
 		Processed: f.processed, UnderWatermark: f.underWatermark, Failed: f.failed, Processing: f.processing,
 		Unread: f.waiting, OutsideGlob: f.outside, NotInBucket: f.absent, Unknown: f.unknown,
 	}[f.file.State]()
+	if f.named != "" && f.bucket == "" {
+		f.say("Whether the queue's bucket is %s cannot be told.", f.named)
+	}
 	f.file.Detail = strings.Join(f.file.Story, " ")
 	return f.file
 }
@@ -64,7 +69,7 @@ func (f *facts) state() State {
 	// A file that the tree has forgotten is read again if its object is there.
 	dueAgain := f.unread == nil && f.Over == s3queue.Absent && (f.object != nil || f.Claim != nil || f.Failure != nil || f.Retry != nil)
 	switch {
-	case f.otherBucket != "":
+	case f.isElsewhere():
 		return OutsideGlob
 	case f.Read != nil, len(f.reads()) > 0 && !dueAgain:
 		return Processed
@@ -195,6 +200,8 @@ func (f *facts) sayObstacle() {
 		f.file.Remedy = cmp.Or(f.file.Remedy, o.Remedy)
 	} else if f.SeemsPaused() {
 		f.say("The queue does not seem to poll, as after SYSTEM PAUSE or STOP.")
+	} else if rest := f.Members[0].Polling.Max; f.object != nil && f.now.Sub(f.object.Modified) > 2*rest+5*time.Second {
+		f.say("A poll is due at least every %s, so the queue is behind or has stopped.", text.Duration(rest))
 	}
 }
 
@@ -221,8 +228,8 @@ func (f *facts) waiting() {
 }
 
 func (f *facts) outside() {
-	if f.otherBucket != "" {
-		f.say("That URL is in the bucket %s, and the queue reads %s.", f.otherBucket, f.bucket)
+	if f.isElsewhere() {
+		f.say("That URL is in the bucket %s, and the queue reads %s.", f.named, f.bucket)
 		f.file.Remedy = "copy the object to the queue's bucket, or ask about another queue"
 		return
 	}

@@ -88,7 +88,7 @@ func Ask(ctx context.Context, cluster *survey.Cluster, queues choice.Choice, pas
 	}
 	report := Report{Files: []File{}, Notes: s.Notes}
 	for _, subject := range subjects {
-		cases := casesOf(subject, pasted, s.Taken)
+		cases := casesOf(subject, addressOf(ctx, cluster, subject), pasted, s.Taken)
 		if err := investigate(ctx, cluster, subject, cases); err != nil {
 			return Report{}, err
 		}
@@ -99,35 +99,52 @@ func Ask(ctx context.Context, cluster *survey.Cluster, queues choice.Choice, pas
 	return report, context.Cause(ctx)
 }
 
-// casesOf works out which key each argument means to a queue.
-func casesOf(s lag.Subject, pasted []string, now time.Time) (cases []*facts) {
-	var own, glob string
-	parse := func(pasted string) ddl.Object { return ddl.ParseObject(pasted, "") }
-	if tables := s.Listers(); len(tables) > 0 {
-		if create, err := ddl.Parse(tables[0].DDL); err == nil {
-			own, parse = create.Bucket(), create.Object
-			glob, _ = create.KeyGlob()
-		}
+// address is where a queue's objects are. What cannot be told is empty.
+type address struct {
+	bucket, glob string
+	isAzure      bool
+}
+
+// addressOf takes the name of a bucket that a named collection hides from the first object that is listed.
+func addressOf(ctx context.Context, cluster *survey.Cluster, s lag.Subject) (a address) {
+	if len(s.Listers()) == 0 {
+		return a
 	}
-	pattern, invalid := ddl.CompileWideGlob(glob)
-	covers := func(key string) bool { return glob == "" || invalid != nil || pattern.MatchString(key) }
+	t := s.Listers()[0]
+	if create, err := ddl.Parse(t.DDL); err == nil {
+		a.bucket, a.isAzure = create.Bucket(), t.Engine == "AzureQueue"
+		a.glob, _ = create.KeyGlob()
+	}
+	if a.bucket != "" {
+		return a
+	}
+	if objects, err := cluster.Objects(ctx, t, s.Tree.Metadata.Format); err == nil {
+		_ = objects.Peek(ctx, 1, func(o bucket.Object) { a.bucket = o.Bucket }) // the look for the keys reports the error
+	}
+	return a
+}
+
+// casesOf works out which key each argument means to a queue.
+func casesOf(s lag.Subject, own address, pasted []string, now time.Time) (cases []*facts) {
+	pattern, invalid := ddl.CompileWideGlob(own.glob)
+	hidden := own.glob == "" || invalid != nil
+	covers := func(key string) bool { return hidden || pattern.MatchString(key) }
 	for _, one := range pasted {
-		o := parse(one)
-		// A view's _path starts with the bucket's name.
-		if rest, has := strings.CutPrefix(o.Key, own+"/"); has && o.Bucket == "" && !covers(o.Key) && covers(rest) {
-			o.Key = rest
+		o := ddl.ParseObject(one, own.bucket)
+		// A view's _path starts with the bucket's name, and an emulator of Azure puts the account before that.
+		rest, below := strings.CutPrefix(o.Key, own.bucket+"/")
+		isPath := o.Bucket == "" && (hidden || (!covers(o.Key) && covers(rest)))
+		if below && (isPath || (own.isAzure && o.Bucket != "" && o.Bucket != own.bucket)) {
+			o = ddl.Object{Bucket: own.bucket, Key: rest}
 		}
-		c := &facts{Subject: s, Record: tree.Record{Key: o.Key}, now: now, bucket: own, glob: glob, covered: covers(o.Key)}
-		if o.Bucket != "" && own != "" && o.Bucket != own {
-			c.otherBucket = o.Bucket
-		}
+		c := &facts{Subject: s, Record: tree.Record{Key: o.Key}, now: now, address: own, covered: covers(o.Key), named: o.Bucket}
 		cases = append(cases, c)
 	}
 	return cases
 }
 
 func investigate(ctx context.Context, cluster *survey.Cluster, s lag.Subject, cases []*facts) error {
-	cases = slices.DeleteFunc(slices.Clone(cases), func(c *facts) bool { return c.otherBucket != "" })
+	cases = slices.DeleteFunc(slices.Clone(cases), func(c *facts) bool { return c.isElsewhere() })
 	var keys []string
 	for _, c := range cases {
 		keys = append(keys, c.Key)
