@@ -42,7 +42,7 @@ func (c *Create) IsNamedIn(message string) bool {
 type Object struct{ Bucket, Key string }
 
 // signature is the query of a signed URL, which may come along with a key that was cut out of one.
-var signature = regexp.MustCompile(`(?i)\?(.*&)?(x-amz-[\w-]+|x-goog-[\w-]+|signature|sig)=.*`)
+var signature = regexp.MustCompile(`(?i)\?([^?]*&)?(x-amz-[\w-]+|x-goog-[\w-]+|signature|sig)=.*`)
 
 // ParseObject reads a key or an object's URL as people paste it. It drops a URL's password
 // and query, which may be secret. expected, if not empty, is the bucket that it is likely to be in.
