@@ -117,7 +117,7 @@ func (v *preview) costOf(effect protocol.Bulk) cost {
 		if e.Side == protocol.Target {
 			return cost{deleted: s3queue.Usage{Nodes: v.st.Target.Znodes, Bytes: v.st.Target.Bytes}}
 		}
-	case protocol.Restore:
+	case protocol.Restore, protocol.Mark:
 		return cost{written: whole, read: whole}
 	}
 	return cost{}

@@ -218,7 +218,7 @@ func (j Job) Applies(st State) bool {
 	case q.IsSkeleton():
 		// The first release removed the skeleton of a replica left behind as an orphan.
 		return code == s3queue.Fenced || (code == s3queue.OrphanTree && !q.Hold.Kept)
-	case j.HoldOn(q).Binding(), code == s3queue.DepartedFiles, code == s3queue.FailedFiles:
+	case j.HoldOn(q).Binding(), code == s3queue.DepartedFiles, code == s3queue.FailedFiles, j.Selects():
 		return true
 	case j.Rule.RemovesTree():
 		return q.Exists

@@ -179,5 +179,6 @@ func (j Job) valid() bool {
 		(!j.Migrates() || (located(j.Target) && j.Target != j.Source && len(j.Tables) > 0)) &&
 		(j.Kind == KindConvert) == (j.Conversion != nil) &&
 		(j.Kind == KindClean || j.Kind == KindRelease) == (j.Rule != nil) &&
+		j.Selects() == (j.Kind == KindRelease && (j.Rule.Code == s3queue.Replay || j.Rule.Code == s3queue.Skip)) &&
 		(j.Kind == KindRestore || j.Kind == KindReopen) == (j.Backup != nil)
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/keepermig/keepermig/s3queue"
@@ -32,6 +33,9 @@ func (j Job) Grounds(st State) s3queue.Observation {
 			return s3queue.RuledOut("every table on the tree is paused first and detached before it reads again, so no claim has a reader")
 		}
 		return s3queue.RuledOut("every table on the tree is detached first, so no claim that is left has a living owner")
+	case s3queue.Replay, s3queue.Skip:
+		return s3queue.RuledOut("it takes no file that has come or been read again since the plan was made, " +
+			"and every table on the tree is stopped first and attached anew, which empties its cache")
 	case s3queue.DepartedFiles:
 		return s3queue.Observation{Presence: s3queue.Absent} // the listing gives its own
 	}
@@ -147,6 +151,20 @@ func Listable(s s3queue.Survey, q s3queue.Queue) error {
 		return err
 	}
 	return sameObjects(q)
+}
+
+// Selectable returns a *Refusal unless a tree's files can be chosen for a replay or a skip, by a listing if that is needed.
+func Selectable(q s3queue.Queue, lists bool) error {
+	if err := (checker{Job{Mode: q.Mode, Source: q.Location}, State{Source: q}}).trees(); err != nil {
+		return err
+	}
+	if q.Mode == s3queue.Exclusive {
+		return Refuse("Leave this queue out", "%s is in exclusive mode, which keeps its progress in memory", q.Location)
+	}
+	if !lists {
+		return nil
+	}
+	return cmp.Or(Permitted(q.Tables[:1]), sameObjects(q))
 }
 
 func (c checker) cleanable() error {

@@ -39,7 +39,7 @@ const (
 	KindJoin Kind = "join"
 	// KindClean deletes nodes that no running table can miss.
 	KindClean Kind = "clean"
-	// KindRelease deletes claims or failures, with the tables stopped.
+	// KindRelease deletes claims or failures, or replays or skips files, with the tables stopped.
 	KindRelease Kind = "release"
 	// KindRestore writes a backup back.
 	KindRestore Kind = "restore"
@@ -146,7 +146,7 @@ type Conversion struct {
 	Vouched bool `json:"vouched,omitempty"`
 }
 
-// Rule says which nodes a job deletes.
+// Rule says which nodes a job deletes or, in a skip, writes.
 type Rule struct {
 	Code s3queue.Code `json:"code"`
 	s3queue.Criteria
@@ -159,6 +159,8 @@ type Rule struct {
 	// Open says that an orphan had no fence yet, and NextPoll is one more than its Polls were.
 	Open     bool  `json:"open,omitempty"`
 	NextPoll int64 `json:"next_poll,omitempty"`
+	// Selection is set for a replay or a skip.
+	Selection *Selection `json:"selection,omitempty"`
 }
 
 // Backup names the file that a job restores.
@@ -170,6 +172,8 @@ type Backup struct {
 	Purpose string `json:"purpose"`
 	// Open says that the restored tree gets a processing node.
 	Open bool `json:"open,omitempty"`
+	// From is where it was taken, if it is restored elsewhere.
+	From *s3queue.Location `json:"from,omitempty"`
 }
 
 // Why a backup of a whole tree was taken.

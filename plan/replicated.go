@@ -53,6 +53,9 @@ func (p *Plan) addOtherShards(s s3queue.Survey) {
 		}
 		job, rule := p.newJob(KindRelease, q), *p.Jobs[first].Rule
 		rule.Keys = q.PassedClaims
+		if rule.Selection != nil {
+			rule.Selection = &Selection{}
+		}
 		job.Tables, job.Rule = tablesOf(s, q), &rule
 		job.Warnings = []string{"This tree has nothing to release. It stops with the table's other trees, since they share one DETACH."}
 		job.warnOfKeys()

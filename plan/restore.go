@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/ddl"
 	"github.com/keepermig/keepermig/internal/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -11,7 +13,7 @@ import (
 // Restoration is a backup to be written back.
 type Restoration struct {
 	Backup
-	// Tree is where the backup was taken, and Metadata that tree's metadata node.
+	// Tree is where it goes, which is where it was taken unless From is set. Metadata is its metadata node.
 	Tree     s3queue.Location
 	Metadata []byte
 	Size     s3queue.Usage
@@ -31,11 +33,16 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 	switch r.Purpose {
 	case string(s3queue.AbandonedClaim):
 		return Plan{}, Refuse("Keep the file as a record only", "%s holds claims whose owners are gone. Put back, they would stall their files for hours or lose them", r.File)
+	case string(s3queue.Replay), string(s3queue.Skip):
+		return Plan{}, Refuse("Keep the file as a record only; plan skip and plan replay undo each other", "%s names the files of a %s", r.File, r.Purpose)
 	case PurposeRemainder:
 		return Plan{}, Refuse("Restore the earlier backup of this tree, in the same directory", "%s holds only what an interrupted deletion had left", r.File)
 	}
 	if r.Purpose == string(s3queue.Fenced) && r.Open {
 		return Plan{}, Refuse("Restore it without --open", "%s holds a skeleton with no progress, so a table would read the whole bucket again", r.File)
+	}
+	if r.From != nil && !r.Whole() {
+		return Plan{}, Refuse("Restore a backup of the whole tree", "%s holds only what a clean-up removed, which means nothing on another tree", r.File)
 	}
 	p, q, kind := newPlan(s), s.Queue(r.Tree), KindRestore
 	if r.Reopens(q) {
@@ -55,8 +62,28 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 			job.Warnings = append(job.Warnings, "The tree comes back fenced, so no table reads from it. If the queue runs nowhere else, plan again with --open.")
 		}
 	}
+	if r.From != nil {
+		job.Warnings = append(job.Warnings, fmt.Sprintf("Two open trees on one bucket read every file twice. "+
+			"No table may read from %s, now or if its Keeper comes back, once one reads from %s.", r.From, r.Tree))
+		p.Notes = append(p.Notes, "Once it is restored, create the table on every replica as it was, but with: "+job.Settings())
+	}
 	p.Jobs = append(p.Jobs, job)
 	return p.finish(s)
+}
+
+// Settings is the clause with which a table uses a restored tree. The server demands these to be as the tree has them.
+func (j Job) Settings() string {
+	m, _ := s3queue.ParseMetadata([]byte(j.Metadata))
+	clause := fmt.Sprintf("SETTINGS %s = %s, mode = '%s', after_processing = %s, tracked_files_limit = %d, tracked_file_ttl_sec = %d",
+		ddl.PathSetting, ddl.String(j.Source.String()), m.Mode, ddl.String(cmp.Or(m.AfterProcessing, "keep")), m.Limit, m.TTLSeconds)
+	switch {
+	case m.Mode != s3queue.Ordered:
+	case m.Buckets > 0:
+		clause += fmt.Sprintf(", buckets = %d", m.Buckets)
+	default:
+		clause += fmt.Sprintf(", processing_threads_num = %d", m.BucketCount())
+	}
+	return clause
 }
 
 func (c checker) restorable() error {
@@ -76,6 +103,8 @@ func (c checker) restorable() error {
 		return c.stale("%s has been fenced", c.Source)
 	case !b.Whole() || b.Refills(q):
 		return nil
+	case skeleton && b.From != nil:
+		return Refuse("Choose another --to-path, or remove it first: "+s3queue.CleanByName(c.Source), "%s is a fenced skeleton", c.Source)
 	case skeleton && b.Open:
 		return Refuse("Restore it fenced, from a migration's backup and without --open",
 			"%s is a skeleton whose progress is not in this backup, and lifting the fence would make rows arrive twice", c.Source)
@@ -95,7 +124,7 @@ func (c checker) restorable() error {
 // Refills reports whether the backup is an orphan's, and the tree is what an
 // abandoned clean-up left of it. Only missing nodes are then added.
 func (b Backup) Refills(q s3queue.Queue) bool {
-	return b.Purpose == string(s3queue.OrphanTree) && q.Mode != "" && q.Created.Before(b.Taken)
+	return b.From == nil && b.Purpose == string(s3queue.OrphanTree) && q.Mode != "" && q.Created.Before(b.Taken)
 }
 
 // Reopens reports whether the tree is the orphan that the backup was taken of, behind a clean-up's fence.

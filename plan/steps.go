@@ -47,6 +47,7 @@ const (
 	StepProve    StepName = "prove"
 	StepSeed     StepName = "seed"
 	StepRemove   StepName = "remove"
+	StepMark     StepName = "mark"
 	StepResume   StepName = "resume"
 	StepRestore  StepName = "restore"
 	StepDiscard  StepName = "discard"
@@ -71,7 +72,12 @@ func stepsOf(kind Kind) []Step {
 	return slices.Clone(format1Steps[kind])
 }
 
-func (j Job) ownSteps() []Step { return j.inOrder(stepsOf(j.Kind)) }
+func (j Job) ownSteps() []Step {
+	if j.Selects() {
+		return j.inOrder(j.selectionSteps())
+	}
+	return j.inOrder(stepsOf(j.Kind))
+}
 
 // inOrder puts the fence before the DETACH for a Replicated database.
 func (j Job) inOrder(steps []Step) []Step {

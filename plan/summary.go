@@ -19,6 +19,9 @@ func (j Job) Summary() string {
 	on := strings.Join(hosts, ", ")
 	where := func(l s3queue.Location) string { return l.Keeper + ":" + l.Path }
 	size := fmt.Sprintf("%s, %s", text.Count(j.Size.Nodes, "znode"), text.Bytes(j.Size.Bytes))
+	if j.Selects() {
+		return j.selectionSummary(on)
+	}
 	switch j.Kind {
 	case KindMove:
 		return fmt.Sprintf("Move %s (%s; %s) on %s from %s to %s.", j.Name(), j.Mode, size, on, where(j.Source), where(j.Target))

@@ -125,6 +125,8 @@ func RoleOf(mode Mode, rel string) Role {
 			return RoleSkeleton
 		}
 		return pick(isDecimal(rest), RoleProgress)
+	case AdjustmentsNode:
+		return pick(!strings.Contains(rest, "/"), RoleProgress)
 	case BucketsNode:
 		return bucketRole(rest, nested)
 	case "shards": // before 24.6

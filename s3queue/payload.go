@@ -14,21 +14,28 @@ type File struct {
 	Time      time.Time `json:"time"`
 	Retries   int64     `json:"retries,omitempty"`
 	Exception string    `json:"exception,omitempty"`
+	// SkippedBy is the plan that marked the file as read, if one did.
+	SkippedBy string `json:"skipped_by,omitempty"`
 }
 
 // ParseFile reads a file's payload.
 func ParseFile(data []byte) (File, error) {
 	var raw struct {
-		Key       *string `json:"file_path"`
-		Exception string  `json:"last_exception"`
-		Timestamp int64   `json:"last_processed_timestamp"`
-		Retries   int64   `json:"retries"`
+		Key       *string         `json:"file_path"`
+		Exception string          `json:"last_exception"`
+		Timestamp int64           `json:"last_processed_timestamp"`
+		Retries   int64           `json:"retries"`
+		Processor json.RawMessage `json:"processor_id"`
 	}
 	if err := json.Unmarshal(data, &raw); err != nil || raw.Key == nil {
 		return File{}, errors.New("not a file's JSON")
 	}
 	const year9999 = 253402300799
-	return File{Key: *raw.Key, Time: time.Unix(min(max(raw.Timestamp, 0), year9999), 0).UTC(), Retries: raw.Retries, Exception: raw.Exception}, nil
+	file := File{Key: *raw.Key, Time: time.Unix(min(max(raw.Timestamp, 0), year9999), 0).UTC(), Retries: raw.Retries, Exception: raw.Exception}
+	if len(raw.Processor) > len(skipperPrefix) {
+		file.SkippedBy = skipperOf(raw.Processor)
+	}
+	return file, nil
 }
 
 // FileOf returns the file that a node tracks. It demands a decimal name, a

@@ -52,7 +52,7 @@ func (q *queue) agrees(l lag.Queue, files int64) {
 	}
 }
 
-func (q *queue) dropView() { q.o.everywhere("DROP TABLE " + q.SQLName("_view0") + " SYNC") }
+func (q *queue) dropView() { q.o.everywhere("DROP TABLE IF EXISTS " + q.SQLName("_view0") + " SYNC") }
 
 func (q *queue) createView() {
 	for _, r := range q.Replicas {

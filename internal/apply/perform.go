@@ -85,7 +85,7 @@ func (p *performer) onTrees(ctx context.Context, action protocol.Action, o *prot
 	if report.Backup != "" {
 		p.backups = append(p.backups, report.Backup)
 	}
-	if action.Step == plan.StepRemove || action.Step == plan.StepRestore {
+	if action.Step == plan.StepRemove || action.Step == plan.StepMark || action.Step == plan.StepRestore {
 		p.nodes += report.Nodes
 	}
 	for _, note := range report.Notes {

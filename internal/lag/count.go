@@ -43,7 +43,7 @@ func countFiles(ctx context.Context, cluster *survey.Cluster, s Subject, failure
 		late := &lateKeys{cluster: cluster, subject: s}
 		err = cluster.Standings(ctx, s.Tree, table, func(o bucket.Object, ledger *tree.Ledger) error {
 			standing := ledger.Standing(o.Key)
-			if c.add(o, standing, ledger); standing != tree.Passed {
+			if c.add(o, standing, ledger); standing != tree.Passed || ledger.WasSkipped(o) {
 				return nil
 			}
 			mark, _ := ledger.Watermark(o.Key)

@@ -69,6 +69,8 @@ func (b *bulk) pick(ctx context.Context, q tree.Queue, e protocol.BackUp, visit 
 		return q.StaleRetries(ctx, visit)
 	case s3queue.FailedFiles:
 		return q.Failed(ctx, rule.Match, rule.UpToZxid, visit)
+	case s3queue.Replay, s3queue.Skip:
+		return b.selectFiles(ctx, q, visit)
 	case s3queue.DepartedFiles:
 		return b.departed(ctx, q, visit)
 	case s3queue.PassedUnread:

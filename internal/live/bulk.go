@@ -47,6 +47,12 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return b.countWatermarks(ctx, e.Watermark)
 	case protocol.Erase:
 		return source.explainGuard(ctx, b.erase(ctx, e), protocol.ErrChanged)
+	case protocol.RehearseSelection:
+		return b.rehearseSelection(ctx)
+	case protocol.Mark:
+		return source.explainGuard(ctx, b.markFiles(ctx, e), protocol.ErrChanged)
+	case protocol.MoveWatermarks:
+		return source.explainGuard(ctx, b.moveWatermarks(ctx, e), protocol.ErrChanged)
 	case protocol.Clear:
 		return b.sides[e.Side].explainGuard(ctx, b.clear(ctx, e), protocol.ErrChanged)
 	case protocol.RemoveParents:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/apply"
 	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 )
@@ -21,8 +22,9 @@ type trees struct {
 	// sides has nil for a Keeper that was not given.
 	sides [2]*lockedTree
 
-	// backup and caughtUp are what the last BackUp and the last CatchUp left for the next effect.
+	// These are what the last BackUp and the last CatchUp left for the next effect.
 	backup   *keeper.Backup
+	selected tree.Selected
 	caughtUp keeper.Changes
 }
 
@@ -78,6 +80,6 @@ func (t *trees) Idle() {
 func (t *trees) Unlock() {
 	t.sides[protocol.Target].unlock()
 	t.sides[protocol.Source].unlock()
-	t.backup, t.caughtUp = nil, keeper.Changes{}
+	t.backup, t.selected, t.caughtUp = nil, tree.Selected{}, keeper.Changes{}
 	t.replicas.recent.reset(time.Time{})
 }

@@ -40,7 +40,7 @@ func findDeparted(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, cle
 	if err := s.Sighted(); err != nil {
 		return nil, err
 	}
-	if err := vet.Listings(ctx, c, s); err != nil {
+	if err := vet.Listings(ctx, c, s, func(q s3queue.Queue) bool { return q.Mode == s3queue.Unordered }); err != nil {
 		return nil, err
 	}
 	var refusals plan.Refusals

@@ -1,8 +1,12 @@
 package planner
 
 import (
+	"cmp"
 	"context"
+	"path"
 	"path/filepath"
+	"strings"
+	"unicode"
 
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/internal/tree"
@@ -46,4 +50,17 @@ func Restore(ctx context.Context, c *survey.Cluster, r plan.Restoration) (plan.P
 		return plan.Plan{}, err
 	}
 	return vetted(ctx, c, &s, func() (plan.Plan, error) { return plan.Restore(s, r) })
+}
+
+// Elsewhere turns a restoration to another Keeper or path, where it is fenced unless open is set. An empty part stays as it was.
+func Elsewhere(r plan.Restoration, to s3queue.Location, open bool) (plan.Restoration, error) {
+	if to.Path != "" && (!path.IsAbs(to.Path) || path.Clean(to.Path) == "/" || strings.ContainsAny(to.Path, "{}") || strings.ContainsFunc(to.Path, unicode.IsControl)) {
+		return r, plan.BadInput("--to-path %s must start with /, name a node, and hold no macro", to.Path)
+	}
+	from := r.Tree
+	r.Tree, r.Open = s3queue.Location{Keeper: cmp.Or(to.Keeper, from.Keeper), Path: path.Clean(cmp.Or(to.Path, from.Path))}, r.Whole() && open
+	if r.Tree != from {
+		r.From = &from
+	}
+	return r, nil
 }

@@ -69,6 +69,9 @@ func (v *view) hasNotRun() error {
 	const remedy = "Bring back what it removed with keepermig plan restore --from BACKUP; the backups are in the .run directory beside the plan that was applied"
 	job, q := v.Job, &v.Source
 	switch {
+	case v.Memory.Finished && job.Selects():
+		return plan.Refuse("keepermig plan skip and plan replay undo each other, but no row that has arrived",
+			"the %s of %s is finished, and only a migration can be rolled back", job.Rule.Code, job.Name())
 	case v.Memory.Finished:
 		return plan.Refuse(remedy, "the work on %s is finished, and only a migration can be rolled back", job.Name())
 	case v.hold(Source).Binding() && !q.IsSkeleton():

@@ -43,7 +43,7 @@ const (
 // Outdates returns what must be observed again after an effect that has worked.
 func Outdates(effect Effect) Reach {
 	switch e := effect.(type) {
-	case Check, Vet, TakeCleanupLock, Copy, CatchUp, FindWatermark, CountWatermarks, RemoveParents:
+	case Check, Vet, TakeCleanupLock, Copy, CatchUp, FindWatermark, CountWatermarks, RemoveParents, RehearseSelection:
 		return NothingSeen
 	case BackUp:
 		if len(e.Ghosts) == 0 { // or else they are judged twice
@@ -276,6 +276,15 @@ type Erase struct {
 	SameRegistry *s3queue.Registry
 }
 
+// RehearseSelection finds the files of a replay or a skip, only to see that it would not be refused.
+type RehearseSelection struct{}
+
+// Mark writes into the source the nodes of the last backup that it lacks.
+type Mark struct{ SameRegistry *s3queue.Registry }
+
+// MoveWatermarks moves the source's across the files of the last backup, unless the plan has done so before.
+type MoveWatermarks struct{ SameRegistry *s3queue.Registry }
+
 // Clear deletes all of a tree but its metadata, registry and hold.
 type Clear struct {
 	Side         Side
@@ -288,35 +297,41 @@ type RemoveParents struct{ Count int }
 // Restore writes the job's backup into the source. It overwrites nothing unless the tree is Fresh.
 type Restore struct{ Fresh bool }
 
-func (Done) effect()            {}
-func (Wait) effect()            {}
-func (Lock) effect()            {}
-func (Change) effect()          {}
-func (Send) effect()            {}
-func (Settle) effect()          {}
-func (AwaitLog) effect()        {}
-func (Drain) effect()           {}
-func (Vet) effect()             {}
-func (Check) effect()           {}
-func (BackUp) effect()          {}
-func (TakeCleanupLock) effect() {}
-func (Copy) effect()            {}
-func (CatchUp) effect()         {}
-func (FindWatermark) effect()   {}
-func (CountWatermarks) effect() {}
-func (Erase) effect()           {}
-func (Clear) effect()           {}
-func (RemoveParents) effect()   {}
-func (Restore) effect()         {}
+func (Done) effect()              {}
+func (Wait) effect()              {}
+func (Lock) effect()              {}
+func (Change) effect()            {}
+func (Send) effect()              {}
+func (Settle) effect()            {}
+func (AwaitLog) effect()          {}
+func (Drain) effect()             {}
+func (Vet) effect()               {}
+func (Check) effect()             {}
+func (BackUp) effect()            {}
+func (TakeCleanupLock) effect()   {}
+func (Copy) effect()              {}
+func (CatchUp) effect()           {}
+func (FindWatermark) effect()     {}
+func (CountWatermarks) effect()   {}
+func (Erase) effect()             {}
+func (RehearseSelection) effect() {}
+func (Mark) effect()              {}
+func (MoveWatermarks) effect()    {}
+func (Clear) effect()             {}
+func (RemoveParents) effect()     {}
+func (Restore) effect()           {}
 
-func (Check) bulk()           {}
-func (BackUp) bulk()          {}
-func (TakeCleanupLock) bulk() {}
-func (Copy) bulk()            {}
-func (CatchUp) bulk()         {}
-func (FindWatermark) bulk()   {}
-func (CountWatermarks) bulk() {}
-func (Erase) bulk()           {}
-func (Clear) bulk()           {}
-func (RemoveParents) bulk()   {}
-func (Restore) bulk()         {}
+func (Check) bulk()             {}
+func (BackUp) bulk()            {}
+func (TakeCleanupLock) bulk()   {}
+func (Copy) bulk()              {}
+func (CatchUp) bulk()           {}
+func (FindWatermark) bulk()     {}
+func (CountWatermarks) bulk()   {}
+func (Erase) bulk()             {}
+func (RehearseSelection) bulk() {}
+func (Mark) bulk()              {}
+func (MoveWatermarks) bulk()    {}
+func (Clear) bulk()             {}
+func (RemoveParents) bulk()     {}
+func (Restore) bulk()           {}

@@ -126,7 +126,7 @@ func vetServers(v *view) (Effect, error) {
 	if v.did(v.rule.name) {
 		return nil, nil
 	}
-	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.Job.Conversion != nil, Trials: v.scripts(func(t table) []Statement {
+	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.Job.Conversion != nil || v.Job.Lists(), Trials: v.scripts(func(t table) []Statement {
 		trial := t.sql.Create.Trial(ddl.TrialName(t.Database, t.outgoing.UUID), v.from().String())
 		return []Statement{{SQL: trial}}
 	})}, nil

@@ -28,6 +28,9 @@ func nextOfRelease(v *view) (Action, error) {
 	if v.goal.Through == plan.Prepare {
 		return v.follow([]rule{checkRule})
 	}
+	if v.Job.Selects() {
+		return v.follow(selectionRules)
+	}
 	return v.follow(releaseRules)
 }
 

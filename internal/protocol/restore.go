@@ -64,7 +64,7 @@ func finishTree(v *view) (Effect, error) {
 	change.Ends, change.WritesMetadata, change.HasRegistry = ReleaseHold, v.createsTree(), v.Memory.registry != nil
 	// Entries come back only where a clean-up took them. Those of dropped tables
 	// would make the tree outlive its next DROP.
-	if code := s3queue.Code(v.Job.Backup.Purpose); change.HasRegistry && (code == s3queue.OrphanTree || code == s3queue.GhostRegistration) {
+	if code := s3queue.Code(v.Job.Backup.Purpose); change.HasRegistry && v.Job.Backup.From == nil && (code == s3queue.OrphanTree || code == s3queue.GhostRegistration) {
 		change.Register = s3queue.Queue{Registry: *v.Memory.registry}.Entries()
 		for _, entry := range change.Register {
 			if v.Source.Registry.Has(entry.Forgotten()) {

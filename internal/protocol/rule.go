@@ -121,7 +121,7 @@ func Rules() []Rule {
 	for _, r := range slices.Concat(guardRules, logRules, windowRules, move.prepare, move.ready, conversion.prepare, conversion.ready, conversion.seed,
 		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
-		cleanRules, orphanRules, abandonRules, releaseRules, restoreRules, refillRules, openRules, lastCheckRules) {
+		cleanRules, orphanRules, abandonRules, releaseRules, selectionRules, restoreRules, refillRules, openRules, lastCheckRules) {
 		if !slices.ContainsFunc(all, func(listed Rule) bool { return listed.Name == r.name }) {
 			all = append(all, Rule{Name: r.name, UndoneBy: r.undoneBy, Checks: r.why == ""})
 		}

@@ -35,7 +35,7 @@ func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) (n
 			return err
 		}
 		_, err = fmt.Fprintf(out, row, f.State, text.Time(f.Time), text.Line(cmp.Or(f.Key, "(no name) "+f.Node)))
-		if detail := cmp.Or(f.Reason(), f.Host); detail != "" {
+		if detail := detailOf(f); detail != "" {
 			fmt.Fprint(out, text.Wrap("            ", detail))
 		}
 		return err
@@ -50,4 +50,11 @@ func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) (n
 		fmt.Fprint(out, "\n]}\n")
 	}
 	return cmp.Or(err, out.Flush())
+}
+
+func detailOf(f survey.File) string {
+	if f.SkippedBy != "" {
+		return "skipped by plan " + f.SkippedBy
+	}
+	return cmp.Or(f.Reason(), f.Host)
 }

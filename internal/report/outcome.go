@@ -11,6 +11,7 @@ import (
 	"github.com/keepermig/keepermig/internal/overview"
 	"github.com/keepermig/keepermig/internal/text"
 	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Run is a run of apply or rollback that has ended.
@@ -53,6 +54,8 @@ func (p *page) queueOutcome(r Run) {
 		}
 		line := name + " " + describeStage(o.Job.Kind, o.Stage)
 		switch {
+		case r.Rollback && o.Job.Selects():
+			line = name + " is running. This plan may have been applied in part or whole before; keepermig why tells of each file."
 		case r.Rollback && !o.Job.Migrates() && o.Paused > 0:
 			line = name + " is running again. " + leavesNoMark
 		case r.Rollback && !o.Job.Migrates():
@@ -73,6 +76,9 @@ func (p *page) queueOutcome(r Run) {
 		for _, backup := range o.Backups {
 			p.paragraph("  Backup: ", backup)
 		}
+		if o.Arrived && o.Worked && !r.Rollback && o.Job.Backup != nil && o.Job.Backup.From != nil {
+			p.paragraph("  Create its table with: ", o.Job.Settings())
+		}
 	}
 	if len(r.Outcome) == 0 {
 		p.WriteString("The plan has nothing to do.\n")
@@ -85,6 +91,11 @@ const leavesNoMark = "Such a plan leaves no mark, so it may have run before; if 
 // written says what a clean-up has removed or a restore has written, or "".
 func written(o apply.JobOutcome) string {
 	switch {
+	case o.Job.Selects() && o.Stage != plan.Finished:
+	case o.Job.Selects() && o.Job.Rule.Code == s3queue.Skip:
+		return text.Count(o.Nodes, "file") + " skipped"
+	case o.Job.Selects():
+		return text.Count(o.Nodes, "file") + " to be read once more"
 	case o.Nodes == 0:
 	// A whole tree's root, metadata and registry are written apart, and so are not in the count.
 	case o.Job.Backup != nil && o.Job.Backup.Whole():

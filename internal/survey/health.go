@@ -215,7 +215,9 @@ func (c *Cluster) findLeftovers(ctx context.Context, q *s3queue.Queue, objects O
 		return err
 	}
 	records, err := t.Records(ctx, listed)
-	records = slices.DeleteFunc(records, func(r tree.Record) bool { return !r.IsDone() || r.Failure != nil || (r.Read == nil && r.Retry != nil) })
+	records = slices.DeleteFunc(records, func(r tree.Record) bool {
+		return !r.IsDone() || r.Failure != nil || (r.Read == nil && r.Retry != nil)
+	})
 	if err != nil || len(records) == 0 {
 		return err
 	}

@@ -13,9 +13,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Standings lists a table's objects in key order, and holds each against the tree. It leaves
-// out empty ones, as the queue does. The server sends none until it has listed all, and the
-// tree is read only then, so that a file which is read during a long listing counts as read.
+// Standings holds a table's objects against its tree.
 func (c *Cluster) Standings(ctx context.Context, q s3queue.Queue, table s3queue.Table, visit func(bucket.Object, *tree.Ledger) error) error {
 	t, err := c.Tree(ctx, q)
 	if err != nil {
@@ -32,29 +30,7 @@ func (c *Cluster) Standings(ctx context.Context, q s3queue.Queue, table s3queue.
 	if err != nil {
 		return err
 	}
-	listing, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	var ledger *tree.Ledger
-	var own error
-	err = objects.List(listing, func(o bucket.Object) {
-		if own != nil || o.Size == 0 {
-			return
-		}
-		if ledger == nil {
-			ledger = &tree.Ledger{}
-			*ledger, own = t.Ledger(ctx)
-		}
-		if own == nil {
-			own = visit(o, ledger)
-		}
-		if own != nil {
-			stop(own)
-		}
-	})
-	if own != nil {
-		return own
-	}
-	return err
+	return t.Standings(ctx, objects, visit)
 }
 
 // Unlistable says why a bucket could not be held against its tree, and what it would take.

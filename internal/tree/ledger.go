@@ -1,9 +1,11 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/keepermig/keepermig/internal/bucket"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -32,6 +34,7 @@ func (s Standing) IsUnread() bool { return s == Waiting || s == Retrying }
 type Ledger struct {
 	Marks
 	processed, failed keeper.Names
+	adjustments       Adjustments
 }
 
 // Ledger reads the failures first. A file that is retried and read meanwhile is then in both.
@@ -46,7 +49,36 @@ func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 	if l.Marks, err = q.Marks(ctx); err == nil && l.doubt != nil {
 		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
 	}
+	if err == nil {
+		l.adjustments, err = q.adjustments(ctx)
+	}
 	return l, err
+}
+
+// Standings lists the objects in key order, and gives each with the tree. It leaves out empty
+// ones, as the queue does. The server sends none until it has listed all, and the tree is
+// read only then, so that a file which is read during a long listing counts as read.
+func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(bucket.Object, *Ledger) error) error {
+	listing, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var ledger *Ledger
+	var own error
+	err := source.List(listing, func(o bucket.Object) {
+		if own != nil || o.Size == 0 {
+			return
+		}
+		if ledger == nil {
+			ledger = &Ledger{}
+			*ledger, own = q.Ledger(ctx)
+		}
+		if own == nil {
+			own = visit(o, ledger)
+		}
+		if own != nil {
+			stop(own)
+		}
+	})
+	return cmp.Or(own, err)
 }
 
 // Standing places a key.
@@ -70,8 +102,35 @@ func (l Ledger) Standing(key string) Standing {
 	return Waiting
 }
 
-// Failed counts the final failures.
-func (l Ledger) Failed() int { return l.failed.Numbers().Len() }
+// HasFailed reports whether a key has failed for good.
+func (l Ledger) HasFailed(key string) bool { return l.failed.Index(s3queue.NodeName(key)) >= 0 }
+
+// Failures lists the nodes that record a key's failures.
+func (l Ledger) Failures(key string) (nodes []string) {
+	for _, name := range []string{s3queue.NodeName(key), s3queue.NodeName(key) + s3queue.RetriableSuffix} {
+		if l.failed.Index(name) >= 0 {
+			nodes = append(nodes, s3queue.FailedNode+"/"+name)
+		}
+	}
+	return nodes
+}
+
+// WatermarkNode is that of the watermark which a key is judged by, or "".
+func (l Ledger) WatermarkNode(key string) string {
+	if l.keys == nil {
+		return ""
+	}
+	return l.scheme.WatermarkOf(key)
+}
+
+// WasSkipped reports whether a plan has moved a watermark over an object on purpose.
+func (l Ledger) WasSkipped(o bucket.Object) bool {
+	if len(l.adjustments) == 0 {
+		return false
+	}
+	skip := l.adjustments.skipOf(l.WatermarkNode(o.Key), o.Key)
+	return skip != nil && !o.Modified.After(skip.Time)
+}
 
 // LockOf is the bucket lock that a key waits for, or "".
 func (l Ledger) LockOf(key string) string {

@@ -22,6 +22,8 @@ type Record struct {
 	// Watermark is the one that the key is judged by, and Over says whether it is at or above the key.
 	Watermark *s3queue.File
 	Over      s3queue.Presence
+	// Skipped is set if a plan has marked the file as read, or has moved the watermark over it.
+	Skipped *s3queue.File
 }
 
 // IsBlank reports whether a table that lists the key would be free to take it.
@@ -50,9 +52,22 @@ func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
 			return nil, err
 		}
 	}
+	var adjustments Adjustments
+	if q.Mode == s3queue.Ordered {
+		if adjustments, err = q.adjustments(ctx); err != nil {
+			return nil, err
+		}
+	}
 	records := make([]Record, len(keys))
 	for i, key := range keys {
-		records[i] = q.record(key, q.nodesOf(scheme, key), found)
+		at := q.nodesOf(scheme, key)
+		r := q.record(key, at, found)
+		if skip := adjustments.skipOf(at.progress, key); skip != nil && r.Over == s3queue.Present {
+			r.Skipped = &s3queue.File{Key: key, Time: skip.Time, SkippedBy: skip.Plan}
+		} else if r.Read != nil && r.Read.SkippedBy != "" {
+			r.Skipped = r.Read
+		}
+		records[i] = r
 	}
 	return records, nil
 }

@@ -48,7 +48,7 @@ func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
 		n.list = job.Kind == plan.KindConvert
 	default:
 		n.Stop = job.Kind == plan.KindRelease || job.Kind == plan.KindReopen
-		n.list = job.Rule != nil && job.Rule.Code == s3queue.DepartedFiles
+		n.list = job.Lists()
 	}
 	return n
 }
@@ -75,11 +75,11 @@ func Jobs(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan
 	return trees(ctx, c, s, byTree, intent)
 }
 
-// Listings notes what keeps our user from listing the objects of the unordered queues.
-func Listings(ctx context.Context, c *survey.Cluster, s *s3queue.Survey) error {
+// Listings notes what keeps our user from listing the objects of some queues.
+func Listings(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, lists func(s3queue.Queue) bool) error {
 	byTree := map[s3queue.Location]needs{}
 	for _, q := range s.Queues {
-		byTree[q.Location] = needs{list: q.Mode == s3queue.Unordered}
+		byTree[q.Location] = needs{list: lists(q)}
 	}
 	return trees(ctx, c, s, byTree, Intent{})
 }

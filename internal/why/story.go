@@ -71,7 +71,7 @@ func (f *facts) state() State {
 	switch {
 	case f.isElsewhere():
 		return OutsideGlob
-	case f.Read != nil, len(f.reads()) > 0 && !dueAgain:
+	case f.Read != nil, f.wasSkipped(), len(f.reads()) > 0 && !dueAgain:
 		return Processed
 	case f.Over == s3queue.Present:
 		return UnderWatermark
@@ -105,7 +105,28 @@ func (f *facts) sayReads() {
 	}
 }
 
+// wasSkipped is false for a key that a skip has crossed, but that was not there then.
+func (f *facts) wasSkipped() bool {
+	came := f.unlisted != nil || (f.object != nil && f.Skipped != nil && !f.object.Modified.After(f.Skipped.Time))
+	return f.Skipped != nil && (f.Read != nil || came)
+}
+
+func (f *facts) skipped() {
+	f.sayReads()
+	f.file.Time, f.file.SkippedBy = f.Skipped.Time, f.Skipped.SkippedBy
+	f.say("It was skipped: keepermig plan %s marked it as done at %s, without reading it.", f.Skipped.SkippedBy, f.ago(f.Skipped.Time))
+	f.file.Remedy = f.replay()
+}
+
+func (f *facts) replay() string {
+	return "keepermig plan replay " + f.Flag() + " --match " + text.Shell(f.Key) + " -o replay.json"
+}
+
 func (f *facts) processed() {
+	if f.wasSkipped() {
+		f.skipped()
+		return
+	}
 	f.sayReads()
 	if len(f.reads()) == 0 {
 		f.file.Time = f.Read.Time
@@ -122,7 +143,10 @@ func (f *facts) processed() {
 	const slack = time.Second
 	if f.object != nil && f.object.Modified.After(f.file.Time.Add(slack)) {
 		f.say("The object was written again at %s. The queue goes by the key, and does not read the new content.", f.ago(f.object.Modified))
-		f.file.Remedy = "copy the object to a new key"
+		f.file.Remedy = "delete its old rows, then: " + f.replay()
+		if f.Tree.Mode == s3queue.Ordered {
+			f.file.Remedy = "delete its old rows, then " + s3queue.LateRows
+		}
 	}
 }
 

@@ -60,6 +60,8 @@ type File struct {
 	Time time.Time `json:"time,omitzero"`
 	Host string    `json:"host,omitempty"`
 	Rows *int64    `json:"rows,omitempty"`
+	// SkippedBy is the plan that marked it as processed without reading it.
+	SkippedBy string `json:"skipped_by,omitempty"`
 
 	Story []string `json:"-"`
 }

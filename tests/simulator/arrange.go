@@ -28,6 +28,8 @@ func (w *world) makePlan() error {
 	case Retry:
 		failures := w.arrangeFailures()
 		return w.adopt(plan.Retry(w.survey(), "", failures))
+	case Replay, Skip:
+		return w.adopt(w.planSelection())
 	case Restore:
 		w.saved = *w.source()
 		w.dropAll()

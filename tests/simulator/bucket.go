@@ -27,7 +27,9 @@ const (
 type upload struct {
 	key int
 	// empty has no bytes, so no queue reads or tracks it.
-	empty           bool
+	empty bool
+	// skipped says that a plan has marked it as done.
+	skipped         bool
 	came, committed time.Time
 	// bad fails for good, with no row; failures counts the tries that will fail between the blocks.
 	bad      bool

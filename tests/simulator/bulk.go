@@ -29,6 +29,12 @@ func (k *trees) bulk(effect protocol.Bulk, fate FaultKind) (result protocol.Resu
 		result.Watermarks, result.Err = k.countWatermarks(e.Watermark)
 	case protocol.Erase:
 		result.Nodes, result.Err = 1, k.erase(e, fate)
+	case protocol.RehearseSelection:
+		result.Err = k.backUp(protocol.BackUp{Picked: k.job().Rule})
+	case protocol.Mark:
+		result.Nodes, result.Err = 1, k.mark(e, fate)
+	case protocol.MoveWatermarks:
+		result.Nodes, result.Err = 1, k.moveWatermark(e, fate)
 	case protocol.Clear:
 		result.Err = k.write(e.Side, fate, func(t *tree) error { return k.clear(t, e) })
 	case protocol.Restore:
@@ -125,6 +131,8 @@ func (k *trees) backUp(e protocol.BackUp) error {
 		k.backup.stale = t.stale
 	case s3queue.FailedFiles:
 		k.backup.failed = t.failed
+	case s3queue.Replay, s3queue.Skip:
+		err = k.selectFiles(t)
 	case s3queue.AbandonedClaim:
 		k.backup.claims = t.claims
 	case s3queue.StaleRetryMarker:

@@ -48,6 +48,8 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 	case Convert:
 		s.NoSeeding, s.NoLookUp, s.Deletes, s.EmptyObject = oneIn(20), oneIn(4), oneIn(3), oneIn(4)
 		s.Disorder, s.Lagging, s.Vouched = oneIn(6), oneIn(4), oneIn(4)
+	case Replay, Skip:
+		s.Ordered, s.Retries = oneIn(2), false
 	case Join:
 		s.Ordered = oneIn(4)
 	case Stale, Markers, Passed:
@@ -70,7 +72,7 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 }
 
 func (s *Setup) chooseTopology(random *rand.Rand) {
-	mayBeSharded := s.Job == Move || s.Job == Retry || s.Job == Claims
+	mayBeSharded := s.Job == Move || s.Job == Retry || s.Job == Claims || s.Job == Replay || s.Job == Skip
 	s.TwoShards = mayBeSharded && !s.DetachedDatabase && !s.WrongRoot && random.IntN(8) == 0
 	// Planning refuses a Replicated database without PAUSE, and its replicas need no join.
 	// Its replicas also share their tables, so none can be dropped or detached on just some.
@@ -84,6 +86,7 @@ func (s *Setup) chooseTopology(random *rand.Rand) {
 var otherJobs = []Job{
 	Convert, Convert, Convert, Convert, Convert, Convert, Join, Join, Retry, Retry, Claims, Claims, Stale, Markers, Passed,
 	Ghost, Ghost, Departed, Departed, Orphan, Orphan, Orphan, Orphan, Remnant, Skeleton, Restore, Reopen, Reopen, Reopen,
+	Replay, Replay, Replay, Skip, Skip, Skip,
 }
 
 func (c *chance) nested() *chance { return &chance{random: c.random, oneIn: c.oneIn, beside: true} }

@@ -98,6 +98,9 @@ var guards = map[string]Guards{
 	"keys-by-name":     {NoLookUp: true},
 	"listing-is-whole": {Omit: "listing-is-whole"},
 	"order-of-reads":   {NoHistory: true},
+
+	"replay-only-once":         {ReplaysAgain: true},
+	"watermark-takes-no-other": {TakesOthers: true},
 }
 
 // A simulator that passes a protocol with a guard taken out proves nothing.

@@ -83,7 +83,9 @@ type Guards struct {
 	NoPin, NoLease, NoVersionCheck, NoDeletions, NoRetryCheck bool
 	// These take away the evidence that a listing needs.
 	TrustsListing, NoLookUp, NoHistory bool
-	NoDryRuns                          bool
+	// These let a replay take a file that has been read again, and a watermark take other files along.
+	ReplaysAgain, TakesOthers bool
+	NoDryRuns                 bool
 }
 
 // Play plays a history, and returns its story and the first thing that it broke.

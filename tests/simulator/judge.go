@@ -208,6 +208,9 @@ func (p *process) judgeGoal() {
 	if job.Kind == plan.KindReopen && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags && !p.source().open {
 		p.failf("the restore exits 0, and the tree is still fenced")
 	}
+	if job.Selects() && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
+		p.judgeSelected()
+	}
 	if job.Kind != plan.KindMove && job.Kind != plan.KindConvert {
 		return
 	}
@@ -291,7 +294,8 @@ func (w *world) judgeEnd() {
 }
 
 func (w *world) judgeRows(u *upload) {
-	twice, lost := max(u.rows[0], u.rows[1]) > 1, min(u.rows[0], u.rows[1]) == 0 && !u.empty
+	least, most := w.arrivals(u)
+	twice, lost := max(u.rows[0], u.rows[1]) > most, min(u.rows[0], u.rows[1]) < least
 	switch {
 	case twice && u.twiceBy == "":
 		w.failf("rows of %s arrived twice", keyName(u.key))

@@ -22,6 +22,8 @@ type trees struct {
 	// lean is the source's root version, if it was locked without writing.
 	lean   *int
 	backup tree
+	// movedFrom is the watermark that a replay or a skip saw as it listed.
+	movedFrom int
 }
 
 // reach returns the tree that the process's flags lead to. It waits for a Keeper that is away.

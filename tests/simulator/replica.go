@@ -300,6 +300,9 @@ func (w *world) read(t *table) {
 		w.insert(t, b)
 	default:
 		w.commit(q, u)
+		if w.setup.Job == Replay { // its cache matters only there
+			t.skipped |= 1 << u.key
+		}
 		end()
 	}
 }

@@ -17,6 +17,8 @@ const (
 	Convert  Job = "convert"
 	Join     Job = "join"
 	Retry    Job = "retry"
+	Replay   Job = "replay"
+	Skip     Job = "skip"
 	Claims   Job = "abandoned-claim"
 	Stale    Job = "stale-unordered"
 	Ghost    Job = "ghost-registration"

@@ -68,6 +68,8 @@ type tree struct {
 	progress
 	// stale counts per-file nodes under an ordered tree.
 	stale int64
+	// adjustedBy is the plan that has moved the watermark.
+	adjustedBy string
 
 	hold *s3queue.Hold
 	// version is the hold's. It never goes back, as a hold that is made anew has another run's lock.

@@ -59,8 +59,9 @@ type world struct {
 
 	replicas []*replica
 	// current is the tree that has the queue's progress.
-	current *tree
-	bucket  bucket
+	current   *tree
+	bucket    bucket
+	selection selection
 	// openedByHand says that the operator has given the copy a processing node, and openedInCutover that a rollback had fenced it.
 	openedByHand, openedInCutover bool
 	// saved is the backup that a restore writes.

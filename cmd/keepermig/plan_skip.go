@@ -1,0 +1,55 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+func newPlanSkip(t *terminal) *cli.Command {
+	return t.command(spec{
+		name: "skip", usage: "plan to mark some unread files as done",
+		about: "Their rows never arrive, unless you replay them. The queue stops for seconds. An ordered\n" +
+			"queue can skip only the first unread files above each watermark.",
+		example: "keepermig plan skip --table logs.events --before 7d -o skip.json",
+		exits:   planExits,
+		flags: append(queueFlags("the queue"), matchFlag(),
+			&cli.StringFlag{Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d"},
+			planFileFlag(), fullFlag()),
+		run: t.planSkip,
+	})
+}
+
+func (t *terminal) planSkip(c *cli.Context) (err error) {
+	wanted := tree.Selection{Code: s3queue.Skip}
+	if (strings.TrimSpace(c.String("match")) != "") == c.IsSet("before") {
+		return plan.BadInput("give either --match GLOB or --before TIME")
+	}
+	if c.IsSet("before") {
+		if wanted.Before, err = pastTime(c.String("before"), time.Now()); err != nil {
+			return err
+		}
+	}
+	return t.planSelection(c, wanted)
+}
+
+// pastTime reads a date, a time or an age. One without a zone is in UTC, as all that keepermig prints is.
+func pastTime(given string, now time.Time) (time.Time, error) {
+	given = strings.TrimSpace(given)
+	if age, err := model.ParseDuration(strings.ToLower(given)); err == nil {
+		return now.Add(-time.Duration(age)).UTC(), nil
+	}
+	written := strings.Replace(strings.TrimSuffix(strings.ToUpper(given), " UTC"), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, written); err == nil && t.Unix() > 0 {
+			return t.UTC(), nil
+		}
+	}
+	return time.Time{}, plan.BadInput("--before takes a date such as 2026-12-01, a time such as 2026-12-01T08:00:00Z, or an age such as 7d, not %q", given)
+}

@@ -1,0 +1,122 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// ErrWatermarkMoved means that something has read from a queue that was taken to be stopped.
+var ErrWatermarkMoved = errors.New("a watermark has moved since the bucket was listed")
+
+// Adjust moves watermarks, deletes the records of failures and notes that it has, all in
+// one transaction. It does nothing if the note is there. q.Tree should be guarded by a lock.
+func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, releases []string) error {
+	record := s3queue.AdjustmentsNode + "/" + a.Plan
+	paths := append([]string{s3queue.AdjustmentsNode, record}, releases...)
+	for _, m := range a.Moves {
+		paths = append(paths, m.Node, q.parentMark(m.Node))
+	}
+	return q.Update(ctx, func() ([]keeper.Op, error) {
+		w := adjusting{Queue: q, Adjustment: a, found: nodeSet{}}
+		if err := q.gather(ctx, paths, w.found); err != nil {
+			return nil, err
+		}
+		if _, done := w.found[record]; done {
+			return nil, nil
+		}
+		for _, m := range a.Moves {
+			if err := w.move(m); err != nil {
+				return nil, err
+			}
+		}
+		for _, at := range releases {
+			if n, found := w.found[at]; found {
+				w.ops = append(w.ops, keeper.Delete(at, n.Stat.Version))
+			}
+		}
+		w.ensure(s3queue.AdjustmentsNode, nil)
+		return append(w.ops, keeper.Create(record, a.Bytes())), nil
+	})
+}
+
+// parentMark is the bucket's watermark above a partition's, or "".
+func (q Queue) parentMark(node string) string {
+	if !q.Partitioned || path.Base(path.Dir(node)) != s3queue.ProcessedNode {
+		return ""
+	}
+	return path.Dir(node)
+}
+
+// adjusting is a transaction in the making.
+type adjusting struct {
+	Queue
+	s3queue.Adjustment
+	found nodeSet
+	ops   []keeper.Op
+}
+
+func (w *adjusting) ensure(at string, data []byte) {
+	if _, found := w.found[at]; !found {
+		w.found[at], w.ops = keeper.Node{}, append(w.ops, keeper.Create(at, data))
+	}
+}
+
+func (w *adjusting) move(m s3queue.Move) error {
+	n, exists := w.found[m.Node]
+	now, data := string(n.Data), []byte(m.To)
+	parent := w.parentMark(m.Node)
+	if parent == "" {
+		file, _ := s3queue.ParseFile(n.Data)
+		now, data = file.Key, s3queue.WatermarkPayload(m.To, w.Time)
+	}
+	switch {
+	case now != m.From:
+		return fmt.Errorf("%w: %s", ErrWatermarkMoved, m.Node)
+	case m.To == "" && n.Stat.Children == 0:
+		w.ops = append(w.ops, keeper.Delete(m.Node, n.Stat.Version))
+	case exists:
+		w.ops = append(w.ops, keeper.Set(m.Node, data, n.Stat.Version))
+	case parent != "":
+		w.ensure(parent, s3queue.WatermarkPayload(m.To, w.Time))
+		fallthrough
+	default:
+		w.ensure(m.Node, data)
+	}
+	return nil
+}
+
+// Adjustments are those of one tree, oldest first.
+type Adjustments []s3queue.Adjustment
+
+func (q Queue) adjustments(ctx context.Context) (all Adjustments, err error) {
+	var nodes []keeper.Node
+	err = q.Children(ctx, s3queue.AdjustmentsNode, func(n keeper.Node) error {
+		nodes = append(nodes, n)
+		return nil
+	})
+	for _, n := range nodes {
+		if a, unreadable := s3queue.ParseAdjustment(n.Data); unreadable == nil {
+			all = append(all, a)
+		}
+	}
+	slices.SortFunc(all, func(a, b s3queue.Adjustment) int { return a.Time.Compare(b.Time) })
+	return all, err
+}
+
+// skipOf returns the adjustment that last crossed a key, if that was a skip.
+func (all Adjustments) skipOf(node, key string) *s3queue.Adjustment {
+	for i, a := range slices.Backward(all) {
+		if a.Crosses(node, key) && a.Code == s3queue.Skip {
+			return &all[i]
+		} else if a.Crosses(node, key) {
+			break
+		}
+	}
+	return nil
+}

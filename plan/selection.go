@@ -1,0 +1,151 @@
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Selection is the files that a replay or a skip meant when it was planned. Apply takes no others.
+type Selection struct {
+	// Before, if set, keeps a skip to the objects written earlier.
+	Before time.Time `json:"before,omitzero"`
+	// Newest is the time of the newest: of its object, or in the replay of an unordered queue, of its read.
+	Newest   time.Time `json:"newest,omitzero"`
+	Files    int64     `json:"files"`
+	Examples []string  `json:"examples,omitempty"`
+}
+
+// Chosen is a Selection on one tree.
+type Chosen struct {
+	Tree s3queue.Location
+	Selection
+	s3queue.Usage
+	// UpToZxid is the newest of the files' nodes, if they have any.
+	UpToZxid int64
+	// Watermarks counts those that would move.
+	Watermarks int
+	// Gone names some of the files whose objects were looked for and are not there.
+	Gone []string
+}
+
+// Replay plans to have some files read once more.
+func Replay(s s3queue.Survey, match string, chosen []Chosen) (Plan, error) {
+	return adjust(s, s3queue.Replay, match, chosen)
+}
+
+// Skip plans to mark some unread files as read.
+func Skip(s s3queue.Survey, match string, chosen []Chosen) (Plan, error) {
+	return adjust(s, s3queue.Skip, match, chosen)
+}
+
+func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) (Plan, error) {
+	p := newPlan(s)
+	for _, c := range chosen {
+		q := s.Queue(c.Tree)
+		if c.Files == 0 {
+			p.Notes = append(p.Notes, fmt.Sprintf("No file of %s matches.", q.Location))
+			continue
+		}
+		if code == s3queue.Skip {
+			if err := RoomForMarks(q, c.Files); err != nil {
+				return Plan{}, err
+			}
+		}
+		job := p.newJob(KindRelease, q)
+		job.Tables, job.Size = tablesOf(s, q), c.Usage
+		job.Rule = &Rule{Code: code, Match: match, UpToZxid: c.UpToZxid, Selection: &c.Selection}
+		job.Steps, job.Warnings, job.Evidence = job.ownSteps(), c.warnings(code, q), job.Grounds(job.Locate(s)).Why
+		p.Jobs = append(p.Jobs, job)
+	}
+	if len(p.Jobs) == 0 {
+		return Plan{}, nothingChosen(code, match)
+	}
+	return p.finish(s)
+}
+
+func nothingChosen(code s3queue.Code, match string) error {
+	const hint = "a glob is matched against the whole key, without the bucket's name; see keepermig files"
+	switch {
+	case code == s3queue.Replay:
+		return BadInput("no file that has been read matches %s; %s", match, hint)
+	case match == "":
+		return BadInput("no unread file is from before that time; see keepermig files --state unread")
+	}
+	return BadInput("no unread file matches %s; %s --state unread", match, hint)
+}
+
+// RoomForMarks returns a *Refusal if so many more tracked files would make the server evict some.
+func RoomForMarks(q s3queue.Queue, marks int64) error {
+	if q.Mode != s3queue.Unordered || q.Limit == 0 || q.Processed+marks <= q.Limit {
+		return nil
+	}
+	return Refuse(fmt.Sprintf("Raise tracked_files_limit to well over %d on every replica first, or remove those objects from the bucket", q.Processed+marks),
+		"%s tracks %s, and %s more would pass its tracked_files_limit of %s. The server would forget the oldest, and read any that is still in the bucket",
+		q.Location, text.Count(q.Processed, "file"), text.Number(marks), text.Number(q.Limit))
+}
+
+func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string) {
+	warn := func(applies bool, format string, args ...any) {
+		if applies {
+			warnings = append(warnings, fmt.Sprintf(format, args...))
+		}
+	}
+	replays, skipsByNodes := code == s3queue.Replay, code == s3queue.Skip && q.Mode == s3queue.Unordered
+	warn(replays, "Their rows will arrive a second time, unless you have deleted them first. "+
+		"A target that deduplicates may instead drop those of an object that has not changed.")
+	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
+	warn(!replays, "Their rows will never arrive, unless you replay them.")
+	warn(skipsByNodes && q.Metadata.TTLSeconds > 0, "tracked_file_ttl_sec undoes this: after %s the server forgets the marks, and reads each object that is still there.",
+		text.Duration(time.Duration(min(q.Metadata.TTLSeconds, 1<<32))*time.Second))
+	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. Some %s files from now the server forgets them, and reads each object that is still there.",
+		text.Number(q.Limit-c.Files))
+	warn(!replays && !q.Metadata.KeepsObjects(), "after_processing does not apply to skipped objects, so they stay in the bucket.")
+	warn(q.Mode == s3queue.Ordered, "It moves %s. The bucket is listed again while the queue is stopped, and if other files would then go along, nothing is changed.",
+		text.Count(c.Watermarks, "watermark"))
+	return warnings
+}
+
+// Selects reports whether the job is a replay or a skip.
+func (j Job) Selects() bool { return j.Rule != nil && j.Rule.Selection != nil }
+
+// Lists reports whether the job's rule rests on a listing of the bucket.
+func (j Job) Lists() bool {
+	return j.Rule != nil && (j.Rule.Code == s3queue.DepartedFiles || j.Rule.Code == s3queue.Skip || (j.Selects() && j.Mode == s3queue.Ordered))
+}
+
+// selectionSteps find the files while the queue runs. Those of an ordered queue must be found again once it has stopped.
+func (j Job) selectionSteps() []Step {
+	check, drain, detach := Step{StepCheck, Prepare, runs}, Step{StepDrain, Cutover, stops}, Step{StepDetach, Cutover, stops}
+	change, resume := Step{StepMark, Cutover, stops}, Step{StepResume, Cutover, stops}
+	switch {
+	case j.Mode == s3queue.Ordered:
+		return []Step{check, {StepRehearse, Cutover, runs}, drain, detach, {StepBackUp, Cutover, stops}, change, resume}
+	case j.Rule.Code == s3queue.Replay:
+		change.Name = StepRemove
+	}
+	return []Step{check, {StepBackUp, Cutover, runs}, drain, detach, change, resume}
+}
+
+func (j Job) selectionSummary(on string) string {
+	s := j.Rule.Selection
+	verb := "Read %s of %s once more"
+	if j.Rule.Code == s3queue.Skip {
+		verb = "Mark %s of %s as done, unread"
+	}
+	summary := fmt.Sprintf(verb+", with the queue stopped for seconds on %s", text.Count(s.Files, "file"), j.Name(), on)
+	if s.Files == 0 {
+		return summary + "."
+	}
+	return summary + ": " + s3queue.Keys{Count: s.Files, Examples: s.Examples}.String() + "."
+}
+
+// NoMoreThanPlanned returns a *Refusal if the job's rule now means more files than its plan has counted.
+func (j Job) NoMoreThanPlanned(files int64) error {
+	if planned := j.Rule.Selection.Files; files > planned {
+		return Refuse("Make a new plan", "the plan is stale: it counts %s of %s, and would now take %s", text.Count(planned, "file"), j.Name(), text.Number(files))
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package s3queue
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Replay and Skip are changes of a queue's progress that the operator asks for. No survey reports them.
+const (
+	Replay Code = "replay"
+	Skip   Code = "skip"
+)
+
+// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks. It is written
+// with them, and copied with the progress, so no such plan can run twice. Servers ignore it.
+const AdjustmentsNode = "adjustments"
+
+// adjustmentVersion is the format version of an Adjustment.
+const adjustmentVersion = 1
+
+// Adjustment is the payload of a child of AdjustmentsNode.
+type Adjustment struct {
+	Version int       `json:"version"`
+	Plan    string    `json:"plan"`
+	Code    Code      `json:"code"`
+	Time    time.Time `json:"time"`
+	Moves   []Move    `json:"moves"`
+}
+
+// Move is a change of one watermark. An empty key is no watermark.
+type Move struct {
+	Node string `json:"node"`
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// Bytes is the adjustment's payload.
+func (a Adjustment) Bytes() []byte {
+	a.Version = adjustmentVersion
+	data, _ := json.Marshal(a)
+	return data
+}
+
+// ParseAdjustment reads one.
+func ParseAdjustment(data []byte) (Adjustment, error) {
+	var a Adjustment
+	if err := json.Unmarshal(data, &a); err != nil || a.Version != adjustmentVersion {
+		return a, fmt.Errorf("a node under %s is damaged or from a newer keepermig", AdjustmentsNode)
+	}
+	return a, nil
+}
+
+// Crosses reports whether the adjustment moved a watermark across a key, in either direction.
+func (a Adjustment) Crosses(node, key string) bool {
+	for _, m := range a.Moves {
+		if m.Node == node && min(m.From, m.To) < key && key <= max(m.From, m.To) {
+			return true
+		}
+	}
+	return false
+}
+
+// skipperPrefix stands before a plan's id, in the field in which a server names the thread that read a file.
+const skipperPrefix = "skipped by keepermig plan "
+
+// SkippedPayload is that of a file which a plan marks as read.
+func SkippedPayload(key, planID string, at time.Time) []byte {
+	return payload(key, skipperPrefix+planID, at)
+}
+
+// WatermarkPayload is that of a watermark which a plan sets.
+func WatermarkPayload(key string, at time.Time) []byte { return payload(key, "", at) }
+
+func payload(key, processor string, at time.Time) []byte {
+	data, _ := json.Marshal(struct {
+		Key       string `json:"file_path"`
+		Exception string `json:"last_exception"`
+		Timestamp int64  `json:"last_processed_timestamp"`
+		Processor string `json:"processor_id"`
+		Retries   int64  `json:"retries"`
+	}{Key: key, Timestamp: at.Unix(), Processor: processor})
+	return data
+}
+
+func skipperOf(processor json.RawMessage) string {
+	var name string
+	_ = json.Unmarshal(processor, &name) // an older server writes a number
+	if planID, skipped := strings.CutPrefix(name, skipperPrefix); skipped {
+		return planID
+	}
+	return ""
+}
