@@ -67,7 +67,7 @@ func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, optio
 	if journal, known := cluster.(Journal); known {
 		finished = journal.Finished()
 	}
-	p = p.WithMembers(s)
+	p = p.WithMembers(s).Onward(s)
 	var previews []*preview
 	ensembles, growth := map[string]Ensemble{}, map[string]s3queue.Usage{}
 	for _, job := range p.Jobs {
@@ -79,7 +79,7 @@ func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, optio
 			}
 		}
 		v := &preview{Options: options, job: job, st: job.Locate(s), ensembles: ensembles}
-		if job.Kind == plan.KindMove && !options.Rollback && v.st.Stage == plan.NotStarted {
+		if job.Copies() && !options.Rollback && v.st.Stage == plan.NotStarted {
 			growth[job.Target.Keeper] = plus(growth[job.Target.Keeper], v.copied())
 		}
 		previews = append(previews, v)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/overview"
 	"github.com/keepermig/keepermig/internal/protocol"
 	"github.com/keepermig/keepermig/internal/text"
 	"github.com/keepermig/keepermig/plan"
@@ -28,6 +29,8 @@ type step struct {
 	name    plan.StepName
 	phase   plan.Phase
 	actions []protocol.Action
+	// second says that it is part of an altered queue's second cutover.
+	second bool
 }
 
 // foresee asks the protocol what a run would do for the jobs that go in step, and returns what it would refuse.
@@ -51,10 +54,10 @@ func (v *preview) take(shard int, actions []protocol.Foreseen, err error, finish
 		last := len(v.steps) - 1
 		switch {
 		case a.Step == "" || a.Shard != shard:
-		case last >= 0 && v.steps[last].name == a.Step && v.steps[last].phase == a.Phase:
+		case last >= 0 && v.steps[last].name == a.Step && v.steps[last].phase == a.Phase && v.steps[last].second == a.Second:
 			v.steps[last].actions = append(v.steps[last].actions, a.Action)
 		default:
-			v.steps = append(v.steps, step{a.Step, a.Phase, []protocol.Action{a.Action}})
+			v.steps = append(v.steps, step{a.Step, a.Phase, []protocol.Action{a.Action}, a.Second})
 		}
 	}
 	if stop, is := errors.AsType[*protocol.Stop](err); is && v.isLater(stop.Phase) {
@@ -93,10 +96,13 @@ var phaseTitles = map[plan.Phase]string{
 func (v *preview) write(b *strings.Builder, number, count int) {
 	b.WriteString("\n" + text.Wrap(fmt.Sprintf("[%d/%d] ", number, count), v.job.Summary()))
 	b.WriteString(text.Wrap("  Now: ", fmt.Sprintf("%s. The tree has %s and %s of payload.",
-		v.st.Stage, text.Count(v.st.Source.Znodes, "znode"), text.Bytes(v.st.Source.Bytes))))
+		v.job.Overall(v.st.Stage), text.Count(v.st.Source.Znodes, "znode"), text.Bytes(v.st.Source.Bytes))))
 	if len(v.steps) == 0 && v.later == nil {
 		b.WriteString(v.nothingToDo())
 		return
+	}
+	if !v.Rollback {
+		b.WriteString(overview.Alteration(v.job))
 	}
 	if evidence := v.evidence(); evidence != "" {
 		b.WriteString(text.Wrap("  Evidence: ", evidence))
@@ -106,10 +112,15 @@ func (v *preview) write(b *strings.Builder, number, count int) {
 	}
 	v.writeDone(b)
 	var phase plan.Phase
+	second := false
 	for _, s := range v.steps {
-		if s.phase != phase && v.job.Migrates() {
-			phase = s.phase
-			fmt.Fprintf(b, "\n  %s: %s\n", strings.ToUpper(string(phase)), phaseTitles[phase])
+		if (s.phase != phase || s.second != second) && v.job.Migrates() {
+			phase, second = s.phase, s.second
+			title := phaseTitles[phase]
+			if second {
+				title = "the second cutover, back to the queue's own path; ingestion stops again, within --window and --max-pause"
+			}
+			b.WriteString("\n" + text.Wrap("  "+strings.ToUpper(string(phase))+": ", title))
 			if v.isLater(phase) {
 				fmt.Fprintf(b, "  (not part of this run; it needs --through %s)\n", phase)
 			}
@@ -154,7 +165,7 @@ func (v *preview) nothingToDo() string {
 // writeDone lists the plan's first steps, as far as the cluster shows them to be done.
 func (v *preview) writeDone(b *strings.Builder) {
 	for i, planned := range v.job.Steps {
-		if v.Rollback || !v.job.Done(v.st, planned) {
+		if v.Rollback || v.job.IsSecondCutover() || !v.job.Done(v.st, planned) {
 			return
 		}
 		if !slices.ContainsFunc(v.steps, func(s step) bool { return s.name == planned.Name }) {
@@ -167,7 +178,7 @@ func (v *preview) writeStep(b *strings.Builder, s step) {
 	const indent = "      "
 	number, mark := "  -", ""
 	at := slices.IndexFunc(v.job.Steps, func(planned plan.Step) bool { return planned.Name == s.name })
-	if at >= 0 {
+	if at >= 0 && !s.second {
 		number = fmt.Sprintf("%2d.", at+1)
 	}
 	if s.name == plan.StepResume || (at >= 0 && v.job.Steps[at].Stops) {

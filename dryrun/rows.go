@@ -19,7 +19,7 @@ func writeJobs(b *strings.Builder, previews []*preview, brief bool) {
 		if job.Migrates() && v.leaving().Exists {
 			job.Size = v.copied()
 		}
-		rows = append(rows, overview.Row{Job: job, Stage: string(v.st.Stage), More: []string{v.thisRun()}})
+		rows = append(rows, overview.Row{Job: job, Stage: string(job.Overall(v.st.Stage)), More: []string{v.thisRun()}})
 	}
 	b.WriteString("\n" + text.Table(overview.Cells(rows, "THIS RUN")))
 	if brief {

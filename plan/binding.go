@@ -43,7 +43,7 @@ func (c checker) bound() error {
 		switch c.Kind {
 		case KindRelease, KindReopen:
 			err = c.OldBinds(t, t.Name)
-		case KindMove, KindConvert:
+		case KindMove, KindConvert, KindAlter:
 			err = c.OldBinds(t, t.Name, t.Spare)
 		}
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -48,8 +49,7 @@ func (j Job) CheckRollback(st State) error {
 	c := checker{j, st}
 	switch {
 	case st.Stage == Pruning || st.Stage == Finished:
-		return Refuse("Plan a migration the other way: keepermig plan migrate --table "+j.Name()+" --to "+j.Source.Keeper+" --to-path "+j.Source.Path,
-			"%s cannot be rolled back, because prune has removed the old tables", j.Name())
+		return j.NoWayBack()
 	case st.Stage.Committed() && j.Kind == KindConvert:
 		return Refuse("Carry on with keepermig apply", "%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
 	case st.Stage.Committed() && j.Kind == KindJoin:
@@ -58,6 +58,19 @@ func (j Job) CheckRollback(st State) error {
 		return first(c.replicas, c.trees, c.inSight, c.membersUntilFenced, c.returnable, c.bound, c.permitted)
 	}
 	return first(c.replicas, c.discardable, c.inSight, c.permitted)
+}
+
+// NoWayBack is the refusal of a rollback once prune has begun.
+func (j Job) NoWayBack() error {
+	remedy := "Plan a migration the other way: " + moveCommand(j.Name(), j.Source)
+	if j.Kind == KindAlter || j.IsSecondCutover() {
+		remedy = "Finish with apply --through prune; then plan alter with the earlier CREATE statement"
+	}
+	return Refuse(remedy, "%s cannot be rolled back, because prune has removed the old tables", j.Name())
+}
+
+func moveCommand(table string, to s3queue.Location) string {
+	return "keepermig plan migrate --table " + text.Shell(table) + " --to " + text.Shell(to.Keeper) + " --to-path " + text.Shell(to.Path)
 }
 
 func (c checker) membersUntilFenced() error {
@@ -100,9 +113,14 @@ func first(checks ...func() error) error {
 
 func (c checker) stale(format string, args ...any) error {
 	remedy := "Make a new plan"
-	if c.st.Stage.Committed() {
+	switch {
+	case c.IsSecondCutover() && c.st.Stage != NotStarted:
+		remedy = "Run this again, which starts the second cutover afresh"
+	case c.IsSecondCutover():
+		remedy = "The queue is altered. Take it back to its own path with " + moveCommand(c.Name(), c.Target)
+	case c.st.Stage.Committed():
 		remedy = "Put that back, or prune and plan a migration the other way"
-	} else if c.st.Stage != NotStarted {
+	case c.st.Stage != NotStarted:
 		remedy = "Undo this plan with keepermig rollback, then make a new one"
 	}
 	return Refuse(remedy, "the plan is stale: "+format, args...)
@@ -176,11 +194,19 @@ func (c checker) unchanged() error {
 		case now.Deduplicates != t.Deduplicates && c.st.Stage != CuttingOver:
 			return c.deduplicationChanged(t)
 		}
-		if diffs := differences(t.DDL, now.DDL, offBehindFence(c.st.Source, now)...); diffs != "" {
+		if diffs := c.changesTo(t); diffs != "" {
 			return c.stale("the DDL of %s on %s changed: %s", t.FullName(), t.Host, diffs)
 		}
 	}
 	return c.sameMetadata(c.st.Source)
+}
+
+// changesTo says how an attached table differs from the planned one.
+func (c checker) changesTo(t TableState) string {
+	if c.IsSecondCutover() {
+		return c.changesToAltered(t)
+	}
+	return differences(t.DDL, t.Old.Table.DDL, offBehindFence(c.st.Source, t.Old.Table)...)
 }
 
 func (c checker) deduplicationChanged(t TableState) error {
@@ -272,17 +298,23 @@ func (c checker) movable() error {
 func (c checker) freeTarget() error {
 	q := c.st.Target
 	ours := c.HoldOn(q).Binding() || c.HoldOn(c.st.Source).Seeding
+	otherPath := "Choose another --to-path"
+	if c.Kind == KindAlter {
+		otherPath = "Give the file another keeper_path"
+	} else if c.IsSecondCutover() {
+		otherPath = "The queue runs on " + c.Source.String() + " meanwhile. See keepermig inspect for what is there"
+	}
 	switch {
 	case c.Source.Contains(c.Target) || c.Target.Contains(c.Source):
-		return Refuse("Choose another --to-path", "the target %s overlaps the source %s", c.Target, c.Source)
+		return Refuse(otherPath, "the target %s overlaps the source %s", c.Target, c.Source)
 	case len(q.Around) > 0:
-		return Refuse("Choose another --to-path", "the target %s lies inside another queue's tree, %s, whose DROP would delete it", c.Target, q.Around[0])
+		return Refuse(otherPath, "the target %s lies inside another queue's tree, %s, whose DROP would delete it", c.Target, q.Around[0])
 	case ours:
 		return cmp.Or(understood(q), c.owners(q, func(t TableState) Placement { return t.New }, c.ofMembers(q)))
 	case q.IsSkeleton():
-		return Refuse("Choose another --to-path, or remove it first: "+s3queue.CleanByName(c.Target), "the target %s is a fenced skeleton", c.Target)
-	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Kind == KindConvert):
-		return Refuse("Choose another --to-path; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
+		return Refuse(otherPath+", or remove it first: "+s3queue.CleanByName(c.Target), "the target %s is a fenced skeleton", c.Target)
+	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Seeds()):
+		return Refuse(otherPath+"; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
 			"the target %s is not empty", c.Target)
 	}
 	return nil
@@ -290,7 +322,7 @@ func (c checker) freeTarget() error {
 
 func (c checker) successors() error {
 	for _, t := range c.st.Tables {
-		if c.Kind == KindMove && c.st.Stage == CuttingOver && t.New.Name != t.Spare {
+		if c.Copies() && c.st.Stage == CuttingOver && t.New.Name != t.Spare {
 			return Refuse("Run this again, which creates it anew", "the new table %s is gone from %s", t.Spare, t.Host)
 		}
 		if c.Kind == KindConvert || t.New.Table == nil {
@@ -300,10 +332,14 @@ func (c checker) successors() error {
 			return Refuse("Upgrade that server: auxiliary Keepers for queues came in ClickHouse 26.2",
 				"%s resolved %s to %s, not to %s", t.Host, t.KeeperPath, t.New.Table.Location, c.Target)
 		}
+		// The server spells the file's statement in its own way, and a drain changes the outgoing one.
+		if c.Kind == KindAlter || (c.IsSecondCutover() && c.st.Stage == CuttingOver) {
+			continue
+		}
 		ignore := append(offBehindFence(c.st.Target, t.New.Table), ddl.PathSetting)
 		if diffs := differences(t.DDL, t.New.Table.DDL, ignore...); diffs != "" {
 			return c.stale("the new table for %s on %s differs from the old one: %s", t.FullName(), t.Host, diffs)
 		}
 	}
-	return nil
+	return c.progressCarriesOver()
 }

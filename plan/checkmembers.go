@@ -110,6 +110,10 @@ func (j Job) movesWith(earlier []Job, q s3queue.Queue) error {
 		if first.Tables[0].Member.Shard() == j.Tables[0].Member.Shard() {
 			macro = "{replica}"
 		}
+		if j.Kind == KindAlter {
+			return Refuse("Give the file's keeper_path a macro that tells them apart, such as "+macro,
+				"%s has several trees, and in a Replicated database one keeper_path must give each a target of its own", j.Name())
+		}
 		return Refuse("Give --to-path with a macro that tells its trees apart, as in /clickhouse/s3queue/"+macro+"/"+j.Tables[0].Name,
 			"%s has several trees, and in a Replicated database one keeper_path must give each a target of its own", j.Name())
 	}

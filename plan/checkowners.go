@@ -167,7 +167,7 @@ func (c checker) returnable() error {
 		return err
 	}
 	return first(
-		func() error { return c.sameMetadata(c.st.Target) },
+		c.progressCarriesBack,
 		func() error { return c.sameMetadata(c.st.Source) },
 		func() error { return understood(c.st.Target) },
 		func() error {

@@ -178,6 +178,7 @@ func (j Job) valid() bool {
 		(j.Replication == nil || (len(j.Tables) > 0 && j.Stops())) &&
 		(!j.Migrates() || (located(j.Target) && j.Target != j.Source && len(j.Tables) > 0)) &&
 		(j.Kind == KindConvert) == (j.Conversion != nil) &&
+		(j.Kind == KindAlter) == (j.Alteration != nil) && j.validAlteration() &&
 		(j.Kind == KindClean || j.Kind == KindRelease) == (j.Rule != nil) &&
 		j.Selects() == (j.Kind == KindRelease && (j.Rule.Code == s3queue.Replay || j.Rule.Code == s3queue.Skip)) &&
 		(j.Kind == KindRestore || j.Kind == KindReopen) == (j.Backup != nil)

@@ -183,13 +183,11 @@ func (m Migration) checkWhole(p Plan) error {
 }
 
 func (m Migration) job(p *Plan, s s3queue.Survey, q s3queue.Queue, target s3queue.Location) (Job, error) {
+	if err := readable(q); err != nil {
+		return Job{}, err
+	}
 	kind := KindMove
 	switch {
-	case q.Unread != "":
-		return Job{}, Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
-	case q.Mode == "":
-		return Job{}, Refuse("Check that --keeper names the ensemble and root that the server uses",
-			"%s resolves to %s, but that Keeper has no readable metadata there", q.Tables[0].FullName(), q.Location)
 	case movedTo(q) != nil:
 		kind = KindJoin
 	case m.converts(q):
@@ -219,6 +217,18 @@ func (m Migration) job(p *Plan, s s3queue.Survey, q s3queue.Queue, target s3queu
 		return job, convertible(q, job)
 	}
 	return job, nil
+}
+
+// readable holds if the tree of some tables was seen.
+func readable(q s3queue.Queue) error {
+	switch {
+	case q.Unread != "":
+		return Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
+	case q.Mode == "":
+		return Refuse("Check that --keeper names the ensemble and root that the server uses",
+			"%s resolves to %s, but that Keeper has no readable metadata there", q.Tables[0].FullName(), q.Location)
+	}
+	return nil
 }
 
 // absent returns the entries of those hosts whose tables we cannot see.

@@ -35,6 +35,8 @@ const (
 	KindMove Kind = "move"
 	// KindConvert replaces an unordered queue by an ordered one.
 	KindConvert Kind = "convert"
+	// KindAlter replaces a queue by one of another definition, which has all its progress.
+	KindAlter Kind = "alter"
 	// KindJoin lets a replica that was left behind follow a moved queue.
 	KindJoin Kind = "join"
 	// KindClean deletes nodes that no running table can miss.
@@ -52,7 +54,7 @@ type Job struct {
 	PlanID string           `json:"plan_id"`
 	Kind   Kind             `json:"kind"`
 	Source s3queue.Location `json:"source"`
-	// Target is set for a move, a conversion and a join.
+	// Target is set for a job that Migrates.
 	Target s3queue.Location `json:"target,omitzero"`
 	Mode   s3queue.Mode     `json:"mode"`
 	// Metadata is the metadata node as it was when the plan was made.
@@ -76,12 +78,22 @@ type Job struct {
 	UsedBy []string `json:"used_by,omitempty"`
 	// Replication is set for a job that stops a table in a Replicated database.
 	Replication *Replication `json:"replication,omitempty"`
+	Alteration  *Alteration  `json:"alteration,omitempty"`
+
+	// altered is set on a second cutover, to the alteration that it completes.
+	altered *Alteration
 }
 
 // Migrates reports whether the job ends with its tables on another tree.
 func (j Job) Migrates() bool {
-	return j.Kind == KindMove || j.Kind == KindConvert || j.Kind == KindJoin
+	return j.Copies() || j.Kind == KindConvert || j.Kind == KindJoin
 }
+
+// Copies reports whether the job's successor waits on a copy of the whole tree, so that the cutover can go either way.
+func (j Job) Copies() bool { return j.Kind == KindMove || j.Kind == KindAlter }
+
+// Seeds reports whether a server builds the job's target, as it creates the successor.
+func (j Job) Seeds() bool { return j.Kind == KindConvert || j.Kind == KindAlter }
 
 // Touches reports whether one of the job's trees is at a location, or lies around or inside it.
 func (j Job) Touches(at s3queue.Location) bool {
@@ -126,6 +138,9 @@ type Table struct {
 	Spare string `json:"spare,omitempty"`
 	// KeeperPath is the successor's keeper_path.
 	KeeperPath string `json:"keeper_path,omitempty"`
+	// SuccessorUUID is set where a later job must know the successor, and Return is that job's part.
+	SuccessorUUID string  `json:"successor_uuid,omitempty"`
+	Return        *Return `json:"return,omitempty"`
 	// Member is the replica's name in a Replicated database.
 	Member s3queue.MemberName `json:"member,omitempty"`
 	// Joined is set by WithMembers, on a table that the plan file does not have.

@@ -196,7 +196,7 @@ func (j Job) stage(st State) Stage {
 	case source.Stopping():
 		return CuttingOver
 	case j.Kind == KindConvert && source.Stage == s3queue.HoldCopied && noSuccessor,
-		j.Kind == KindMove && source.Binding() && target.Stage == s3queue.HoldCopied && waiting:
+		j.Copies() && source.Binding() && target.Stage == s3queue.HoldCopied && waiting:
 		return Prepared
 	case source.Binding() || targetInUse || !noSuccessor:
 		return Preparing
@@ -250,6 +250,12 @@ func (j Job) Done(st State, step Step) bool {
 
 // Reached returns the last step that the cluster shows to be done, or "".
 func (j Job) Reached(st State) StepName {
+	switch {
+	case j.IsSecondCutover() && st.Stage == Finished:
+		return StepReturn
+	case j.IsSecondCutover(), j.Returns() && st.Stage == Finished:
+		return StepUnpin
+	}
 	var reached StepName
 	for _, step := range j.Steps {
 		if j.Done(st, step) {

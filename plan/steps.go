@@ -51,6 +51,8 @@ const (
 	StepResume   StepName = "resume"
 	StepRestore  StepName = "restore"
 	StepDiscard  StepName = "discard"
+	// StepReturn is the whole second cutover of an altered queue.
+	StepReturn StepName = "return"
 	// StepReady opens every cutover, while ingestion still runs. No plan lists it.
 	StepReady StepName = "ready"
 )
@@ -69,12 +71,21 @@ func stepsOf(kind Kind) []Step {
 	if kind == KindReopen {
 		return []Step{{StepCheck, Prepare, runs}, {StepRestore, Cutover, runs}, {StepResume, Cutover, stops}}
 	}
+	if kind == KindAlter {
+		// The server writes the new tree's metadata, so the successor comes before the copy.
+		steps := slices.DeleteFunc(stepsOf(KindMove), func(s Step) bool { return s.Name == StepSuccessor })
+		at := slices.IndexFunc(steps, func(s Step) bool { return s.Name == StepCopy })
+		return slices.Insert(steps, at, Step{StepSuccessor, Prepare, runs})
+	}
 	return slices.Clone(format1Steps[kind])
 }
 
 func (j Job) ownSteps() []Step {
 	if j.Selects() {
 		return j.inOrder(j.selectionSteps())
+	}
+	if j.Returns() {
+		return append(j.inOrder(stepsOf(j.Kind)), Step{StepReturn, Prune, stops})
 	}
 	return j.inOrder(stepsOf(j.Kind))
 }

@@ -22,7 +22,18 @@ func (j Job) Summary() string {
 	if j.Selects() {
 		return j.selectionSummary(on)
 	}
+	if j.IsSecondCutover() {
+		return fmt.Sprintf("Take the altered %s on %s from %s back to its own path, %s. This stops ingestion for seconds.",
+			j.Name(), on, where(j.Source), where(j.Target))
+	}
 	switch j.Kind {
+	case KindAlter:
+		summary := fmt.Sprintf("Alter %s (%s; %s) on %s as %s defines it, keeping its progress.", j.Name(), j.Mode, size, on, j.Alteration.File)
+		if j.Returns() {
+			return summary + fmt.Sprintf(" It runs on %s until prune, which takes it back to %s in a second cutover: "+
+				"prune also stops ingestion for seconds, and obeys --window and --max-pause.", where(j.Target), where(j.Source))
+		}
+		return summary + fmt.Sprintf(" It moves from %s to %s.", where(j.Source), where(j.Target))
 	case KindMove:
 		return fmt.Sprintf("Move %s (%s; %s) on %s from %s to %s.", j.Name(), j.Mode, size, on, where(j.Source), where(j.Target))
 	case KindConvert:

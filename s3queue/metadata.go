@@ -133,3 +133,45 @@ func MetadataChanges(before, after []byte) []string {
 	}
 	return changes
 }
+
+// placement holds the keys that say under which watermark an ordered queue keeps a key.
+var placement = []string{"bucketing_mode", "partitioning_mode", "partition_regex", "partition_component"}
+
+// ProgressChanges says why the progress under one metadata node would mean something else under another.
+func ProgressChanges(before, after []byte) []string {
+	old, errOld := ParseMetadata(before)
+	now, errNow := ParseMetadata(after)
+	if errOld != nil || errNow != nil {
+		return []string{"the metadata is missing or cannot be read"}
+	}
+	changes := old.Outgrows(now)
+	oldKeys, _ := meaning(before)
+	newKeys, _ := meaning(after)
+	for _, key := range placement {
+		if old.Mode == Ordered && oldKeys[key] != newKeys[key] {
+			changes = append(changes, fmt.Sprintf("%s is %.60q and would be %.60q", key, oldKeys[key], newKeys[key]))
+		}
+	}
+	return changes
+}
+
+// Outgrows says why progress that was made under m would not be kept, or not be found, under other.
+func (m Metadata) Outgrows(other Metadata) (changes []string) {
+	lowered := func(name string, before, after int64) {
+		switch {
+		case after != 0 && before == 0:
+			changes = append(changes, fmt.Sprintf("%s is 0, which is no limit, and would be %d", name, after))
+		case after != 0 && after < before:
+			changes = append(changes, fmt.Sprintf("%s is %d and would be %d", name, before, after))
+		}
+	}
+	if m.Mode != other.Mode {
+		return []string{fmt.Sprintf("mode is %s and would be %s", m.Mode, other.Mode)}
+	}
+	lowered("tracked_files_limit", m.Limit, other.Limit)
+	lowered("tracked_file_ttl_sec", m.TTLSeconds, other.TTLSeconds)
+	if m.Mode == Ordered && m.BucketCount() != other.BucketCount() {
+		changes = append(changes, fmt.Sprintf("it has %d buckets and would have %d", m.BucketCount(), other.BucketCount()))
+	}
+	return changes
+}

@@ -137,6 +137,9 @@ func (t *terminal) execute(c *cli.Context, back bool) error {
 			Plan: p, Cluster: live.New(cluster, files, pace), Journal: files, Host: live.Host{}, Log: t.log, Options: options,
 		}
 		work, question := executor.Apply, fmt.Sprintf("Apply this through %s?", options.Through)
+		if !back && options.Through == plan.Prune && slices.ContainsFunc(part.Plan.Jobs, plan.Job.Returns) {
+			question = "Apply this through prune, with its second cutover?"
+		}
 		if back {
 			work, question = executor.Rollback, "Roll this back?"
 		}

@@ -16,8 +16,10 @@ func newPlan(t *terminal) *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "work out a change and save it for apply; changes nothing",
 		Description: "Example:\n  keepermig plan migrate --table logs.events --to aux -o move.json\n\n" + exitHelp(planExits...),
-		Subcommands: []*cli.Command{newPlanMigrate(t), newPlanClean(t), newPlanRetry(t), newPlanReplay(t), newPlanSkip(t), newPlanRestore(t)},
-		Action:      needsCommand, OnUsageError: usageError, HideHelpCommand: true,
+		Subcommands: []*cli.Command{
+			newPlanMigrate(t), newPlanAlter(t), newPlanClean(t), newPlanRetry(t), newPlanReplay(t), newPlanSkip(t), newPlanRestore(t),
+		},
+		Action: needsCommand, OnUsageError: usageError, HideHelpCommand: true,
 	}
 }
 

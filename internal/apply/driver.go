@@ -46,7 +46,7 @@ func newDriver(e *Executor, group []int, finished map[int]bool) *driver {
 	for _, i := range group {
 		job := &e.Plan.Jobs[i]
 		d.shards = append(d.shards, &shard{
-			job: job, number: i + 1, performer: newPerformer(e, job, i+1, &d.pause), memory: protocol.Memory{Finished: finished[i+1]},
+			job: job, planned: job, number: i + 1, performer: newPerformer(e, job, i+1, &d.pause), memory: protocol.Memory{Finished: finished[i+1]},
 		})
 	}
 	for i := 0; len(group) > 1 && i < len(group); i++ {
@@ -63,7 +63,36 @@ func (d *driver) see(sight protocol.Sight) {
 	d.interpret()
 }
 
+// goOn lets an altered queue's second cutover take over, and keeps that up to date.
+func (d *driver) goOn() {
+	if !d.job.Returns() {
+		return
+	}
+	jobs := plan.Onward(d.shards.jobs(), d.observer.sight.Survey)
+	if !jobs[0].IsSecondCutover() {
+		return
+	}
+	if d.shards[0].job.IsSecondCutover() {
+		for i, s := range d.shards {
+			*s.job = jobs[i]
+		}
+		return
+	}
+	op, err := d.e.Operation(jobs)
+	if err != nil {
+		return // the alter job then says that it cannot go on
+	}
+	d.pruned = d.shards.worked()
+	for i, s := range d.shards {
+		s.job, s.memory = &jobs[i], protocol.Memory{}
+		s.performer.reopen(s.job)
+	}
+	d.op, d.observer.jobs = op, jobs
+	clear(d.tries)
+}
+
 func (d *driver) interpret() {
+	d.goOn()
 	d.observed = d.shards.observe(d.observer.sight)
 	d.stage, d.unseen, d.stopped = d.observed.Stage(), d.observed.Whole(), d.observed.MayBeStopped()
 	d.pause.observe(d.observed.StoppedSince())

@@ -79,14 +79,13 @@ func (e *Executor) execute(ctx context.Context, command string, goal protocol.Go
 }
 
 func (e *Executor) makeDrivers() (err error) {
-	operation := e.Operation
-	if operation == nil {
-		operation = protocol.For
+	if e.Operation == nil {
+		e.Operation = protocol.For
 	}
 	finished := e.Journal.Finished()
 	for _, group := range e.Plan.Groups() {
 		d := newDriver(e, group, finished)
-		if d.op, err = operation(d.shards.jobs()); err != nil {
+		if d.op, err = e.Operation(d.shards.jobs()); err != nil {
 			return err
 		}
 		e.drivers = append(e.drivers, d)

@@ -130,7 +130,7 @@ func (e *Executor) outcome(ctx context.Context) Outcome {
 		}
 		for _, s := range d.shards {
 			out = append(out, JobOutcome{
-				Job: *s.job, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived, Err: d.result(ctx, nil),
+				Job: *s.planned, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived, Err: d.result(ctx, nil),
 				Skipped: d.isSkipped(), Paused: d.pause.total, Nodes: s.performer.nodes, Backups: s.performer.backups,
 			})
 		}

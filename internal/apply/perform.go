@@ -43,6 +43,12 @@ func newPerformer(e *Executor, job *plan.Job, number int, pause *pauseClock) *pe
 	return p
 }
 
+// reopen is for another job under the same number.
+func (p *performer) reopen(job *plan.Job) {
+	p.trees.Unlock()
+	p.trees, p.replicas = p.e.Cluster.Open(job, p.recorder.number)
+}
+
 func (p *performer) perform(ctx context.Context, action protocol.Action, o *protocol.Observed) protocol.Result {
 	if action.Restores {
 		ctx = context.WithoutCancel(ctx)

@@ -9,7 +9,8 @@ import (
 
 // shard is one of a driver's jobs. There are several only for the trees of a table in a Replicated database.
 type shard struct {
-	job *plan.Job
+	// job is the planned one, or the second cutover that has taken its place.
+	job, planned *plan.Job
 	// number counts from one, as the journal does.
 	number    int
 	performer *performer
@@ -88,7 +89,7 @@ func (s shards) forgetLocked() {
 func (s shards) shareTree(others shards) bool {
 	for _, one := range s {
 		for _, other := range others {
-			if one.job.Touches(other.job.Source) || (other.job.Migrates() && one.job.Touches(other.job.Target)) {
+			if mine, theirs := one.planned, other.planned; mine.Touches(theirs.Source) || (theirs.Migrates() && mine.Touches(theirs.Target)) {
 				return true
 			}
 		}

@@ -18,6 +18,8 @@ type standing struct {
 	// stopped is rule 3's verdict.
 	stopped  bool
 	prepared bool
+	// pruned says that this run has done the part of prune that comes before a second cutover.
+	pruned bool
 	// arrived says that nothing is left to do for the run's goal.
 	arrived bool
 	// err is why the job got no further.
@@ -31,7 +33,7 @@ func (d *driver) knownStage() plan.Stage {
 	case d.unseen != nil:
 		return ""
 	}
-	return d.stage
+	return d.shards[0].job.Overall(d.stage)
 }
 
 func (d *driver) onlyRefused() bool {
@@ -41,6 +43,8 @@ func (d *driver) onlyRefused() bool {
 // changedForGood reports whether the run has done something that a refusal cannot take back.
 func (d *driver) changedForGood() bool {
 	moved := d.stage.Committed() != d.began.Committed() || (d.stage.Committed() && d.stage != d.began)
+	// No rollback takes back what a second cutover has prepared.
+	moved = moved || d.pruned || (d.shards[0].job.IsSecondCutover() && d.stage != d.began && !d.began.Interrupted())
 	return d.shards.worked() && (moved || d.shards.changedNodes())
 }
 

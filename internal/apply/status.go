@@ -93,8 +93,9 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 		status.Notes = append(status.Notes, away.Err.Error())
 	}
 	p = p.WithMembers(sight.Survey)
+	now := p.Onward(sight.Survey)
 	for i := range p.Jobs {
-		o := protocol.Observe(&p.Jobs[i], sight, &protocol.Memory{})
+		o := protocol.Observe(&now.Jobs[i], sight, &protocol.Memory{})
 		// The observation itself has found a hidden table, or a Keeper that is not the one meant.
 		if len(o.Away) > len(sight.Away) {
 			if len(p.Groups()) == 1 {
@@ -108,21 +109,20 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 		if journal[i+1].Finished {
 			o.Stage = plan.Finished
 		}
-		status.Jobs = append(status.Jobs, statusOf(o, journal[i+1].Paused))
+		status.Jobs = append(status.Jobs, statusOf(p.Jobs[i], o, journal[i+1].Paused))
 	}
 	return status, nil
 }
 
-func statusOf(o *protocol.Observed, paused time.Duration) JobStatus {
-	job := o.Job
+func statusOf(job plan.Job, o *protocol.Observed, paused time.Duration) JobStatus {
 	if since := o.StoppedSince(); !since.IsZero() && o.MayBeStopped() {
 		paused = o.Survey.Taken.Sub(since)
 	}
 	status := JobStatus{
 		Queue: job.Name(), Kind: job.Kind, Source: job.Source, Target: job.Target,
-		Stage: o.Stage, Step: job.Reached(o.State), Replicas: []ReplicaStatus{},
-		Size: job.Size, PauseSeconds: paused.Seconds(), ExpectedPauseSeconds: job.ExpectedPause().Seconds(), Job: *job,
-		rolledBack: job.HoldOn(o.Source).Received,
+		Stage: o.Job.Overall(o.Stage), Step: o.Job.Reached(o.State), Replicas: []ReplicaStatus{},
+		Size: job.Size, PauseSeconds: paused.Seconds(), ExpectedPauseSeconds: job.ExpectedPause().Seconds(), Job: job,
+		rolledBack: o.Job.HoldOn(o.Source).Received,
 	}
 	for i, t := range o.Tables {
 		ingestion, detail := o.Ingestion(i)

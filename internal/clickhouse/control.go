@@ -17,14 +17,17 @@ type Statement struct {
 	Secrets []string
 	// Logged is for a Replicated database. The statement ends once its own server has run it.
 	Logged bool
+	// FixesUUID is for a CREATE that gives one, which such a database takes only if asked to.
+	FixesUUID bool
 
 	settings clickhouse.Settings
 }
 
 // The settings that Exec sends.
 const (
-	tagSetting  = "log_comment"
-	hiveSetting = "allow_experimental_object_storage_queue_hive_partitioning"
+	tagSetting   = "log_comment"
+	explicitUUID = "database_replicated_allow_explicit_uuid"
+	hiveSetting  = "allow_experimental_object_storage_queue_hive_partitioning"
 )
 
 // ErrHidden guards against a CREATE that would take the mask for the secret.
@@ -42,6 +45,9 @@ func (r *Replica) Exec(ctx context.Context, tag string, s Statement, hivePartiti
 	maps.Copy(s.settings, given)
 	if hivePartitioned {
 		s.settings[hiveSetting] = 1
+	}
+	if s.Logged && s.FixesUUID {
+		s.settings[explicitUUID] = 1
 	}
 	if s.Logged {
 		s.settings[ddlTimeout] = 0

@@ -127,5 +127,10 @@ func FromStorage(err error) bool {
 	return slices.Contains([]int{dns, s3, azure, poco, foreign}, Code(err))
 }
 
+// Faults reports whether the server finds fault with a statement itself, and not with our user.
+func Faults(err error) bool {
+	return Rejected(err) && !slices.Contains([]int{codeAccessDenied, codeReadOnly, codeFixedSetting}, Code(err))
+}
+
 // IsReadOnly reports whether a statement failed on readonly = 1.
 func IsReadOnly(err error) bool { return Code(err) == codeReadOnly }

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,13 +75,22 @@ func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, erro
 	return filepath.Join(dataPath, metadataPath), nil
 }
 
-func reveal(masked *ddl.Create, statement, uuid string) (*ddl.Create, error) {
-	donor, err := ddl.Parse(statement)
-	if err != nil {
-		return nil, err
+// reveal tries each queue that the text creates.
+func reveal(masked *ddl.Create, sql, uuid string) (*ddl.Create, error) {
+	file, err := ddl.ParseFile(sql)
+	// The server may have taken an expression that we would not accept in a new definition.
+	if donor, unreadable := ddl.Parse(sql); unreadable == nil && file.Others == 0 && len(file.Queues) < 2 {
+		file.Queues = append([]*ddl.Create{donor}, file.Queues...)
 	}
-	if uuid != "" && donor.UUID != uuid {
-		return nil, errors.New("it is another table's file")
+	err = cmp.Or(err, errors.New("it is not a CREATE TABLE statement"))
+	for _, donor := range file.Queues {
+		if uuid != "" && donor.UUID != uuid {
+			return nil, errors.New("it is another table's file")
+		}
+		var revealed *ddl.Create
+		if revealed, err = masked.Reveal(donor); err == nil {
+			return revealed, nil
+		}
 	}
-	return masked.Reveal(donor)
+	return nil, err
 }

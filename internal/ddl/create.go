@@ -15,10 +15,10 @@ type Create struct {
 	tokens []token
 	// body is the index of the first token after the name and the UUID.
 	body int
-	// UUID is empty unless the statement gives one.
-	UUID   string
-	Engine string
-	args   []span
+	// Database and UUID are empty unless the statement gives them.
+	Database, Name, UUID string
+	Engine               string
+	args                 []span
 	// clause is the SETTINGS clause, keyword included; it is empty if there is none.
 	clause   span
 	settings []span
@@ -44,8 +44,10 @@ func Parse(sql string) (*Create, error) {
 		c.body += 3
 	}
 	if c.at(c.body).is(".") {
+		c.Database = c.at(c.body - 1).value()
 		c.body += 2
 	}
+	c.Name = c.at(c.body - 1).value()
 	if c.at(c.body).is("UUID") {
 		c.UUID, c.body = c.at(c.body+1).value(), c.body+2
 	}

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // MaxSize bounds a statement; maxNesting bounds its brackets.
@@ -73,25 +75,52 @@ func scan(s string) (size int, kind tokenKind, skip bool) {
 	switch c := s[0]; {
 	case c == ' ' || (c >= '\t' && c <= '\r'):
 		return 1, symbol, true
-	case strings.HasPrefix(s, "--"):
+	case c >= utf8.RuneSelf && spaceLength(s) > 0:
+		return spaceLength(s), symbol, true
+	case strings.HasPrefix(s, "--"), strings.HasPrefix(s, "//"), c == '#':
 		line, _, _ := strings.Cut(s, "\n")
 		return len(line), symbol, true
 	case strings.HasPrefix(s, "/*"):
-		if end := strings.Index(s[2:], "*/"); end >= 0 {
-			size = end + 4
-		}
-		return size, symbol, true
+		return commentLength(s), symbol, true
 	case c == '\'':
 		return quotedLength(s), stringLiteral, false
 	case c == '`' || c == '"':
 		return quotedLength(s), quotedName, false
 	case isWordByte(c):
-		for size < len(s) && isWordByte(s[size]) {
+		for size < len(s) && isWordByte(s[size]) && (s[size] < utf8.RuneSelf || spaceLength(s[size:]) == 0) {
 			size++
 		}
 		return size, word, false
 	}
 	return 1, symbol, false
+}
+
+// spaceLength measures a space such as a web page or an editor leaves, which the server passes over too.
+func spaceLength(s string) int {
+	const zeroWidth, byteOrderMark = '\u200B', '\uFEFF'
+	if r, size := utf8.DecodeRuneInString(s); unicode.IsSpace(r) || r == zeroWidth || r == byteOrderMark {
+		return size
+	}
+	return 0
+}
+
+// commentLength measures a comment with those inside it.
+func commentLength(s string) int {
+	depth := 0
+	for i := 0; i+1 < len(s); i++ {
+		switch s[i : i+2] {
+		case "/*":
+			depth++
+			i++
+		case "*/":
+			depth--
+			i++
+		}
+		if depth == 0 {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 func isWordByte(c byte) bool {

@@ -40,6 +40,9 @@ func focusOn(jobs []plan.Job) *clickhouse.Focus {
 		f.Trees = append(f.Trees, job.Source, job.Target)
 		for _, t := range job.Tables {
 			f.Databases, f.Names = append(f.Databases, t.Database), append(f.Names, t.Name, t.Spare)
+			if t.Return != nil {
+				f.Names = append(f.Names, job.SecondSpare(t))
+			}
 			f.Macros = f.Macros || strings.Contains(t.DDL+t.KeeperPath, "{")
 		}
 	}

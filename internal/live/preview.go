@@ -31,6 +31,7 @@ func (p Preview) Survey(ctx context.Context, jobs []plan.Job) (s3queue.Survey, e
 		scope.Depth, scope.Proves = tree.Sample, true
 	}
 	sight := lookAt(ctx, p.Servers, jobs, scope, apply.Look{}, nil)
+	jobs = plan.Plan{Jobs: jobs}.Onward(sight.Survey).Jobs
 	for i := range jobs {
 		if err := protocol.Observe(&jobs[i], sight, &protocol.Memory{}).Whole(); err != nil {
 			return sight.Survey, err

@@ -28,7 +28,7 @@ type replicas struct {
 	tag string
 
 	mu sync.Mutex
-	// revealed holds, by table, the statements with their secrets.
+	// revealed holds, by table, the statement that a successor is made from, with its secrets.
 	revealed map[int]*ddl.Create
 
 	recent recent
@@ -50,7 +50,7 @@ func (r *replicas) reveal(ctx context.Context, index int, address string) (*ddl.
 		return r.revealed[index], nil
 	}
 	t := r.job.Tables[index]
-	revealed, err := r.servers.Reveal(ctx, address, t.UUID, t.DDL)
+	revealed, err := vet.Statement(ctx, r.servers, *r.job, t, address)
 	if hidden, is := errors.AsType[*clickhouse.Unrevealed](err); is {
 		return nil, plan.Refuse("Give the table's CREATE statement with --secrets-from FILE",
 			"this needs the secrets of %s on %s, which are hidden: %v", t.FullName(), t.Host, hidden)
@@ -72,7 +72,7 @@ func (r *replicas) Lease(ctx context.Context, t protocol.Table, s protocol.State
 	if err != nil {
 		return nil, err
 	}
-	l := &lease{statement: clickhouse.Statement{SQL: s.SQL}, tag: r.tag, hive: sql.Create.IsHivePartitioned()}
+	l := &lease{statement: clickhouse.Statement{SQL: s.SQL}, tag: r.tag, hive: sql.Create.IsHivePartitioned() || sql.Successor.IsHivePartitioned()}
 	if s.Verb == protocol.Create {
 		revealed, err := r.reveal(ctx, t.Index, t.Address)
 		if err != nil {
@@ -81,6 +81,7 @@ func (r *replicas) Lease(ctx context.Context, t protocol.Table, s protocol.State
 		l.statement = clickhouse.Statement{SQL: sql.Rewrite(revealed, s.Watermark), Secrets: revealed.Secrets()}
 	}
 	l.statement.Logged = r.job.Replication != nil
+	l.statement.FixesUUID = sql.FixesUUID() && (s.Verb == protocol.Create || s.Verb == protocol.Clone)
 	l.Lease, err = r.servers.Replica(t.Address).Lease(ctx, length)
 	return l, err
 }

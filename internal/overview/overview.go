@@ -65,6 +65,8 @@ func Labels(jobs []plan.Job) []string {
 
 func work(job plan.Job) string {
 	switch {
+	case job.Kind == plan.KindAlter, job.IsSecondCutover():
+		return string(plan.KindAlter)
 	case job.Migrates():
 		return fmt.Sprintf("%s to %s", job.Kind, job.Target.Keeper)
 	case job.Rule != nil:

@@ -81,10 +81,12 @@ func listingIsWhole(v *view) error {
 
 // seedRules let the server create the target, since only then does it give every bucket the watermark.
 var seedRules = []rule{
-	{name: clearWay, next: noteSeeding, why: "Note that a server may now create {to}."},
+	clearWayRule,
 	createRule,
 	{name: countWatermarks, next: countSeeded, why: "Check that every bucket has that key as its watermark."},
 }
+
+var clearWayRule = rule{name: clearWay, next: noteSeeding, why: "Note that a server may now create {to}."}
 
 func hasNotSeeded(v *view) bool { return !v.did(clearWay) }
 
@@ -93,7 +95,7 @@ func noteSeeding(v *view) (Effect, error) {
 		return nil, nil
 	}
 	if v.Target.Exists {
-		return nil, plan.Refuse("Make a new plan with another --to-path", "the target %s is not empty any more", v.Job.Target)
+		return nil, plan.Refuse("Make a new plan with another path", "the target %s is not empty any more", v.Job.Target)
 	}
 	return v.edit(Source, func(h *s3queue.Hold) { h.Seeding = true }), nil
 }

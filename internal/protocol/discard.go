@@ -61,7 +61,7 @@ func copyIsInSight(v *view) error {
 		// A table that is registered where we look shows that the servers have no copy elsewhere.
 		waitsElsewhere := t.New.Name == t.Spare && !slices.ContainsFunc(v.Target.Entries(), func(e s3queue.Registration) bool { return e.Table == t.New.UUID })
 		switch {
-		case waitsElsewhere && v.Job.Conversion == nil:
+		case waitsElsewhere && v.Job.Conversion == nil && !v.hold(Source).Seeding:
 			return plan.Refuse(remedy+"; if that tree is gone for good, drop the table by hand",
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
 		case v.goal.Undo && t.Old.Name == "" && v.hold(Source).Plan == "" && !v.runsOnSource(t):
@@ -160,7 +160,8 @@ func sameRegistry(q *s3queue.Queue) *s3queue.Registry {
 
 // keepsTarget holds while a replica may yet attach a successor, which would build an open tree if there were none.
 func (v *view) keepsTarget() bool {
-	return v.Job.Kind == plan.KindMove && v.hold(Target).Plan != "" && v.Target.Mode != "" && v.mayYetReplay() != ""
+	isCopy := v.Job.Kind == plan.KindMove || (v.Job.Kind == plan.KindAlter && !isUnadopted(v))
+	return isCopy && v.hold(Target).Plan != "" && v.Target.Mode != "" && v.mayYetReplay() != ""
 }
 
 func keepTargetsSkeleton(v *view) (Effect, error) {
@@ -184,7 +185,7 @@ func removeTarget(v *view) (Effect, error) {
 
 func removeTargetParents(v *view) (Effect, error) {
 	hold := v.hold(Source)
-	if hold.Parents == 0 || v.Target.Exists || (v.Job.Conversion != nil && !v.goal.Undo) {
+	if hold.Parents == 0 || v.Target.Exists || (v.Job.Seeds() && !v.goal.Undo && !v.hold(Source).Received) {
 		return nil, nil
 	}
 	return v.once(RemoveParents{hold.Parents})

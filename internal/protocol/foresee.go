@@ -13,6 +13,8 @@ type Foreseen struct {
 	Action
 	// Phase is that of the run in which it would come; it is empty for a rollback.
 	Phase plan.Phase
+	// Second says that it is part of an altered queue's second cutover.
+	Second bool
 }
 
 // Stop is the error that a run would meet in a phase.
@@ -32,8 +34,8 @@ const UnknownWatermark = "<greatest key read>"
 // phases. It asks Next as a run does, and applies each effect to the survey in memory.
 // With an error come the actions that would be taken before it.
 func Foresee(jobs []plan.Job, s s3queue.Survey, finished, undo bool) ([]Foreseen, error) {
-	op, err := For(jobs)
-	if err != nil {
+	var f foresight
+	if err := f.start(jobs, s, finished); err != nil {
 		return nil, err
 	}
 	goals := []Goal{{RunningOnly: true}, {Undo: true}}
@@ -44,10 +46,6 @@ func Foresee(jobs []plan.Job, s s3queue.Survey, finished, undo bool) ([]Foreseen
 				goals = append(goals, goal)
 			}
 		}
-	}
-	f := foresight{op: op}
-	for i := range jobs {
-		f.futures, f.memories = append(f.futures, newFuture(&jobs[i], s)), append(f.memories, &Memory{Finished: finished})
 	}
 	for _, goal := range goals {
 		if err := f.pursue(goal); err != nil {
@@ -68,9 +66,58 @@ type foresight struct {
 	actions  []Foreseen
 }
 
+func (f *foresight) start(jobs []plan.Job, s s3queue.Survey, finished bool) (err error) {
+	jobs = plan.Onward(jobs, s)
+	f.futures, f.memories = nil, nil
+	for i := range jobs {
+		f.futures, f.memories = append(f.futures, newFuture(&jobs[i], s)), append(f.memories, &Memory{Finished: finished})
+	}
+	f.op, err = For(jobs)
+	return err
+}
+
+// goOn lets a second cutover take its alter job's place, as a run does.
+func (f *foresight) goOn() error {
+	if first := f.futures[0].job; !first.Returns() && !first.IsSecondCutover() {
+		return nil
+	}
+	var jobs []plan.Job
+	for _, future := range f.futures {
+		jobs = append(jobs, *future.job)
+	}
+	s := f.survey()
+	onward := plan.Onward(jobs, s)
+	if onward[0].PlanID != jobs[0].PlanID {
+		return f.start(onward, s, false)
+	}
+	for i, future := range f.futures {
+		future.job = &onward[i]
+	}
+	return nil
+}
+
+// survey joins the futures. Each has its own shard's trees and replicas right.
+func (f *foresight) survey() s3queue.Survey {
+	s := f.futures[0].survey()
+	s.Replicas = slices.Clone(s.Replicas)
+	for _, future := range f.futures[1:] {
+		own := future.survey()
+		s.Queues = append(s.Queues, own.Queues...)
+		for i, r := range own.Replicas {
+			if slices.ContainsFunc(future.job.Tables, func(t plan.Table) bool { return t.Replica(own) == &own.Replicas[i] }) {
+				s.Replicas[i] = r
+			}
+		}
+	}
+	return s
+}
+
 func (f *foresight) pursue(goal Goal) error {
 	const mostActions = 10_000
 	for range mostActions {
+		if err := f.goOn(); err != nil {
+			return err
+		}
 		shards := make(Shards, len(f.futures))
 		for i, future := range f.futures {
 			shards[i] = Observe(future.job, Sight{Survey: future.survey()}, f.memories[i])
@@ -85,7 +132,7 @@ func (f *foresight) pursue(goal Goal) error {
 			}
 			return nil
 		}
-		f.actions = append(f.actions, Foreseen{action, goal.Through})
+		f.actions = append(f.actions, Foreseen{action, goal.Through, shards[0].Job.IsSecondCutover()})
 		for _, future := range f.futures {
 			future.followLog(action.Effect)
 		}

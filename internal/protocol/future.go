@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/statement"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -183,6 +184,9 @@ func (f *future) execute(at Table, s Statement) {
 }
 
 func (f *future) successorUUID(at Table) string {
+	if fixed := f.job.Tables[at.Index].SuccessorUUID; fixed != "" {
+		return fixed
+	}
 	if f.job.Replication != nil {
 		return "successor"
 	}
@@ -247,12 +251,12 @@ func (f *future) planned(r *s3queue.Replica, at Table, name, uuid string, side S
 	if name == planned.Name {
 		t.Views = planned.Views
 	}
-	create, err := ddl.Parse(planned.DDL)
+	sql, err := statement.For(*f.job, planned)
 	if err != nil {
 		return t
 	}
-	if t.HashRing = create.UsesHashRing(); side == Target {
-		t.DDL = create.Rewrite(ddl.Name(at.Database, name), []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(planned.KeeperPath)}})
+	if t.HashRing = sql.Create.UsesHashRing(); side == Target {
+		t.DDL = sql.Successor.Rewrite(ddl.Name(at.Database, name), []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(planned.KeeperPath)}})
 	}
 	return t
 }
@@ -267,6 +271,9 @@ func (f *future) add(r *s3queue.Replica, t s3queue.Table) {
 		}
 		if !q.Exists {
 			q.Exists, q.Open, q.Mode = true, true, s3queue.Ordered
+			if f.job.Kind == plan.KindAlter {
+				f.change(Change{Side: Side(side), WritesMetadata: true})
+			}
 		}
 		if !slices.ContainsFunc(q.Entries(), t.Registered) {
 			q.HasRegistry, q.Registry = true, q.Registry.With(s3queue.Registration{Host: r.Host, Table: t.UUID, Server: r.ServerUUID})

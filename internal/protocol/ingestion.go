@@ -109,8 +109,8 @@ func (o *Observed) atRest() bool {
 	case target.Received:
 		return target.Stage == s3queue.HoldConfirmed || target.Stage == s3queue.HoldPruning
 	}
-	// A server builds a conversion's target open, in the middle of the cutover.
-	return o.Target.Open && (o.Job.Conversion == nil || (o.known(Source) && o.someNamed(Target)))
+	// A server builds a target open, and a conversion's in the middle of the cutover.
+	return o.Target.Open && (!o.Job.Seeds() || (o.known(Source) && o.someNamed(Target)))
 }
 
 // showsCutover reports whether a replica by itself shows that this job may have

@@ -46,10 +46,14 @@ func (s *successor) advance(v *view, stage plan.Stage) (Action, error) {
 	switch {
 	case v.Memory.committed && !stage.Committed():
 		return Action{}, fmt.Errorf("%s is back at the stage %s, because %w", v.Job.Name(), stage, ErrTurnedBack)
+	case stage == plan.Finished && v.Job.Returns() && v.goal.Through == plan.Prune:
+		return v.follow(unusedSkeletonRules, returnRules)
 	case stage == plan.Finished && v.logged() && v.goal.Through == plan.Prune: // no join comes to remove it
 		return v.follow(unusedSkeletonRules)
 	case stage == plan.Finished:
 		return Action{}, nil
+	case stage == plan.Moved && v.Job.Returns() && v.goal.Through == plan.Prune: // the way back stays until all of prune can run
+		return v.follow(lastCheckRules, windowRules, pruneRules)
 	case stage.Committed() && v.goal.Through == plan.Prune:
 		return v.follow(lastCheckRules, pruneRules)
 	case stage.Committed():

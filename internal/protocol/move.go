@@ -33,14 +33,18 @@ var pinAndBackUpRules = []rule{
 	{name: "back-up", step: plan.StepBackUp, next: backUpSource, why: "Write the tree to a checksummed file beside the plan, and verify it."},
 }
 
-var copyRules = in(plan.StepCopy,
-	rule{name: "found-target", next: foundTarget, undoneBy: "remove-copy", why: "Create {to}."},
-	rule{name: lockEvictionTo, next: stopEvictionTo, why: "Keep the servers from evicting from it."},
-	rule{name: "copy", next: func(v *view) (Effect, error) { return v.once(Copy{}) }, why: "Fill it from that backup, read it back and compare."},
-	rule{
+var copyRules = slices.Concat(
+	in(plan.StepCopy, rule{name: "found-target", next: foundTarget, undoneBy: "remove-copy", why: "Create {to}."}),
+	fillRules,
+	in(plan.StepCopy, rule{
 		name: "seal", next: seal,
 		why: "Write its metadata last, so that no table can be created on half a tree. It has no processing node, so no table can read files through it yet.",
-	},
+	}),
+)
+
+var fillRules = in(plan.StepCopy,
+	rule{name: lockEvictionTo, next: stopEvictionTo, why: "Keep the servers from evicting from {to}."},
+	rule{name: "copy", next: func(v *view) (Effect, error) { return v.once(Copy{}) }, why: "Fill it from that backup, read it back and compare."},
 )
 
 var createRule = rule{
@@ -75,12 +79,16 @@ func backUpSource(v *view) (Effect, error) {
 	return v.once(BackUp{Side: Source, Purpose: plan.PurposePrepare})
 }
 
-func foundTarget(v *view) (Effect, error) {
-	if v.hold(Target).Stage == s3queue.HoldSkeleton {
-		return v.setStage(Target, "")
-	}
-	if v.hold(Target).Plan != "" {
+func reviveTarget(v *view) (Effect, error) {
+	if v.hold(Target).Stage != s3queue.HoldSkeleton {
 		return nil, nil
+	}
+	return v.setStage(Target, "")
+}
+
+func foundTarget(v *view) (Effect, error) {
+	if v.hold(Target).Plan != "" {
+		return reviveTarget(v)
 	}
 	return Lock{Side: Target, Hold: s3queue.Hold{Peer: &v.Job.Source, Founded: v.Survey.Taken}, Founds: true, Pins: true}, nil
 }
@@ -98,13 +106,13 @@ func createSuccessor(v *view) (Effect, error) {
 			return nil
 		}
 		create := Statement{Verb: Create, Name: t.Spare, Watermark: v.Memory.frontier.Watermark}
-		create.SQL = t.sql.Rewrite(t.sql.Create, create.Watermark)
+		create.SQL = t.sql.Rewrite(t.sql.Successor, create.Watermark)
 		// Cloning came in the same release as PAUSE, and no query tells whether a server has it.
-		if fromText := create; t.On.CanPause && v.Job.Conversion == nil {
+		if fromText := create; t.On.CanPause && !v.Job.Seeds() {
 			create = Statement{Verb: Clone, Name: t.Spare, SQL: t.sql.Clone(), Instead: &fromText}
 		}
-		// Only an attached table can be cloned, or shows its secrets. A conversion has kept those.
-		if attached(&t.Old) || v.Job.Conversion != nil {
+		// Only an attached table can be cloned, or shows its secrets. A conversion has kept those, and an alteration has its file.
+		if attached(&t.Old) || v.Job.Seeds() {
 			return []Statement{create}
 		}
 		if attach := v.attach(t, &t.Old); attach != nil && !v.Source.Open {
@@ -119,6 +127,10 @@ func createSuccessor(v *view) (Effect, error) {
 }
 
 func cannotCreate(a Action, err error) error {
+	if a.alters {
+		return plan.Refuse("Correct the file, and make a new plan; if that names a setting, add it to our user's profile or the DSN",
+			"a replica would not create the table as the file defines it: %v", err)
+	}
 	return plan.Refuse("If that names a setting, add it to our user's profile or the DSN; otherwise check that its <auxiliary_zookeepers> has "+a.To.Keeper,
 		"a replica would not create the new table at %s: %v", a.To, err)
 }

@@ -63,6 +63,8 @@ type Action struct {
 	stopped time.Time
 	// mayOnlyDelete says that the job can go on if Keeper is too full for this.
 	mayOnlyDelete bool
+	// alters says that the job gives the queue another definition.
+	alters bool
 	// claims are those of the tree that the queue is leaving, as they were observed.
 	claims []s3queue.Claim
 }
@@ -134,7 +136,11 @@ func Without(jobs []plan.Job, omitted Transition) (Operation, error) {
 	}
 	switch kind := jobs[0].Kind; kind {
 	case plan.KindMove:
-		op.next = move.next
+		if op.next = move.next; jobs[0].IsSecondCutover() {
+			op.next = nextOfSecondCutover
+		}
+	case plan.KindAlter:
+		op.next = alteration.next
 	case plan.KindConvert:
 		op.next = conversion.next
 	case plan.KindJoin:
@@ -167,5 +173,6 @@ func (op *operation) Next(shards Shards, goal Goal) (Action, error) {
 	}
 	action = d.guarded(action)
 	action.mayOnlyDelete = shards[0].Job.OnlyDeletes() && !goal.Undo
+	action.alters = shards[0].Job.Kind == plan.KindAlter
 	return action, nil
 }

@@ -119,6 +119,7 @@ type Rule struct {
 func Rules() []Rule {
 	var all []Rule
 	for _, r := range slices.Concat(guardRules, logRules, windowRules, move.prepare, move.ready, conversion.prepare, conversion.ready, conversion.seed,
+		alteration.prepare, returnRules,
 		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
 		cleanRules, orphanRules, abandonRules, releaseRules, selectionRules, restoreRules, refillRules, openRules, lastCheckRules) {

@@ -22,9 +22,9 @@ func oldTreeIsInSight(v *view) error {
 	return noSignOfPlan(v.from(), "")
 }
 
-// replaceSuccessor is for a move, whose successor follows from the old table alone.
+// replaceSuccessor is for a successor that needs no watermark.
 func replaceSuccessor(v *view) (Effect, error) {
-	if v.Job.Kind != plan.KindMove || v.cutover.from != Source {
+	if !v.Job.Copies() || v.cutover.from != Source {
 		return nil, nil
 	}
 	return createSuccessor(v)

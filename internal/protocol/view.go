@@ -185,7 +185,7 @@ func (t table) statement(verb Verb, name string) Statement {
 	case DeduplicationOff, DeduplicationOn:
 		return t.turnDeduplication(verb, name, t.sql.Create.UsesHashRing())
 	case HashRingOn:
-		s.SQL = t.sql.Create.Turn(quoted, true, ddl.HashRingSetting)
+		s.SQL = t.createOf(name).Turn(quoted, true, ddl.HashRingSetting)
 	case Detach:
 		s.SQL = ddl.Detach(quoted)
 	case Attach:
@@ -200,6 +200,14 @@ func (t table) statement(verb Verb, name string) Statement {
 	return s
 }
 
+// createOf is the statement of the table that has a name now. The two may spell a setting differently.
+func (t table) createOf(name string) *ddl.Create {
+	if name == t.New.Name {
+		return t.sql.Successor
+	}
+	return t.sql.Create
+}
+
 // turnDeduplication is for a server without PAUSE. While deduplication_v2 is off, a DETACH finishes the file
 // that is being read. Such a server also crashes if a table with the ring polls behind a fence (ClickHouse #108977).
 func (t table) turnDeduplication(verb Verb, name string, withHashRing bool) Statement {
@@ -207,7 +215,7 @@ func (t table) turnDeduplication(verb Verb, name string, withHashRing bool) Stat
 	if withHashRing {
 		settings = append(settings, ddl.HashRingSetting)
 	}
-	sql := t.sql.Create.Turn(ddl.Name(t.Database, name), verb == DeduplicationOn, settings...)
+	sql := t.createOf(name).Turn(ddl.Name(t.Database, name), verb == DeduplicationOn, settings...)
 	return Statement{Verb: verb, Name: name, SQL: sql, WithHashRing: withHashRing}
 }
 

@@ -76,6 +76,12 @@ func (p *page) queueOutcome(r Run) {
 		for _, backup := range o.Backups {
 			p.paragraph("  Backup: ", backup)
 		}
+		if o.Stage == plan.Moved && !r.Rollback && i == len(r.Outcome)-1 {
+			p.WriteString(overview.Afterwards(o.Job))
+			if o.Job.Returns() {
+				p.paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+", and so stops ingestion for seconds once more. Give it your --window.")
+			}
+		}
 		if o.Arrived && o.Worked && !r.Rollback && o.Job.Backup != nil && o.Job.Backup.From != nil {
 			p.paragraph("  Create its table with: ", o.Job.Settings())
 		}
@@ -121,7 +127,7 @@ func (p *page) next(r Run) {
 	if next := r.Next(stages); next != "" {
 		p.command("Next: ", next)
 	}
-	if i := slices.Index(stages, plan.Moved); i >= 0 && r.Outcome[i].Job.Kind == plan.KindMove {
+	if i := slices.Index(stages, plan.Moved); i >= 0 && r.Outcome[i].Job.Copies() {
 		p.command("Or, to go back: ", r.command(goBack))
 	}
 }

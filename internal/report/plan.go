@@ -63,9 +63,13 @@ func (p *page) job(number string, job plan.Job) {
 	if job.Stale.Nodes > 0 {
 		p.paragraph("  Stale: ", fmt.Sprintf("%s (%s) stay out of the copy.", text.Count(job.Stale.Nodes, "znode"), text.Bytes(job.Stale.Bytes)))
 	}
-	if job.Migrates() {
+	switch {
+	case job.Returns():
+		p.paragraph("  Final keeper_path: ", job.Tables[0].Return.KeeperPath)
+	case job.Migrates():
 		p.paragraph("  New keeper_path: ", job.Tables[0].KeeperPath)
 	}
+	p.WriteString(overview.Alteration(job))
 	var steps []string
 	for _, step := range job.Steps {
 		name := string(step.Name)
@@ -84,6 +88,7 @@ func (p *page) job(number string, job plan.Job) {
 	for _, warning := range job.Warnings {
 		p.paragraph("  Warning: ", warning)
 	}
+	p.WriteString(overview.Afterwards(job))
 }
 
 // Summaries says in a sentence what each job does.

@@ -22,7 +22,12 @@ var stageWords = map[plan.Stage]string{
 }
 
 func describeStage(kind plan.Kind, stage plan.Stage) string {
-	if stage == plan.Moved && kind != plan.KindMove {
+	switch {
+	case stage == plan.Moved && kind == plan.KindAlter:
+		return "runs as the file defines it; the old table and tree are kept for rollback"
+	case stage == plan.Pruning && kind == plan.KindAlter:
+		return "runs as the file defines it, and prune has yet to end"
+	case stage == plan.Moved && kind != plan.KindMove:
 		return "runs on the new tree, and cannot be rolled back; the old one is kept until prune"
 	}
 	return stageWords[stage]

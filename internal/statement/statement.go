@@ -13,8 +13,8 @@ import (
 type Table struct {
 	// Name and Spare are quoted.
 	Name, Spare string
-	// Create is the planned DDL, with its secrets hidden.
-	Create *ddl.Create
+	// Create is the planned DDL, and Successor what the new table is made from. Both have their secrets hidden.
+	Create, Successor *ddl.Create
 
 	job   plan.Job
 	table plan.Table
@@ -23,7 +23,14 @@ type Table struct {
 // For returns the builder for a table of a job.
 func For(job plan.Job, t plan.Table) (Table, error) {
 	create, err := ddl.Parse(t.DDL)
-	return Table{Name: ddl.Name(t.Database, t.Name), Spare: ddl.Name(t.Database, t.Spare), Create: create, job: job, table: t}, err
+	successor := create
+	if job.Alteration != nil && err == nil {
+		successor, err = ddl.Parse(job.Alteration.DDL)
+	}
+	return Table{
+		Name: ddl.Name(t.Database, t.Name), Spare: ddl.Name(t.Database, t.Spare),
+		Create: create, Successor: successor, job: job, table: t,
+	}, err
 }
 
 // Placeholder is the unquoted name of an empty view of ours beside the table.
@@ -37,11 +44,21 @@ func Placeholder(planID, uuid, purpose string) string {
 }
 
 // Clone creates the successor on the server, hidden secrets included.
-func (t Table) Clone() string { return t.Create.Clone(t.Spare, t.Name, t.settings("")) }
+func (t Table) Clone() string { return t.Create.Clone(t.spareWithUUID(), t.Name, t.settings("")) }
 
 // Rewrite creates the successor from the text of a statement.
 func (t Table) Rewrite(from *ddl.Create, watermark string) string {
-	return from.Rewrite(t.Spare, t.settings(watermark))
+	return from.Rewrite(t.spareWithUUID(), t.settings(watermark))
+}
+
+// FixesUUID reports whether the successor is created with a UUID of the plan's choosing.
+func (t Table) FixesUUID() bool { return t.table.SuccessorUUID != "" }
+
+func (t Table) spareWithUUID() string {
+	if t.FixesUUID() {
+		return t.Spare + " UUID " + ddl.String(t.table.SuccessorUUID)
+	}
+	return t.Spare
 }
 
 func (t Table) settings(watermark string) []ddl.Setting {

@@ -109,10 +109,10 @@ func (c *Cluster) Tree(ctx context.Context, q s3queue.Queue) (tree.Queue, error)
 }
 
 // Reveal returns a table's statement with its secrets, which must never be shown.
-func (c *Cluster) Reveal(ctx context.Context, address, uuid, masked string) (*ddl.Create, error) {
+func (c *Cluster) Reveal(ctx context.Context, address, uuid, masked string, moreFiles ...string) (*ddl.Create, error) {
 	create, err := ddl.Parse(masked)
 	if err != nil {
 		return nil, err
 	}
-	return c.Replica(address).Reveal(ctx, uuid, create, c.SecretFiles)
+	return c.Replica(address).Reveal(ctx, uuid, create, slices.Concat(c.SecretFiles, moreFiles))
 }

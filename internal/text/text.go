@@ -74,13 +74,15 @@ var sqlSafe = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // SQLName is a table's name in a statement that the reader may paste. It is quoted only where it must be.
 func SQLName(database, table string) string {
-	parts := []string{database, table}
-	for i, part := range parts {
-		if !sqlSafe.MatchString(part) {
-			parts[i] = "`" + strings.NewReplacer(`\`, `\\`, "`", "\\`").Replace(part) + "`"
-		}
+	return SQLIdentifier(database) + "." + SQLIdentifier(table)
+}
+
+// SQLIdentifier is SQLName for a single name.
+func SQLIdentifier(name string) string {
+	if sqlSafe.MatchString(name) {
+		return name
 	}
-	return strings.Join(parts, ".")
+	return "`" + strings.NewReplacer(`\`, `\\`, "`", "\\`").Replace(name) + "`"
 }
 
 // Number groups thousands.

@@ -3,6 +3,7 @@
 package vet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,9 @@ type Intent struct {
 type needs struct {
 	clickhouse.Needs
 	list bool
+	// redefines is set for an alter job, and donor is a file that may hold the table's secrets.
+	redefines *redefinition
+	donor     string
 }
 
 func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
@@ -50,12 +54,19 @@ func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
 		n.Stop = job.Kind == plan.KindRelease || job.Kind == plan.KindReopen
 		n.list = job.Lists()
 	}
+	if job.Kind == plan.KindAlter && n.Stop {
+		n.redefines = &redefinition{job, stage}
+	}
+	if job.IsSecondCutover() {
+		n.donor = job.Definition().File
+	}
 	return n
 }
 
 func (n needs) with(other needs) needs {
 	n.Stop, n.Create, n.Exchange = n.Stop || other.Stop, n.Create || other.Create, n.Exchange || other.Exchange
 	n.Drop, n.list = n.Drop || other.Drop, n.list || other.list
+	n.redefines, n.donor = cmp.Or(n.redefines, other.redefines), cmp.Or(n.donor, other.donor)
 	return n
 }
 
@@ -64,8 +75,14 @@ func (n needs) with(other needs) needs {
 func Jobs(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, intent Intent) error {
 	byTree := map[s3queue.Location]needs{}
 	for _, job := range jobs {
-		n := intent.needs(job, job.Locate(*s).Stage)
-		// The waiting table has the same arguments, and the cutover proves its ATTACH by doing it.
+		stage := job.Locate(*s).Stage
+		n := intent.needs(job, stage)
+		// The way back must not go before we know that the second cutover can run.
+		if job.Returns() && stage == plan.Moved && !intent.Undo {
+			all := clickhouse.Needs{Stop: true, Create: true, Exchange: true, Drop: true}
+			byTree[job.Target] = byTree[job.Target].with(needs{Needs: all, donor: job.Alteration.File})
+		}
+		// The cutover proves the ATTACH of the waiting table by doing it.
 		if intent.Undo && n.Stop {
 			byTree[job.Target] = byTree[job.Target].with(n)
 			continue
@@ -118,14 +135,17 @@ type vetting struct {
 func (v *vetting) table(ctx context.Context, t *s3queue.Table, n needs) (err error) {
 	t.MissingGrants, t.Obstacles, t.Unrevealed = nil, nil, ""
 	if n.Needs != (clickhouse.Needs{}) {
-		if err := v.statements(ctx, t, n.Needs); err != nil {
+		if err := v.statements(ctx, t, n); err != nil {
 			return err
 		}
+	}
+	if n.redefines != nil {
+		return v.redefinition(ctx, t, *n.redefines)
 	}
 	if !n.list && (!n.Create || v.canPause) {
 		return nil
 	}
-	revealed, err := v.reveal(ctx, *t)
+	revealed, err := v.reveal(ctx, *t, n)
 	var hidden *clickhouse.Unrevealed
 	if errors.As(err, &hidden) {
 		t.Unrevealed = hidden.Error()
@@ -137,13 +157,13 @@ func (v *vetting) table(ctx context.Context, t *s3queue.Table, n needs) (err err
 	return v.replica.TryListing(ctx, t, revealed, v.survey.Queue(t.Location).Metadata.Format)
 }
 
-func (v *vetting) statements(ctx context.Context, t *s3queue.Table, n clickhouse.Needs) (err error) {
+func (v *vetting) statements(ctx context.Context, t *s3queue.Table, n needs) (err error) {
 	if v.vetter == nil {
 		if v.vetter, err = v.replica.Vetter(ctx, v.queues); err != nil {
 			return err
 		}
 	}
-	if err := v.vetter.Vet(ctx, t, n); err != nil {
+	if err := v.vetter.Vet(ctx, t, n.Needs); err != nil {
 		return err
 	}
 	if n.Stop && !v.canPause && t.Deduplicates {
@@ -151,10 +171,10 @@ func (v *vetting) statements(ctx context.Context, t *s3queue.Table, n clickhouse
 			return err
 		}
 	}
-	if !v.needsTrial(*t, n) {
+	if !v.needsTrial(*t, n.Needs) {
 		return nil
 	}
-	return v.replica.Try(ctx, v.intent.StopTag, t, func() (*ddl.Create, error) { return v.reveal(ctx, *t) })
+	return v.replica.Try(ctx, v.intent.StopTag, t, func() (*ddl.Create, error) { return v.reveal(ctx, *t, n) })
 }
 
 // retries notes a file that is being retried. Without PAUSE the drain must turn
@@ -193,6 +213,9 @@ func (v *vetting) needsTrial(t s3queue.Table, n clickhouse.Needs) bool {
 	return v.intent.StopTag != "" || (err == nil && create.BorrowsCredentials())
 }
 
-func (v *vetting) reveal(ctx context.Context, t s3queue.Table) (*ddl.Create, error) {
+func (v *vetting) reveal(ctx context.Context, t s3queue.Table, n needs) (*ddl.Create, error) {
+	if n.donor != "" {
+		return v.cluster.Reveal(ctx, t.Address, t.UUID, t.DDL, n.donor)
+	}
 	return v.cluster.Reveal(ctx, t.Address, t.UUID, t.DDL)
 }

@@ -29,6 +29,8 @@ type QueueSpec struct {
 	Key func(n int) string
 	// Columns replaces the queue's column list; it must have file and row.
 	Columns string
+	// JSON writes the objects as JSONEachRow, which Engine must then name.
+	JSON bool
 	// UUID, if set, is shared by all replicas, as after CREATE ... ON CLUSTER.
 	UUID string
 	// Replicated is the database's engine. With Sharded each replica is a shard, with a tree of its own, and reads every object.
@@ -171,8 +173,12 @@ func (q *Queue) Put(key string, rows int) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var b bytes.Buffer
+	format := "%s,%d\n"
+	if q.JSON {
+		format = `{"file": %q, "row": %d}` + "\n"
+	}
 	for row := range rows {
-		fmt.Fprintf(&b, "%s,%d\n", key, row)
+		fmt.Fprintf(&b, format, key, row)
 	}
 	q.written[key] = rows
 	return q.Store.Put(q.Bucket, key, b.Bytes())

@@ -1,0 +1,120 @@
+package ddl
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Columns is the statement's column list, as a table function takes it. It is empty if the server is left to infer one.
+func (c *Create) Columns() string {
+	var texts []string
+	for _, column := range c.columns() {
+		texts = append(texts, c.text(column))
+	}
+	return strings.Join(texts, ", ")
+}
+
+// ColumnNames lists them in order.
+func (c *Create) ColumnNames() (names []string) {
+	for _, column := range c.columns() {
+		names = append(names, c.at(column.from).value())
+	}
+	return names
+}
+
+func (c *Create) columns() (columns []span) {
+	if !c.at(c.body).is("(") {
+		return nil
+	}
+	for _, item := range c.split(span{c.body + 1, c.find(c.body+1, ")")}) {
+		first := c.at(item.from)
+		isOther := first.is("INDEX") || first.is("CONSTRAINT") || first.is("PROJECTION")
+		if !isOther || item.to-item.from < 4 || c.at(item.from+2).is("(") {
+			columns = append(columns, item)
+		}
+	}
+	return columns
+}
+
+// Format is the one that the engine's arguments name, or "".
+func (c *Create) Format() string {
+	if at := c.override("format"); at >= 0 {
+		return c.at(c.args[at].to - 1).value()
+	}
+	for _, arg := range c.args[min(c.addressArgs(), len(c.args)):] {
+		if value := c.at(arg.from).value(); arg.to-arg.from == 1 && harmless.MatchString(value) && !strings.EqualFold(value, "NOSIGN") {
+			return value
+		}
+	}
+	return ""
+}
+
+// Place says which bucket of which store the table reads, as far as its text shows. It leaves the glob out.
+func (c *Create) Place() string {
+	var parts []string
+	at, address := c.address()
+	for i, arg := range c.args {
+		value := maskAddress(c.at(arg.to - 1).value())
+		switch name := c.argumentName(arg); {
+		case i == at:
+			parts = append(parts, maskAddress(address.base))
+		case i == 0, i < c.addressArgs() && !c.namedCollection():
+			parts = append(parts, value)
+		case slices.Contains([]string{"url", "container", "connection_string", "storage_account_url"}, name):
+			parts = append(parts, name+"="+value)
+		}
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
+}
+
+// Arguments is the engine with its arguments, each spelled in one way.
+func (c *Create) Arguments() string {
+	args := make([]string, len(c.args))
+	for i, arg := range c.args {
+		for _, t := range c.tokens[arg.from:arg.to] {
+			switch {
+			case t.kind == stringLiteral:
+				args[i] += String(t.value())
+			case t.is("="):
+				args[i] += " = "
+			default:
+				args[i] += t.value()
+			}
+		}
+	}
+	return c.Engine + "(" + strings.Join(args, ", ") + ")"
+}
+
+// Comment is the table's, or "".
+func (c *Create) Comment() string {
+	if !c.at(c.clause.to).is("COMMENT") {
+		return ""
+	}
+	return c.at(c.clause.to + 1).value()
+}
+
+// SettingChange is a setting's two values. One that is not given is empty.
+type SettingChange struct{ Name, Before, After string }
+
+// SettingChanges lists the settings that another statement gives differently.
+func (c *Create) SettingChanges(other *Create) (changes []SettingChange) {
+	names := map[string]bool{}
+	for _, statement := range []*Create{c, other} {
+		for _, s := range statement.settings {
+			names[canonical(statement.at(s.from).value())] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if before, after := c.Setting(name), other.Setting(name); AsNumber(before) != AsNumber(after) {
+			changes = append(changes, SettingChange{name, before, after})
+		}
+	}
+	return changes
+}
+
+// AsNumber spells true and false as 1 and 0, and leaves any other value as it is.
+func AsNumber(value string) string {
+	return cmp.Or(map[string]string{"true": "1", "false": "0"}[strings.ToLower(value)], value)
+}

@@ -1,0 +1,95 @@
+package protocol
+
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// alteration is a table of another definition, on a copy of the progress. Only a server can write the
+// metadata for that, so it builds the target as it creates the successor. The tree is open until the
+// next transaction, but the one table on it has no view. From there on it is a move.
+var alteration = successor{
+	prepare: slices.Concat(
+		holdRules,
+		onlyIf(isUnprepared, copyInSightRule, checkRule),
+		onlyIf(needsCopy, slices.Concat(
+			onlyIf(hasNotSeeded, onlyIf(isUnadopted, in(plan.StepSuccessor, discardTargetRules...)...)...),
+			pinAndBackUpRules,
+			in(plan.StepSuccessor, rehearseExchangeRule),
+			onlyIf(isUnadopted, in(plan.StepSuccessor, clearWayRule, adoptSeededRule, createRule, rule{name: "adopted", next: require(adopted)})...),
+			in(plan.StepSuccessor, rule{name: "end-seeding", next: endSeeding, why: "Note that the tree is now this plan's."}),
+			in(plan.StepSuccessor, rule{name: "revive-target", next: reviveTarget, why: "Take up the skeleton that a rollback has left."}, createRule),
+			fillRules,
+			in(plan.StepCopy, rule{name: "end-copy", next: endCopy, why: "Note that the copy is whole."}),
+		)...),
+		onlyIf(isUnprepared, in(plan.StepSuccessor, rehearseExchangeRule, createRule)...),
+	),
+	ready:  move.ready,
+	rescue: move.rescue,
+}
+
+var adoptSeededRule = rule{
+	name: "adopt-seeded", next: adoptSeeded, undoneBy: "remove-copy",
+	why: "Fence and pin the tree that the server has built for it.",
+}
+
+// isUnadopted goes by Founded, which the lock on a tree that is only being removed lacks.
+func isUnadopted(v *view) bool { return v.hold(Target).Founded.IsZero() }
+
+func adoptSeeded(v *view) (Effect, error) {
+	if v.Target.Mode == "" || v.hold(Target).Plan != "" {
+		return nil, nil
+	}
+	hold := s3queue.Hold{Peer: &v.Job.Source, Founded: v.Survey.Taken}
+	return Lock{Side: Target, Hold: hold, Pins: true, Fences: true, SameRegistry: &v.Target.Registry}, nil
+}
+
+// adopted is reached only if every successor is there, and its tree is not.
+func adopted(v *view) error {
+	return plan.Refuse(checkFlag(&v.Target)+"; keepermig rollback undoes what was prepared",
+		"the new table was created, but %s shows no tree of its", v.Job.Target)
+}
+
+// endSeeding makes a run that does not see the target refuse to drop the successors.
+func endSeeding(v *view) (Effect, error) {
+	if !v.hold(Source).Seeding {
+		return nil, nil
+	}
+	return v.edit(Source, func(h *s3queue.Hold) { h.Seeding = false }), nil
+}
+
+func endCopy(v *view) (Effect, error) { return v.setStage(Target, s3queue.HoldCopied) }
+
+// returnRules end the alter job's own prune. They are reached only if its second cutover cannot take over yet.
+var returnRules = []rule{{name: "own-path-is-free", next: require(ownPathIsFree)}}
+
+func ownPathIsFree(v *view) error {
+	return plan.Refuse("Run this again once every replica of the database is back",
+		"%s is altered and runs on %s. It cannot go back to %s while a fenced skeleton must stay there", v.Job.Name(), v.Job.Target, v.Job.Source)
+}
+
+// nextOfSecondCutover is a move that lies wholly within prune.
+func nextOfSecondCutover(v *view) (Action, error) {
+	if v.observed.InCutover() || v.goal.RunningOnly {
+		return move.next(v)
+	}
+	switch err := v.observed.Whole(); {
+	case err != nil:
+		return Action{}, err
+	case v.goal.Undo:
+		return Action{}, v.Job.NoWayBack()
+	case v.goal.Through != plan.Prune:
+		return Action{}, v.everyShard(func(shard *view) error { return shard.Job.InSight(shard.State) })
+	case v.someShard((*view).hasStaleLeftovers):
+		return v.discard()
+	}
+	return move.next(v)
+}
+
+// hasStaleLeftovers holds for what an earlier run has prepared and no longer fits. No rollback could remove that.
+func (v *view) hasStaleLeftovers() bool {
+	isPrepared := v.Stage == plan.Preparing || v.Stage == plan.Prepared
+	return isPrepared && !v.did(checkRule.name) && v.Job.Check(v.State) != nil
+}
