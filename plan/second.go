@@ -142,7 +142,9 @@ func (j *Job) follow(s s3queue.Survey) {
 	j.Tables = slices.Clone(j.Tables)
 	for i, t := range st.Tables {
 		if now := t.Old.Table; now != nil && now.Name == t.Name {
-			j.Tables[i].Views = now.Views
+			if len(now.Views) > 0 { // with none left, it is not seen to work
+				j.Tables[i].Views = now.Views
+			}
 			if !st.Stage.Interrupted() && st.Source.Unread == "" {
 				j.Tables[i].DDL = now.DDL
 			}

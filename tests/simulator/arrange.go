@@ -23,6 +23,8 @@ func (w *world) makePlan() error {
 	switch w.setup.Job {
 	case Move, Join:
 		return w.adopt(w.planMigration(w.arrangeMove()))
+	case Alter:
+		return w.adopt(w.planAlteration())
 	case Convert:
 		return w.adopt(w.planConversion())
 	case Retry:
@@ -46,7 +48,8 @@ func (w *world) makePlan() error {
 func (w *world) survey() s3queue.Survey {
 	var trees []plan.Job
 	for _, each := range w.worlds {
-		trees = append(trees, plan.Job{Source: s3queue.ParseLocation(each.path), Target: s3queue.ParseLocation("aux:" + each.path)})
+		target := s3queue.Location{Keeper: each.target().ensemble, Path: each.target().path}
+		trees = append(trees, plan.Job{Source: s3queue.ParseLocation(each.path), Target: target})
 	}
 	return w.launch(&Command{}, nil).Look(nil, trees, apply.Look{}).Survey //nolint:staticcheck // the model takes no context
 }

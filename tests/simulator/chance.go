@@ -2,6 +2,7 @@ package simulator
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/keepermig/keepermig/plan"
 )
@@ -16,6 +17,9 @@ type chance struct {
 	// beside is set in a second run, which gets no third.
 	beside bool
 }
+
+// onlyJob, if set, is the job of every history.
+var onlyJob Job
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
@@ -33,9 +37,12 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 	if oneIn(2) {
 		s.Job = pick(random, otherJobs...)
 	}
+	if onlyJob != "" {
+		s.Job = onlyJob
+	}
 	s.NoLog = oneIn(2)
 	s.Retries = oneIn(3) && !s.DeduplicationOff
-	if s.Job == Move || s.Job == Retry {
+	if s.Job == Move || s.Job == Alter || s.Job == Retry {
 		s.Macro = pick(random, NoMacro, NoMacro, NoMacro, NoMacro, NoMacro, NoMacro, PlainMacro, NameMacro)
 	}
 	switch s.Job {
@@ -45,6 +52,10 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 		// Planning refuses a hash ring that a drain could not turn off.
 		s.HashRing = s.HashRing && (!s.NoPause || (!s.DeduplicationOff && !s.LeaveBehind))
 		s.KeepFence, s.DetachedDatabase = oneIn(8), !s.LeaveBehind && s.NoLog && oneIn(5)
+	case Alter:
+		s.Ordered, s.Large, s.OtherPath = oneIn(4), oneIn(3), oneIn(4)
+		s.Limit, s.HashRing = !s.Ordered && oneIn(2), !s.Ordered && oneIn(5) && (!s.NoPause || !s.DeduplicationOff)
+		s.WrongRoot = s.OtherPath && oneIn(10)
 	case Convert:
 		s.NoSeeding, s.NoLookUp, s.Deletes, s.EmptyObject = oneIn(20), oneIn(4), oneIn(3), oneIn(4)
 		s.Disorder, s.Lagging, s.Vouched = oneIn(6), oneIn(4), oneIn(4)
@@ -72,7 +83,7 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 }
 
 func (s *Setup) chooseTopology(random *rand.Rand) {
-	mayBeSharded := s.Job == Move || s.Job == Retry || s.Job == Claims || s.Job == Replay || s.Job == Skip
+	mayBeSharded := slices.Contains([]Job{Move, Alter, Retry, Claims, Replay, Skip}, s.Job)
 	s.TwoShards = mayBeSharded && !s.DetachedDatabase && !s.WrongRoot && random.IntN(8) == 0
 	// Planning refuses a Replicated database without PAUSE, and its replicas need no join.
 	// Its replicas also share their tables, so none can be dropped or detached on just some.
@@ -87,6 +98,7 @@ var otherJobs = []Job{
 	Convert, Convert, Convert, Convert, Convert, Convert, Join, Join, Retry, Retry, Claims, Claims, Stale, Markers, Passed,
 	Ghost, Ghost, Departed, Departed, Orphan, Orphan, Orphan, Orphan, Remnant, Skeleton, Restore, Reopen, Reopen, Reopen,
 	Replay, Replay, Replay, Skip, Skip, Skip,
+	Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter,
 }
 
 func (c *chance) nested() *chance { return &chance{random: c.random, oneIn: c.oneIn, beside: true} }

@@ -9,7 +9,7 @@ import (
 // servers write on, since that leaves more to go wrong.
 
 func (k *trees) isFull(s protocol.Side) bool {
-	ensemble := k.keepers[k.command.Flags.ensemble(s.Of(k.job()).Keeper)]
+	ensemble := k.keepers[k.command.Flags.ensemble(s.Of(k.own).Keeper)]
 	return ensemble != nil && k.now.Before(ensemble.fullUntil)
 }
 

@@ -131,6 +131,7 @@ func (w *world) happen(e Event, chance *chance) {
 		meddle = r.world.meddleInReplicated
 	}
 	if meddle(e.Deed, r) {
+		w.isMeddledWith = w.isMeddledWith || e.Deed == DropsQueue || e.Deed == DropsWaiting || e.Deed == AltersWaiting
 		w.tally.count(w.tally.Faults, string(e.Deed))
 		w.story.tellf("%s", e.line())
 	}
@@ -187,7 +188,7 @@ func (w *world) finish(back bool) (err error) {
 	// A rollback of these would leave no queue to judge.
 	back = back && !slices.Contains([]Job{Join, Restore, Reopen, Orphan, Remnant}, w.setup.Job)
 	for range 4 {
-		if err = w.run(&Command{Rollback: back, Through: plan.Prune, KeepGoing: w.isFleet()}, nil); err == nil {
+		if err = w.run(&Command{Rollback: back, Through: plan.Prune, KeepGoing: w.isFleet()}, nil); err == nil || w.leavesTheReturn(err) {
 			return nil
 		}
 		// One job may be able to go only forward, and the other only back.

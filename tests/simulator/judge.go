@@ -13,9 +13,10 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// judgeGates holds at every moment. A conversion's tree is open as the server makes it, and is judged at the end.
+// judgeGates holds at every moment. A tree that a server builds is open until it is adopted, and is judged at the end.
 func (w *world) judgeGates() {
-	if w.job().Kind == plan.KindMove && w.source().open && w.target().open && !w.openedByHand {
+	isCopy := w.job().Kind == plan.KindMove || (w.job().Kind == plan.KindAlter && w.target().hold != nil && !w.target().hold.Founded.IsZero())
+	if isCopy && w.source().open && w.target().open && !w.openedByHand {
 		w.failf("both trees are open")
 	}
 }
@@ -211,10 +212,14 @@ func (p *process) judgeGoal() {
 	if job.Selects() && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
 		p.judgeSelected()
 	}
-	if job.Kind != plan.KindMove && job.Kind != plan.KindConvert {
+	if !job.Copies() && job.Kind != plan.KindConvert {
 		return
 	}
 	switch {
+	case p.setup.Job == Alter && c.Rollback && p.current.isWidened():
+		p.failf("rollback exits 0, and the queue has its new definition")
+	case p.setup.Job == Alter && !c.Rollback && c.Through != plan.Prepare:
+		p.judgeAltered()
 	case c.Rollback && p.current != p.source():
 		p.failf("rollback exits 0, and the queue is still on the target")
 	case c.Rollback && c.Flags == RightFlags && p.leftOver() != "":
@@ -236,7 +241,7 @@ func (w *world) leftOver() string {
 	}
 	for _, t := range []*tree{w.source(), w.target()} {
 		skeleton := t.hold != nil && t.hold.Stage == s3queue.HoldSkeleton
-		if !skeleton && ((t.hold != nil && t.hold.Binding()) || t.registry.Has(s3queue.Pin(w.plan.ID)) || (t != w.current && t.exists && !w.misled)) {
+		if !skeleton && ((t.hold != nil && t.hold.Binding()) || t.registry.Has(s3queue.Pin(w.job().PlanID)) || (t != w.current && t.exists && !w.misled)) {
 			return "something on " + t.ensemble
 		}
 	}

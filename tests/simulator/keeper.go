@@ -17,6 +17,8 @@ import (
 // trees is a process's apply.Trees.
 type trees struct {
 	*process
+	// own is the job that they were opened for.
+	own *plan.Job
 	// locked says which locks the process believes that it has.
 	locked [2]bool
 	// lean is the source's root version, if it was locked without writing.
@@ -41,7 +43,7 @@ func (p *process) reach(at s3queue.Location) (*tree, error) {
 	return p.tree(ensemble, at.Path), nil
 }
 
-func (k *trees) side(s protocol.Side) (*tree, error) { return k.reach(s.Of(k.job())) }
+func (k *trees) side(s protocol.Side) (*tree, error) { return k.reach(s.Of(k.own)) }
 
 // Perform implements apply.Trees.
 func (k *trees) Perform(ctx context.Context, effect protocol.Effect, _ *protocol.Observed, _ bool) (report apply.Report) {
@@ -133,7 +135,7 @@ func (k *trees) lock(e protocol.Lock, fate FaultKind) error {
 
 // awaitSilence refuses if another run is alive, and waits out the lease of one that is not.
 func (k *trees) awaitSilence(t *tree) error {
-	if t.hold != nil && t.hold.Binding() && t.hold.Plan != k.plan.ID && t.hold.Stage != s3queue.HoldSkeleton {
+	if t.hold != nil && t.hold.Binding() && t.hold.Plan != k.own.PlanID && t.hold.Stage != s3queue.HoldSkeleton {
 		return plan.Refuse("Finish that plan or roll it back", "the tree is held by another plan")
 	}
 	for _, l := range t.locks {
@@ -158,12 +160,13 @@ func (k *trees) takeLock(t *tree, e protocol.Lock) error {
 	case e.SameRegistry != nil && t.registry != *e.SameRegistry:
 		return protocol.ErrChanged
 	default:
-		e.Hold.Plan = k.plan.ID
+		e.Hold.Plan = k.own.PlanID
 		t.exists, t.hold, t.open = true, &e.Hold, t.open && !e.Fences
 		if e.Pins {
-			t.hasRegistry, t.registry = true, t.registry.With(s3queue.Pin(k.plan.ID))
+			t.hasRegistry, t.registry = true, t.registry.With(s3queue.Pin(k.own.PlanID))
 		}
 	}
+	k.noteSecondCutover(k.own, t)
 	t.version++
 	t.rootVersion++
 	t.locks = []*lock{{holder: k.process}}
@@ -196,7 +199,7 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 	}
 	t.hasRegistry = t.hasRegistry || c.HasRegistry || len(c.Register) > 0
 	if c.WritesMetadata {
-		t.metadata = k.job().Metadata
+		t.metadata = k.own.Metadata
 	}
 	if c.Hold != nil && c.Hold.Received && !t.hold.Received {
 		k.judgeCommit(t)

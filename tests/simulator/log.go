@@ -117,6 +117,7 @@ func (w *world) takeSharedMetadata(r *replica) {
 		if r.named(shared.name) == nil {
 			t := w.create(r, shared.name, shared.keeperPath)
 			t.uuid, t.ordered, t.watermark, t.altered = shared.uuid, shared.ordered, shared.watermark, shared.altered
+			t.widened = shared.widened
 			w.attach(t)
 		}
 	}
@@ -129,7 +130,7 @@ func (w *world) addMember() {
 	meddled := slices.ContainsFunc(w.replicas, func(r *replica) bool { return r.stoppedBy != "" })
 	if w.setup.Replicated && len(w.replicas) < mostReplicas && !meddled && !w.logIsDown() && !w.keepers["aux"].down(w.now) {
 		r := w.addReplica(false)
-		w.log.grown = true
+		w.log.grown, w.isMeddledWith = true, true
 		r.unlisted = w.random.IntN(2) == 0
 		w.takeSharedMetadata(r)
 	}

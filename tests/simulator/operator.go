@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -116,7 +115,7 @@ func (w *world) meddleWithWaiting(deed Deed, t *table) bool {
 		r.strayView, r.strayedOnLiveTree = t.name, t.tree.open && (t.tree == w.current || w.setup.Deletes)
 	case deed == AltersWaiting && t.attached && !t.tree.open && t.tree != w.current:
 		t.deduplicates = false
-	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Kind == plan.KindMove && r.strayView == "":
+	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Copies() && r.strayView == "":
 		t.tree.open, w.openedByHand, w.openedInCutover = true, true, w.openedInCutover || t.tree.stopping()
 	case deed == DropsWaiting && w.mayDropWaiting(t) && w.attachByHand(t):
 		w.drop(t, stoppedMidFile)
@@ -274,7 +273,7 @@ func (w *world) mend(r *replica) {
 		// With the queue dropped, a rollback takes a detached database for a dropped one, and later asks for this.
 		r.tables = slices.DeleteFunc(r.tables, func(t *table) bool { return !t.attached && !t.tree.exists && !w.misled })
 		live = w.create(r, queueName, w.setup.keeperPath(w.current))
-		live.ordered = w.current.ordered()
+		live.ordered, live.widened = w.current.ordered(), w.current.isWidened()
 		w.attach(live)
 	}
 	// In a cutover, keepermig says to attach nothing by hand.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/apply"
@@ -66,7 +67,7 @@ func (w *world) launch(c *Command, chance *chance) *process {
 }
 
 func (run *program) of(job *plan.Job) *process {
-	if len(run.processes) > 1 && job.Source.Path == run.processes[1].path {
+	if len(run.processes) > 1 && strings.HasPrefix(job.Source.Path, run.processes[1].path) {
 		return run.processes[1]
 	}
 	return run.processes[0]

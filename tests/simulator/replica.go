@@ -42,7 +42,9 @@ type table struct {
 	name, uuid string
 	keeperPath string
 	// altered is a setting that the operator has changed.
-	altered      bool
+	altered bool
+	// widened says that it has the definition that an alter brings.
+	widened      bool
 	deduplicates bool
 	hashRing     bool
 	// watermark is set for an ordered table, which gives it to a tree that it creates.
@@ -125,10 +127,7 @@ func (w *world) attach(t *table) {
 	w.bind(t)
 	q := t.tree
 	if !q.exists {
-		q.exists, q.open, q.metadata = true, true, unorderedMetadata
-		if t.ordered {
-			q.metadata = orderedMetadata
-		}
+		q.exists, q.open, q.metadata = true, true, t.wants()
 		if t.ordered && !w.setup.NoSeeding {
 			q.watermark = t.watermark
 		}

@@ -3,6 +3,7 @@ package simulator
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/s3queue"
@@ -15,6 +16,7 @@ type Job string
 const (
 	Move     Job = "move"
 	Convert  Job = "convert"
+	Alter    Job = "alter"
 	Join     Job = "join"
 	Retry    Job = "retry"
 	Replay   Job = "replay"
@@ -59,6 +61,8 @@ type Setup struct {
 	Retries bool
 	// LeaveBehind adds a replica that is down. WrongRoot has the servers mean another aux than we do.
 	LeaveBehind, WrongRoot bool
+	// OtherPath has an alter's file name a path on aux, so that there is no second cutover.
+	OtherPath bool
 	// NoSeeding is a server that ignores last_processed_path.
 	NoSeeding bool
 
@@ -79,6 +83,8 @@ func (s Setup) keeperPath(t *tree) string {
 	switch {
 	case t.ensemble != s3queue.DefaultKeeper:
 		return "aux:" + t.path
+	case s.Macro != NoMacro && strings.HasSuffix(t.path, temporarySuffix):
+		return "/q/{place}" + temporarySuffix
 	case s.Macro != NoMacro:
 		return "/q/{place}"
 	}

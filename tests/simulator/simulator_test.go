@@ -12,6 +12,7 @@ import (
 var (
 	histories = flag.Uint64("histories", 20_000, "how many histories to play")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
+	job       = flag.String("job", "", "play only histories of this job")
 )
 
 type broken struct {
@@ -46,6 +47,7 @@ func explore(first, count uint64, guards Guards) (*Tally, *broken) {
 }
 
 func TestHistories(t *testing.T) {
+	onlyJob = Job(*job)
 	tally, broken := explore(*firstSeed, *histories, Guards{})
 	if broken != nil {
 		broken.history.Shrink(Guards{})
@@ -53,7 +55,7 @@ func TestHistories(t *testing.T) {
 		t.Fatalf("seed %d: %v\n\n%s----\n%s", broken.seed, err, broken.history, story)
 	}
 	t.Logf("%d histories kept the promise.\n%s", *histories, tally)
-	if unreached := tally.Unreached(); len(unreached) > 0 && *histories >= 20_000 {
+	if unreached := tally.Unreached(); len(unreached) > 0 && *histories >= 20_000 && onlyJob == "" {
 		t.Errorf("no history reached %v", unreached)
 	}
 }

@@ -126,7 +126,7 @@ func (w *world) executeHere(r *replica, s *logEntry) error {
 		return w.attachIfKeeperAnswers(t)
 	case protocol.Exchange:
 		t.namedByHand = false
-		return r.exchange(w.job().Tables[0].Spare)
+		return r.exchange(r.world.spareIn(s.SQL))
 	}
 	return nil
 }
@@ -160,6 +160,9 @@ func (w *world) attachIfKeeperAnswers(t *table) error {
 	if t.tree.exists && t.tree.metadata == "" {
 		return rejected("the tree has no metadata")
 	}
+	if t.tree.exists && t.tree.isWidened() != t.widened {
+		return rejected("the tree's metadata has other columns")
+	}
 	w.attach(t)
 	return nil
 }
@@ -171,8 +174,9 @@ func (w *world) createSuccessor(r *replica, s *logEntry) error {
 	if clones && (original == nil || !original.attached) {
 		return rejected("there is no table to clone")
 	}
-	t := w.create(r, s.Name, w.job().Tables[0].KeeperPath)
-	s.uuid = cmp.Or(s.uuid, t.uuid)
+	planned := r.world.plannedFor(r, s.Name)
+	t := w.create(r, s.Name, planned.KeeperPath)
+	s.uuid, t.widened = cmp.Or(s.uuid, planned.SuccessorUUID, t.uuid), w.setup.Job == Alter
 	if t.uuid = s.uuid; s.Verb == protocol.Clone && original != nil {
 		t.deduplicates, t.hashRing, t.altered = original.deduplicates, original.hashRing, original.altered
 	}
@@ -239,5 +243,5 @@ func (p *process) Vet(context.Context, *s3queue.Survey, []plan.Job, bool) error 
 // Open implements apply.Cluster.
 func (p *process) Open(job *plan.Job, _ int) (apply.Trees, apply.Replicas) {
 	own := p.of(job)
-	return &trees{process: own}, servers{own}
+	return &trees{process: own, own: job}, servers{own}
 }

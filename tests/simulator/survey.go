@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/keepermig/keepermig/internal/apply"
 	"github.com/keepermig/keepermig/internal/protocol"
@@ -123,6 +124,10 @@ func (p *process) describe(r *replica) s3queue.Replica {
 func (w *world) ddlOf(t *table) string {
 	if t.ddl == "" {
 		t.ddl = "CREATE TABLE q (a String) ENGINE = S3Queue('b') SETTINGS keeper_path = '" + t.keeperPath + "'"
+		if t.widened {
+			t.ddl = strings.Replace(t.ddl, "a String", "a String, b String", 1) +
+				", tracked_files_limit = 0, buckets = 2, mode = '" + string(metadataOf[t.wants()].Mode) + "'"
+		}
 		switch {
 		case t.hashRing:
 			t.ddl += ", enable_hash_ring_filtering = 1"
@@ -144,7 +149,7 @@ var metadataOf = map[string]s3queue.Metadata{}
 var rawMetadataOf = map[string][]byte{}
 
 func init() {
-	for _, text := range []string{unorderedMetadata, orderedMetadata} {
+	for _, text := range []string{unorderedMetadata, orderedMetadata, widened(unorderedMetadata), widened(orderedMetadata)} {
 		rawMetadataOf[text] = []byte(text)
 		metadataOf[text], _ = s3queue.ParseMetadata([]byte(text))
 	}

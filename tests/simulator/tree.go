@@ -81,11 +81,11 @@ type tree struct {
 }
 
 const (
-	unorderedMetadata = `{"mode":"unordered","format_name":"CSV","after_processing":"keep"}`
-	orderedMetadata   = `{"mode":"ordered","format_name":"CSV","after_processing":"keep","buckets":2}`
+	unorderedMetadata = `{"mode":"unordered","format_name":"CSV","columns":"a","after_processing":"keep"}`
+	orderedMetadata   = `{"mode":"ordered","format_name":"CSV","columns":"a","after_processing":"keep","buckets":2}`
 )
 
-func (t *tree) ordered() bool { return t.metadata == orderedMetadata }
+func (t *tree) ordered() bool { return metadataOf[t.metadata].Mode == s3queue.Ordered }
 
 func (t *tree) remove() {
 	*t = tree{ensemble: t.ensemble, path: t.path, version: t.version + 1, rootVersion: t.rootVersion + 1}

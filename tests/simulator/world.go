@@ -43,6 +43,9 @@ type cluster struct {
 	// misled says that keepermig and the servers have meant different roots by aux. Those may keep a tree of their own making.
 	misled bool
 
+	// isMeddledWith says that the operator has changed a table, or added a replica.
+	isMeddledWith bool
+
 	plan     plan.Plan
 	finished map[int]bool
 
@@ -66,6 +69,8 @@ type world struct {
 	openedByHand, openedInCutover bool
 	// saved is the backup that a restore writes.
 	saved tree
+	// second is the second cutover of an altered queue, once that has begun.
+	second *plan.Job
 }
 
 func (c *cluster) allReplicas() []*replica {
@@ -94,7 +99,15 @@ type delivery struct {
 // forever is the length of an outage that only the end of the faults ends.
 const forever = 1000 * time.Hour
 
+// job is the one that the queue's trees and tables now belong to.
 func (w *world) job() *plan.Job {
+	if w.second != nil {
+		return w.second
+	}
+	return w.planned()
+}
+
+func (w *world) planned() *plan.Job {
 	if len(w.plan.Jobs) > 1 && w.plan.Jobs[1].Source.Path == w.path {
 		return &w.plan.Jobs[1]
 	}
@@ -181,6 +194,24 @@ func (w *world) tree(ensemble, path string) *tree {
 	return t
 }
 
-func (w *world) source() *tree { return w.tree(s3queue.DefaultKeeper, w.path) }
+// sides returns the tree that the queue is to leave, and the one that it is to go to.
+func (w *world) sides() (source, target *tree) {
+	own := w.tree(s3queue.DefaultKeeper, w.path)
+	switch {
+	case w.second != nil:
+		return w.tree(s3queue.DefaultKeeper, w.path+temporarySuffix), own
+	case w.setup.returns():
+		return own, w.tree(s3queue.DefaultKeeper, w.path+temporarySuffix)
+	}
+	return own, w.tree("aux", w.path)
+}
 
-func (w *world) target() *tree { return w.tree("aux", w.path) }
+func (w *world) source() *tree {
+	source, _ := w.sides()
+	return source
+}
+
+func (w *world) target() *tree {
+	_, target := w.sides()
+	return target
+}
