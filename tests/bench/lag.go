@@ -95,14 +95,21 @@ func largeQueue(ctx context.Context, c *lab.Cluster, files int) (*lab.Queue, err
 // listingFloor has the server list the bucket and send nothing, and lists the tree with the client library.
 func listingFloor(ctx context.Context, c *lab.Cluster, q *lab.Queue, files int) (time.Duration, error) {
 	start := time.Now()
-	listed, err := c.Replicas[0].Value(ctx, fmt.Sprintf("SELECT countIf(_path != '' AND _size > 0 AND _time > 0) FROM s3('%s/%s/in/**.csv', '%s', '%s', 'One')",
-		c.S3.URL(), q.Bucket, lab.AccessKey, lab.SecretKey))
-	if err != nil {
+	if err := listBucket(ctx, c, q, files+unreadFiles); err != nil {
 		return 0, err
 	}
 	names, _, err := c.Ensemble("default").Conn.Children(q.Path + "/processed")
-	if err == nil && (listed != fmt.Sprint(files+unreadFiles) || len(names) != files) {
-		err = fmt.Errorf("the bare listings have %s objects and %d names", listed, len(names))
+	if err == nil && len(names) != files {
+		err = fmt.Errorf("the bare listing has %d names", len(names))
 	}
 	return time.Since(start), err
+}
+
+func listBucket(ctx context.Context, c *lab.Cluster, q *lab.Queue, objects int) error {
+	listed, err := c.Replicas[0].Value(ctx, fmt.Sprintf("SELECT countIf(_path != '' AND _size > 0 AND _time > 0) FROM s3('%s/%s/in/**.csv', '%s', '%s', 'One')",
+		c.S3.URL(), q.Bucket, lab.AccessKey, lab.SecretKey))
+	if err == nil && listed != fmt.Sprint(objects) {
+		err = fmt.Errorf("the bare listing has %s objects", listed)
+	}
+	return err
 }
