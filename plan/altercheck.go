@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -75,22 +74,20 @@ func OtherBucket(table, before, after string) error {
 		"so an object there could be taken for read", table, before, after)
 }
 
-func (c change) number(setting string, unset int64) int64 {
-	n, err := strconv.ParseUint(c.next.Setting(setting), 10, 64)
-	if err != nil {
-		return unset
-	}
-	return int64(min(n, 1<<62))
-}
-
 // declared is the metadata that a server will make of the new statement, as far as it bears on progress.
 func declared(next *ddl.Create, present s3queue.Metadata) s3queue.Metadata {
 	const defaultLimit = 1000
-	c := change{next: next}
+	number := func(setting string, unset int64) int64 {
+		n, err := strconv.ParseUint(next.Setting(setting), 10, 64)
+		if err != nil {
+			return unset
+		}
+		return int64(min(n, 1<<62))
+	}
 	return s3queue.Metadata{
 		Mode: present.Mode, AfterProcessing: cmp.Or(next.Setting("after_processing"), "keep"),
-		Limit: c.number("tracked_files_limit", defaultLimit), TTLSeconds: c.number("tracked_file_ttl_sec", 0),
-		Buckets: c.number("buckets", 0), Threads: c.number("processing_threads_num", present.Threads),
+		Limit: number("tracked_files_limit", defaultLimit), TTLSeconds: number("tracked_file_ttl_sec", 0),
+		Buckets: number("buckets", 0), Threads: number("processing_threads_num", present.Threads),
 	}
 }
 
@@ -175,11 +172,40 @@ func (c checker) progressCarriesBack() error {
 		return c.sameMetadata(c.st.Target)
 	}
 	old, now := c.st.Source.Metadata, c.st.Target
-	overLimit := c.Mode == s3queue.Unordered && old.Limit > 0 && now.Processed > old.Limit && old.Limit != now.Metadata.Limit
-	if overLimit && slices.ContainsFunc([]s3queue.Metadata{old, now.Metadata}, s3queue.Metadata.KeepsObjects) {
-		return Refuse("Prune, and then plan alter with the earlier statement and the higher limit",
-			"%s tracks %s now, and the old table has a tracked_files_limit of %s. It would forget the rest, and read them again",
+	const remedy = "Prune, and then plan alter with the earlier statement and limits that hold all its files"
+	switch {
+	case c.Mode != s3queue.Unordered:
+	case keepsWhatWasRemoved(old, now.Metadata):
+		return Refuse(remedy, "%s keeps the objects that it reads now. The old table removes them, and so forgets its files in time: "+
+			"it would read the kept ones again", c.Name())
+	case old.Limit > 0 && now.Processed > old.Limit && old.Limit != now.Metadata.Limit && old.KeepsObjects():
+		return Refuse(remedy, "%s tracks %s now, and the old table has a tracked_files_limit of %s. It would forget the rest, and read them again",
 			c.Name(), text.Count(now.Processed, "file"), text.Number(old.Limit))
 	}
 	return nil
+}
+
+func keepsWhatWasRemoved(old, now s3queue.Metadata) bool {
+	return !old.KeepsObjects() && now.KeepsObjects() && forgets(old)
+}
+
+func forgets(m s3queue.Metadata) bool { return m.Limit > 0 || m.TTLSeconds > 0 }
+
+// warningsOfKeeping are for an unordered queue that begins or ceases to keep its objects.
+func warningsOfKeeping(q s3queue.Queue, next *ddl.Create) (warnings []string) {
+	old, now := q.Metadata, declared(next, q.Metadata)
+	if q.Mode != s3queue.Unordered || old.KeepsObjects() == now.KeepsObjects() {
+		return nil
+	}
+	if keepsWhatWasRemoved(old, now) {
+		warnings = append(warnings, "Rollback is refused once the cutover has committed: the old table would in time read the kept objects again.")
+	}
+	switch {
+	case forgets(now) && now.KeepsObjects():
+		warnings = append(warnings, "The queue will keep its objects, and reads each again once it passes tracked_files_limit or the TTL.")
+	case forgets(now):
+		warnings = append(warnings, "The objects that were read so far stay in the bucket. Remove them before the queue passes "+
+			"tracked_files_limit or the TTL, or it reads them again.")
+	}
+	return warnings
 }

@@ -195,6 +195,16 @@ func TestAlterMindsTheViews(t *testing.T) {
 	q.exact()
 }
 
+func TestAlterThatKeepsObjectsCannotGoBack(t *testing.T) {
+	q := onShared(t).idle(lagLayouts["deleting"])
+	q.o.contains(q.o.ok(q.planAlter(strings.Replace(q.DDL(q.Table), "'delete'", "'keep'", 1))...), "Rollback is refused")
+	q.o.ok(applyMove...)
+	q.feed(3)
+	q.o.fails(3, "would read the kept ones again", rollback...)
+	q.o.ok(applyAll...)
+	q.exact()
+}
+
 func TestAltersThatAreRefused(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Settings: settings{"tracked_files_limit": "15"}})

@@ -13,7 +13,7 @@ import (
 func newPlanAlter(t *terminal) *cli.Command {
 	return t.command(spec{
 		name: "alter", usage: "plan to change a queue's columns, format, glob or settings",
-		about: "The queue keeps its progress. The file is its new CREATE statement; [HIDDEN] in it means the present secret.\n" +
+		about: "The queue keeps its progress. In the file, [HIDDEN] means the secret that the table has now.\n" +
 			"To end on the same keeper_path, prune stops ingestion for seconds a second time.",
 		example: "keepermig plan alter --table logs.events --ddl events.sql -o alter.json",
 		exits:   planExits,
