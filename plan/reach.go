@@ -47,6 +47,8 @@ func (r Reach) Note(job *Job, q s3queue.Queue) error {
 func (r Reach) effects() (effects []string) {
 	brought := "The new glob brings in " + text.Count(r.Added.Count+r.Passed.Count, "more object")
 	switch {
+	case r.Added.Count+r.Passed.Count == 0:
+		effects = append(effects, "The new glob brings in no object that is there now.")
 	case r.Added.Count == 0:
 		effects = append(effects, brought+".")
 	case r.Passed.Count == 0:

@@ -84,11 +84,10 @@ func payload(key, processor string, at time.Time) []byte {
 	return data
 }
 
+// skipperOf takes the field as it stands in the JSON, where an older server writes a number.
 func skipperOf(processor json.RawMessage) string {
-	var name string
-	_ = json.Unmarshal(processor, &name) // an older server writes a number
-	if planID, skipped := strings.CutPrefix(name, skipperPrefix); skipped {
-		return planID
+	if planID, skipped := strings.CutPrefix(string(processor), `"`+skipperPrefix); skipped {
+		return strings.TrimSuffix(planID, `"`)
 	}
 	return ""
 }

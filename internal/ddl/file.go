@@ -55,7 +55,7 @@ func (f *File) add(statement []token) error {
 	case err != nil:
 		return err
 	case !utf8.ValidString(sql):
-		return errors.New("its statement is not in UTF-8; save the file as that")
+		return errors.New("its statement is not in UTF-8")
 	}
 	if create, err = create.respelled(queueEngines[engine]); err == nil {
 		f.Queues = append(f.Queues, create)
@@ -115,7 +115,7 @@ func (c *Create) respelled(engine string) (*Create, error) {
 		}
 		switch t := c.at(value.from); {
 		case !c.isPlain(value):
-			return nil, fmt.Errorf("its engine argument %d is not a plain string; write it in 'single quotes'", i+1)
+			return nil, fmt.Errorf("its engine argument %d is not a plain string in 'single quotes'", i+1)
 		case i > 0 && value.to-value.from == 1 && t.kind != stringLiteral && !isNumber(t.text):
 			edits = append(edits, c.replace(value, String(t.value())))
 		}

@@ -33,6 +33,7 @@ func TestFileReadsAsPeopleKeepIt(t *testing.T) {
 		{"CREATE TABLE logs.events", "ATTACH TABLE _ UUID '0-1'"},
 		{"CREATE", "-- the old key was 'x'; don't use it\n/* a /* nested; */ one */ # hash\n// slashes\nCREATE"},
 		{", ", " -- it's so\r\n\t, ", "(a", "(\n  a", "UInt8)", "UInt8\n)"},
+		{"CREATE", "-- old line ends\rCREATE"},
 		{"ENGINE = ", "ENGINE\u00a0=\u00a0"},
 		{"S3Queue", "s3queue", "mode = 'unordered'", "MODE = 'UNORDERED'"},
 		{"'s3cret', 'CSV'", `"s3cret", CSV`},
@@ -49,6 +50,7 @@ func TestFileReadsAsPeopleKeepIt(t *testing.T) {
 
 func TestFileThatCannotBeUsedIsRefusedUnquoted(t *testing.T) {
 	for want, edits := range map[string][]string{
+		"colour code":            {"CREATE", "\x1b[1mCREATE"},
 		"not closed":             {"'s3cret'", "'s3cret"},
 		"argument 3 is not":      {"'s3cret'", "$$s3cret$$"},
 		"argument 2 is not":      {"'id',", "'id'"},

@@ -53,6 +53,9 @@ func lex(sql string) ([]token, error) {
 		if at += size; skip {
 			continue
 		}
+		if t.text[0] < ' ' {
+			return nil, errors.New("it holds a control character, such as a terminal's colour code")
+		}
 		if t.is(")") || t.is("]") {
 			depth--
 		}
@@ -78,8 +81,10 @@ func scan(s string) (size int, kind tokenKind, skip bool) {
 	case c >= utf8.RuneSelf && spaceLength(s) > 0:
 		return spaceLength(s), symbol, true
 	case strings.HasPrefix(s, "--"), strings.HasPrefix(s, "//"), c == '#':
-		line, _, _ := strings.Cut(s, "\n")
-		return len(line), symbol, true
+		if end := strings.IndexAny(s, "\r\n"); end >= 0 {
+			return end, symbol, true
+		}
+		return len(s), symbol, true
 	case strings.HasPrefix(s, "/*"):
 		return commentLength(s), symbol, true
 	case c == '\'':

@@ -175,7 +175,8 @@ func (b *bulk) erase(ctx context.Context, e protocol.Erase) error {
 	rules.Progress, end = b.bar("delete", b.backup.Digest.Nodes)
 	defer end()
 	// Servers still write to a tree that keeps some of its progress.
-	erased, err := source.Erase(ctx, b.backup, rules, !e.AllProgress || b.sides[protocol.Source].lean != nil)
+	mayBeReplaced := !e.AllProgress && !e.NoneReplaced
+	erased, err := source.Erase(ctx, b.backup, rules, mayBeReplaced || b.sides[protocol.Source].lean != nil)
 	if b.report.Nodes = erased.Deleted.Nodes; err != nil {
 		return err
 	}

@@ -272,7 +272,9 @@ type CountWatermarks struct{ Watermark string }
 // Erase deletes from the source what is in the backup and has not changed since.
 type Erase struct {
 	// AllProgress leaves the tree's skeleton, and demands that nothing else is left.
-	AllProgress  bool
+	AllProgress bool
+	// NoneReplaced says that no node can have been deleted and made anew since, so none need be read again.
+	NoneReplaced bool
 	SameRegistry *s3queue.Registry
 }
 

@@ -33,7 +33,7 @@ var selectionRules = slices.Concat(
 	}),
 	stopRules,
 	[]rule{selectRule},
-	onlyIf(replaysByNodes, cleanRules[1]),
+	onlyIf(replaysByNodes, rule{name: removePicked, step: plan.StepRemove, next: forgetPicked, why: cleanRules[1].why}),
 	onlyIf(skipsByNodes, rule{
 		name: removePicked, step: plan.StepMark, next: markPicked,
 		why: "Mark each file in the backup as done, unless it has been read since.",
@@ -45,6 +45,13 @@ var selectionRules = slices.Concat(
 )
 
 func rehearseSelection(v *view) (Effect, error) { return v.once(RehearseSelection{}) }
+
+// forgetPicked knows that only an eviction replaces a file's node, and that one leaves the tree at its limit.
+func forgetPicked(v *view) (Effect, error) {
+	q := &v.Source
+	underLimit := q.Metadata.Limit == 0 || max(q.Processed, q.Failed+q.Retriable) < q.Metadata.Limit
+	return v.once(Erase{NoneReplaced: underLimit && q.Metadata.TTLSeconds == 0, SameRegistry: sameRegistry(q)})
+}
 
 func markPicked(v *view) (Effect, error) { return v.once(Mark{SameRegistry: sameRegistry(&v.Source)}) }
 

@@ -20,9 +20,10 @@ func ReadDefinition(file, database, table string) (create *ddl.Create, others in
 		return nil, 0, err
 	}
 	parsed, err := ddl.ParseFile(string(data))
-	if err == nil {
-		create, err = parsed.Of(database, table)
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s cannot be read as SQL: %w; correct the file", file, err)
 	}
+	create, err = parsed.Of(database, table)
 	if err == nil && create.Columns() == "" {
 		err = errors.New("its statement lists no columns; write them out, as SHOW CREATE TABLE does")
 	}
