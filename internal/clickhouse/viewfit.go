@@ -116,7 +116,7 @@ func (f fitting) judge(ctx context.Context, fit *ViewFit) error {
 		return errBefore
 	case err != nil:
 		fit.Broken = err
-		return nil
+		return nil //nolint:nilerr // the server's no is the verdict
 	case errBefore != nil && !Rejected(errBefore):
 		return errBefore
 	}

@@ -213,6 +213,8 @@ func (m *Memory) recordFailure(a Action, err error) {
 		m.failed[stalledSide(e.Side)] = err
 	case Change:
 		m.locked[e.Side] = false
+	case Erase, Mark, MoveWatermarks, Restore:
+		m.locked[Source] = false
 	}
 }
 
