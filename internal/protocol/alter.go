@@ -18,7 +18,7 @@ var alteration = successor{
 			onlyIf(hasNotSeeded, onlyIf(isUnadopted, in(plan.StepSuccessor, discardTargetRules...)...)...),
 			pinAndBackUpRules,
 			in(plan.StepSuccessor, rehearseExchangeRule),
-			onlyIf(isUnadopted, in(plan.StepSuccessor, clearWayRule, adoptSeededRule, createRule, rule{name: "adopted", next: require(adopted)})...),
+			onlyIf(isUnadopted, in(plan.StepSuccessor, clearWayRule, adoptSeededRule, createRule)...),
 			in(plan.StepSuccessor, rule{name: "end-seeding", next: endSeeding, why: "Note that the tree is now this plan's."}),
 			in(plan.StepSuccessor, rule{name: "revive-target", next: reviveTarget, why: "Take up the skeleton that a rollback has left."}, createRule),
 			fillRules,
@@ -44,12 +44,6 @@ func adoptSeeded(v *view) (Effect, error) {
 	}
 	hold := s3queue.Hold{Peer: &v.Job.Source, Founded: v.Survey.Taken}
 	return Lock{Side: Target, Hold: hold, Pins: true, Fences: true, SameRegistry: &v.Target.Registry}, nil
-}
-
-// adopted is reached only if every successor is there, and its tree is not.
-func adopted(v *view) error {
-	return plan.Refuse(checkFlag(&v.Target)+"; keepermig rollback undoes what was prepared",
-		"the new table was created, but %s shows no tree of its", v.Job.Target)
 }
 
 // endSeeding makes a run that does not see the target refuse to drop the successors.

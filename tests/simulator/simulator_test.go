@@ -55,7 +55,8 @@ func TestHistories(t *testing.T) {
 		t.Fatalf("seed %d: %v\n\n%s----\n%s", broken.seed, err, broken.history, story)
 	}
 	t.Logf("%d histories kept the promise.\n%s", *histories, tally)
+	tallyStories(t, tally)
 	if unreached := tally.Unreached(); len(unreached) > 0 && *histories >= 20_000 && onlyJob == "" {
-		t.Errorf("no history reached %v", unreached)
+		t.Errorf("no history or story reached %v", unreached)
 	}
 }

@@ -26,6 +26,24 @@ func stories(t *testing.T) (names []string) {
 	return names
 }
 
+// tallyStories adds the transitions that are too rare for chance to find.
+func tallyStories(t *testing.T, tally *Tally) {
+	for _, name := range stories(t) {
+		story, err := os.ReadFile("testdata/" + name + ".txt")
+		if err != nil {
+			t.Fatal(err)
+		}
+		script, _, _ := strings.Cut(string(story), dashes)
+		h, err := Parse(script)
+		if err == nil {
+			err = h.play(Guards{}, tally, nil, nil)
+		}
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func tell(t *testing.T, name, script string) string {
 	h, err := Parse(script)
 	if err != nil {
