@@ -313,6 +313,10 @@ func (c checker) freeTarget() error {
 		return cmp.Or(understood(q), c.owners(q, func(t TableState) Placement { return t.New }, c.ofMembers(q)))
 	case q.IsSkeleton():
 		return Refuse(otherPath+", or remove it first: "+s3queue.CleanByName(c.Target), "the target %s is a fenced skeleton", c.Target)
+	case len(q.Tables) > 0 && c.Target.Keeper == c.Source.Keeper:
+		return Refuse(otherPath, "the target %s is not empty: it is the tree of %s", c.Target, q.Tables[0].FullName())
+	case q.Children > 0 && c.Target.Keeper == c.Source.Keeper:
+		return Refuse(otherPath, "the target %s is not empty", c.Target)
 	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Seeds()):
 		return Refuse(otherPath+"; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
 			"the target %s is not empty", c.Target)

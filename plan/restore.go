@@ -59,7 +59,8 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 			job.Warnings = append(job.Warnings, "The orphan was fenced already, so an interrupted clean-up may have deleted part of it. Prefer that clean-up's backup.")
 		}
 		if !r.Open && r.Purpose != string(s3queue.Fenced) {
-			job.Warnings = append(job.Warnings, "The tree comes back fenced, so no table reads from it. If the queue runs nowhere else, plan again with --open.")
+			job.Warnings = append(job.Warnings, "The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
+				"If the queue runs nowhere else, plan with --open instead.")
 		}
 	}
 	if r.From != nil {
@@ -116,7 +117,7 @@ func (c checker) restorable() error {
 		return Refuse("Restore is for a tree that is gone. Detach or drop the table on every replica first",
 			"%s on %s uses %s, and restore never overwrites a live tree", q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
 	case q.Hold == nil && q.Children > 0, q.Children > 1 && !c.HoldOn(q).Binding():
-		return Refuse("If no table uses it, remove it with keepermig plan clean first", "%s is not empty, and restore never overwrites a tree", c.Source)
+		return Refuse("If no table uses it, remove it first: "+s3queue.CleanByName(c.Source)+" --older-than 1s", "%s is not empty, and restore never overwrites a tree", c.Source)
 	}
 	return nil
 }

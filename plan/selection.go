@@ -67,7 +67,7 @@ func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) 
 }
 
 func nothingChosen(code s3queue.Code, match string) error {
-	const hint = "a glob is matched against the whole key, without the bucket's name; see keepermig files"
+	const hint = "a glob is matched against the whole key, without the bucket's name, and =KEY means one key as it is; see keepermig files"
 	switch {
 	case code == s3queue.Replay:
 		return BadInput("no file that has been read matches %s; %s", match, hint)
@@ -94,14 +94,14 @@ func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string)
 		}
 	}
 	replays, skipsByNodes := code == s3queue.Replay, code == s3queue.Skip && q.Mode == s3queue.Unordered
-	warn(replays, "Their rows will arrive a second time, unless you have deleted them first. "+
+	warn(replays, "Their rows will arrive a second time, unless they were skipped or you have deleted them first. "+
 		"A target that deduplicates may instead drop those of an object that has not changed.")
 	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
 	warn(!replays, "Their rows will never arrive, unless you replay them.")
 	warn(skipsByNodes && q.Metadata.TTLSeconds > 0, "tracked_file_ttl_sec undoes this: after %s the server forgets the marks, and reads each object that is still there.",
 		text.Duration(time.Duration(min(q.Metadata.TTLSeconds, 1<<32))*time.Second))
-	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. Some %s files from now the server forgets them, and reads each object that is still there.",
-		text.Number(q.Limit-c.Files))
+	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. After %s the server begins to forget them, and reads each object that is still there.",
+		text.Count(q.Limit-c.Files+1, "more file"))
 	warn(!replays && !q.Metadata.KeepsObjects(), "after_processing does not apply to skipped objects, so they stay in the bucket.")
 	warn(q.Mode == s3queue.Ordered, "It moves %s. The bucket is listed again while the queue is stopped, and if other files would then go along, nothing is changed.",
 		text.Count(c.Watermarks, "watermark"))
@@ -136,6 +136,9 @@ func (j Job) selectionSummary(on string) string {
 		verb = "Mark %s of %s as done, unread"
 	}
 	summary := fmt.Sprintf(verb+", with the queue stopped for seconds on %s", text.Count(s.Files, "file"), j.Name(), on)
+	if !s.Before.IsZero() {
+		summary += ". They are from before " + text.Time(s.Before)
+	}
 	if s.Files == 0 {
 		return summary + "."
 	}

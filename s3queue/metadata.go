@@ -171,7 +171,8 @@ func (m Metadata) Outgrows(other Metadata) (changes []string) {
 	lowered("tracked_files_limit", m.Limit, other.Limit)
 	lowered("tracked_file_ttl_sec", m.TTLSeconds, other.TTLSeconds)
 	if m.Mode == Ordered && m.BucketCount() != other.BucketCount() {
-		changes = append(changes, fmt.Sprintf("it has %d buckets and would have %d", m.BucketCount(), other.BucketCount()))
+		changes = append(changes, fmt.Sprintf("it has %d buckets and would have %d, unless the file says buckets = %[1]d",
+			m.BucketCount(), other.BucketCount()))
 	}
 	return changes
 }

@@ -232,8 +232,12 @@ func TestAltersThatAreRefused(t *testing.T) {
 	o.fails(2, "not a statement that the server takes", edited("UInt32", "Whole32")...)
 	o.fails(2, "and not "+q.Name(), edited(q.Table, "other")...)
 
-	o.ok(edited("= 15", "= 15, no_such_setting = 1")...)
-	o.fails(3, "Correct the file", applyMove...)
+	o.fails(2, "no_such_setting", edited("= 15", "= 15, no_such_setting = 1")...)
+	o.fails(2, "not a statement that the server takes", edited("row UInt32", "row UInt32, twice UInt64 MATERIALIZED 2 * row")...)
+	o.fails(2, "the format CSVWithName,", edited("'CSV'", "'CSVWithName'")...)
+	o.fails(2, "names no format", edited("'CSV'", "'TabSeperated'")...)
+	o.fails(2, "matches no object", edited("in/**", "inn/**")...)
+
 	o.ok(edited("= 15", "= 50")...)
 	moved := q.ddlFile() + ".moved"
 	noError(t, os.Rename(q.ddlFile(), moved))

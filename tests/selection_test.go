@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/lag"
+	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/internal/why"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
@@ -86,7 +87,7 @@ func (q *queue) replaysTenOfThirty() {
 	q.awaitRows(120)
 	noError(o.T, q.AwaitIdle(o.Context()))
 	o.forgetJournal()
-	o.contains(o.ok(applyMove...), "0 files to be read once more")
+	o.contains(o.ok(applyMove...), "0 of 10 files were left to replay")
 	q.arrivals(30, func(n int) int { return 1 + n/21 })
 	o.fails(3, "undo each other", rollback...)
 }
@@ -252,4 +253,19 @@ func TestRestoreOntoAnotherKeeper(t *testing.T) {
 			q.exact()
 		})
 	}
+}
+
+// A key may look like a glob, and one with no directory like the end of another.
+func TestReplayThatWhyPrintsTakesOneKey(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{Engine: func(bucket string) string { return o.cluster.S3.Engine(bucket, "**") }})
+	for _, key := range []string{"in/x.csv", "in/?.csv", "x.csv"} {
+		noError(t, q.Store.Put(q.Bucket, key, []byte("x,1\n")))
+	}
+	q.awaitRows(3)
+	noError(t, q.AwaitIdle(o.Context()))
+	for _, key := range []string{"in/?.csv", "x.csv"} {
+		o.contains(o.ok(q.planOf("replay", "--match", tree.MatchOnly(key))...), "Read 1 file of", ": "+key+".")
+	}
+	o.fails(2, "takes one glob", q.planOf("replay", "--match", "a", "--match", "b")...)
 }

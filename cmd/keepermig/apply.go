@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -155,6 +156,9 @@ func (t *terminal) execute(c *cli.Context, back bool) error {
 		context.AfterFunc(c.Context, func() { time.AfterFunc(lastWordsLimit, func() { os.Exit(code) }) })
 		t.log.Flush(c.Context)
 		target := report.Target{File: file, Choice: chosenQueues(c), Limits: limitFlags(c)}
+		if errors.Is(err, apply.ErrMaxPause) { // the same limit would stop it again
+			target.Limits = strings.Replace(target.Limits, " --max-pause "+text.Shell(c.String("max-pause")), "", 1)
+		}
 		run := report.Run{Target: target, Outcome: outcome, Err: err, Rollback: back}
 		if c.IsSet("through") {
 			run.Through = options.Through

@@ -61,7 +61,7 @@ func exitFor(err error) (code int, message string) {
 		return exitDone, ""
 	}
 	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$2[HIDDEN]") }
-	line := safe(err.Error())
+	line := safe(text.Joined(err))
 	var refusal *fault.Refusal
 	var refusals *plan.Refusals
 	switch {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"os"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -10,10 +11,25 @@ import (
 	"github.com/keepermig/keepermig/internal/survey"
 	"github.com/keepermig/keepermig/internal/tree"
 	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
 )
 
 func matchFlag() cli.Flag {
-	return &cli.StringFlag{Name: "match", Usage: "only keys that match `GLOB`, with *, **, ? and {a,b}"}
+	return &cli.StringSliceFlag{Name: "match", Usage: "only keys that match `GLOB`, or with =KEY just that one"}
+}
+
+// chosenGlob reads --match. The flag collects its values so that a second one is not passed over.
+func chosenGlob(c *cli.Context) (string, error) {
+	globs := c.StringSlice("match")
+	if len(globs) > 1 {
+		return "", plan.BadInput("--match takes one glob; join them, as in 'in/{a,b}.csv'")
+	}
+	glob := strings.Join(globs, "")
+	if !strings.HasPrefix(glob, "=") {
+		glob = strings.TrimSpace(glob)
+	}
+	_, err := tree.Matcher(glob)
+	return glob, err
 }
 
 func newFiles(t *terminal) *cli.Command {
@@ -34,8 +50,9 @@ func (t *terminal) files(c *cli.Context) error {
 	queues, tableErr := namedQueues(c)
 	state, stateErr := wordOf(c, "state", "", survey.Processed, survey.Failed, survey.Processing, survey.Unread)
 	format, formatErr := wordOf(c, "format", "table", "json")
-	match, matchErr := tree.Matcher(c.String("match"))
-	if err := cmp.Or(tableErr, stateErr, formatErr, matchErr); err != nil {
+	glob, globErr := chosenGlob(c)
+	match, matchErr := tree.Matcher(glob)
+	if err := cmp.Or(tableErr, stateErr, formatErr, globErr, matchErr); err != nil {
 		return err
 	}
 	return t.withCluster(c, needKeeper|needReplicas, func(cluster *survey.Cluster) error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -26,7 +25,7 @@ func newPlanReplay(t *terminal) *cli.Command {
 }
 
 func (t *terminal) planReplay(c *cli.Context) error {
-	if strings.TrimSpace(c.String("match")) == "" {
+	if glob, err := chosenGlob(c); glob == "" && err == nil {
 		return plan.BadInput("give --match GLOB; '**' means every file")
 	}
 	return t.planSelection(c, tree.Selection{Code: s3queue.Replay})
@@ -34,8 +33,8 @@ func (t *terminal) planReplay(c *cli.Context) error {
 
 func (t *terminal) planSelection(c *cli.Context, wanted tree.Selection) error {
 	queues, tableErr := namedQueues(c)
-	wanted.Glob = strings.TrimSpace(c.String("match"))
-	_, matchErr := tree.Matcher(wanted.Glob)
+	glob, matchErr := chosenGlob(c)
+	wanted.Glob = glob
 	if err := cmp.Or(tableErr, matchErr); err != nil {
 		return err
 	}

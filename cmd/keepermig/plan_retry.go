@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig/internal/planner"
@@ -20,11 +22,12 @@ func newPlanRetry(t *terminal) *cli.Command {
 }
 
 func (t *terminal) planRetry(c *cli.Context) error {
-	queues, err := namedQueues(c)
-	if err != nil {
+	queues, tableErr := namedQueues(c)
+	glob, globErr := chosenGlob(c)
+	if err := cmp.Or(tableErr, globErr); err != nil {
 		return err
 	}
 	return t.makePlan(c, needKeeper|needReplicas, func(cluster *survey.Cluster) (plan.Plan, error) {
-		return planner.Retry(c.Context, cluster, queues, c.String("match"))
+		return planner.Retry(c.Context, cluster, queues, glob)
 	})
 }

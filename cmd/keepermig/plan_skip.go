@@ -28,7 +28,7 @@ func newPlanSkip(t *terminal) *cli.Command {
 
 func (t *terminal) planSkip(c *cli.Context) (err error) {
 	wanted := tree.Selection{Code: s3queue.Skip}
-	if (strings.TrimSpace(c.String("match")) != "") == c.IsSet("before") {
+	if glob, err := chosenGlob(c); err == nil && (glob != "") == c.IsSet("before") {
 		return plan.BadInput("give either --match GLOB or --before TIME")
 	}
 	if c.IsSet("before") {
@@ -39,15 +39,22 @@ func (t *terminal) planSkip(c *cli.Context) (err error) {
 	return t.planSelection(c, wanted)
 }
 
+// furthestAhead lets --before name tomorrow in any zone.
+const furthestAhead = 48 * time.Hour
+
 // pastTime reads a date, a time or an age. One without a zone is in UTC, as all that keepermig prints is.
 func pastTime(given string, now time.Time) (time.Time, error) {
 	given = strings.TrimSpace(given)
-	if age, err := model.ParseDuration(strings.ToLower(given)); err == nil {
+	if age, err := model.ParseDuration(strings.ToLower(given)); err == nil && strings.Contains(given, "M") {
+		return time.Time{}, plan.BadInput("--before %s could mean months or minutes; write days as in 30d, or minutes as in 30m", given)
+	} else if err == nil {
 		return now.Add(-time.Duration(age)).UTC(), nil
 	}
 	written := strings.Replace(strings.TrimSuffix(strings.ToUpper(given), " UTC"), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.Parse(layout, written); err == nil && t.Unix() > 0 {
+		if t, err := time.Parse(layout, written); err == nil && t.After(now.Add(furthestAhead)) {
+			return time.Time{}, plan.BadInput("--before %s lies in the future; to skip every unread file, give --match '**'", given)
+		} else if err == nil && t.Unix() > 0 {
 			return t.UTC(), nil
 		}
 	}

@@ -14,7 +14,7 @@ func TestPastTime(t *testing.T) {
 			t.Errorf("%q is %s, %v", given, got, err)
 		}
 	}
-	for _, given := range []string{"", "7", "-7d", "01/12/2026", "2026-13-01", "0001-01-01"} {
+	for _, given := range []string{"", "7", "-7d", "01/12/2026", "2026-13-01", "0001-01-01", "3M", "2062-12-01"} {
 		if got, err := pastTime(given, now); err == nil {
 			t.Errorf("%q is taken for %s", given, got)
 		}

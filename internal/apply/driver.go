@@ -172,7 +172,7 @@ func (d *driver) pursue(ctx context.Context, goal protocol.Goal) error {
 		if !d.shards.stopping() {
 			deadline = d.e.Host.Now().Add(d.e.MaxPause)
 		} else {
-			limited, cancel = d.e.Host.Limit(ctx, deadline.Sub(d.e.Host.Now()), errMaxPause)
+			limited, cancel = d.e.Host.Limit(ctx, deadline.Sub(d.e.Host.Now()), ErrMaxPause)
 		}
 		done, blocked, failed := d.turn(limited, goal)
 		cancel()
@@ -223,7 +223,7 @@ func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 	if cause == nil || outbid(cause) || d.observed == nil || (!d.shards.stopping() && !d.observed.InCutover()) {
 		return d.release(ctx, cause)
 	}
-	d.e.Log.Warnf("%v", cause)
+	d.e.Log.Warnf("%s", text.Joined(cause))
 	d.shaken = d.shaken || d.observed.Whole() != nil
 	if err := d.restore(ctx); err != nil {
 		return d.release(ctx, err)

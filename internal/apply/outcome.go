@@ -22,8 +22,8 @@ var (
 	// ErrBusy and ErrLockLost are what Trees return when another run has the job.
 	ErrBusy     = errors.New("another run is at work")
 	ErrLockLost = errors.New("another run has taken over this plan, so this one stops; see keepermig status")
-
-	errMaxPause = errors.New("the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
+	// ErrMaxPause is why a cutover was undone.
+	ErrMaxPause = errors.New("the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
 )
 
 // Restarted is the error of a run that found a queue stopped, and has got it running before it failed.

@@ -64,7 +64,7 @@ func (d *driver) result(ctx context.Context, runErr error) error {
 
 // resumable marks an error that is no failure.
 func resumable(ctx context.Context, err error) error {
-	if (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) || errors.Is(err, errMaxPause) || errors.Is(err, protocol.ErrTurnedBack) {
+	if (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) || errors.Is(err, ErrMaxPause) || errors.Is(err, protocol.ErrTurnedBack) {
 		return early(err)
 	}
 	return err

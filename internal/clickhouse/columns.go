@@ -77,3 +77,10 @@ func (r *Replica) CheckSyntax(ctx context.Context, masked string) error {
 	var formatted string
 	return r.one(ctx, "SELECT formatQuery("+ddl.String(masked)+")", &formatted)
 }
+
+// ReadsFormat reports whether the server can read a format of that name.
+func (r *Replica) ReadsFormat(ctx context.Context, name string) (bool, error) {
+	var found uint64
+	err := r.one(ctx, "SELECT count() FROM system.formats WHERE is_input AND lower(name) = lower("+ddl.String(name)+")", &found)
+	return found > 0, err
+}

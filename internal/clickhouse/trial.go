@@ -20,7 +20,8 @@ func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal 
 	if err != nil {
 		return err
 	}
-	err = r.try(ctx, tag, *t, create)
+	name := ddl.TrialName(t.Database, t.UUID)
+	err = r.try(ctx, tag, *t, create, create.Trial(name, t.Location.String()))
 	if Rejected(err) && Code(err) != codeAccessDenied && create.HasHidden() {
 		revealed, revealErr := reveal()
 		var hidden *Unrevealed
@@ -29,15 +30,24 @@ func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal 
 			return nil
 		}
 		if err = revealErr; err == nil {
-			err = r.try(ctx, tag, *t, revealed)
+			err = r.try(ctx, tag, *t, revealed, revealed.Trial(name, t.Location.String()))
 		}
 	}
 	return note(t, err, "could not attach "+t.FullName()+" again")
 }
 
-func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *ddl.Create) error {
+// TryDefinition has the server judge the columns and settings of a table's new statement in such a trial.
+func (r *Replica) TryDefinition(ctx context.Context, t s3queue.Table, revealed *ddl.Create) error {
+	trial, err := revealed.DefinitionTrial(ddl.TrialName(t.Database, t.UUID), t.Location.String())
+	if err != nil {
+		return err
+	}
+	return r.try(ctx, "", t, revealed, trial)
+}
+
+func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, trial string) error {
 	name, logged := ddl.TrialName(t.Database, t.UUID), t.DatabaseEngine == s3queue.ReplicatedEngine
-	err := r.Exec(ctx, tag, Statement{SQL: create.Trial(name, t.Location.String()), Secrets: create.Secrets(), Logged: logged}, false)
+	err := r.Exec(ctx, tag, Statement{SQL: trial, Secrets: create.Secrets(), Logged: logged}, create.IsHivePartitioned())
 	switch {
 	case Code(err) == codeMetadataMismatch:
 		return nil

@@ -71,6 +71,16 @@ func (c *Create) Trial(name, tree string) string {
 		" SETTINGS mode = 'unordered', " + PathSetting + " = " + String(tree)
 }
 
+// DefinitionTrial is Trial with the table's own columns and settings, for a statement that no server has taken yet.
+func (c *Create) DefinitionTrial(name, tree string) (string, error) {
+	start := c.at(c.body).end
+	widened, err := Parse(c.apply([]edit{{start, start, "keepermig_trial UInt8, "}}))
+	if err != nil {
+		return "", err
+	}
+	return widened.Rewrite(name, []Setting{{PathSetting, String(tree)}}), nil
+}
+
 // Placeholder creates something empty to rehearse with. A view needs no grant on an engine.
 func Placeholder(name string) string { return "CREATE VIEW IF NOT EXISTS " + name + " AS SELECT 1" }
 

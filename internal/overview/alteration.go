@@ -18,7 +18,11 @@ func Alteration(job plan.Job) string {
 		b.WriteString(text.Wrap("    ", difference))
 	}
 	for _, effect := range job.Alteration.Effects {
-		b.WriteString(text.Wrap("  Effect: ", effect))
+		words, statement, hasStatement := strings.Cut(effect, "\n")
+		b.WriteString(text.Wrap("  Effect: ", words))
+		if hasStatement {
+			b.WriteString("    " + text.Line(statement) + ";\n")
+		}
 	}
 	return b.String()
 }

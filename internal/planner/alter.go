@@ -124,7 +124,7 @@ func explain(ctx context.Context, c *survey.Cluster, q s3queue.Queue, job *plan.
 	if a.revealed, err = vet.Statement(ctx, c, *job, job.Tables[0], t.Address); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context) error{a.columns, a.engine, a.settings, a.views} {
+	for _, part := range []func(context.Context) error{a.format, a.trial, a.columns, a.engine, a.settings, a.views} {
 		if err := part(ctx); err != nil {
 			return err
 		}
@@ -140,4 +140,32 @@ type altering struct {
 	job   *plan.Job
 	// present and next have their secrets hidden. revealed is next with them.
 	present, next, revealed *ddl.Create
+}
+
+// format finds a misspelt name, which the server would take for a session token.
+func (a altering) format(ctx context.Context) error {
+	file, before, after := a.job.Alteration.File, a.present.Format(), a.next.Format()
+	switch {
+	case after == "" && before != "":
+		return plan.BadInput("%s names no format where %s has %s; check its spelling, or write 'auto'", file, a.table.FullName(), before)
+	case after == "" || after == before || after == "auto":
+		return nil
+	}
+	known, err := a.Replica(a.table.Address).ReadsFormat(ctx, after)
+	if err == nil && !known {
+		return plan.BadInput("%s names the format %s, which the server cannot read; see system.formats", file, after)
+	}
+	return err
+}
+
+// trial finds the settings and columns that the server would reject at prepare.
+func (a altering) trial(ctx context.Context) error {
+	err := a.Replica(a.table.Address).TryDefinition(ctx, a.table, a.revealed)
+	if clickhouse.Faults(err) {
+		return plan.BadInput("%s is not a statement that the server takes (%v); correct the file", a.job.Alteration.File, err)
+	}
+	if clickhouse.Rejected(err) {
+		return plan.Refuse("Give our user what that message asks for", "our user could not create the new %s (%v)", a.table.FullName(), err)
+	}
+	return err
 }

@@ -133,7 +133,7 @@ func (a altering) advise(fit clickhouse.ViewFit) {
 	}
 	query := fit.Query.Selecting(a.table.Database, a.table.Name, unread)
 	if len(unread) > 0 && (query == "" || (fit.Target == "" && len(fit.Lacking) > 0)) {
-		add(&alteration.Effects, "The view %s goes on without %s. If it should use that, add it to this query afterwards: ALTER TABLE %s MODIFY QUERY %s",
+		add(&alteration.Effects, "The view %s goes on without %s. If it should use that, add it to this query afterwards:\nALTER TABLE %s MODIFY QUERY %s",
 			view, strings.Join(unread, ", "), view, fit.Query)
 		return
 	}

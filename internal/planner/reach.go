@@ -49,11 +49,12 @@ func (a altering) compareListings(ctx context.Context, next survey.Objects) erro
 		return err
 	}
 	var reach plan.Reach
-	var common, unlike int64
+	var listed, common, unlike int64
 	err = q.Standings(ctx, next, func(o bucket.Object, ledger *tree.Ledger) error {
 		if before.bucket != "" && o.Bucket != before.bucket {
 			return plan.OtherBucket(a.table.FullName(), before.bucket, o.Bucket)
 		}
+		listed++
 		switch {
 		case before.hasSame(o):
 			common++
@@ -66,6 +67,10 @@ func (a altering) compareListings(ctx context.Context, next survey.Objects) erro
 	})
 	if err != nil {
 		return err
+	}
+	// A queue that removes what it reads may well have an empty bucket.
+	if listed == 0 && (len(before.keys) > 0 || a.queue.Metadata.KeepsObjects()) {
+		return plan.BadInput("the glob in %s matches no object; correct it, or plan again once the first is there", a.job.Alteration.File)
 	}
 	// An object may be written again between the listings, but not half of them.
 	if a.present.Place() != a.next.Place() && common <= unlike {

@@ -71,15 +71,18 @@ func (v *view) hasNotRun() error {
 	switch {
 	case v.Memory.Finished && job.Selects():
 		return plan.Refuse("keepermig plan skip and plan replay undo each other, but no row that has arrived",
-			"the %s of %s is finished, and only a migration can be rolled back", job.Rule.Code, job.Name())
+			"the %s of %s is finished, and only a migration or an alter can be rolled back", job.Rule.Code, job.Name())
+	case v.Memory.Finished && job.Backup != nil:
+		return plan.Refuse("If no table needs the tree, remove it with keepermig plan clean",
+			"the restore of %s is finished, and only a migration or an alter can be rolled back", job.Name())
 	case v.Memory.Finished:
-		return plan.Refuse(remedy, "the work on %s is finished, and only a migration can be rolled back", job.Name())
+		return plan.Refuse(remedy, "the work on %s is finished, and only a migration or an alter can be rolled back", job.Name())
 	case v.hold(Source).Binding() && !q.IsSkeleton():
 		return nil
 	case job.Rule != nil && (!job.Applies(v.State) || (job.Rule.Code == s3queue.FailedFiles && q.Failed < job.Size.Nodes)):
-		return plan.Refuse(remedy, "what this plan removes from %s is no longer there, and only a migration can be rolled back", job.Name())
+		return plan.Refuse(remedy, "what this plan removes from %s is no longer there, and only a migration or an alter can be rolled back", job.Name())
 	case job.Backup != nil && job.Backup.Whole() && q.Mode != "" && !q.IsSkeleton() && !job.Backup.Reopens(*q):
-		return plan.Refuse("If no table needs it, remove it with keepermig plan clean", "there is a tree at %s, and only a migration can be rolled back", job.Source)
+		return plan.Refuse("If no table needs it, remove it with keepermig plan clean", "there is a tree at %s, and only a migration or an alter can be rolled back", job.Source)
 	}
 	return nil
 }

@@ -98,12 +98,17 @@ const leavesNoMark = "Such a plan leaves no mark, so it may have run before; if 
 func written(o apply.JobOutcome) string {
 	switch {
 	case o.Job.Selects() && o.Stage != plan.Finished:
+	case o.Job.Selects() && o.Nodes < o.Job.Rule.Selection.Files:
+		return fmt.Sprintf("%s of %s were left to %s, as after an earlier run",
+			text.Number(o.Nodes), text.Count(o.Job.Rule.Selection.Files, "file"), o.Job.Rule.Code)
 	case o.Job.Selects() && o.Job.Rule.Code == s3queue.Skip:
 		return text.Count(o.Nodes, "file") + " skipped"
 	case o.Job.Selects():
 		return text.Count(o.Nodes, "file") + " to be read once more"
 	case o.Nodes == 0:
 	// A whole tree's root, metadata and registry are written apart, and so are not in the count.
+	case o.Job.Backup != nil && o.Job.Backup.Whole() && !o.Job.Backup.Open:
+		return "the whole tree is restored, and fenced, so a table on it reads nothing"
 	case o.Job.Backup != nil && o.Job.Backup.Whole():
 		return "the whole tree is restored"
 	case o.Job.Rule != nil && o.Job.Rule.RemovesTree():

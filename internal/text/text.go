@@ -14,6 +14,9 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
+// Joined puts the parts of a joined error on one line.
+func Joined(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+
 // Line escapes control characters, line breaks too, and bytes that are not UTF-8.
 func Line(s string) string {
 	var b strings.Builder
@@ -64,7 +67,8 @@ var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // Shell quotes a word of a command that the reader may paste.
 func Shell(word string) string {
-	if shellSafe.MatchString(word) {
+	// zsh expands a word that starts with =.
+	if shellSafe.MatchString(word) && word[0] != '=' {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

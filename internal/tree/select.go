@@ -54,10 +54,25 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 	})
 }
 
+// exactPrefix makes the rest of a --match one key, and no glob.
+const exactPrefix = "="
+
+// MatchOnly is the --match that means one key and no other.
+func MatchOnly(key string) string {
+	if strings.ContainsAny(key, "*?{}") || !strings.Contains(key, "/") || strings.HasPrefix(key, exactPrefix) ||
+		strings.TrimSpace(key) != key {
+		return exactPrefix + key
+	}
+	return key
+}
+
 // Matcher compiles --match. A glob without a slash also matches a key's last element.
 func Matcher(glob string) (func(key string) bool, error) {
 	if glob == "" {
 		return func(string) bool { return true }, nil
+	}
+	if only, isKey := strings.CutPrefix(glob, exactPrefix); isKey {
+		return func(key string) bool { return key == only }, nil
 	}
 	pattern, err := ddl.CompileGlob(glob)
 	if err != nil {

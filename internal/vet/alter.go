@@ -79,7 +79,7 @@ func (v *vetting) definitionFile(ctx context.Context, t *s3queue.Table, r redefi
 // misfit words a view that would break. A rollback may leave a column unfilled, as it was before.
 func misfit(t s3queue.Table, fit clickhouse.ViewFit, undo bool) s3queue.Obstacle {
 	view := fmt.Sprintf("the view %s.%s on %s", fit.Database, fit.Name, t.Host)
-	table, columns := "the new "+t.FullName(), "the column "+strings.Join(fit.Changed, " and the column ")
+	table, columns := "the new "+t.FullName(), "the column "+strings.Join(fit.Changed, " or the column ")
 	remedy := "First let the view do without that, with ALTER TABLE " + text.SQLName(fit.Database, fit.Name) + " MODIFY QUERY; "
 	if undo {
 		table, remedy = "the old "+t.FullName(), remedy+"then run this again"

@@ -119,7 +119,7 @@ func (f *facts) skipped() {
 }
 
 func (f *facts) replay() string {
-	return "keepermig plan replay " + f.Flag() + " --match " + text.Shell(f.Key) + " -o replay.json"
+	return "keepermig plan replay " + f.Flag() + " --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o replay.json"
 }
 
 func (f *facts) processed() {
@@ -199,7 +199,7 @@ func (f *facts) failed() {
 	if f.object == nil && f.unlisted == nil {
 		f.say("The object is not in the bucket now.")
 	}
-	f.file.Remedy = "mend the cause, then: keepermig plan retry " + f.Flag() + " --match " + text.Shell(f.Key) + " -o retry.json"
+	f.file.Remedy = "mend the cause, then: keepermig plan retry " + f.Flag() + " --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o retry.json"
 }
 
 func (f *facts) processing() {
