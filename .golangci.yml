@@ -47,8 +47,8 @@ linters:
           allow:
             - $gostd
             - github.com/dchest/siphash
-            - github.com/keepermig/keepermig/internal/fault
-            - github.com/keepermig/keepermig/internal/text
+            - github.com/keepermig/keepermig/internal/base/fault
+            - github.com/keepermig/keepermig/internal/base/text
           deny: &no-io
             - { pkg: os, desc: this package does no I/O }
             - { pkg: net, desc: this package does no I/O }
@@ -61,10 +61,10 @@ linters:
           deny:
             - { pkg: github.com/keepermig/keepermig/plan, desc: reading a cluster knows nothing of plans }
             - { pkg: github.com/keepermig/keepermig/dryrun, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/protocol, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/apply, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/live, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/report, desc: reading a cluster knows nothing of plans }
+            - { pkg: github.com/keepermig/keepermig/internal/run/protocol, desc: reading a cluster knows nothing of plans }
+            - { pkg: github.com/keepermig/keepermig/internal/run/apply, desc: reading a cluster knows nothing of plans }
+            - { pkg: github.com/keepermig/keepermig/internal/run/live, desc: reading a cluster knows nothing of plans }
+            - { pkg: github.com/keepermig/keepermig/internal/show/report, desc: reading a cluster knows nothing of plans }
         plan:
           files: ["**/plan/*.go", "!$test"]
           list-mode: strict
@@ -72,20 +72,20 @@ linters:
             - $gostd
             - github.com/google/uuid
             - github.com/keepermig/keepermig/s3queue
-            - github.com/keepermig/keepermig/internal/ddl
-            - github.com/keepermig/keepermig/internal/fault
-            - github.com/keepermig/keepermig/internal/text
+            - github.com/keepermig/keepermig/internal/base/ddl
+            - github.com/keepermig/keepermig/internal/base/fault
+            - github.com/keepermig/keepermig/internal/base/text
           deny: *no-io
         planning:
           files: ["**/internal/{overview,planner,pressure,statement,vet}/*.go", "!$test"]
           deny:
             - { pkg: github.com/keepermig/keepermig/dryrun, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/protocol, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/apply, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/live, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/report, desc: only commands run a plan }
+            - { pkg: github.com/keepermig/keepermig/internal/run/protocol, desc: only commands run a plan }
+            - { pkg: github.com/keepermig/keepermig/internal/run/apply, desc: only commands run a plan }
+            - { pkg: github.com/keepermig/keepermig/internal/run/live, desc: only commands run a plan }
+            - { pkg: github.com/keepermig/keepermig/internal/show/report, desc: only commands run a plan }
         protocol:
-          files: ["**/internal/protocol/*.go", "!$test"]
+          files: ["**/internal/run/protocol/*.go", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -97,10 +97,10 @@ linters:
             - time
             - github.com/keepermig/keepermig/plan
             - github.com/keepermig/keepermig/s3queue
-            - github.com/keepermig/keepermig/internal/ddl
-            - github.com/keepermig/keepermig/internal/fault
-            - github.com/keepermig/keepermig/internal/statement
-            - github.com/keepermig/keepermig/internal/text
+            - github.com/keepermig/keepermig/internal/base/ddl
+            - github.com/keepermig/keepermig/internal/base/fault
+            - github.com/keepermig/keepermig/internal/planning/statement
+            - github.com/keepermig/keepermig/internal/base/text
         dryrun:
           files: ["**/dryrun/*.go", "!$test"]
           list-mode: strict
@@ -108,34 +108,34 @@ linters:
             - $gostd
             - github.com/keepermig/keepermig/plan
             - github.com/keepermig/keepermig/s3queue
-            - github.com/keepermig/keepermig/internal/overview
-            - github.com/keepermig/keepermig/internal/protocol
-            - github.com/keepermig/keepermig/internal/text
+            - github.com/keepermig/keepermig/internal/planning/overview
+            - github.com/keepermig/keepermig/internal/run/protocol
+            - github.com/keepermig/keepermig/internal/base/text
           deny: *no-io
         apply:
-          files: ["**/internal/apply/*.go", "!$test"]
+          files: ["**/internal/run/apply/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
             - github.com/keepermig/keepermig/keeper
             - github.com/keepermig/keepermig/plan
             - github.com/keepermig/keepermig/s3queue
-            - github.com/keepermig/keepermig/internal/audit
-            - github.com/keepermig/keepermig/internal/fault
-            - github.com/keepermig/keepermig/internal/protocol
-            - github.com/keepermig/keepermig/internal/text
+            - github.com/keepermig/keepermig/internal/run/audit
+            - github.com/keepermig/keepermig/internal/base/fault
+            - github.com/keepermig/keepermig/internal/run/protocol
+            - github.com/keepermig/keepermig/internal/base/text
         drivers:
-          files: ["!**/keeper/*.go", "!**/internal/clickhouse/*.go", "!**/tests/**", "!$test"]
+          files: ["!**/keeper/*.go", "!**/internal/cluster/clickhouse/*.go", "!**/tests/**", "!$test"]
           deny:
             - { pkg: github.com/go-zookeeper/zk, desc: go through the keeper package }
-            - { pkg: github.com/ClickHouse/clickhouse-go, desc: go through internal/clickhouse }
+            - { pkg: github.com/ClickHouse/clickhouse-go, desc: go through internal/cluster/clickhouse }
         product:
           files: ["!**/tests/**", "!$test"]
           deny:
             - { pkg: github.com/keepermig/keepermig/tests, desc: the lab is not part of the product }
   exclusions:
     rules:
-      - { linters: [forbidigo], path-except: ^internal/protocol/ }
+      - { linters: [forbidigo], path-except: ^internal/run/protocol/ }
 
 formatters:
   enable: [gofmt]

@@ -70,7 +70,7 @@ $(TOOLS)/golangci-lint:
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run ./...
-	$(TOOLS)/golangci-lint run --build-tags failpoints ./internal/apply/
+	$(TOOLS)/golangci-lint run --build-tags failpoints ./internal/run/apply/
 
 demo: build
 	$(GO) run ./tests/demo
@@ -86,7 +86,7 @@ bench: build
 
 FUZZTIME ?= 30s
 fuzz:
-	set -e; for target in internal/ddl:Lexer s3queue:Registry plan:PlanReader internal/audit:JournalReader \
+	set -e; for target in internal/base/ddl:Lexer s3queue:Registry plan:PlanReader internal/run/audit:JournalReader \
 		keeper:BackupReader keeper:ReplyDecoder; do \
 		$(GO) test ./$${target%:*} -run '^$$' -fuzz "Fuzz$${target#*:}" -fuzztime $(FUZZTIME); done
 

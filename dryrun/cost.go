@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/protocol"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )

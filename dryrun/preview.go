@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/overview"
-	"github.com/keepermig/keepermig/internal/protocol"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/planning/overview"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )

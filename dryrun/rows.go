@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/overview"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/planning/overview"
 )
 
 // writeJobs gives each job a row, and then its steps or only what must be said of it.

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/ddl"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

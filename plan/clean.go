@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/fault"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

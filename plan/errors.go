@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/keepermig/keepermig/internal/fault"
+	"github.com/keepermig/keepermig/internal/base/fault"
 )
 
 // ErrBadInput marks errors in what the operator gave: a name, a flag or a file.

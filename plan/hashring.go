@@ -1,6 +1,6 @@
 package plan
 
-import "github.com/keepermig/keepermig/internal/ddl"
+import "github.com/keepermig/keepermig/internal/base/ddl"
 
 // ringCrash is ClickHouse #108977. Its fix came in the same release as SYSTEM PAUSE.
 const ringCrash = "Before ClickHouse 26.7 a table with the hash ring crashes its server when it polls behind a fence"

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/ddl"
-	"github.com/keepermig/keepermig/internal/fault"
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/keepermig/keepermig/internal/fault"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

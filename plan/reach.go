@@ -3,8 +3,8 @@ package plan
 import (
 	"fmt"
 
-	"github.com/keepermig/keepermig/internal/ddl"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

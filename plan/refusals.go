@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/fault"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Refused is the refusal of one tree, with the names by which --exclude leaves it out.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

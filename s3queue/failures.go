@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // LateRows says how to get the rows of files that lie under a watermark.

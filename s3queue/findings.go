@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Code names a kind of finding. Codes never change.

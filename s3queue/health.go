@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Keys counts some objects, and names the first few.

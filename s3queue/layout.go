@@ -11,7 +11,7 @@ import (
 
 	"github.com/dchest/siphash"
 
-	"github.com/keepermig/keepermig/internal/fault"
+	"github.com/keepermig/keepermig/internal/base/fault"
 )
 
 // The nodes directly under a queue's root.

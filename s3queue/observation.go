@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/fault"
+	"github.com/keepermig/keepermig/internal/base/fault"
 )
 
 // Presence is whether something is there. What has not been seen is Unknown.

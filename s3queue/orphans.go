@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Names reports whether the operator gave the tree's exact path.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/apply"
+	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/tests/lab"
 )

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/lag"
-	"github.com/keepermig/keepermig/internal/pressure"
-	"github.com/keepermig/keepermig/internal/why"
+	"github.com/keepermig/keepermig/internal/diagnosis/lag"
+	"github.com/keepermig/keepermig/internal/diagnosis/pressure"
+	"github.com/keepermig/keepermig/internal/diagnosis/why"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/pressure"
+	"github.com/keepermig/keepermig/internal/diagnosis/pressure"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 

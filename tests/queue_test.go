@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/ddl"
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keepermig/keepermig/internal/apply"
+	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/tests/lab"
 )

@@ -13,12 +13,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig/dryrun"
-	"github.com/keepermig/keepermig/internal/apply"
-	"github.com/keepermig/keepermig/internal/live"
-	"github.com/keepermig/keepermig/internal/planner"
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/survey"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/live"
+	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 )
@@ -121,7 +121,7 @@ func (t *terminal) execute(c *cli.Context, back bool) error {
 		return err
 	}
 	options.Skip, options.Flags = part.Skip, chosenQueues(c).Flags()+limitFlags(c)
-	needs, files := planNeeds(p), live.NewFiles(planner.RunDir(file), p)
+	needs, files := planNeeds(p), live.NewFiles(planfile.RunDir(file), p)
 	// Whichever servers were given may show that ingestion is stopped, and that must be said first.
 	if !c.Bool("dry-run") && needs&needReplicas != 0 {
 		needs = needAny

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/audit"
-	"github.com/keepermig/keepermig/internal/planner"
-	"github.com/keepermig/keepermig/internal/report"
+	"github.com/keepermig/keepermig/internal/run/audit"
+	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/plan"
 )
 
@@ -54,9 +54,9 @@ func runAudit(c *cli.Context) error {
 }
 
 // readJournal keeps, of a brief audit, only the runs and what went wrong in them.
-func readJournal(file string, part planner.Part, a *report.Audit) (err error) {
+func readJournal(file string, part planfile.Part, a *report.Audit) (err error) {
 	summary := audit.Summary{}
-	a.Verdict, err = audit.Read(planner.RunDir(file), part.Plan.Hash, func(e audit.Entry) {
+	a.Verdict, err = audit.Read(planfile.RunDir(file), part.Plan.Hash, func(e audit.Entry) {
 		summary.Add(e)
 		wentWrong := e.Event == audit.JobLeft && e.Result != audit.OK
 		if !part.Skip[e.Job] && (!a.Brief || e.Job == 0 || wentWrong) {
@@ -64,7 +64,7 @@ func readJournal(file string, part planner.Part, a *report.Audit) (err error) {
 		}
 	})
 	if errors.Is(err, os.ErrNotExist) {
-		return plan.BadInput("%s has no journal in %s: it has not been applied from here", file, planner.RunDir(file))
+		return plan.BadInput("%s has no journal in %s: it has not been applied from here", file, planfile.RunDir(file))
 	}
 	a.Jobs = part.Journal(summary)
 	return err

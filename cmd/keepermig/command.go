@@ -11,8 +11,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"github.com/keepermig/keepermig/internal/progress"
-	"github.com/keepermig/keepermig/internal/report"
+	"github.com/keepermig/keepermig/internal/base/progress"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/plan"
 )
 

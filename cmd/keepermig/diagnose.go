@@ -6,10 +6,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/planner"
-	"github.com/keepermig/keepermig/internal/pressure"
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/diagnosis/pressure"
+	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/plan"
 )
 
@@ -43,7 +43,7 @@ func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
 	case c.IsSet("live"):
 		r.Since = 0
 	case c.IsSet("plan"):
-		p, err := planner.Load(c.String("plan"))
+		p, err := planfile.Load(c.String("plan"))
 		r.Plan = &p
 		return r, err
 	}

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/keepermig/keepermig/internal/apply"
-	"github.com/keepermig/keepermig/internal/fault"
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 )

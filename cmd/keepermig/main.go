@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/progress"
+	"github.com/keepermig/keepermig/internal/base/progress"
 	"github.com/keepermig/keepermig/plan"
 )
 

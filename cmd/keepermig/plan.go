@@ -5,9 +5,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/planner"
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 )
@@ -38,7 +38,7 @@ func (t *terminal) makePlan(c *cli.Context, needs need, build func(*survey.Clust
 		p, err := build(cluster)
 		var kept string
 		if err == nil && c.String("output") != "" {
-			kept, err = planner.Save(p, c.String("output"))
+			kept, err = planfile.Save(p, c.String("output"))
 		}
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/tree"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )

@@ -5,9 +5,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/choice"
-	"github.com/keepermig/keepermig/internal/overview"
-	"github.com/keepermig/keepermig/internal/planner"
+	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/planning/overview"
+	"github.com/keepermig/keepermig/internal/run/planfile"
 	"github.com/keepermig/keepermig/plan"
 )
 
@@ -55,11 +55,11 @@ func unquoted(given []string) (names []string) {
 }
 
 // loadPlan reads the plan that is the command's argument, and finds the chosen part of it.
-func loadPlan(c *cli.Context) (plan.Plan, planner.Part, error) {
-	p, err := planner.Load(c.Args().First())
+func loadPlan(c *cli.Context) (plan.Plan, planfile.Part, error) {
+	p, err := planfile.Load(c.Args().First())
 	if err != nil {
-		return p, planner.Part{}, err
+		return p, planfile.Part{}, err
 	}
-	part, err := planner.PartOf(p, chosenQueues(c))
+	part, err := planfile.PartOf(p, chosenQueues(c))
 	return p, part, err
 }

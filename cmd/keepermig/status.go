@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/apply"
-	"github.com/keepermig/keepermig/internal/live"
-	"github.com/keepermig/keepermig/internal/planner"
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/survey"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/live"
+	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 )
@@ -34,7 +34,7 @@ func (t *terminal) status(c *cli.Context) error {
 		return err
 	}
 	return t.withCluster(c, planNeeds(p), func(cluster *survey.Cluster) error {
-		files := live.NewFiles(planner.RunDir(file), p)
+		files := live.NewFiles(planfile.RunDir(file), p)
 		status, err := apply.ReadStatus(c.Context, live.New(cluster, files, keeper.Pace{}), part.Journal(files.Summary()), part.Plan)
 		if err != nil {
 			return err

@@ -8,11 +8,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/lag"
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/survey"
-	"github.com/keepermig/keepermig/internal/tree"
-	"github.com/keepermig/keepermig/internal/watch"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/diagnosis/lag"
+	"github.com/keepermig/keepermig/internal/show/report"
+	"github.com/keepermig/keepermig/internal/show/watch"
 	"github.com/keepermig/keepermig/plan"
 )
 

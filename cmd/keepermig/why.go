@@ -6,9 +6,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/report"
-	"github.com/keepermig/keepermig/internal/survey"
-	"github.com/keepermig/keepermig/internal/why"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/diagnosis/why"
+	"github.com/keepermig/keepermig/internal/show/report"
 )
 
 func newWhy(t *terminal) *cli.Command {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/lag"
+	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/audit"
-	"github.com/keepermig/keepermig/internal/planner"
+	"github.com/keepermig/keepermig/internal/run/audit"
+	"github.com/keepermig/keepermig/internal/run/planfile"
 )
 
 // runner runs the real program, and keeps the highest memory that it has seen.
@@ -79,7 +79,7 @@ func highWaterMB(pid int) float64 {
 
 // span is the time from one step's start to another's end, in the journal's last run that has them.
 func (r *runner) span(planFile, first, last string) (time.Duration, error) {
-	dir := planner.RunDir(filepath.Join(r.dir, planFile))
+	dir := planfile.RunDir(filepath.Join(r.dir, planFile))
 	var from, to time.Time
 	if _, err := audit.Read(dir, "", func(e audit.Entry) {
 		if e.Event == audit.StepStarted && e.Step == first {
@@ -98,7 +98,7 @@ func (r *runner) span(planFile, first, last string) (time.Duration, error) {
 
 // paused is the last pause in a plan's journal: from before the drain until every replica has been given the queue back.
 func (r *runner) paused(planFile string) (pause time.Duration, err error) {
-	_, err = audit.Read(planner.RunDir(filepath.Join(r.dir, planFile)), "", func(e audit.Entry) { pause = cmp.Or(e.Paused, pause) })
+	_, err = audit.Read(planfile.RunDir(filepath.Join(r.dir, planFile)), "", func(e audit.Entry) { pause = cmp.Or(e.Paused, pause) })
 	if err == nil && pause == 0 {
 		err = fmt.Errorf("the journal of %s has no pause", planFile)
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/fault"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )

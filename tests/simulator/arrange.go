@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/apply"
+	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

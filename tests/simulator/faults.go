@@ -3,7 +3,7 @@ package simulator
 import (
 	"time"
 
-	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/keepermig/keepermig/internal/apply"
+	"github.com/keepermig/keepermig/internal/run/apply"
 )
 
 // This file is about plans of two jobs that have nothing to do with each other.

@@ -1,7 +1,7 @@
 package simulator
 
 import (
-	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
 )
 

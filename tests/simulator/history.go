@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/fault"
-	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/internal/apply"
-	"github.com/keepermig/keepermig/internal/fault"
-	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"

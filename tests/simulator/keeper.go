@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/apply"
-	"github.com/keepermig/keepermig/internal/protocol"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	store "github.com/keepermig/keepermig/internal/bucket"
-	"github.com/keepermig/keepermig/internal/protocol"
+	store "github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

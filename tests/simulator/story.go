@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/protocol"
-	"github.com/keepermig/keepermig/internal/text"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 )
 
 // story tells what happened. A nil story tells nothing, and costs nothing.

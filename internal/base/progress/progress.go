@@ -1,0 +1,119 @@
+// Package progress tells the operator what is going on, on standard error: bars
+// on a terminal, and a line now and then elsewhere.
+package progress
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+)
+
+// Style is how a Log writes.
+type Style int
+
+// The styles of a Log.
+const (
+	Lines Style = iota
+	Terminal
+	JSON
+)
+
+const lineEvery = 5 * time.Second
+
+// Log is safe for concurrent use. Writing to it never blocks.
+type Log struct {
+	mu    sync.Mutex
+	out   *outbox
+	style Style
+	bar   *progressbar.ProgressBar
+}
+
+// New returns a log that writes to out.
+func New(out io.Writer, style Style) *Log { return &Log{out: newOutbox(out), style: style} }
+
+// Flush waits until all has been written. It gives up on a reader that has stopped:
+// after a few seconds or, on a terminal, where someone may have pressed Ctrl-S, once ctx has ended.
+func (l *Log) Flush(ctx context.Context) {
+	l.out.flush(func(stuckFor time.Duration) bool {
+		return (ctx.Err() != nil && stuckFor > time.Second) || (l.style != Terminal && stuckFor > 3*time.Second)
+	})
+}
+
+// Infof reports progress.
+func (l *Log) Infof(format string, args ...any) {
+	l.write(slog.LevelInfo, fmt.Sprintf(format, args...))
+}
+
+// Warnf reports something that the operator should not miss.
+func (l *Log) Warnf(format string, args ...any) {
+	l.write(slog.LevelWarn, fmt.Sprintf(format, args...))
+}
+
+// Fail reports how the command ended. The message may have several lines.
+func (l *Log) Fail(message string) { l.write(slog.LevelError, message) }
+
+func (l *Log) write(level slog.Level, message string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bar != nil {
+		_ = l.bar.Clear()
+	}
+	switch {
+	case l.style == JSON:
+		slog.New(slog.NewJSONHandler(l.out, nil)).Log(context.Background(), level, message)
+	case level == slog.LevelError:
+		fmt.Fprintln(l.out, text.Lines(message))
+	case level == slog.LevelWarn:
+		fmt.Fprintln(l.out, time.Now().Format(time.TimeOnly), "warning:", text.Line(message))
+	default:
+		fmt.Fprintln(l.out, time.Now().Format(time.TimeOnly), text.Line(message))
+	}
+}
+
+// Bar shows the count, the rate and the time left of about total znodes.
+// add may be called from any goroutine. While one bar is shown, another gets lines.
+func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) {
+	start := time.Now()
+	last, count := start, int64(0)
+	var bar *progressbar.ProgressBar
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.style == Terminal && l.bar == nil {
+		bar = progressbar.NewOptions64(max(total, 1), progressbar.OptionSetWriter(l.out), progressbar.OptionSetDescription(label),
+			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("znodes"), progressbar.OptionSetWidth(25),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		l.bar = bar
+	}
+	add = func(znodes int) {
+		l.mu.Lock()
+		count += int64(znodes)
+		done, due := count, bar == nil && time.Since(last) >= lineEvery
+		if bar != nil {
+			// A live tree can outgrow the total, and the bar must not end early.
+			_ = bar.Set64(min(count, total-1))
+		} else if due {
+			last = time.Now()
+		}
+		l.mu.Unlock()
+		if due {
+			rate := float64(done) / time.Since(start).Seconds()
+			left := time.Duration(float64(max(0, total-done)) / rate * float64(time.Second))
+			l.Infof("%s: %s of %s znodes, %s a second, %s left", label, text.Number(done), text.Number(max(total, done)), text.Number(int64(rate)), text.Duration(left))
+		}
+	}
+	return add, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if bar != nil && l.bar == bar {
+			_ = bar.Clear()
+			l.bar = nil
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package bucket
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Arrivals gathers what is known of the order in which a queue's keys came. An
+// object that is listed has its own time. One that is gone has only the time at
+// which it was read, and a backlog is read in key order however it came.
+type Arrivals struct {
+	// Forgotten says that the tree has tracked files which it no longer has.
+	Forgotten bool
+
+	listed       period
+	newestListed string
+	worst        lateness
+
+	seconds map[int64]*second
+	// undated counts the files read whose objects' times are not known.
+	undated  int
+	caughtUp period
+}
+
+// lateness is how long after a greater key a key came.
+type lateness struct {
+	key string
+	by  time.Duration
+}
+
+func (l *lateness) note(key string, by time.Duration) {
+	if by > l.by {
+		*l = lateness{key, by}
+	}
+}
+
+type period struct{ first, last time.Time }
+
+func (p *period) add(at time.Time) {
+	if p.first.IsZero() || at.Before(p.first) {
+		p.first = at
+	}
+	if at.After(p.last) {
+		p.last = at
+	}
+}
+
+func (p period) length() time.Duration { return p.last.Sub(p.first) }
+
+// keyRange is empty while its greatest key is.
+type keyRange struct{ least, greatest string }
+
+func (r *keyRange) add(key string) {
+	r.least, r.greatest = min(cmp.Or(r.least, key), key), max(r.greatest, key)
+}
+
+// second is the files whose reading began within one second.
+type second struct {
+	all, undated keyRange
+	busyUntil    int64
+}
+
+// Listed notes an object. They must come in key order.
+func (a *Arrivals) Listed(o Object) {
+	if o.Modified.After(a.listed.last) {
+		a.newestListed = o.Key
+	}
+	a.listed.add(o.Modified)
+	a.worst.note(a.newestListed, a.listed.last.Sub(o.Modified))
+}
+
+// Read notes a file that was read. dated says that its object was Listed.
+func (a *Arrivals) Read(read Read, dated bool) {
+	if !dated {
+		a.undated++
+	}
+	at := read.From.Unix()
+	if at <= 0 {
+		return
+	}
+	if a.seconds == nil {
+		a.seconds = map[int64]*second{}
+	}
+	if a.seconds[at] == nil {
+		a.seconds[at] = &second{}
+	}
+	s := a.seconds[at]
+	s.all.add(read.Key)
+	s.busyUntil = max(s.busyUntil, read.To.Unix())
+	if !dated {
+		s.undated.add(read.Key)
+	}
+}
+
+// CaughtUp notes a moment at which no more files were waiting.
+func (a *Arrivals) CaughtUp(at time.Time) { a.caughtUp.add(at) }
+
+// Disorder looks for a key that came more than the limit after a greater one.
+func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
+	const keep = "Keep the queue unordered; or, if that cannot happen again, raise --max-disorder"
+	times := slices.Sorted(maps.Keys(a.seconds))
+	switch read := a.readLate(times); {
+	case a.worst.by > limit:
+		return s3queue.Seen(keep, "%s arrived %s after a key that sorts above it. Ordered mode would never read such an object",
+			a.worst.key, a.worst.by)
+	case read.by > limit:
+		return s3queue.Seen(keep, "%s was read %s after a key that sorts above it. Ordered mode would never read such an object",
+			read.key, read.by)
+	case a.undated == 0 && (!a.Forgotten || !a.listed.first.IsZero()):
+		return s3queue.RuledOut("every tracked object is still listed, and no key came more than %s after a greater one", limit)
+	case a.listed.length() > limit || a.caughtUp.length() > limit || a.longestRest(times) > max(limit, time.Second):
+		return s3queue.RuledOut("no key came more than %s after a greater one, by the listed objects' times and by when "+
+			"the queue read %s that are gone", limit, text.Count(a.undated, "file"))
+	}
+	return s3queue.Unseen("For more history, let the queue run and keep up for longer than --max-disorder, with s3queue_log on "+
+		"or with after_processing = 'keep'. If you know that keys only rise, pass --vouch-for-order",
+		"the order in which the keys arrived cannot be established. The queue has read objects that are no longer listed, "+
+			"and nothing shows that it kept up for over %s; a backlog is read in key order however it arrived", limit)
+}
+
+// readLate leaves out the pairs of listed objects, whose own times are better.
+func (a *Arrivals) readLate(times []int64) (worst lateness) {
+	all := func(s *second) keyRange { return s.all }
+	undated := func(s *second) keyRange { return s.undated }
+	for _, pair := range [][2]func(*second) keyRange{{all, undated}, {undated, all}} {
+		earlier, later := pair[0], pair[1]
+		// greatest holds the greatest key up to each second, so it rises.
+		var greatest []string
+		soFar := ""
+		for _, at := range times {
+			key := later(a.seconds[at]).least
+			if i := sort.Search(len(greatest), func(i int) bool { return greatest[i] > key }); key != "" && i < len(greatest) {
+				worst.note(key, time.Duration(at-times[i])*time.Second)
+			}
+			soFar = max(soFar, earlier(a.seconds[at]).greatest)
+			greatest = append(greatest, soFar)
+		}
+	}
+	return worst
+}
+
+// longestRest is the longest time between two reads.
+func (a *Arrivals) longestRest(times []int64) time.Duration {
+	var longest, busyUntil int64
+	for i, at := range times {
+		if i > 0 {
+			longest = max(longest, at-busyUntil)
+		}
+		busyUntil = max(busyUntil, at, a.seconds[at].busyUntil)
+	}
+	return time.Duration(longest) * time.Second
+}

@@ -1,0 +1,86 @@
+package clickhouse
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+)
+
+// Column is one of a table or a query, as the server spells it.
+type Column struct {
+	Name, Type string
+	// Rest is its default, its comment and its codec.
+	Rest string
+}
+
+// Definition is all of the column but its name.
+func (c Column) Definition() string { return strings.TrimSpace(c.Type + " " + c.Rest) }
+
+// FindColumn finds one by its name.
+func FindColumn(columns []Column, name string) (Column, bool) {
+	if i := slices.IndexFunc(columns, func(c Column) bool { return c.Name == name }); i >= 0 {
+		return columns[i], true
+	}
+	return Column{}, false
+}
+
+// columnsOf asks for the columns of a table, a table function or a query in brackets. It reads no row of them.
+func (r *Replica) columnsOf(ctx context.Context, what string) (columns []Column, err error) {
+	s := Statement{SQL: "DESCRIBE TABLE " + what, settings: clickhouse.Settings{
+		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 0, "describe_compact_output": 0, "print_pretty_type_names": 0,
+	}}
+	err = r.query(ctx, readTimeout, s, func(scan scanner) error {
+		var c Column
+		var kind, expression, comment, codec, ttl string
+		err := scan(&c.Name, &c.Type, &kind, &expression, &comment, &codec, &ttl)
+		if comment != "" {
+			comment = "COMMENT " + ddl.String(comment)
+		}
+		if codec != "" {
+			codec = "CODEC(" + codec + ")"
+		}
+		c.Rest = strings.Join(strings.Fields(strings.Join([]string{kind, expression, comment, codec}, " ")), " ")
+		columns = append(columns, c)
+		return err
+	})
+	return columns, err
+}
+
+// Columns returns those that the server makes of a statement.
+func (r *Replica) Columns(ctx context.Context, create *ddl.Create) ([]Column, error) {
+	return r.columnsOf(ctx, "null("+ddl.String(create.Columns())+")")
+}
+
+// virtualColumns are those that a table has beside its own, such as _path.
+func (r *Replica) virtualColumns(ctx context.Context, table string) (columns []Column, err error) {
+	s := Statement{SQL: "DESCRIBE TABLE " + table, settings: clickhouse.Settings{
+		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 1, "describe_compact_output": 1, "print_pretty_type_names": 0,
+	}}
+	err = r.query(ctx, readTimeout, s, func(scan scanner) error {
+		var c Column
+		var virtual uint8
+		err := scan(&c.Name, &c.Type, &virtual)
+		if virtual != 0 {
+			columns = append(columns, c)
+		}
+		return err
+	})
+	return columns, err
+}
+
+// CheckSyntax has the server parse a statement that holds no secret.
+func (r *Replica) CheckSyntax(ctx context.Context, masked string) error {
+	var formatted string
+	return r.one(ctx, "SELECT formatQuery("+ddl.String(masked)+")", &formatted)
+}
+
+// ReadsFormat reports whether the server can read a format of that name.
+func (r *Replica) ReadsFormat(ctx context.Context, name string) (bool, error) {
+	var found uint64
+	err := r.one(ctx, "SELECT count() FROM system.formats WHERE is_input AND lower(name) = lower("+ddl.String(name)+")", &found)
+	return found > 0, err
+}

@@ -1,0 +1,203 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// storedDatabases are those that can hold a queue. Others cannot list detached tables.
+const storedDatabases = "(SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared'))"
+
+// Describe reads the server's identity and all its queue tables.
+func (r *Replica) Describe(ctx context.Context) (s3queue.Replica, error) {
+	id, err := r.identify(ctx)
+	if err != nil {
+		return s3queue.Replica{}, err
+	}
+	const tries = 5
+	for try := 1; ; try++ {
+		out, err := r.describe(ctx, id.Replica)
+		if err == nil {
+			r.memory.keepWhole(out)
+		}
+		if !vanished(err) || try == tries {
+			return out, err
+		}
+	}
+}
+
+// vanished reports whether someone dropped a table or a database under a query.
+func vanished(err error) bool {
+	const unknownDatabase, tableIsDropped = 81, 218
+	return Code(err) == unknownDatabase || Code(err) == tableIsDropped
+}
+
+// describe asks about loading first, and about detached tables both before and
+// after the others, so that a table which changes its state meanwhile is seen.
+func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Replica, error) {
+	var earlier s3queue.Replica
+	err := r.readVisibility(ctx, &out)
+	if err == nil {
+		err = r.readDormant(ctx, &earlier)
+	}
+	for _, read := range []func(context.Context, *s3queue.Replica) error{r.readMacros, r.readDatabases, r.readTables, r.readDormant} {
+		if err == nil {
+			err = read(ctx, &out)
+		}
+	}
+	for _, t := range earlier.Dormant {
+		if !out.Shows(t) {
+			out.Dormant = append(out.Dormant, t)
+		}
+	}
+	if err == nil {
+		err = r.readViewsOfSpares(ctx, out.Dormant)
+	}
+	return out, err
+}
+
+// readViewsOfSpares goes by the views' text, since no system table lists those of a detached table.
+// A spare's name holds its plan's id, so nothing else is spelled like it.
+func (r *Replica) readViewsOfSpares(ctx context.Context, dormant []s3queue.DormantTable) error {
+	isSpare := func(t s3queue.DormantTable) bool { return !t.Dropped && strings.Contains(t.Name, ddl.SpareInfix) }
+	if !slices.ContainsFunc(dormant, isSpare) {
+		return nil
+	}
+	return r.each(ctx, `SELECT concat(database, '.', name), as_select FROM system.tables
+		WHERE engine = 'MaterializedView' AND database IN `+storedDatabases+` AND position(as_select, '`+ddl.SpareInfix+`') > 0`, func(scan scanner) error {
+		var view, query string
+		err := scan(&view, &query)
+		for i, t := range dormant {
+			if isSpare(t) && (strings.Contains(query, "."+t.Name) || strings.Contains(query, "."+ddl.Identifier(t.Name))) {
+				dormant[i].View = view
+			}
+		}
+		return err
+	})
+}
+
+// blind turns the server's refusal to show something into a note of what we cannot see.
+func blind(out *s3queue.Replica, what string, err error) error {
+	if !Rejected(err) || vanished(err) {
+		return err
+	}
+	out.Blind = cmp.Or(out.Blind, fmt.Sprintf("%s cannot be read (%v)", what, err))
+	return nil
+}
+
+func (r *Replica) readVisibility(ctx context.Context, out *s3queue.Replica) error {
+	granted, err := r.showsAllTables(ctx)
+	if err != nil {
+		return blind(out, "our grants", err)
+	}
+	if !granted {
+		out.MissingGrants = append(out.MissingGrants, r.grant(showTables))
+		out.Blind = "it hides queues from our user until an administrator runs " + r.grant(showTables)
+	}
+	var loading uint64
+	err = r.one(ctx, "SELECT count() FROM system.asynchronous_loader WHERE toString(status) != 'OK'", &loading)
+	if loading > 0 {
+		out.Blind = "it is still loading tables, or has failed to load some"
+	}
+	return blind(out, "system.asynchronous_loader", err)
+}
+
+func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
+	out.Macros = map[string]string{}
+	err := r.each(ctx, "SELECT macro, substitution FROM system.macros", func(scan scanner) error {
+		var name, value string
+		err := scan(&name, &value)
+		out.Macros[name] = value
+		return err
+	})
+	// Without them a new path is written out in full, which is as correct.
+	if Rejected(err) {
+		return nil
+	}
+	return err
+}
+
+func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
+	err := r.each(ctx, `
+		SELECT database, table, toString(uuid), false FROM system.detached_tables WHERE database IN `+storedDatabases+`
+		UNION ALL SELECT database, table, toString(uuid), true FROM system.dropped_tables`, func(scan scanner) error {
+		var t s3queue.DormantTable
+		err := scan(&t.Database, &t.Name, &t.UUID, &t.Dropped)
+		out.Dormant = append(out.Dormant, t)
+		return err
+	})
+	if grant := deniedGrant(err); grant != "" {
+		out.MissingGrants = append(out.MissingGrants, grant)
+	}
+	return blind(out, "detached and dropped tables", err)
+}
+
+func (r *Replica) readDatabases(ctx context.Context, out *s3queue.Replica) error {
+	out.DatabaseEngines, out.DatabaseUUIDs = map[string]string{}, map[string]string{}
+	return r.each(ctx, "SELECT name, toString(uuid), engine FROM system.databases", func(scan scanner) error {
+		var name, uuid, engine string
+		err := scan(&name, &uuid, &engine)
+		out.Databases = append(out.Databases, uuid)
+		out.DatabaseEngines[name], out.DatabaseUUIDs[name] = engine, uuid
+		return err
+	})
+}
+
+const selectTables = `SELECT database, name, toString(uuid), engine, create_table_query,
+	arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))
+	FROM system.tables WHERE (engine IN ('S3Queue', 'AzureQueue', 'TableProxy') OR (engine = 'View' AND startsWith(name, 'keepermig_')))`
+
+func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
+	tables, err := r.listTables(ctx, out, selectTables+`
+		AND database IN (SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
+		ORDER BY database, name`)
+	if err != nil {
+		return err
+	}
+	return r.addQueues(ctx, out, tables)
+}
+
+// listTables notes our own views and, where a row has no engine, a detached table. It returns the queues.
+func (r *Replica) listTables(ctx context.Context, out *s3queue.Replica, sql string) (tables []s3queue.Table, err error) {
+	err = r.each(ctx, sql, func(scan scanner) error {
+		t := s3queue.Table{Host: out.Host, Address: out.Address, ServerUUID: out.ServerUUID}
+		err := scan(&t.Database, &t.Name, &t.UUID, &t.Engine, &t.DDL, &t.Views)
+		switch t.Engine {
+		case "View":
+			out.Placeholders = append(out.Placeholders, t.Name)
+		case "":
+			out.Dormant = append(out.Dormant, s3queue.DormantTable{Database: t.Database, Name: t.Name, UUID: t.UUID})
+		default:
+			t.DatabaseUUID, t.DatabaseEngine = out.DatabaseUUIDs[t.Database], out.DatabaseEngines[t.Database]
+			tables = append(tables, t)
+		}
+		return err
+	})
+	return tables, err
+}
+
+func (r *Replica) addQueues(ctx context.Context, out *s3queue.Replica, tables []s3queue.Table) error {
+	for _, engine := range engines {
+		ofEngine := slices.DeleteFunc(slices.Clone(tables), func(t s3queue.Table) bool { return t.Engine != engine.name })
+		if err := r.addTables(ctx, out, engine, ofEngine); err != nil {
+			return err
+		}
+	}
+	added := map[[2]string]bool{}
+	for _, t := range out.Tables {
+		added[[2]string{t.Database, t.Name}] = true
+	}
+	// A table that loads lazily, or was detached just now, has no path to show.
+	for _, t := range tables {
+		if !added[[2]string{t.Database, t.Name}] {
+			out.Dormant = append(out.Dormant, s3queue.DormantTable{Database: t.Database, Name: t.Name, UUID: t.UUID})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package clickhouse
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
+)
+
+// Error codes of the server that keepermig acts on.
+const (
+	codeLogicalError     = 49
+	codeUnknownTable     = 60
+	codeSyntax           = 62
+	CodeUnknownSetting   = 115
+	codeReadOnly         = 164
+	codeMetadataMismatch = 342
+	codeNoSession        = 372
+	codeFixedSetting     = 452
+	codeAccessDenied     = 497
+)
+
+// Error is a failure on one replica, as one line without secrets.
+type Error struct {
+	Address string
+	// Code is the server's error code; zero means that it did not answer.
+	Code    int
+	Message string
+	// Grant is the GRANT statement for which the server asked, if it did.
+	Grant string
+}
+
+// Unwrap makes a missing grant a refusal, whichever statement met it.
+func (e *Error) Unwrap() error {
+	if e.Grant == "" {
+		return nil
+	}
+	return fault.Refuse("Have an administrator run: "+e.Grant, "%s", e.Error())
+}
+
+func (e *Error) Error() string {
+	if e.Code == 0 {
+		return fmt.Sprintf("ClickHouse at %s: %s", e.Address, e.Message)
+	}
+	return fmt.Sprintf("ClickHouse at %s: code %d: %s", e.Address, e.Code, e.Message)
+}
+
+// Code returns the server's error code, or zero if err is not the server's answer.
+func Code(err error) int {
+	var e *Error
+	if errors.As(err, &e) {
+		return e.Code
+	}
+	return 0
+}
+
+// Rejected reports whether the server answered no, and would again: not a
+// time-out, a lost Keeper session or a lack of memory.
+func Rejected(err error) bool {
+	transient := []int{0, 159, 202, 209, 210, 225, 241, 242, 394, 999}
+	return !slices.Contains(transient, Code(err)) || (Code(err) != 0 && strings.Contains(err.Error(), "Not authenticated"))
+}
+
+var exceptionText = regexp.MustCompile(`(?s)Code: (\d+)\. (?:\w+::\w+: )?(.*)`)
+
+func (r *Replica) wrap(err error, secrets []string) error {
+	if err == nil {
+		return nil
+	}
+	e := &Error{Address: r.Address, Message: err.Error()}
+	var exception *clickhouse.Exception
+	var network *net.OpError
+	var request *url.Error
+	switch match := exceptionText.FindStringSubmatch(e.Message); {
+	case errors.As(err, &exception):
+		e.Code, e.Message = int(exception.Code), exception.Message
+	case match != nil:
+		e.Code, _ = strconv.Atoi(match[1])
+		e.Message = strings.TrimSuffix(match[2], `"`)
+	case errors.As(err, &network):
+		e.Message = network.Error()
+	case errors.As(err, &request):
+		e.Message = request.Err.Error()
+	}
+	// A syntax error quotes the statement from any byte on, so no replacing could make it safe.
+	if e.Code == codeSyntax && len(secrets) > 0 {
+		e.Message = "syntax error (its text is withheld, since the statement holds secrets)"
+	}
+	for _, secret := range append(secrets, r.options.Auth.Password) {
+		if secret != "" {
+			e.Message = strings.ReplaceAll(e.Message, secret, ddl.Hidden)
+		}
+	}
+	e.Message, _, _ = strings.Cut(e.Message, "\n")
+	e.Message, _, _ = strings.Cut(e.Message, ", Stack trace")
+	e.Message = strings.TrimSuffix(strings.ToValidUTF8(e.Message[:min(len(e.Message), 500)], ""), ".")
+	if e.Code == codeAccessDenied {
+		e.Grant = r.grantAskedFor(e.Message)
+	}
+	return e
+}
+
+// deniedGrant returns the GRANT statement that would mend an error, or "".
+func deniedGrant(err error) string {
+	var e *Error
+	if errors.As(err, &e) {
+		return e.Grant
+	}
+	return ""
+}
+
+// ErrNoCluster means that a server's config lacks the cluster asked for.
+var ErrNoCluster = errors.New("has no cluster")
+
+// FromStorage reports whether a listing failed because the object store refused or did not answer.
+func FromStorage(err error) bool {
+	const dns, s3, azure, poco, foreign = 198, 499, 500, 1000, 1001
+	return slices.Contains([]int{dns, s3, azure, poco, foreign}, Code(err))
+}
+
+// Faults reports whether the server finds fault with a statement itself, and not with our user.
+func Faults(err error) bool {
+	return Rejected(err) && !slices.Contains([]int{codeAccessDenied, codeReadOnly, codeFixedSetting}, Code(err))
+}
+
+// IsReadOnly reports whether a statement failed on readonly = 1.
+func IsReadOnly(err error) bool { return Code(err) == codeReadOnly }

@@ -1,0 +1,45 @@
+package clickhouse
+
+import (
+	"cmp"
+	"path"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// addInferred stands in for the settings table. It resolves paths as the server
+// does; no plan stops a table on that word unless it is in the tree's registry.
+// A server that is too old to have the table may also take a path literally.
+func addInferred(out *s3queue.Replica, tables []s3queue.Table, old bool) {
+	for _, t := range tables {
+		create, err := ddl.Parse(t.DDL)
+		if err != nil {
+			continue
+		}
+		id := identityOf(t)
+		written := create.Setting(ddl.PathSetting)
+		resolved := out.Resolve(written, id)
+		t.Inferred = &s3queue.Inference{Literal: resolved}
+		if old && written != "" {
+			t.Inferred.Literal = s3queue.Location{Keeper: s3queue.DefaultKeeper, Path: under(out.QueuePrefix, written)}
+		}
+		if _, expanded := out.Expand(written, id); !path.IsAbs(expanded) {
+			t.Inferred.Relative = path.Clean(expanded)
+		}
+		out.Tables = append(out.Tables, withSettings(t, map[string]string{
+			ddl.PathSetting:          resolved.Keeper + ":" + resolved.Path,
+			ddl.DeduplicationSetting: cmp.Or(create.Setting(ddl.DeduplicationSetting), "1"),
+			"parallel_inserts":       create.Setting("parallel_inserts"),
+			"processing_threads_num": create.Setting("processing_threads_num"),
+			claimTTLSetting:          cmp.Or(create.Setting(claimTTLSetting), "21600"),
+		}))
+	}
+}
+
+func under(prefix, p string) string {
+	if path.IsAbs(p) {
+		return path.Clean(p)
+	}
+	return path.Join(prefix, p)
+}

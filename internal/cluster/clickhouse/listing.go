@@ -1,0 +1,104 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+)
+
+// wholeListing adds to wholeAnswers the settings that could shorten a listing. A key
+// that is asked for by name, as in {a,b}, may be missing, as it may for the queue.
+var wholeListing = map[string]string{
+	"s3_skip_empty_files": "0", "s3_ignore_file_doesnt_exist": "1", "s3_throw_on_zero_files_match": "0",
+	"azure_skip_empty_files": "0", "azure_ignore_file_doesnt_exist": "1", "azure_throw_on_zero_files_match": "0",
+	"use_hive_partitioning": "0", "use_query_cache": "0",
+}
+
+// tunedListing is set where our user may. By default a server tries 500 times, for most
+// of an hour, to reach a store that is away; and small blocks keep our own memory small.
+var tunedListing = map[string]string{"s3_retry_attempts": "4", "max_block_size": "8192"}
+
+// listing is a SELECT on a table's objects. It leaves out the settings that an older server lacks.
+func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string) (Statement, error) {
+	if revealed.HasHidden() {
+		return Statement{}, ErrHidden
+	}
+	id, err := r.identify(ctx)
+	if err != nil {
+		return Statement{}, err
+	}
+	if id.shortens != "" {
+		return Statement{}, fault.Refuse("Use a user whose profile lacks that", "a listing on %s may not be whole: %s", id.Host, id.Blind)
+	}
+	profile, err := r.profile(ctx, slices.Concat(slices.Sorted(maps.Keys(wholeListing)), slices.Sorted(maps.Keys(tunedListing)))...)
+	s := Statement{SQL: sql, Secrets: revealed.Secrets(), settings: clickhouse.Settings{}}
+	for name, present := range profile {
+		if value, needed := wholeListing[name]; needed {
+			s.settings[name] = value
+		} else if !present.fixed {
+			s.settings[name] = tunedListing[name]
+		}
+	}
+	return s, err
+}
+
+// ListObjects streams, in key order, the objects that a table function of the
+// revealed table finds. It returns nil only for a complete listing: each row
+// carries the total, so a cut reply is noticed.
+func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, function string, visit func(bucket.Object)) error {
+	return r.objects(ctx, revealed, function, visit)
+}
+
+// PeekObjects is ListObjects for the first so many that the store gives, after which the server lists no further.
+func (r *Replica) PeekObjects(ctx context.Context, revealed *ddl.Create, function string, most int, visit func(bucket.Object)) error {
+	return r.objects(ctx, revealed, fmt.Sprintf("(SELECT _path, _time, _size FROM %s LIMIT %d)", function, most), visit)
+}
+
+// SiftObjects is ListObjects for some keys, and for folders' markers. The server still lists all, but spends little on the others.
+func (r *Replica) SiftObjects(ctx context.Context, revealed *ddl.Create, function string, keys []string, visit func(bucket.Object)) error {
+	if len(keys) > keysAtOnce {
+		return r.objects(ctx, revealed, function, visit)
+	}
+	return r.objects(ctx, revealed, "(SELECT _path, _time, _size FROM "+function+
+		" WHERE endsWith(_path, '/') OR substring(_path, position(_path, '/') + 1) IN "+ddl.Strings(keys)+")", visit)
+}
+
+// objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10 kB for each.
+func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string, visit func(bucket.Object)) error {
+	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(any(_time)), 0)), "+
+		"toInt64(ifNull(any(_size), 1)), count() OVER () FROM "+from+" GROUP BY p ORDER BY p")
+	if err != nil {
+		return err
+	}
+	var seen, total uint64
+	if err := r.query(ctx, longTimeout, s, func(scan scanner) error {
+		var o bucket.Object
+		var path string
+		var modified int64
+		if err := scan(&path, &modified, &o.Size, &total); err != nil {
+			return err
+		}
+		seen++
+		o.Bucket, o.Key, _ = strings.Cut(path, "/")
+		if modified > 0 {
+			o.Modified = time.Unix(modified, 0)
+		}
+		visit(o)
+		return nil
+	}); err != nil {
+		return fmt.Errorf("list the bucket: %w", err)
+	}
+	if seen != total {
+		return fmt.Errorf("list the bucket: ClickHouse at %s sent %d of %d objects", r.Address, seen, total)
+	}
+	return nil
+}

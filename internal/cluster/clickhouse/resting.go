@@ -1,0 +1,63 @@
+package clickhouse
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// DescribeDetached says what it can of a detached table. No system table shows its engine, so that takes its
+// statement: from the server, if our user may, or from its .sql file. Without one, the table has only its name.
+func (r *Replica) DescribeDetached(ctx context.Context, server s3queue.Replica, d s3queue.DormantTable) (t s3queue.Table, mayBeQueue bool, err error) {
+	t = s3queue.Table{
+		Host: server.Host, Address: server.Address, ServerUUID: server.ServerUUID,
+		Database: d.Database, DatabaseUUID: server.DatabaseUUIDs[d.Database], Name: d.Name, UUID: d.UUID,
+	}
+	statement, err := r.detachedStatement(ctx, d)
+	if err != nil || statement == "" {
+		return t, true, err
+	}
+	create, invalid := ddl.Parse(statement)
+	if mayBeQueue = invalid == nil && slices.ContainsFunc(engines, func(e engine) bool { return e.name == create.Engine }); !mayBeQueue {
+		return t, false, nil
+	}
+	t.Engine, t.DDL, server.Tables = create.Engine, statement, nil
+	addInferred(&server, []s3queue.Table{t}, false)
+	return server.Tables[0], true, nil
+}
+
+// detachedStatement is "" if it cannot be had.
+func (r *Replica) detachedStatement(ctx context.Context, d s3queue.DormantTable) (statement string, err error) {
+	if err = r.one(ctx, "SHOW CREATE TABLE "+ddl.Name(d.Database, d.Name), &statement); !Rejected(err) {
+		return statement, err
+	}
+	_, file, err := r.shownDetached(ctx, d.UUID)
+	if err == nil {
+		file, err = r.onDisk(ctx, file)
+	}
+	if err != nil {
+		return "", ifKept(err)
+	}
+	content, _ := text.ReadFile(file, ddl.MaxSize) // as a rule it is on another machine
+	if strings.Contains(string(content), "UUID "+ddl.String(d.UUID)) {
+		statement = string(content)
+	}
+	return statement, nil
+}
+
+// shownDetached returns a detached table's statement, with its secrets if the server shows them, and the path of its file.
+func (r *Replica) shownDetached(ctx context.Context, uuid string) (statement, file string, err error) {
+	var database, table string
+	err = r.one(ctx, "SELECT database, table, metadata_path FROM system.detached_tables WHERE database IN "+storedDatabases+
+		" AND toString(uuid) = "+ddl.String(uuid), &database, &table, &file)
+	if err != nil || table == "" {
+		return "", "", ifKept(err)
+	}
+	show := Statement{SQL: "SHOW CREATE TABLE " + ddl.Name(database, table), settings: showingSecrets}
+	err = r.query(ctx, readTimeout, show, func(scan scanner) error { return scan(&statement) })
+	return statement, file, ifKept(err)
+}

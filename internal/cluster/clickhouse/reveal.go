@@ -1,0 +1,96 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
+)
+
+// Unrevealed is the error for secrets that no source would give.
+type Unrevealed struct{ Reasons []string }
+
+func (u *Unrevealed) Error() string { return strings.Join(u.Reasons, "; ") }
+
+// Reveal returns a table's statement with its real secrets. It asks the server,
+// then reads the table's .sql file if that is on this machine, then the files
+// that the operator named. The result must never be shown or stored.
+func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Create, files []string) (*ddl.Create, error) {
+	if !masked.HasHidden() {
+		return masked, nil
+	}
+	var shown, metadataPath string
+	s := Statement{SQL: "SELECT create_table_query, metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " + ddl.String(tableUUID)}
+	row := func(scan scanner) error { return scan(&shown, &metadataPath) }
+	s.settings = showingSecrets
+	err := r.query(ctx, readTimeout, s, row)
+	if Rejected(err) {
+		err = r.each(ctx, s.SQL, row)
+	}
+	if err == nil && shown == "" {
+		shown, metadataPath, err = r.shownDetached(ctx, tableUUID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if revealed, err := reveal(masked, shown, ""); err == nil {
+		return revealed, nil
+	}
+	reasons := []string{"the server does not show them"}
+	if metadataPath, err = r.onDisk(ctx, metadataPath); err != nil {
+		return nil, err
+	}
+	for i, file := range append([]string{metadataPath}, files...) {
+		statement, err := text.ReadFile(file, ddl.MaxSize)
+		var revealed *ddl.Create
+		if err == nil {
+			// The server's own file must be this very table's; the operator's may be any replica's.
+			revealed, err = reveal(masked, string(statement), map[bool]string{true: tableUUID}[i == 0])
+		}
+		if err == nil {
+			return revealed, nil
+		}
+		reasons = append(reasons, strings.TrimPrefix(fmt.Sprintf("%s: %v", file, err), file+": open "))
+	}
+	return nil, &Unrevealed{reasons}
+}
+
+var showingSecrets = clickhouse.Settings{"format_display_secrets_in_show_and_select": 1}
+
+// onDisk completes the path of a table's .sql file.
+func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, error) {
+	var dataPath string
+	if !filepath.IsAbs(metadataPath) {
+		if err := ifKept(r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'", &dataPath)); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(dataPath, metadataPath), nil
+}
+
+// reveal tries each queue that the text creates.
+func reveal(masked *ddl.Create, sql, uuid string) (*ddl.Create, error) {
+	file, err := ddl.ParseFile(sql)
+	// The server may have taken an expression that we would not accept in a new definition.
+	if donor, unreadable := ddl.Parse(sql); unreadable == nil && file.Others == 0 && len(file.Queues) < 2 {
+		file.Queues = append([]*ddl.Create{donor}, file.Queues...)
+	}
+	err = cmp.Or(err, errors.New("it is not a CREATE TABLE statement"))
+	for _, donor := range file.Queues {
+		if uuid != "" && donor.UUID != uuid {
+			return nil, errors.New("it is another table's file")
+		}
+		var revealed *ddl.Create
+		if revealed, err = masked.Reveal(donor); err == nil {
+			return revealed, nil
+		}
+	}
+	return nil, err
+}

@@ -1,0 +1,121 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// engine is a queue engine and its system tables.
+type engine struct {
+	name, settings, log string
+	// caches names its table of file states, as it is called today and before 26.1.
+	caches []string
+}
+
+var engines = []engine{
+	{"S3Queue", "s3_queue_settings", "s3queue_log", []string{"s3queue_metadata_cache", "s3queue"}},
+	{"AzureQueue", "azure_queue_settings", "azure_queue_log", []string{"azure_queue_metadata_cache", "azure_queue"}},
+}
+
+func engineNamed(name string) engine {
+	return engines[max(0, slices.IndexFunc(engines, func(e engine) bool { return e.name == name }))]
+}
+
+// addTables adds those of an engine's tables whose paths can be told.
+func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine, tables []s3queue.Table) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	settings, err := r.queueSettings(ctx, e)
+	switch Code(err) {
+	case codeUnknownTable:
+		out.Unseen = append(out.Unseen, "has no system."+e.settings+", so its queues' paths are worked out from their DDL")
+		addInferred(out, tables, true)
+		return nil
+	case codeLogicalError: // some queue on the server is being detached or dropped
+		addInferred(out, tables, false)
+		return nil
+	}
+	for _, t := range tables {
+		if own := settings[[2]string{t.Database, t.Name}]; own[ddl.PathSetting] != "" {
+			out.Tables = append(out.Tables, withSettings(t, own))
+		}
+	}
+	return err
+}
+
+// queueSettings names the settings that it wants, since others can hold secrets in clear.
+func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]map[string]string, error) {
+	settings := map[[2]string]map[string]string{}
+	err := r.each(ctx, `SELECT database, table, name, value FROM system.`+e.settings+` WHERE name IN
+		('keeper_path', 'deduplication_v2', 'parallel_inserts', 'processing_threads_num', '`+claimTTLSetting+`',
+		'polling_min_timeout_ms', 'polling_max_timeout_ms', 'polling_backoff_ms')`, func(scan scanner) error {
+		var key [2]string
+		var name, value string
+		err := scan(&key[0], &key[1], &name, &value)
+		if settings[key] == nil {
+			settings[key] = map[string]string{}
+		}
+		settings[key][name] = value
+		return err
+	})
+	return settings, err
+}
+
+const claimTTLSetting = "persistent_processing_node_ttl_seconds"
+
+func isTrue(value string) bool { return value == "1" || strings.EqualFold(value, "true") }
+
+func number(value string) int64 {
+	n, _ := strconv.ParseUint(value, 10, 64)
+	return int64(min(n, 1<<62))
+}
+
+// masked parses a statement with its secrets hidden.
+func masked(statement string) (*ddl.Create, error) {
+	create, err := ddl.Parse(statement)
+	if err != nil || create.Masked() == statement {
+		return create, err
+	}
+	return ddl.Parse(create.Masked())
+}
+
+func identityOf(t s3queue.Table) s3queue.Identity {
+	return s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name, UUID: t.UUID}
+}
+
+func withSettings(t s3queue.Table, settings map[string]string) s3queue.Table {
+	t.Location = s3queue.ParseLocation(settings[ddl.PathSetting])
+	t.Deduplicates, t.ParallelInserts = isTrue(settings[ddl.DeduplicationSetting]), isTrue(settings["parallel_inserts"])
+	t.Threads = number(settings["processing_threads_num"])
+	t.ClaimTTL = time.Duration(min(number(settings[claimTTLSetting]), 1<<32)) * time.Second
+	create, err := masked(t.DDL)
+	if err != nil {
+		t.DDL = "" // it cannot be masked, so it is not kept
+		return t
+	}
+	t.DDL, t.Source, t.HashRing = create.Masked(), create.Source(), create.UsesHashRing()
+	t.WrittenPath, t.MovePrefix, t.MovesIntoGlob = create.Setting(ddl.PathSetting), create.MovePrefix(), create.MovesIntoGlob()
+	// The defaults are the server's, for a DDL that is silent.
+	millis := func(name, otherwise string) time.Duration {
+		return time.Duration(min(number(cmp.Or(settings[name], create.Setting(name), otherwise)), 1<<32)) * time.Millisecond
+	}
+	t.Polling = s3queue.Polling{
+		Min: millis("polling_min_timeout_ms", "1000"), Max: millis("polling_max_timeout_ms", "600000"), Backoff: millis("polling_backoff_ms", "30000"),
+	}
+	t.Declared = s3queue.Metadata{
+		Mode:            s3queue.Mode(strings.ToLower(cmp.Or(create.Setting("mode"), "ordered"))),
+		AfterProcessing: strings.ToLower(cmp.Or(create.Setting("after_processing"), "keep")),
+		Limit:           number(cmp.Or(create.Setting("tracked_files_limit"), "1000")),
+		TTLSeconds:      number(create.Setting("tracked_file_ttl_sec")),
+		Buckets:         number(create.Setting("buckets")),
+	}
+	return t
+}

@@ -1,0 +1,125 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Task is one of a queue's streaming tasks. It reads batch after batch until
+// its listing is used up.
+type Task struct {
+	TableUUID string
+	// ID differs for each execution.
+	ID        string
+	Executing bool
+	Elapsed   time.Duration
+}
+
+// Tasks returns the streaming tasks of some queues. They are found by UUID,
+// because their table name is stale after an EXCHANGE.
+func (r *Replica) Tasks(ctx context.Context, tableUUIDs ...string) ([]Task, error) {
+	var tasks []Task
+	err := r.each(ctx, `SELECT toString(table_uuid), query_id, toBool(executing), toInt64(elapsed_ms)
+		FROM system.background_schedule_pool
+		WHERE log_name = 'ObjectStorageQueueStreamingTask' AND toString(table_uuid) IN `+ddl.Strings(tableUUIDs), func(scan scanner) error {
+		var t Task
+		var ms int64
+		err := scan(&t.TableUUID, &t.ID, &t.Executing, &ms)
+		t.Elapsed = time.Duration(ms) * time.Millisecond
+		tasks = append(tasks, t)
+		return err
+	})
+	return tasks, err
+}
+
+// AwaitTasks is Tasks, but returns nil if some table shows none. A task is out
+// of sight for an instant between two states, so it looks several times.
+func (r *Replica) AwaitTasks(ctx context.Context, tableUUIDs ...string) ([]Task, error) {
+	const looks, between = 60, 50 * time.Millisecond
+	for range looks {
+		tasks, err := r.Tasks(ctx, tableUUIDs...)
+		if err != nil || !slices.ContainsFunc(tableUUIDs, func(uuid string) bool {
+			return !slices.ContainsFunc(tasks, func(t Task) bool { return t.TableUUID == uuid })
+		}) {
+			return tasks, err
+		}
+		time.Sleep(between)
+	}
+	return nil, nil
+}
+
+// fromCache runs a query on an engine's table of file states, under whichever name the server has it.
+func (r *Replica) fromCache(ctx context.Context, engine, columns, where string, row func(scanner) error) (err error) {
+	for _, table := range engineNamed(engine).caches {
+		err = r.each(ctx, "SELECT "+columns+" FROM system."+table+" WHERE "+where, row)
+		if Code(err) != codeUnknownTable {
+			break
+		}
+	}
+	return err
+}
+
+// InFlight streams the keys that the server's queues are reading or have lately
+// claimed. A claim does not name its file, so this is how names are found.
+func (r *Replica) InFlight(ctx context.Context, engine string, visit func(key string)) error {
+	return r.fromCache(ctx, engine, "file_path", "1", func(scan scanner) error {
+		var key string
+		err := scan(&key)
+		visit(key)
+		return err
+	})
+}
+
+// Read is one try at reading a file.
+type Read struct {
+	Key     string
+	Started int64
+}
+
+// Reads are the files from which a server itself has taken rows without an error.
+type Reads struct {
+	// Open are in a batch that is still running; Committed, in one that has ended.
+	Open, Committed map[Read]bool
+}
+
+// Reads returns a tree's open reads, and the committed ones that began at since or later.
+// The cache also shows other replicas' claims as Processing, but with no rows.
+func (r *Replica) Reads(ctx context.Context, engine string, at s3queue.Location, since int64) (Reads, error) {
+	const columns = "zookeeper_path, file_path, toInt64(ifNull(toUnixTimestamp(processing_start_time), 0)) AS started, status"
+	where := fmt.Sprintf("rows_processed > 0 AND exception = '' AND (status = 'Processing' OR started >= %d)", since)
+	reads := Reads{Open: map[Read]bool{}, Committed: map[Read]bool{}}
+	err := r.fromCache(ctx, engine, columns, where, func(scan scanner) error {
+		var tree, status string
+		var read Read
+		if err := scan(&tree, &read.Key, &read.Started, &status); err != nil || s3queue.ParseLocation(tree) != at {
+			return err
+		}
+		switch status {
+		case "Processing":
+			reads.Open[read] = true
+		case "Processed":
+			reads.Committed[read] = true
+		}
+		return nil
+	})
+	return reads, err
+}
+
+// ReadWithin visits the keys that the cache shows a tree's tables to have read in the last while, and perhaps some more.
+func (r *Replica) ReadWithin(ctx context.Context, engine string, at s3queue.Location, while time.Duration, visit func(key string)) error {
+	const rounding = 2
+	where := fmt.Sprintf("status = 'Processed' AND processing_end_time >= now() - %d", int64(while.Seconds())+rounding)
+	return r.fromCache(ctx, engine, "zookeeper_path, file_path", where, func(scan scanner) error {
+		var tree, key string
+		err := scan(&tree, &key)
+		if err == nil && s3queue.ParseLocation(tree) == at {
+			visit(key)
+		}
+		return err
+	})
+}

@@ -1,0 +1,90 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Try proves that our user could attach a table again, and fills in what stands
+// in the way. An ATTACH resolves the engine's arguments as its caller: the named
+// collection, the credentials, the allowed hosts. The trial does the same in a
+// CREATE, which the server rejects at its very last check, so that nothing is made.
+//
+// Most secrets are not looked at by then. reveal is called only if stand-ins will not do.
+func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal func() (*ddl.Create, error)) error {
+	create, err := ddl.Parse(t.DDL)
+	if err != nil {
+		return err
+	}
+	name := ddl.TrialName(t.Database, t.UUID)
+	err = r.try(ctx, tag, *t, create, create.Trial(name, t.Location.String()))
+	if Rejected(err) && Code(err) != codeAccessDenied && create.HasHidden() {
+		revealed, revealErr := reveal()
+		var hidden *Unrevealed
+		if errors.As(revealErr, &hidden) {
+			t.Unrevealed = hidden.Error()
+			return nil
+		}
+		if err = revealErr; err == nil {
+			err = r.try(ctx, tag, *t, revealed, revealed.Trial(name, t.Location.String()))
+		}
+	}
+	return note(t, err, "could not attach "+t.FullName()+" again")
+}
+
+// TryDefinition has the server judge the columns and settings of a table's new statement in such a trial.
+func (r *Replica) TryDefinition(ctx context.Context, t s3queue.Table, revealed *ddl.Create) error {
+	trial, err := revealed.DefinitionTrial(ddl.TrialName(t.Database, t.UUID), t.Location.String())
+	if err != nil {
+		return err
+	}
+	return r.try(ctx, "", t, revealed, trial)
+}
+
+func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, trial string) error {
+	name, logged := ddl.TrialName(t.Database, t.UUID), t.DatabaseEngine == s3queue.ReplicatedEngine
+	err := r.Exec(ctx, tag, Statement{SQL: trial, Secrets: create.Secrets(), Logged: logged}, create.IsHivePartitioned())
+	switch {
+	case Code(err) == codeMetadataMismatch:
+		return nil
+	case err != nil:
+		return err
+	}
+	// The server has made a tree of its own, which the DROP removes.
+	return errors.Join(r.Exec(ctx, tag, Statement{SQL: ddl.Drop(name), Logged: logged}, false),
+		fmt.Errorf("%s finds no tree at %s, so %s would start from nothing once attached; check --keeper", t.Host, t.Location, t.FullName()))
+}
+
+// TryListing fills in what keeps our user from listing a table's objects. A fault
+// of the storage itself is left for the listing to report.
+func (r *Replica) TryListing(ctx context.Context, t *s3queue.Table, revealed *ddl.Create, format string) error {
+	s, err := r.listing(ctx, revealed, "SELECT 1 FROM "+revealed.Listing(format)+" LIMIT 0")
+	if err != nil {
+		return err
+	}
+	err = r.query(ctx, readTimeout, s, func(scanner) error { return nil })
+	if code := Code(err); code == 0 || code == codeAccessDenied || code == codeReadOnly || code == codeFixedSetting {
+		return note(t, err, "may not list the objects of "+t.FullName())
+	}
+	return nil
+}
+
+// note turns the server's no into a missing grant or an obstacle.
+func note(t *s3queue.Table, err error, what string) error {
+	switch {
+	case !Rejected(err):
+		return err
+	case deniedGrant(err) != "":
+		t.MissingGrants = append(t.MissingGrants, deniedGrant(err))
+	default:
+		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
+			Cause:  fmt.Sprintf("our user %s on %s (%v)", what, t.Host, err),
+			Remedy: "Change our user's profile, or the server's config, as that message asks",
+		})
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// keysAtOnce keeps a query under 256 KiB, since a key has at most 1,024 bytes.
+const keysAtOnce = 100
+
+// Try is one try at a file that has come to an end, on one server.
+type Try struct {
+	Key, Host    string
+	Began, Ended time.Time
+	Rows         int64
+	Failed       bool
+	Exception    string
+}
+
+// Tries returns what the server's log and cache remember of some keys: of each, the latest hundred.
+func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (all []Try, err error) {
+	for chunk := range slices.Chunk(keys, keysAtOnce) {
+		for _, m := range r.memories(t.Engine) {
+			columns := fmt.Sprintf("%s AS o, %s AS k, %s, %s AS t, toInt64(rows_processed), toBool(status = 'Failed'), %s", m.owner, m.key, began, ended, firstLine)
+			rest := m.where + " AND status IN ('Processed', 'Failed') AND k IN " + ddl.Strings(chunk) + " ORDER BY t DESC LIMIT 100 BY o, k"
+			earlier := slices.Clone(all)
+			if err := m.each(ctx, columns, rest, func(scan scanner) error {
+				var owner string
+				var from, to int64
+				try := Try{Host: t.Host}
+				err := scan(&owner, &try.Key, &from, &to, &try.Rows, &try.Failed, &try.Exception)
+				try.Began, try.Ended = time.Unix(from, 0).UTC(), time.Unix(to, 0).UTC()
+				if m.owns(t, owner) && !slices.ContainsFunc(earlier, try.isSame) {
+					all = append(all, try)
+				}
+				return err
+			}); ifKept(err) != nil {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
+}
+
+// isSame knows the cache's entry for a try that the log has too.
+func (t Try) isSame(other Try) bool {
+	return t.Key == other.Key && t.Failed == other.Failed && t.Began.Equal(other.Began)
+}
+
+// readsOf keeps a query to the files that a table, or one with a name like it, has read.
+func (m memoryOf) readsOf(t s3queue.Table) string {
+	where := m.where + " AND status = 'Processed' AND processing_start_time IS NOT NULL"
+	if m.isLog {
+		return where + " AND database = " + ddl.String(t.Database) + " AND startsWith(table, " + ddl.String(t.Name) + ")"
+	}
+	return where + " AND endsWith(trim(TRAILING '/' FROM zookeeper_path), " + ddl.String(t.Location.Path) + ")"
+}
+
+// ReadKeys streams the latest keys that the server remembers a table to have read, and returns the time from which on they are all.
+func (r *Replica) ReadKeys(ctx context.Context, t s3queue.Table, visit func(key string)) (since time.Time, err error) {
+	return r.remembered(ctx, t, func(m memoryOf) (columns, rest string) {
+		return m.key + ", " + began + " AS t", fmt.Sprintf(" ORDER BY t DESC LIMIT %d", mostLogged)
+	}, visit)
+}
+
+// RemembersSince is the time from which on the server remembers each read of a table.
+func (r *Replica) RemembersSince(ctx context.Context, t s3queue.Table) (time.Time, error) {
+	return r.remembered(ctx, t, func(memoryOf) (columns, rest string) { return "'', min(" + began + ")", " GROUP BY o" }, func(string) {})
+}
+
+// remembered runs a query for keys and times on the log and the cache. It returns the present if the server keeps no log and its cache is empty.
+func (r *Replica) remembered(ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string), visit func(key string)) (time.Time, error) {
+	var started, now int64
+	if err := r.one(ctx, "SELECT toInt64(toUnixTimestamp(now())) AS n, n - toInt64(uptime())", &now, &started); err != nil {
+		return time.Time{}, err
+	}
+	earliest, rows := int64(math.MaxInt64), 0
+	for _, m := range r.memories(t.Engine) {
+		columns, rest := query(m)
+		if err := m.each(ctx, m.owner+" AS o, "+columns, m.readsOf(t)+rest, func(scan scanner) error {
+			var owner, key string
+			var at int64
+			err := scan(&owner, &key, &at)
+			if m.owns(t, owner) {
+				earliest, rows = min(earliest, at), rows+1
+				visit(key)
+			}
+			return err
+		}); ifKept(err) != nil {
+			return time.Time{}, err
+		}
+	}
+	switch from, logs := r.logBegins(ctx, t); {
+	case rows >= mostLogged:
+	case logs && (from > 0 || rows == 0):
+		earliest = min(earliest, from)
+	case rows == 0 && r.hasReadNothing(ctx):
+		earliest = started
+	}
+	// What a server had not yet written to its log is lost when it dies.
+	return time.Unix(min(max(earliest, started), now), 0), nil
+}
+
+// hasReadNothing is for a server that has had no cause to create its log.
+func (r *Replica) hasReadNothing(ctx context.Context) bool {
+	var read uint64
+	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event = 'ObjectStorageQueueReadFiles'", &read) == nil && read == 0
+}
+
+// logBegins returns the time of the first row in the log of all the server's queues, or zero, and whether a table writes to it.
+func (r *Replica) logBegins(ctx context.Context, t s3queue.Table) (from int64, logs bool) {
+	create, err := ddl.Parse(t.DDL)
+	if err != nil || create.Setting("enable_logging_to_queue_log") == "0" || create.Setting("enable_logging_to_s3queue_log") == "0" {
+		return 0, false
+	}
+	err = r.one(ctx, "SELECT toInt64(toUnixTimestamp(min(event_time))) FROM system."+engineNamed(t.Engine).log, &from)
+	return from, err == nil
+}
+
+// A file that was let go because its poll failed is marked as failed too, but is taken again.
+const settledInCache = "(status IN ('Processing', 'Processed') OR (status = 'Failed' AND exception != 'Unprocessed exception'))"
+
+// SomeCached returns, by tree, some of the keys that the server would pass over without asking Keeper.
+func (r *Replica) SomeCached(ctx context.Context, engine string) (map[s3queue.Location][]string, error) {
+	return r.cached(ctx, engine, settledInCache+" LIMIT 300 BY zookeeper_path, status")
+}
+
+// CachedAmong returns those of the keys that the server's table would pass over without asking Keeper.
+func (r *Replica) CachedAmong(ctx context.Context, t s3queue.Table, keys []string) (found []string, err error) {
+	for chunk := range slices.Chunk(keys, keysAtOnce) {
+		byTree, err := r.cached(ctx, t.Engine, settledInCache+" AND file_path IN "+ddl.Strings(chunk))
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, byTree[t.Location]...)
+	}
+	return found, nil
+}
+
+func (r *Replica) cached(ctx context.Context, engine, where string) (map[s3queue.Location][]string, error) {
+	byTree := map[s3queue.Location][]string{}
+	err := r.fromCache(ctx, engine, "zookeeper_path, file_path", where, func(scan scanner) error {
+		var tree, key string
+		err := scan(&tree, &key)
+		at := s3queue.ParseLocation(tree)
+		byTree[at] = append(byTree[at], key)
+		return err
+	})
+	return byTree, ifKept(err)
+}

@@ -1,0 +1,210 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Needs is what a plan will ask of a table's server.
+type Needs struct {
+	// Stop drains and detaches the table, and attaches it again.
+	Stop bool
+	// Create, Exchange and Drop make a table beside it, swap the two, and remove one.
+	Create, Exchange, Drop bool
+}
+
+// privileges lists them singly, so that a refusal names only what is missing.
+// The spare name differs for each plan, so they are on the database.
+func (n Needs) privileges(t s3queue.Table, create *ddl.Create, canPause bool) []string {
+	var all []string
+	add := func(needed bool, privilege, on string) {
+		if needed {
+			all = append(all, privilege+" ON "+on)
+		}
+	}
+	database, builds := ddl.Identifier(t.Database)+".*", n.Stop || n.Create
+	add(n.Stop, "ALTER SETTINGS", database)
+	add(builds || n.Exchange, "CREATE TABLE", database)
+	add(n.Stop || n.Exchange || n.Drop, "DROP TABLE", database)
+	add(n.Exchange, "SELECT", database)
+	add(n.Exchange, "INSERT", database)
+	add(n.Stop && canPause, "SYSTEM STREAMING ENGINES", database)
+	add(builds, "TABLE ENGINE", t.Engine)
+	add(builds && create.Collection() != "", "NAMED COLLECTION", ddl.Identifier(create.Collection()))
+	return all
+}
+
+// Vetter finds, by reading alone, what would make a plan's statements fail on
+// one replica. It asks each question once, however many tables raise it.
+type Vetter struct {
+	replica  *Replica
+	canPause bool
+	shortens string
+	noLeases bool
+	// forbidsDetach is about Replicated databases.
+	forbidsDetach bool
+	profile       map[string]setting
+	granted       map[string]bool
+	probed        map[string]error
+	// dependents holds, by UUID, the tables that cannot load without a queue.
+	dependents map[string][]string
+}
+
+const (
+	referentialCheck = "check_referential_table_dependencies"
+	loadingCheck     = "check_table_dependencies"
+	nullEngines      = "restore_replace_external_engines_to_null"
+	ignoredDrops     = "ignore_drop_queries_probability"
+)
+
+// Vetter reads our user's profile, and what depends on the queues that it will be asked about.
+func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, error) {
+	id, err := r.identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v := &Vetter{replica: r, canPause: id.CanPause, shortens: id.shortens, granted: map[string]bool{}, probed: map[string]error{}, dependents: map[string][]string{}}
+	if v.profile, err = r.profile(ctx, "readonly", "allow_ddl", tagSetting, hiveSetting, ddlTimeout,
+		referentialCheck, loadingCheck, nullEngines, ignoredDrops); err != nil {
+		return nil, err
+	}
+	if v.noLeases, err = r.forbidsLeases(ctx); err != nil {
+		return nil, err
+	}
+	which := "database IN " + storedDatabases
+	if len(queues) == 1 {
+		which = "database = " + ddl.String(queues[0].Database) + " AND name = " + ddl.String(queues[0].Name)
+	}
+	return v, r.each(ctx, `SELECT toString(uuid), arrayMap((d, t) -> concat(d, '.', t), loading_dependent_database, loading_dependent_table)
+		FROM system.tables WHERE engine IN ('S3Queue', 'AzureQueue') AND `+which, func(scan scanner) error {
+		var uuid string
+		var dependents []string
+		err := scan(&uuid, &dependents)
+		v.dependents[uuid] = dependents
+		return err
+	})
+}
+
+// Vet fills in a table's MissingGrants and Obstacles.
+func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
+	create, err := ddl.Parse(t.DDL)
+	if err != nil {
+		return fmt.Errorf("the DDL of %s on %s cannot be read: %w", t.FullName(), t.Host, err)
+	}
+	t.Obstacles = append(t.Obstacles, v.profileObstacles(*t, create, needs)...)
+	for _, privilege := range needs.privileges(*t, create, v.canPause) {
+		if err := v.checkGrant(ctx, t, privilege); err != nil {
+			return err
+		}
+	}
+	// Every run looks there for the statements of an earlier one.
+	if err := v.probe(t, "system.processes", func() error { _, err := v.replica.Busy(ctx, "keepermig"); return err }); err != nil {
+		return err
+	}
+	if t.DatabaseEngine == s3queue.ReplicatedEngine {
+		if err := v.replicatedObstacles(ctx, t, needs); err != nil {
+			return err
+		}
+	}
+	if needs.Stop {
+		return v.checkDrain(ctx, t)
+	}
+	return nil
+}
+
+func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Needs) []s3queue.Obstacle {
+	var all []s3queue.Obstacle
+	add := func(holds bool, remedy, format string, args ...any) {
+		if holds {
+			all = append(all, s3queue.Obstacle{Cause: fmt.Sprintf(format, args...), Remedy: remedy})
+		}
+	}
+	const otherUser = "Use a user whose profile allows that"
+	readonly, hive, removes := v.profile["readonly"].value, v.profile[hiveSetting], needs.Stop || needs.Exchange
+	add(readonly != "0", otherUser, "our user has readonly = %s on %s, so it may not change %s", readonly, t.Host, t.FullName())
+	add(!isTrue(v.profile["allow_ddl"].value), otherUser, "our user has allow_ddl = 0 on %s, so it may not change %s", t.Host, t.FullName())
+	add(v.shortens != "", otherUser, "our user's profile on %s can cut short what it sees of %s (%s)", t.Host, t.FullName(), v.shortens)
+	for _, name := range []string{nullEngines, ignoredDrops} {
+		value := v.profile[name].value
+		add(value != "" && value != "0", "Turn it off in our user's profile, or add ?"+name+"=0 to each DSN",
+			"our user has %s = %s on %s, with which a statement does not do what it says", name, value, t.Host)
+	}
+	add(v.profile[tagSetting].fixed, otherUser,
+		"our user may not set %s on %s, by which a run finds the statements of an earlier one", tagSetting, t.Host)
+	add(removes && v.noLeases, otherUser+", or connect over HTTP",
+		"our user may not lower %s and %s on %s, which keep the server from taking a statement of a run that has been replaced",
+		idleSetting, pollSetting, t.Host)
+	add(create.IsHivePartitioned() && hive.fixed && !isTrue(hive.value), otherUser,
+		"our user may not set %s on %s, which %s needs", hiveSetting, t.Host, t.FullName())
+	add(removes && isTrue(v.profile[referentialCheck].value), "Turn it off in our user's profile, or add ?"+referentialCheck+"=0 to each DSN",
+		"our user has %s = 1 on %s. The server would refuse to detach %s, and can leave it shut down as it does", referentialCheck, t.Host, t.FullName())
+	add(removes && isTrue(v.profile[loadingCheck].value) && len(v.dependents[t.UUID]) > 0, "Point it at another table first",
+		"%v on %s cannot load without %s, so the server would refuse to detach that", v.dependents[t.UUID], t.Host, t.FullName())
+	return all
+}
+
+func (v *Vetter) checkGrant(ctx context.Context, t *s3queue.Table, privilege string) error {
+	if _, asked := v.granted[privilege]; !asked {
+		granted, err := v.replica.granted(ctx, privilege)
+		if err != nil && !Rejected(err) {
+			return err
+		}
+		// A server that cannot be asked says so at the trial, before anything stops.
+		v.granted[privilege] = granted || err != nil
+	}
+	if !v.granted[privilege] {
+		t.MissingGrants = append(t.MissingGrants, v.replica.grant(privilege))
+	}
+	return nil
+}
+
+// probe reads a system table once, and notes on each table that needs it if it cannot be read.
+func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
+	if _, asked := v.probed[what]; !asked {
+		v.probed[what] = read()
+	}
+	switch err := v.probed[what]; {
+	case !Rejected(err):
+		return err
+	case deniedGrant(err) != "":
+		t.MissingGrants = append(t.MissingGrants, deniedGrant(err))
+	default:
+		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
+			Cause:  fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)", what, t.Host, t.FullName(), err),
+			Remedy: "Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is",
+		})
+	}
+	return nil
+}
+
+// checkDrain looks for what a drain watches: the tasks and, with no PAUSE, the open files.
+func (v *Vetter) checkDrain(ctx context.Context, t *s3queue.Table) error {
+	const tasks = "the streaming tasks"
+	err := v.probe(t, tasks, func() error { _, err := v.replica.Tasks(ctx, t.UUID); return err })
+	if err == nil && !v.canPause {
+		err = v.probe(t, "the open files of "+t.Engine, func() error {
+			_, err := v.replica.Reads(ctx, t.Engine, t.Location, math.MaxInt64)
+			return err
+		})
+	}
+	if err != nil || v.probed[tasks] != nil {
+		return err
+	}
+	seen, err := v.replica.AwaitTasks(ctx, t.UUID)
+	if err == nil && seen == nil {
+		t.Obstacles = append(t.Obstacles, UnseenTasks(t.FullName(), t.Host))
+	}
+	return err
+}
+
+// UnseenTasks is the obstacle of a queue that shows no streaming task.
+func UnseenTasks(table, host string) s3queue.Obstacle {
+	return s3queue.Obstacle{
+		Cause:  fmt.Sprintf("the streaming tasks of %s cannot be seen on %s, so nothing would prove that no file is half read", table, host),
+		Remedy: "Check that the table has started, and that our user sees it in system.background_schedule_pool",
+	}
+}

@@ -1,0 +1,131 @@
+// Package connect turns the operator's flags, variables and files into a cluster.
+package connect
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/progress"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/internal/cluster/serverconfig"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/keeper"
+)
+
+// standardConfigs are tried when neither a config nor a Keeper is named.
+var standardConfigs = []string{"/etc/clickhouse-server/config.xml", "/etc/clickhouse-server/config.yaml"}
+
+// Settings are the connection flags.
+type Settings struct {
+	DSNs          []string
+	Cluster       string
+	PasswordFile  string
+	ClickHouseTLS TLSFiles
+
+	Keepers             []string
+	IdentityFiles       []string
+	KeeperPasswordFiles []string
+	SecureKeepers       []string
+	KeeperTLS           TLSFiles
+
+	ServerConfig string
+	SecretFiles  []string
+	Patience     time.Duration
+	MaxListing   int
+	PlainReads   bool
+	// Observe, if set, is told of every Keeper request.
+	Observe func(ensemble string, purpose keeper.Purpose, err error)
+}
+
+// Open prepares the connections. It reaches a server only to find a cluster's
+// other replicas, or to try the local one.
+func Open(ctx context.Context, s Settings, log *progress.Log) (*survey.Cluster, error) {
+	if s.Patience <= 0 || s.MaxListing <= 0 {
+		return nil, fault.BadInput("--timeout and --max-listing must be above zero")
+	}
+	server, err := s.serverConfig()
+	if err != nil {
+		return nil, fault.BadInput("%w", err)
+	}
+	cluster := &survey.Cluster{SecretFiles: s.SecretFiles, Log: log}
+	if cluster.Keepers, err = s.keepers(server); err != nil {
+		return nil, fault.BadInput("%w", err)
+	}
+	if cluster.Replicas, err = s.replicas(s.DSNs); err != nil {
+		return nil, fault.BadInput("%w", err)
+	}
+	if len(s.DSNs) == 0 && server.LocalDSN != "" {
+		cluster.Replicas = s.local(ctx, server.LocalDSN, log)
+	}
+	if s.Cluster != "" {
+		err = addPeers(ctx, cluster, s.Cluster)
+	}
+	return cluster, err
+}
+
+func (s Settings) serverConfig() (serverconfig.Server, error) {
+	file := s.ServerConfig
+	for _, standard := range standardConfigs {
+		if _, err := os.Stat(standard); file == "" && len(s.Keepers) == 0 && !errors.Is(err, os.ErrNotExist) {
+			file = standard
+		}
+	}
+	if file == "" {
+		return serverconfig.Server{}, nil
+	}
+	return serverconfig.Load(file)
+}
+
+func (s Settings) replicas(dsns []string) ([]*clickhouse.Replica, error) {
+	password, err := secret(s.PasswordFile, "KEEPERMIG_CLICKHOUSE_PASSWORD")
+	if err != nil {
+		return nil, err
+	}
+	config, err := s.ClickHouseTLS.load()
+	if err != nil {
+		return nil, err
+	}
+	var replicas []*clickhouse.Replica
+	for _, dsn := range dsns {
+		r, err := clickhouse.Open(clickhouse.Options{DSN: dsn, Password: password, TLS: config})
+		if err != nil {
+			return nil, err
+		}
+		replicas = append(replicas, r)
+	}
+	return replicas, nil
+}
+
+// local tries the server whose config was read, since we may be on its host.
+func (s Settings) local(ctx context.Context, dsn string, log *progress.Log) []*clickhouse.Replica {
+	replicas, err := s.replicas([]string{dsn})
+	if err == nil {
+		_, err = replicas[0].Instance(ctx)
+	}
+	if err != nil {
+		log.Warnf("no --clickhouse was given, and the local server cannot be used: %v", err)
+		return nil
+	}
+	return replicas
+}
+
+func addPeers(ctx context.Context, cluster *survey.Cluster, name string) error {
+	err := fault.BadInput("--cluster needs one replica to ask; add --clickhouse DSN")
+	for _, r := range cluster.Replicas {
+		var peers []*clickhouse.Replica
+		if peers, err = r.Peers(ctx, name); errors.Is(err, clickhouse.ErrNoCluster) {
+			return fault.BadInput("%w", err)
+		}
+		if err == nil {
+			cluster.Replicas = append(cluster.Replicas, slices.DeleteFunc(peers, func(peer *clickhouse.Replica) bool {
+				return slices.ContainsFunc(cluster.Replicas, func(known *clickhouse.Replica) bool { return known.Address == peer.Address })
+			})...)
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package connect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/cluster/serverconfig"
+	"github.com/keepermig/keepermig/keeper"
+)
+
+// keepers lays the flags over the server's config, ensemble by ensemble.
+func (s Settings) keepers(server serverconfig.Server) (map[string]*keeper.Client, error) {
+	ensembles := maps.Clone(server.Ensembles)
+	if ensembles == nil {
+		ensembles = map[string]serverconfig.Ensemble{}
+	}
+	var given []string
+	for _, address := range s.Keepers {
+		config, err := keeper.ParseConfig(address)
+		if err != nil {
+			return nil, fmt.Errorf("--keeper: %w", err)
+		}
+		if slices.Contains(given, config.Name) {
+			return nil, fmt.Errorf("--keeper names %s twice; put an ensemble's members in one flag, with commas, and give other ensembles as NAME=HOST:PORT", config.Name)
+		}
+		given = append(given, config.Name)
+		e := ensembles[config.Name]
+		for i := range config.Members {
+			config.Members[i].Secure = len(e.Members) > 0 && e.Members[0].Secure
+		}
+		e.Members, e.Root, e.NoAddress = config.Members, config.Root, nil
+		ensembles[config.Name] = e
+	}
+	for flag, names := range map[string][]string{
+		"--keeper-tls":           s.SecureKeepers,
+		"--keeper-identity-file": slices.Collect(maps.Keys(byEnsemble(s.IdentityFiles))),
+		"--keeper-password-file": slices.Collect(maps.Keys(byEnsemble(s.KeeperPasswordFiles))),
+	} {
+		for _, name := range names {
+			if _, known := ensembles[name]; !known {
+				return nil, fmt.Errorf("%s names the ensemble %s, which no --keeper gives", flag, name)
+			}
+		}
+	}
+	clients := map[string]*keeper.Client{}
+	for _, name := range slices.Sorted(maps.Keys(ensembles)) {
+		config, err := s.keeper(name, ensembles[name], server.TLS)
+		if err != nil {
+			return nil, err
+		}
+		clients[name] = keeper.New(config)
+	}
+	return clients, nil
+}
+
+func (s Settings) keeper(name string, e serverconfig.Ensemble, serverTLS serverconfig.TLS) (keeper.Config, error) {
+	config := keeper.Config{Name: name, Members: slices.Clone(e.Members), Root: e.Root, Patience: s.Patience, MaxListing: s.MaxListing, PlainReads: s.PlainReads}
+	if s.Observe != nil {
+		config.Observe = func(purpose keeper.Purpose, err error) { s.Observe(name, purpose, err) }
+	}
+	if e.NoAddress != nil {
+		return config, fmt.Errorf("%w; give that ensemble with --keeper %s=HOST:PORT[/ROOT]", e.NoAddress, name)
+	}
+	var err error
+	if config.Identity, err = keeperSecret("identity", name, s.IdentityFiles, e.Identity); err != nil {
+		return config, err
+	}
+	if config.Identity != "" && !strings.Contains(string(config.Identity), ":") {
+		return config, fmt.Errorf("the identity for Keeper %s must be USER:PASSWORD", name)
+	}
+	if config.Password, err = keeperSecret("password", name, s.KeeperPasswordFiles, e.Password); err != nil {
+		return config, err
+	}
+	if len(config.Password) > keeper.MaxPassword {
+		return config, fmt.Errorf("the password for Keeper %s is longer than the %d bytes that a handshake holds; "+
+			"a USER:PASSWORD belongs in --keeper-identity-file", name, keeper.MaxPassword)
+	}
+	secure := false
+	for i := range config.Members {
+		config.Members[i].Secure = config.Members[i].Secure || slices.Contains(s.SecureKeepers, name)
+		secure = secure || config.Members[i].Secure
+	}
+	if secure {
+		config.TLS, err = keeperTLS(s.KeeperTLS, serverTLS)
+	}
+	return config, err
+}

@@ -1,0 +1,66 @@
+package survey
+
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Choose returns a choice in exact names, out of the queues that a survey's replicas have attached.
+func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
+	var known []string
+	for _, r := range s.Replicas {
+		for _, t := range r.Tables {
+			known = append(known, t.FullName())
+		}
+		// A queue that has been detached for the moment can still be kept out.
+		for _, t := range r.Dormant {
+			if slices.Contains(c.Exclude, t.FullName()) {
+				known = append(known, t.FullName())
+			}
+		}
+	}
+	exact, err := c.Among(known, "attached S3Queue or AzureQueue table")
+	if hidden := s.Sighted(); err != nil && hidden != nil {
+		return exact, hidden
+	}
+	return withSpares(exact, known), err
+}
+
+// withSpares also excludes the table that a plan keeps beside an excluded queue.
+func withSpares(exact choice.Choice, known []string) choice.Choice {
+	for _, name := range known {
+		if !slices.Contains(exact.Exclude, name) && slices.Contains(exact.Exclude, ddl.WithoutSpareSuffix(name)) {
+			exact.Exclude = append(exact.Exclude, name)
+		}
+	}
+	// No Tables would mean every queue.
+	if rest := slices.DeleteFunc(slices.Clone(exact.Tables), func(name string) bool { return slices.Contains(exact.Exclude, name) }); len(rest) > 0 {
+		exact.Tables = rest
+	}
+	return exact
+}
+
+// excludedTrees holds the trees of the attached tables that an exact choice excludes.
+func excludedTrees(s s3queue.Survey, c choice.Choice) (map[s3queue.Location]bool, error) {
+	excluded := map[s3queue.Location]bool{}
+	for at, tables := range tablesByTree(s) {
+		names := s3queue.Queue{Tables: tables}.Names()
+		if _, err := c.Takes(names); err != nil {
+			return nil, err
+		}
+		excluded[at] = slices.ContainsFunc(names, func(name string) bool { return slices.Contains(c.Exclude, name) })
+	}
+	return excluded, nil
+}
+
+// hasExcludedOwner finds by its registry the tree of an excluded table that is detached.
+func hasExcludedOwner(s s3queue.Survey, q s3queue.Queue, c choice.Choice) bool {
+	return len(q.Tables) == 0 && slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool {
+		return slices.ContainsFunc(r.Dormant, func(t s3queue.DormantTable) bool {
+			return slices.Contains(c.Exclude, t.FullName()) && slices.ContainsFunc(q.Entries(), t.Registered)
+		})
+	})
+}

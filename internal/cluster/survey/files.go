@@ -1,0 +1,118 @@
+package survey
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// FileState is where a file stands.
+type FileState string
+
+// The states that can be asked for, and the finer ones that a File can have.
+const (
+	Processed  FileState = "processed"
+	Failed     FileState = "failed"
+	Processing FileState = "processing"
+	// Unread is in the bucket, and neither read nor failed for good. It takes a listing.
+	Unread FileState = "unread"
+
+	// Watermark stands for every key up to its own, in an ordered queue.
+	Watermark FileState = "watermark"
+	// Retrying has failed, and the server will try it again.
+	Retrying FileState = "retrying"
+	// Locked is a bucket that a replica is reading.
+	Locked FileState = "bucket-lock"
+	// Malformed is a payload that cannot be read.
+	Malformed FileState = "malformed"
+)
+
+// File is one tracked file. Its Key is empty if it cannot be found out.
+type File struct {
+	s3queue.File
+	State FileState `json:"state"`
+	// Node is the znode, as keeper_path would spell it. An unread file has none.
+	Node string `json:"node"`
+	// Host owns the claim on a file in flight.
+	Host string `json:"host,omitempty"`
+	// Bytes is the size of an unread object, whose Time is when it was written.
+	Bytes int64 `json:"bytes,omitempty"`
+}
+
+// Files streams a queue's files in one state whose keys match, in no set order.
+func (c *Cluster) Files(ctx context.Context, q s3queue.Queue, state FileState, match func(string) bool, visit func(File) error) error {
+	t, err := c.Tree(ctx, q)
+	if err != nil {
+		return err
+	}
+	emit := func(n keeper.Node, f File) error {
+		if f.Node = q.String() + "/" + n.Path; !match(f.Key) {
+			return nil
+		}
+		return visit(f)
+	}
+	payload := func(n keeper.Node) error {
+		file, err := s3queue.ParseFile(n.Data)
+		f := File{File: file, State: state}
+		if err != nil {
+			f.State, f.Time = Malformed, n.Stat.Modified.UTC()
+		} else if strings.HasSuffix(n.Path, s3queue.RetriableSuffix) {
+			f.State = Retrying
+		}
+		return emit(n, f)
+	}
+	switch {
+	case state == Unread:
+		return explained(c.unread(ctx, q, func(o bucket.Object, _ tree.Standing) bool { return match(o.Key) }, visit))
+	case state == Processing:
+		return c.claimed(ctx, q, t, emit)
+	case state == Failed:
+		return t.Children(ctx, s3queue.FailedNode, payload)
+	case q.Mode == s3queue.Ordered:
+		return t.EachWatermark(ctx, func(n keeper.Node, file s3queue.File) error { return emit(n, File{File: file, State: Watermark}) })
+	}
+	return t.Children(ctx, s3queue.ProcessedNode, payload)
+}
+
+func (c *Cluster) unread(ctx context.Context, q s3queue.Queue, wanted func(bucket.Object, tree.Standing) bool, visit func(File) error) error {
+	return c.Standings(ctx, q, q.Tables[0], func(o bucket.Object, ledger *tree.Ledger) error {
+		if standing := ledger.Standing(o.Key); !standing.IsUnread() || !wanted(o, standing) {
+			return nil
+		}
+		return visit(File{File: s3queue.File{Key: o.Key, Time: o.Modified.UTC()}, State: Unread, Bytes: o.Size})
+	})
+}
+
+// AllFiles streams the files of every state, and none as unread that is in flight or being retried.
+// If the bucket cannot be listed it streams the others, and returns a note.
+func (c *Cluster) AllFiles(ctx context.Context, q s3queue.Queue, match func(string) bool, visit func(File) error) (note string, err error) {
+	claimed := map[string]bool{}
+	for _, state := range []FileState{Processed, Failed, Processing} {
+		if err := c.Files(ctx, q, state, match, func(f File) error {
+			if f.State == Processing {
+				claimed[f.Key] = true
+			}
+			return visit(f)
+		}); err != nil {
+			return "", err
+		}
+	}
+	var unwritten error
+	err = c.unread(ctx, q, func(o bucket.Object, standing tree.Standing) bool {
+		return standing == tree.Waiting && !claimed[o.Key] && match(o.Key)
+	},
+		func(f File) error {
+			unwritten = visit(f)
+			return unwritten
+		})
+	if err == nil || unwritten != nil || ctx.Err() != nil {
+		return "", err
+	}
+	why, remedy := Unlistable(err)
+	return fmt.Sprintf("The unread files of %s are left out: %s. Next: %s.", q.Tables[0].FullName(), why, remedy), nil
+}

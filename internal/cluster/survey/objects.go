@@ -1,0 +1,147 @@
+package survey
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Objects is a bucket.Source that goes through a table's own server.
+type Objects struct {
+	replica  *clickhouse.Replica
+	revealed *ddl.Create
+	format   string
+	// glob is nil if it cannot be told.
+	glob *regexp.Regexp
+}
+
+// Source returns the means to list a revealed table's objects.
+func (c *Cluster) Source(address string, revealed *ddl.Create, format string) Objects {
+	o := Objects{replica: c.Replica(address), revealed: revealed, format: format}
+	if glob, err := revealed.KeyGlob(); err == nil {
+		o.glob, _ = ddl.CompileGlob(glob)
+	}
+	return o
+}
+
+// Objects is Source for a surveyed table.
+func (c *Cluster) Objects(ctx context.Context, t s3queue.Table, format string) (Objects, error) {
+	revealed, err := c.Reveal(ctx, t.Address, t.UUID, t.DDL)
+	if err != nil {
+		return Objects{}, err
+	}
+	return c.Source(t.Address, revealed, format), nil
+}
+
+// Sources returns one for a queue, or one for each table if its address is in
+// a named collection, which each server defines for itself.
+func (c *Cluster) Sources(ctx context.Context, q s3queue.Queue) (sources []bucket.Source, err error) {
+	for _, t := range q.Tables {
+		objects, err := c.Objects(ctx, t, q.Metadata.Format)
+		if err != nil {
+			return nil, err
+		}
+		if sources = append(sources, objects); objects.revealed.Collection() == "" {
+			break
+		}
+	}
+	return sources, nil
+}
+
+// Covers implements bucket.Source.
+func (o Objects) Covers(key string) bool { return o.glob == nil || o.glob.MatchString(key) }
+
+// List implements bucket.Source.
+func (o Objects) List(ctx context.Context, visit func(bucket.Object)) error {
+	return o.list(visit, func(function string, visit func(bucket.Object)) error {
+		return o.replica.ListObjects(ctx, o.revealed, function, visit)
+	})
+}
+
+// Peek is List for the first so many objects.
+func (o Objects) Peek(ctx context.Context, most int, visit func(bucket.Object)) error {
+	return o.list(visit, func(function string, visit func(bucket.Object)) error {
+		return o.replica.PeekObjects(ctx, o.revealed, function, most, visit)
+	})
+}
+
+// list holds a first folder's marker back. If a named collection shows nothing
+// else, its address may be a directory's.
+func (o Objects) list(visit func(bucket.Object), run func(function string, visit func(bucket.Object)) error) error {
+	var marker bucket.Object
+	listed := false
+	release := func() {
+		if marker.Key != "" && !listed {
+			visit(marker)
+		}
+		listed = true
+	}
+	err := run(o.revealed.Listing(o.format), func(object bucket.Object) {
+		if !listed && marker.Key == "" && object.Size == 0 && strings.HasSuffix(object.Key, "/") {
+			marker = object
+			return
+		}
+		release()
+		visit(object)
+	})
+	if directory := o.revealed.DirectoryListing(o.format, marker.Key); err == nil && !listed && directory != "" {
+		return run(directory, visit)
+	}
+	release()
+	return err
+}
+
+// Find returns those of some keys that the table would list. It asks for each by name, and lists only if one cannot be.
+func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Object, error) {
+	if o.glob == nil || slices.ContainsFunc(keys, func(key string) bool { return o.revealed.Lookup(o.format, key) == "" || !o.Covers(key) }) {
+		return o.findInListing(ctx, keys)
+	}
+	found := map[string]bucket.Object{}
+	for _, key := range keys {
+		err := o.replica.ListObjects(ctx, o.revealed, o.revealed.Lookup(o.format, key), func(object bucket.Object) { found[key] = object })
+		// An older server has only an error for a key that is missing, so a listing must tell.
+		if clickhouse.FromStorage(err) {
+			return o.findInListing(ctx, keys)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	// A store answers for a missing bucket as it does for a missing key.
+	if len(found) == 0 {
+		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupPrefix(o.format, keys[0]), 1, func(bucket.Object) {})
+	}
+	return found, nil
+}
+
+func (o Objects) findInListing(ctx context.Context, keys []string) (map[string]bucket.Object, error) {
+	found, sorted := map[string]bucket.Object{}, slices.Sorted(slices.Values(keys))
+	keep := func(object bucket.Object) {
+		if _, wanted := slices.BinarySearch(sorted, object.Key); wanted {
+			found[object.Key] = object
+		}
+	}
+	return found, o.list(keep, func(function string, visit func(bucket.Object)) error {
+		return o.replica.SiftObjects(ctx, o.revealed, function, keys, visit)
+	})
+}
+
+// LookUp implements bucket.Source.
+func (o Objects) LookUp(ctx context.Context, key string) (s3queue.Presence, error) {
+	function := o.revealed.Lookup(o.format, key)
+	if function == "" || o.glob == nil {
+		return s3queue.Unknown, nil
+	}
+	presence := s3queue.Absent
+	err := o.replica.ListObjects(ctx, o.revealed, function, func(bucket.Object) { presence = s3queue.Present })
+	// An older server has only an error for a key that is missing.
+	if clickhouse.Rejected(err) {
+		return s3queue.Unknown, nil
+	}
+	return presence, err
+}

@@ -1,0 +1,74 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// AskReplicas starts a survey with the replicas that answer, each once however
+// many DSNs reach it, and returns the errors of the others.
+func (c *Cluster) AskReplicas(ctx context.Context) (s3queue.Survey, []error) {
+	return c.AskReplicasAbout(ctx, nil, nil)
+}
+
+// AskReplicasAbout is AskReplicas for only a part of each, if a focus is given and a part is clear by itself.
+// It does not ask those at the addresses to skip.
+func (c *Cluster) AskReplicasAbout(ctx context.Context, focus *clickhouse.Focus, skip []string) (s3queue.Survey, []error) {
+	s := s3queue.Survey{Taken: time.Now().UTC(), Replicas: []s3queue.Replica{}, Queues: []s3queue.Queue{}}
+	asked := slices.DeleteFunc(slices.Clone(c.Replicas), func(r *clickhouse.Replica) bool { return slices.Contains(skip, r.Address) })
+	described, instances, errs := make([]s3queue.Replica, len(asked)), make([]string, len(asked)), make([]error, len(asked))
+	var asking sync.WaitGroup
+	for i, r := range asked {
+		asking.Go(func() {
+			if instances[i], errs[i] = r.Instance(ctx); errs[i] == nil {
+				described[i], errs[i] = describe(ctx, r, focus)
+			}
+		})
+	}
+	asking.Wait()
+	for i, r := range described {
+		if errs[i] != nil || slices.Index(instances, instances[i]) < i {
+			continue
+		}
+		if s.Replicas = append(s.Replicas, r); r.Blind != "" {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s may be hiding tables, so nothing is called an orphan or a ghost: %s.", r.Host, r.Blind))
+		}
+		for _, unseen := range r.Unseen {
+			s.Notes = append(s.Notes, r.Host+" "+unseen+".")
+		}
+		c.findLiteralTrees(ctx, r.Tables)
+	}
+	if len(c.Replicas) == 0 {
+		s.Notes = append(s.Notes, "No --clickhouse was given, so keepermig cannot tell the owners of these trees, and calls none an orphan.")
+	}
+	return s, slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+}
+
+func describe(ctx context.Context, r *clickhouse.Replica, focus *clickhouse.Focus) (s3queue.Replica, error) {
+	if focus != nil {
+		if part, err := r.DescribePart(ctx, *focus); !errors.Is(err, clickhouse.ErrUnclear) {
+			return part, err
+		}
+	}
+	return r.Describe(ctx)
+}
+
+// findLiteralTrees moves a table to the tree that an old server made of its path
+// as written, if there is one. A Keeper that is away leaves that to the survey to report.
+func (c *Cluster) findLiteralTrees(ctx context.Context, tables []s3queue.Table) {
+	for i, t := range tables {
+		if t.Inferred == nil || t.Inferred.Literal == t.Location || !c.Answers(ctx, s3queue.DefaultKeeper) {
+			continue
+		}
+		if exists, _ := c.Keepers[s3queue.DefaultKeeper].Tree(t.Inferred.Literal.Path).Exists(ctx, s3queue.MetadataNode); exists {
+			tables[i].Location = t.Inferred.Literal
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Standings holds a table's objects against its tree.
+func (c *Cluster) Standings(ctx context.Context, q s3queue.Queue, table s3queue.Table, visit func(bucket.Object, *tree.Ledger) error) error {
+	t, err := c.Tree(ctx, q)
+	if err != nil {
+		return err
+	}
+	if q.Mode == s3queue.Exclusive {
+		return fault.Refuse("See system.s3queue_log", "%s is in exclusive mode, which keeps its progress in the server's memory", table.FullName())
+	}
+	// A listing of the bucket is paid for, so it is not begun in vain.
+	if most := t.Client().Config().MaxListing; q.Mode == s3queue.Unordered && q.LargestDir > most {
+		return fmt.Errorf("list %s: %w: %d children, and the limit is %d", q.Location, keeper.ErrTooLarge, q.LargestDir, most)
+	}
+	objects, err := c.Objects(ctx, table, q.Metadata.Format)
+	if err != nil {
+		return err
+	}
+	return t.Standings(ctx, objects, visit)
+}
+
+// Unlistable says why a bucket could not be held against its tree, and what it would take.
+func Unlistable(err error) (why, remedy string) {
+	refusal, isRefusal := errors.AsType[*fault.Refusal](err)
+	_, isHidden := errors.AsType[*clickhouse.Unrevealed](err)
+	server, isServers := errors.AsType[*clickhouse.Error](err)
+	switch {
+	case isHidden:
+		return "the server hides the table's secrets, which a listing needs",
+			"pass --secrets-from FILE with the table's CREATE statement, or run keepermig on the server's host"
+	case clickhouse.IsReadOnly(err):
+		return "our user has readonly = 1, which forbids a listing", "use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)"
+	case isServers && server.Grant != "":
+		return "our user may not list the bucket", "have an administrator run: " + server.Grant
+	case clickhouse.FromStorage(err):
+		return "the storage answers: " + server.Message, "check the table's credentials, the bucket's policy and the way from the server to the storage"
+	case errors.Is(err, keeper.ErrTooLarge):
+		return err.Error(), "if Keeper has the memory for such a reply, raise --max-listing"
+	case isRefusal:
+		return refusal.Cause, refusal.Remedy
+	}
+	return err.Error(), "run keepermig lag when the servers answer"
+}
+
+// explained turns the lack of a right or a secret into a refusal that says what is needed.
+func explained(err error) error {
+	if _, isHidden := errors.AsType[*clickhouse.Unrevealed](err); isHidden || clickhouse.IsReadOnly(err) {
+		why, remedy := Unlistable(err)
+		return fault.Refuse("To list the bucket, "+remedy, "%s", why)
+	}
+	return err
+}

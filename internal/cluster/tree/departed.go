@@ -1,0 +1,63 @@
+package tree
+
+import (
+	"context"
+
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// roll is an unordered queue's tracked names, and which of them a listing has shown.
+// It is taken before the listing, so that a file read meanwhile is not taken for departed.
+type roll struct {
+	Queue
+	names keeper.Names
+	stat  keeper.Stat
+	shown []bool
+}
+
+func (q Queue) roll(ctx context.Context) (*roll, error) {
+	names, stat, err := q.List(ctx, s3queue.ProcessedNode)
+	return &roll{Queue: q, names: names, stat: stat, shown: make([]bool, names.Len())}, err
+}
+
+// tick notes a listed key, and returns its place, or -1 if it is not tracked.
+func (r *roll) tick(key string) int {
+	i := r.names.Index(s3queue.NodeName(key))
+	if i >= 0 {
+		r.shown[i] = true
+	}
+	return i
+}
+
+// missing visits the files that the listing lacks. They are gone only if the observation is Absent.
+func (r *roll) missing(ctx context.Context, source bucket.Source, visit Visit) (s3queue.Observation, error) {
+	unlisted := r.names.Filter(func(i int) bool { return !r.shown[i] })
+	census := bucket.Census{Tracked: r.names.Len(), Shown: r.names.Len() - unlisted.Len()}
+	if err := r.fetch(ctx, s3queue.ProcessedNode, unlisted, func(n keeper.Node) error {
+		// A key outside the glob was never listed, so its absence proves nothing.
+		file, tracked := s3queue.FileOf(n.Name(), n.Data)
+		if !tracked || !source.Covers(file.Key) || n.Stat.CreateZxid > r.stat.ChildZxid {
+			return nil
+		}
+		census.Miss(file)
+		return visit(n)
+	}); err != nil {
+		return s3queue.Observation{}, err
+	}
+	return census.Omission(ctx, source)
+}
+
+// Departed picks the processed nodes of objects that no source lists, and looks
+// for a sign that they are there all the same.
+func (q Queue) Departed(ctx context.Context, sources []bucket.Source, visit Visit) (s3queue.Observation, error) {
+	r, err := q.roll(ctx)
+	for i := 0; err == nil && i < len(sources); i++ {
+		err = sources[i].List(ctx, func(o bucket.Object) { r.tick(o.Key) })
+	}
+	if err != nil {
+		return s3queue.Observation{}, err
+	}
+	return r.missing(ctx, sources[0], visit)
+}

@@ -1,0 +1,160 @@
+package tree
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Standing is where a key stands in a Ledger.
+type Standing int
+
+// The standings.
+const (
+	// Waiting is neither read nor failed, although it may be claimed.
+	Waiting Standing = iota
+	// Retrying has failed, and will be tried again.
+	Retrying
+	// Done is tracked as read, or is its own watermark.
+	Done
+	// Passed lies under a watermark, with no record of its own.
+	Passed
+	// GivenUp has failed for good, or has failed and been passed.
+	GivenUp
+)
+
+// IsUnread reports whether the queue has yet to read the file.
+func (s Standing) IsUnread() bool { return s == Waiting || s == Retrying }
+
+// Ledger is a queue's progress at one time, by names alone, to hold a bucket's listing against.
+type Ledger struct {
+	Marks
+	processed, failed keeper.Names
+	adjustments       Adjustments
+}
+
+// Ledger reads the failures first. A file that is retried and read meanwhile is then in both.
+func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
+	if l.failed, err = q.list(ctx, s3queue.FailedNode); err != nil {
+		return l, err
+	}
+	if q.Mode != s3queue.Ordered {
+		l.processed, err = q.list(ctx, s3queue.ProcessedNode)
+		return l, err
+	}
+	if l.Marks, err = q.Marks(ctx); err == nil && l.doubt != nil {
+		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
+	}
+	if err == nil {
+		l.adjustments, err = q.adjustments(ctx)
+	}
+	return l, err
+}
+
+// Standings lists the objects in key order, and gives each with the tree. It leaves out empty
+// ones, as the queue does. The server sends none until it has listed all, and the tree is
+// read only then, so that a file which is read during a long listing counts as read.
+func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(bucket.Object, *Ledger) error) error {
+	listing, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var ledger *Ledger
+	var own error
+	err := source.List(listing, func(o bucket.Object) {
+		if own != nil || o.Size == 0 {
+			return
+		}
+		if ledger == nil {
+			ledger = &Ledger{}
+			*ledger, own = q.Ledger(ctx)
+		}
+		if own == nil {
+			own = visit(o, ledger)
+		}
+		if own != nil {
+			stop(own)
+		}
+	})
+	return cmp.Or(own, err)
+}
+
+// Standing places a key.
+func (l Ledger) Standing(key string) Standing {
+	name := s3queue.NodeName(key)
+	if l.processed.Index(name) >= 0 {
+		return Done
+	}
+	mark, over := l.Watermark(key)
+	retried := l.failed.Words().Len() > 0 && l.failed.Index(name+s3queue.RetriableSuffix) >= 0
+	switch {
+	case over && mark.Key == key:
+		return Done
+	case l.failed.Index(name) >= 0, over && retried:
+		return GivenUp
+	case over:
+		return Passed
+	case retried:
+		return Retrying
+	}
+	return Waiting
+}
+
+// HasFailed reports whether a key has failed for good.
+func (l Ledger) HasFailed(key string) bool { return l.failed.Index(s3queue.NodeName(key)) >= 0 }
+
+// Failures lists the nodes that record a key's failures.
+func (l Ledger) Failures(key string) (nodes []string) {
+	for _, name := range []string{s3queue.NodeName(key), s3queue.NodeName(key) + s3queue.RetriableSuffix} {
+		if l.failed.Index(name) >= 0 {
+			nodes = append(nodes, s3queue.FailedNode+"/"+name)
+		}
+	}
+	return nodes
+}
+
+// WatermarkNode is that of the watermark which a key is judged by, or "".
+func (l Ledger) WatermarkNode(key string) string {
+	if l.keys == nil {
+		return ""
+	}
+	return l.scheme.WatermarkOf(key)
+}
+
+// WasSkipped reports whether a plan has moved a watermark over an object on purpose.
+func (l Ledger) WasSkipped(o bucket.Object) bool {
+	if len(l.adjustments) == 0 {
+		return false
+	}
+	skip := l.adjustments.skipOf(l.WatermarkNode(o.Key), o.Key)
+	return skip != nil && !o.Modified.After(skip.Time)
+}
+
+// LockOf is the bucket lock that a key waits for, or "".
+func (l Ledger) LockOf(key string) string {
+	if l.keys == nil {
+		return ""
+	}
+	return l.scheme.LockOf(key)
+}
+
+// SomeFailures reads up to so many final failures and as many retry counters.
+func (q Queue) SomeFailures(ctx context.Context, most int) (files []s3queue.File, err error) {
+	stat, err := q.Stat(ctx, s3queue.FailedNode)
+	if err != nil || stat.Children == 0 || stat.Children > min(glanceListing, q.Client().Config().MaxListing) {
+		return nil, ifThere(err)
+	}
+	names, err := q.list(ctx, s3queue.FailedNode)
+	if err != nil {
+		return nil, err
+	}
+	err = q.fetch(ctx, s3queue.FailedNode, names.First(most), func(n keeper.Node) error {
+		if file, tracked := s3queue.FileOf(n.Name(), n.Data); tracked {
+			files = append(files, file)
+		}
+		return nil
+	})
+	return files, err
+}

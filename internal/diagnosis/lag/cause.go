@@ -1,0 +1,144 @@
+package lag
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+)
+
+// The thresholds, which docs/lag.md explains.
+const (
+	// pollSlack is added to a table's rest before its next poll is overdue, and is how old a file may be that has just come.
+	pollSlack = 5 * time.Second
+	// longestBatch is how long a poll may run without a commit.
+	longestBatch = 30 * time.Minute
+	// slowKeeperMillis is the wait for one request that is named as a cause, after so short a look.
+	slowKeeperMillis = 50
+	// failuresInARow of any kind are not the fault of one object.
+	failuresInARow = 3
+)
+
+type verdict struct {
+	State State
+	Obstacle
+	// standsStill says that no file is being read, whatever the rate was a moment ago.
+	standsStill bool
+}
+
+func stalled(reason Reason, remedy, format string, args ...any) *verdict {
+	return &verdict{Stalled, Obstacle{reason, fmt.Sprintf(format, args...), remedy}, true}
+}
+
+func behind(reason Reason, remedy, format string, args ...any) *verdict {
+	return &verdict{State: Behind, Obstacle: Obstacle{reason, fmt.Sprintf(format, args...), remedy}}
+}
+
+// judge gives the first cause that is seen. Those that need no count come first.
+func (e *evidence) judge() verdict {
+	for _, rule := range []func() *verdict{
+		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.keeperUnseen, e.paused, e.abandoned, e.notCounted,
+		e.passedOver, e.keepsUp, e.waitsForKeeper, e.atWork, e.resting,
+	} {
+		if v := rule(); v != nil {
+			return *v
+		}
+	}
+	return *e.overdue()
+}
+
+// attended reports whether a run of keepermig was at work on the tree between the looks.
+func (e *evidence) attended() bool { return !e.before.Tree.Beat.Equal(e.Tree.Beat) }
+
+func (e *evidence) inCutover() *verdict {
+	stopped := func(s Subject) bool {
+		reason := s.Obstacle().Reason
+		return reason == Detached || reason == Fenced || s.SeemsPaused() || (s.Tree.Hold != nil && s.Tree.Hold.Stopping())
+	}
+	// One that was stopped at only one of the looks has just been stopped or started.
+	if (!stopped(e.before) && !stopped(e.Subject)) || !e.attended() {
+		return nil
+	}
+	return behind(Cutover, "keepermig status PLAN", "a run of keepermig has stopped it for a moment, and is at work")
+}
+
+func (e *evidence) obstructed() *verdict {
+	now, before := e.Obstacle(), e.before.Obstacle()
+	switch {
+	case now.Reason == "" && (before.Reason == "" || e.count != nil):
+		return nil
+	case now.Reason == "" || before.Reason == "":
+		return &verdict{State: Unknown, Obstacle: Obstacle{NotCounted, "it was stopped or started just now", "keepermig lag " + e.Flag()}}
+	}
+	return &verdict{Stalled, now, true}
+}
+
+const diagnoseLive = "keepermig diagnose --live 30s"
+
+func (e *evidence) treeUnread() string { return cmp.Or(e.before.Tree.Unread, e.Tree.Unread) }
+
+func (e *evidence) keeperDown() *verdict {
+	if e.treeUnread() == "" || !keeperSilent(e.first, e.second, e.Subject) {
+		return nil
+	}
+	return stalled(KeeperAway, diagnoseLive, "Keeper answers neither %s nor us: %s", hostsOf(e.readers()), e.treeUnread())
+}
+
+func (e *evidence) keeperUnseen() *verdict {
+	if e.treeUnread() == "" {
+		return nil
+	}
+	cause := fmt.Sprintf("its tree on Keeper %s cannot be read: %s. %s", e.Tree.Keeper, e.treeUnread(), e.logsShow())
+	return &verdict{State: Unknown, Obstacle: Obstacle{KeeperAway, cause, "check --keeper, then: " + diagnoseLive}}
+}
+
+func (e *evidence) startAgain() string {
+	return "if no plan holds it, on each replica: SYSTEM START " + e.sqlName() + "; or DETACH and ATTACH it"
+}
+
+func (e *evidence) paused() *verdict {
+	_, running := e.running()
+	if !e.before.SeemsPaused() || !e.SeemsPaused() || e.Tree.Polls != e.before.Tree.Polls || running >= between {
+		return nil
+	}
+	if e.Tree.InMaintenance() && e.Tree.Hold.Stopping() {
+		return stalled(NotPolling, "keepermig status PLAN", "it has stopped polling on %s: plan %s paused it, and no run is at work", hostsOf(e.readers()), e.Tree.Hold.Plan)
+	}
+	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s, as after SYSTEM PAUSE or STOP", hostsOf(e.readers()))
+}
+
+func (e *evidence) whyUncounted() string {
+	why, remedy := survey.Unlistable(e.uncounted)
+	if errors.Is(e.uncounted, errNoListing) {
+		return "its files are not counted: " + why
+	}
+	return "its files are not counted: " + why + "; " + remedy
+}
+
+func (e *evidence) notCounted() *verdict {
+	if e.count != nil {
+		return nil
+	}
+	why, remedy := survey.Unlistable(e.uncounted)
+	if errors.Is(e.uncounted, errNoListing) {
+		remedy = "keepermig lag " + e.Flag()
+	}
+	return &verdict{State: Unknown, Obstacle: Obstacle{NotCounted, "its files cannot be counted: " + why + ". " + e.logsShow(), remedy}}
+}
+
+// logsShow is what is left to say without a count.
+func (e *evidence) logsShow() string {
+	shown := "The servers' logs show no read in the last day"
+	if last := e.lastRead(); !last.IsZero() {
+		shown = "The servers' logs show its last read " + text.Duration(max(0, e.idle()).Round(time.Second)) + " ago"
+	} else if !e.work.Shown {
+		shown = "The servers' logs cannot be read"
+	}
+	if host, running := e.running(); running >= between && running > e.idle()-pollSlack {
+		shown += fmt.Sprintf(", and a poll has been running on %s for %s", host, text.Duration(running))
+	}
+	return shown
+}

@@ -1,0 +1,130 @@
+package lag
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// mostKept is how many of the oldest unread objects are kept by name.
+const mostKept = 200
+
+// count is a listing, held against the tree.
+type count struct {
+	at                             time.Time
+	objects, unread, bytes, failed int64
+	// settled counts the objects that the queue is done with.
+	settled int64
+	// oldest holds unread objects, oldest first, once it is trimmed.
+	oldest []bucket.Object
+	// undated says that some unread object has no time.
+	undated bool
+	// newestRead is the time of the newest object that has been read. The queue has worked since then.
+	newestRead time.Time
+	arrivals   arrivals
+	// held counts the unread objects that wait for each of the tree's claims, by its node.
+	held map[string]int64
+	// stillFailing holds those of some failed keys that have not been read since.
+	stillFailing map[string]bool
+	late         s3queue.Keys
+}
+
+// countFiles tries each table in turn, since one replica may be cut off from the storage.
+func countFiles(ctx context.Context, cluster *survey.Cluster, s Subject, failures []s3queue.File) (c *count, err error) {
+	var first error
+	for _, table := range s.Listers() {
+		c = newCount(s.Tree.Claims, failures)
+		late := &lateKeys{cluster: cluster, subject: s}
+		err = cluster.Standings(ctx, s.Tree, table, func(o bucket.Object, ledger *tree.Ledger) error {
+			standing := ledger.Standing(o.Key)
+			if c.add(o, standing, ledger); standing != tree.Passed || ledger.WasSkipped(o) {
+				return nil
+			}
+			mark, _ := ledger.Watermark(o.Key)
+			return late.passed(ctx, o, mark)
+		})
+		if err == nil {
+			c.trim()
+			c.at = time.Now()
+			c.late, err = late.confirm(ctx)
+		}
+		if err == nil {
+			return c, nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return nil, first
+}
+
+func newCount(claims []s3queue.Claim, failures []s3queue.File) *count {
+	c := &count{arrivals: arrivals{now: time.Now()}, held: map[string]int64{}, stillFailing: map[string]bool{}}
+	for _, claim := range claims {
+		c.held[claim.Node] = 0
+	}
+	for _, f := range failures {
+		c.stillFailing[f.Key] = false
+	}
+	return c
+}
+
+func (c *count) add(o bucket.Object, standing tree.Standing, ledger *tree.Ledger) {
+	c.objects++
+	c.arrivals.add(o.Modified)
+	if _, failed := c.stillFailing[o.Key]; failed {
+		c.stillFailing[o.Key] = standing != tree.Done && standing != tree.Passed
+	}
+	switch standing {
+	case tree.GivenUp:
+		c.failed++
+	case tree.Waiting, tree.Retrying:
+		c.addUnread(o, ledger)
+	default:
+		c.settled++
+	}
+	if standing == tree.Done && o.Modified.After(c.newestRead) {
+		c.newestRead = o.Modified
+	}
+}
+
+func (c *count) addUnread(o bucket.Object, ledger *tree.Ledger) {
+	c.unread, c.bytes, c.undated = c.unread+1, c.bytes+o.Size, c.undated || o.Modified.IsZero()
+	if c.oldest = append(c.oldest, o); len(c.oldest) >= 10*mostKept {
+		c.trim()
+	}
+	if len(c.held) == 0 {
+		return
+	}
+	name := "/" + s3queue.NodeName(o.Key)
+	for _, node := range []string{ledger.LockOf(o.Key), s3queue.ProcessingNode + name, s3queue.PersistentProcessingNode + name} {
+		if _, claimed := c.held[node]; claimed {
+			c.held[node]++
+			return
+		}
+	}
+}
+
+func (c *count) trim() {
+	slices.SortStableFunc(c.oldest, func(a, b bucket.Object) int { return a.Modified.Compare(b.Modified) })
+	c.oldest = c.oldest[:min(len(c.oldest), mostKept)]
+}
+
+// age is that of the oldest unread object. It is not known if one has no time.
+func (c *count) age() (age time.Duration, known bool) {
+	if len(c.oldest) == 0 || c.undated {
+		return 0, !c.undated
+	}
+	return max(0, c.at.Sub(c.oldest[0].Modified)), true
+}
+
+func (c *count) oldestKeys() (keys []string) {
+	for _, o := range c.oldest {
+		keys = append(keys, o.Key)
+	}
+	return keys
+}

@@ -1,0 +1,225 @@
+package lag
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Finder finds the chosen queues, attached or detached. It goes on without a replica or a Keeper that is away.
+type Finder struct {
+	Cluster *survey.Cluster
+	Choice  choice.Choice
+	// Patience, if not zero, is how long each Keeper gets to show its trees.
+	Patience time.Duration
+
+	// away holds why an ensemble could not be read, so that it is not waited for twice.
+	away map[string]string
+}
+
+// Find reads no directory of files, so its cost does not depend on the trees' sizes.
+func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
+	s, down := f.Cluster.AskReplicas(ctx)
+	if len(s.Replicas) == 0 {
+		return s, nil, down[0]
+	}
+	for _, err := range down {
+		s.Notes = append(s.Notes, fmt.Sprintf("%v, so what it reads is not counted in any rate.", err))
+	}
+	takes, err := f.choose(s)
+	if err != nil && len(down) > 0 {
+		return s, nil, down[0] // the table may be there
+	} else if err != nil {
+		return s, nil, err
+	}
+	detached, err := f.detached(ctx, s, takes)
+	if err != nil {
+		return s, nil, err
+	}
+	f.readTrees(ctx, &s, treesOf(s, detached, takes))
+	f.searchFor(ctx, &s, detached)
+	f.readTrees(ctx, &s, peersOf(s))
+	if err := f.Cluster.Check(ctx, &s, survey.CheckViews, s3queue.Criteria{}); err != nil {
+		return s, nil, err
+	}
+	subjects := f.subjects(s, detached, takes)
+	if hidden := s.Sighted(); len(subjects) == 0 && hidden != nil {
+		return s, nil, hidden
+	}
+	if len(subjects) == 0 && len(f.Choice.Tables) > 0 {
+		return s, nil, fault.BadInput("--table %s matches no S3Queue or AzureQueue table; keepermig inspect lists them", f.Choice.Tables[0])
+	}
+	return s, subjects, nil
+}
+
+// isSpare knows the table that a plan keeps beside a queue, and that is not meant to read.
+func isSpare(name string, views []string) bool {
+	return ddl.WithoutSpareSuffix(name) != name && len(views) == 0
+}
+
+func (f *Finder) choose(s s3queue.Survey) (takes func(name string) bool, err error) {
+	var known []string
+	for _, r := range s.Replicas {
+		for _, t := range r.Tables {
+			if !isSpare(t.Name, t.Views) {
+				known = append(known, t.FullName())
+			}
+		}
+		for _, t := range r.Dormant {
+			if !t.Dropped && !isSpare(t.Name, nil) {
+				known = append(known, t.FullName())
+			}
+		}
+	}
+	exact, err := f.Choice.Among(known, "S3Queue or AzureQueue table")
+	if err != nil {
+		return nil, cmp.Or(s.Sighted(), err)
+	}
+	chosen := map[string]bool{}
+	for _, name := range known {
+		chosen[name], _ = exact.Takes([]string{name})
+	}
+	return func(name string) bool { return chosen[name] }, nil
+}
+
+// detached returns every chosen table that is detached. One without an Engine may not be a queue.
+func (f *Finder) detached(ctx context.Context, s s3queue.Survey, takes func(string) bool) (all []s3queue.Table, err error) {
+	for _, r := range s.Replicas {
+		for _, d := range r.Dormant {
+			if d.Dropped || !takes(d.FullName()) {
+				continue
+			}
+			t, mayBeQueue, err := f.Cluster.Replica(r.Address).DescribeDetached(ctx, r, d)
+			if err != nil {
+				return nil, err
+			}
+			if mayBeQueue {
+				all = append(all, t)
+			}
+		}
+	}
+	return all, nil
+}
+
+// treesOf adds the trees of other tables on the same objects, which may be reading them twice.
+func treesOf(s s3queue.Survey, detached []s3queue.Table, takes func(string) bool) (trees []s3queue.Location) {
+	tables, sources := slices.Clone(detached), map[string]bool{}
+	for _, r := range s.Replicas {
+		tables = append(tables, r.Tables...)
+	}
+	for _, t := range tables {
+		sources[t.Source] = sources[t.Source] || (takes(t.FullName()) && t.Source != "")
+	}
+	for _, t := range tables {
+		if takes(t.FullName()) || sources[t.Source] {
+			trees = append(trees, t.Location)
+		}
+	}
+	return trees
+}
+
+func peersOf(s s3queue.Survey) (peers []s3queue.Location) {
+	for _, q := range s.Queues {
+		if q.Hold != nil && q.Hold.Peer != nil {
+			peers = append(peers, *q.Hold.Peer)
+		}
+	}
+	return peers
+}
+
+func (f *Finder) patient(ctx context.Context) (context.Context, context.CancelFunc) {
+	if f.Patience == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, f.Patience, fmt.Errorf("no answer within %s", f.Patience))
+}
+
+// readTrees marks the trees of an ensemble that fails as Unread.
+func (f *Finder) readTrees(ctx context.Context, s *s3queue.Survey, trees []s3queue.Location) {
+	if f.away == nil {
+		f.away = map[string]string{}
+	}
+	byKeeper := map[string][]s3queue.Location{}
+	for _, at := range trees {
+		if at.Keeper != "" && !slices.Contains(byKeeper[at.Keeper], at) {
+			byKeeper[at.Keeper] = append(byKeeper[at.Keeper], at)
+		}
+	}
+	for name, own := range byKeeper {
+		if f.away[name] == "" {
+			limited, cancel := f.patient(ctx)
+			if err := f.Cluster.ReadTrees(limited, s, own, survey.Scope{}); err != nil {
+				f.away[name] = err.Error()
+			}
+			cancel()
+		}
+		for _, at := range own {
+			if !slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Location == at }) {
+				s.Queues = append(s.Queues, s3queue.Queue{Location: at, Unread: f.away[name]})
+			}
+		}
+	}
+}
+
+// searchFor looks where queues usually are, for the trees that name detached tables of which nothing else is known.
+func (f *Finder) searchFor(ctx context.Context, s *s3queue.Survey, detached []s3queue.Table) {
+	if len(f.away) > 0 || !slices.ContainsFunc(detached, func(t s3queue.Table) bool { return homeOf(*s, t).Location == s3queue.Location{} }) {
+		return
+	}
+	limited, cancel := f.patient(ctx)
+	defer cancel()
+	if err := f.Cluster.ReadScope(limited, s, survey.Scope{DefaultRoots: true}); err != nil {
+		s.Notes = append(s.Notes, fmt.Sprintf("The trees of detached tables were not searched for: %v.", err))
+	}
+}
+
+// homeOf is the tree that holds a table's progress: its own, unless the queue has been handed to another.
+func homeOf(s s3queue.Survey, t s3queue.Table) s3queue.Queue {
+	own := s.Queue(t.Location)
+	if i := slices.IndexFunc(s.Queues, func(q s3queue.Queue) bool { return slices.ContainsFunc(q.Entries(), t.Registered) }); t.Engine == "" && i >= 0 {
+		own = s.Queues[i]
+	}
+	if !own.Open && own.Hold != nil && own.Hold.Peer != nil && s.Queue(*own.Hold.Peer).Open {
+		return s.Queue(*own.Hold.Peer)
+	}
+	return own
+}
+
+func (f *Finder) subjects(s s3queue.Survey, detached []s3queue.Table, takes func(string) bool) (all []Subject) {
+	add := func(m Member, home s3queue.Queue) {
+		i := slices.IndexFunc(all, func(other Subject) bool {
+			return other.Name == m.FullName() && (other.Tree.Location == home.Location || home.Location == s3queue.Location{})
+		})
+		if i < 0 {
+			i, all = len(all), append(all, Subject{Name: m.FullName(), Tree: home, Unasked: unasked(s, home)})
+		}
+		all[i].Members = append(all[i].Members, m)
+	}
+	for _, r := range s.Replicas {
+		for _, t := range r.Tables {
+			if takes(t.FullName()) {
+				add(Member{Table: t}, homeOf(s, t))
+			}
+		}
+	}
+	for _, t := range detached {
+		if home := homeOf(s, t); home.Location != (s3queue.Location{}) || slices.Contains(f.Choice.Tables, t.FullName()) {
+			add(Member{Table: t, Detached: true}, home)
+		}
+	}
+	return all
+}
+
+func unasked(s s3queue.Survey, q s3queue.Queue) []s3queue.Registration {
+	return slices.DeleteFunc(q.Entries(), func(entry s3queue.Registration) bool {
+		return slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) })
+	})
+}

@@ -1,0 +1,103 @@
+package lag
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+const (
+	// clockSlack is how far the storage's clock may run ahead of a server's.
+	clockSlack = 5 * time.Second
+	// logDelay is how long a server may take to write its log. The default is 7.5 s.
+	logDelay     = 10 * time.Second
+	mostSuspects = 1000
+)
+
+// lateKeys finds the objects that lie under a watermark and were never read. The
+// tree cannot tell, so it goes by what the servers remember, as far back as that reaches.
+type lateKeys struct {
+	cluster *survey.Cluster
+	subject Subject
+
+	seed maphash.Seed
+	// read holds the hashes of the keys that were read, and since is when the record is whole from.
+	read  []uint64
+	since time.Time
+
+	// sure came after their watermark last moved. Of the suspects, there is only no record.
+	sure     s3queue.Keys
+	suspects []string
+	more     int64
+	moved    time.Time
+}
+
+func (l *lateKeys) recall(ctx context.Context) error {
+	l.seed, l.read = maphash.MakeSeed(), []uint64{}
+	for _, t := range l.subject.Listers() {
+		since, err := l.cluster.Replica(t.Address).ReadKeys(ctx, t, func(key string) { l.read = append(l.read, maphash.String(l.seed, key)) })
+		if err != nil {
+			return err
+		}
+		if since.After(l.since) {
+			l.since = since
+		}
+	}
+	slices.Sort(l.read)
+	return nil
+}
+
+// passed notes an object under a watermark.
+func (l *lateKeys) passed(ctx context.Context, o bucket.Object, mark s3queue.File) error {
+	if l.read == nil {
+		if err := l.recall(ctx); err != nil {
+			return err
+		}
+	}
+	_, wasRead := slices.BinarySearch(l.read, maphash.String(l.seed, o.Key))
+	allAsked := len(l.subject.Unasked) == 0 && len(l.subject.Listers()) == len(l.subject.Members)
+	switch {
+	case wasRead:
+	case o.Modified.After(mark.Time.Add(clockSlack)):
+		l.sure.Add(o.Key)
+	case !allAsked || o.Modified.Before(l.since):
+	case len(l.suspects) == mostSuspects:
+		l.more++
+	default:
+		if l.suspects = append(l.suspects, o.Key); mark.Time.After(l.moved) {
+			l.moved = mark.Time
+		}
+	}
+	return nil
+}
+
+// confirm waits until a read of a suspect would be in the logs. A cache shows it at once, but not after an ATTACH.
+func (l *lateKeys) confirm(ctx context.Context) (s3queue.Keys, error) {
+	if len(l.suspects) == 0 {
+		return l.sure, nil
+	}
+	if err := sleep(ctx, min(logDelay, time.Until(l.moved.Add(logDelay)))); err != nil {
+		return l.sure, err
+	}
+	readAt, err := l.cluster.Witness(l.subject.Listers())(ctx, l.suspects)
+	unread := slices.DeleteFunc(slices.Clone(l.suspects), func(key string) bool { return !readAt[key].IsZero() })
+	for _, key := range unread {
+		l.sure.Add(key)
+	}
+	l.sure.Partial = l.more > 0
+	return l.sure, err
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

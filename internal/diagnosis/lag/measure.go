@@ -1,0 +1,170 @@
+package lag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+const (
+	// between is the least time between two looks. A run of keepermig beats several times within it.
+	between = 1500 * time.Millisecond
+	// atOnce is how many buckets are listed side by side.
+	atOnce = 4
+)
+
+// Request says what to measure.
+type Request struct {
+	Choice choice.Choice
+	// Trees, if not nil, leaves out the queues on other trees.
+	Trees []s3queue.Location
+	// NoListing leaves the buckets alone, and with them every figure but the rate.
+	NoListing bool
+	// Patience is how long each Keeper gets to show its trees, and ListFor how long all listings get. Zero sets no limit of our own.
+	Patience, ListFor time.Duration
+}
+
+var errNoListing = errors.New("--no-listing was given")
+
+// Measure counts each queue's unread files, and finds the cause if there are any.
+func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Report, error) {
+	cluster.SetPace(keeper.Pace{Gentle: true})
+	finder := &Finder{Cluster: cluster, Choice: request.Choice, Patience: request.Patience}
+	first, err := finder.look(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	looked := time.Now()
+	first.subjects = slices.DeleteFunc(first.subjects, func(s Subject) bool {
+		return request.Trees != nil && !slices.Contains(request.Trees, s.Tree.Location)
+	})
+	all := gather(ctx, cluster, first, request)
+	// What seems to stand still may be between two steps, so it must be seen so twice.
+	if slices.ContainsFunc(all, func(e *evidence) bool { return e.judge().State != Current }) {
+		if err := sleep(ctx, time.Until(looked.Add(between))); err != nil {
+			return Report{}, err
+		}
+		second, err := finder.look(ctx)
+		if err != nil {
+			return Report{}, err
+		}
+		for _, e := range all {
+			e.lookAgain(second)
+			// A tree that has handed the queue on knows nothing of the files read since.
+			if e.Tree.Location != e.before.Tree.Location {
+				e.count = nil
+				e.uncounted, e.now = e.gather(ctx, cluster, request.NoListing), time.Now()
+			}
+		}
+	}
+	report := Report{Taken: first.survey.Taken, Queues: []Queue{}, Notes: first.survey.Notes}
+	for _, e := range all {
+		report.Queues = append(report.Queues, e.result())
+	}
+	arrange(report.Queues)
+	return report, context.Cause(ctx)
+}
+
+func gather(ctx context.Context, cluster *survey.Cluster, first look, request Request) []*evidence {
+	if request.ListFor > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, request.ListFor, fmt.Errorf("the listings took over %s", request.ListFor))
+		defer cancel()
+	}
+	all := make([]*evidence, len(first.subjects))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, s := range first.subjects {
+		e := &evidence{first: first, second: first, before: s, Subject: s, work: first.workOf(s)}
+		all[i] = e
+		group.Go(func() error {
+			e.uncounted = e.gather(ctx, cluster, request.NoListing)
+			e.now, e.countEnded = time.Now(), time.Now()
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return all
+}
+
+// gather returns why the files could not be counted.
+func (e *evidence) gather(ctx context.Context, cluster *survey.Cluster, noListing bool) error {
+	const someFailures = 50
+	switch {
+	case e.Tree.Unread != "":
+		return errors.New(e.Tree.Unread)
+	case len(e.Listers()) == 0:
+		return errors.New("the table's statement cannot be read")
+	}
+	t, err := cluster.Tree(ctx, e.Tree)
+	if err != nil {
+		return err
+	}
+	if e.recorded, err = t.SomeFailures(ctx, someFailures); err != nil {
+		return err
+	}
+	if noListing {
+		return errNoListing
+	}
+	if e.count, err = countFiles(ctx, cluster, e.Subject, e.failures()); err != nil {
+		return err
+	}
+	e.findAccidents(ctx, cluster)
+	return nil
+}
+
+// findAccidents adds what only a listing shows to the tree's findings. One that cannot be checked is noted.
+func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
+	q := e.Tree
+	q.LateKeys = e.count.late
+	var bucketErr, cacheErr error
+	if e.count.settled > q.LateKeys.Count || (len(q.Tables) > 0 && q.Tables[0].MovePrefix != "") {
+		bucketErr = cluster.CheckBucket(ctx, &q)
+	}
+	if e.count.unread > 0 && q.Open {
+		waiting := map[string][]string{}
+		for _, t := range q.Tables {
+			waiting[t.Address] = e.count.oldestKeys()
+		}
+		q.StaleCaches, cacheErr = cluster.StaleCaches(ctx, q, waiting)
+	}
+	if err := cmp.Or(bucketErr, cacheErr); err != nil {
+		e.notes = append(e.notes, "some findings were not looked for: "+err.Error())
+	}
+	q.Listed = true
+	e.stale, e.before.Tree.Findings = q.StaleCaches, e.second.survey.Examine(q, s3queue.Criteria{})
+}
+
+func (e *evidence) lookAgain(second look) {
+	if s, found := second.find(e.before); found {
+		e.Subject, e.second, e.work, e.now = s, second, second.workOf(s), time.Now()
+	}
+}
+
+// arrange puts the worst first, and tells the shards of a queue apart.
+func arrange(queues []Queue) {
+	trees := map[string]int{}
+	for _, q := range queues {
+		trees[q.Table]++
+	}
+	for i, q := range queues {
+		if queues[i].Label = q.Table; trees[q.Table] > 1 {
+			queues[i].Label += " on " + q.Hosts[0]
+		}
+	}
+	age := func(q Queue) int64 { return *cmp.Or(q.OldestUnreadSeconds, new(int64)) }
+	slices.SortStableFunc(queues, func(a, b Queue) int {
+		return cmp.Or(cmp.Compare(slices.Index(States(), a.State), slices.Index(States(), b.State)),
+			cmp.Compare(len(b.Findings), len(a.Findings)), cmp.Compare(age(b), age(a)), cmp.Compare(a.Label, b.Label))
+	})
+}

@@ -1,0 +1,84 @@
+package lag
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+)
+
+// A rate is taken over the first of these that has fewestFiles.
+var windows = [...]time.Duration{time.Minute, clickhouse.FineFor}
+
+const (
+	fewestFiles = 5
+	// parts is how many a window is cut into, to tell a steady stream from a burst.
+	parts = 6
+)
+
+// arrivals counts the objects that came in each part of each window.
+type arrivals struct {
+	now    time.Time
+	counts [len(windows)][parts]int64
+}
+
+func (a *arrivals) add(modified time.Time) {
+	age := max(0, a.now.Sub(modified))
+	for i, window := range windows {
+		if age < window {
+			a.counts[i][age/(window/parts)]++
+		}
+	}
+}
+
+// steady is the files a second in the middle one of a window's parts, so that a burst does not count.
+func (a *arrivals) steady(window int) float64 {
+	counts := a.counts[window]
+	slices.Sort(counts[:])
+	return float64(counts[(parts-1)/2]) / (windows[window] / parts).Seconds()
+}
+
+// work is what the replicas together remember of a queue.
+type work struct {
+	clickhouse.Activity
+}
+
+func (w *work) add(a clickhouse.Activity) {
+	if w.Ticks == nil {
+		w.Ticks = map[int64]clickhouse.Tick{}
+	}
+	for at, tick := range a.Ticks {
+		if sum, seen := w.Ticks[at]; seen {
+			tick.Files += sum.Files
+			tick.Began = time.Unix(min(tick.Began.Unix(), sum.Began.Unix()), 0)
+		}
+		w.Ticks[at] = tick
+	}
+	w.Failures, w.Shown = append(w.Failures, a.Failures...), w.Shown || a.Shown
+}
+
+// lastRead is zero if none is remembered.
+func (w work) lastRead() (last time.Time) {
+	for at := range w.Ticks {
+		if at > last.Unix() {
+			last = time.Unix(at, 0).UTC()
+		}
+	}
+	return last
+}
+
+// rate counts from the first read in the window, so that a queue which has just begun is not taken for slow.
+func (w work) rate(now time.Time) (filesPerSecond float64, window int) {
+	for i, length := range windows {
+		files, first, from := int64(0), now, now.Add(-length)
+		for at, tick := range w.Ticks {
+			if at >= from.Unix() {
+				files, first = files+tick.Files, time.Unix(min(first.Unix(), tick.Began.Unix()), 0)
+			}
+		}
+		if filesPerSecond, window = float64(files)/max(1, now.Sub(first).Seconds()), i; files >= fewestFiles {
+			break
+		}
+	}
+	return filesPerSecond, window
+}

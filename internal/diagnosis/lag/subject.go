@@ -1,0 +1,149 @@
+package lag
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Subject is the tables of one name that share one progress, as they were at one look.
+type Subject struct {
+	Name string
+	// Tree is the one that the queue runs on, or ran on last. It has no Location if that cannot be told.
+	Tree    s3queue.Queue
+	Members []Member
+	// Unasked are the tree's registered tables on servers that we did not ask.
+	Unasked []s3queue.Registration
+}
+
+// Member is the table on one replica. Of one that is detached, only the name may be known.
+type Member struct {
+	s3queue.Table
+	Detached bool
+}
+
+// Obstacle is what keeps a queue from reading, and what to do about it. The zero value is none.
+type Obstacle struct {
+	Reason        Reason
+	Cause, Remedy string
+}
+
+// Flag chooses the queue on a command line.
+func (s Subject) Flag() string { return "--table " + text.Shell(s.Name) }
+
+func (s Subject) sqlName() string { return text.SQLName(s.Members[0].Database, s.Members[0].Name) }
+
+// Listers are the tables whose statement is known, so that their objects can be listed.
+func (s Subject) Listers() (tables []s3queue.Table) {
+	for _, m := range s.Members {
+		if m.DDL != "" {
+			tables = append(tables, m.Table)
+		}
+	}
+	return tables
+}
+
+func (s Subject) reasonOf(m Member) Reason {
+	known := s.Tree.Unread == ""
+	switch {
+	case m.Detached:
+		return Detached
+	case known && s.Tree.Mode == "":
+		return MissingTree
+	case known && s.Tree.Mode != s3queue.Exclusive && (!s.Tree.Open || m.Location != s.Tree.Location):
+		return Fenced
+	case len(m.Views) == 0:
+		return NoView
+	case len(m.MissingTargets) > 0:
+		return MissingTarget
+	case len(m.Severed) > 0:
+		return Renamed
+	}
+	return ""
+}
+
+// readers are the members that nothing in their own set-up keeps from reading.
+func (s Subject) readers() []Member {
+	return slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return s.reasonOf(m) != "" })
+}
+
+// obstacles groups the members that cannot read by their reason.
+func (s Subject) obstacles() (all []Obstacle) {
+	for _, reason := range []Reason{Renamed, MissingTree, Fenced, Detached, NoView, MissingTarget} {
+		members := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return s.reasonOf(m) != reason })
+		if len(members) > 0 {
+			all = append(all, s.obstacle(reason, members))
+		}
+	}
+	return all
+}
+
+// Obstacle returns what in its set-up keeps the queue from bringing rows: on every replica, or by discarding them on one.
+func (s Subject) Obstacle() Obstacle {
+	all := s.obstacles()
+	readElsewhere := slices.ContainsFunc(s.Unasked, func(entry s3queue.Registration) bool { return slices.Contains(s.Tree.Polling, entry) })
+	if len(all) == 0 || (all[0].Reason != Renamed && (len(s.readers()) > 0 || (readElsewhere && s.Tree.Open))) {
+		return Obstacle{}
+	}
+	first := all[0]
+	for _, other := range all[1:] {
+		first.Cause += "; " + other.Cause
+	}
+	return first
+}
+
+func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
+	first, on := members[0], hostsOf(members)
+	o := Obstacle{Reason: reason, Remedy: "keepermig inspect " + s.Flag()}
+	switch reason {
+	case Renamed:
+		o.Cause = fmt.Sprintf("it was renamed under its view %s on %s, so it marks files as read and discards their rows", first.Severed[0].Name, on)
+	case MissingTree:
+		o.Cause = fmt.Sprintf("Keeper %s has no tree at %s, or --keeper is wrong", s.Tree.Keeper, s.Tree.Path)
+	case Fenced:
+		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on, s3queue.ProcessingNode)
+	case Detached:
+		o.Cause, o.Remedy = "it is detached on "+on, "ATTACH TABLE "+s.sqlName()
+	case NoView:
+		o.Cause, o.Remedy = "no view reads from it on "+on, "create its materialized view, or attach it"
+	case MissingTarget:
+		o.Cause = fmt.Sprintf("the target %s of a view is not attached on %s", first.MissingTargets[0], on)
+		o.Remedy = "create or attach " + first.MissingTargets[0]
+	}
+	if s.Tree.InMaintenance() && (reason == Fenced || reason == Detached) {
+		o.Cause += ", and plan " + s.Tree.Hold.Plan + " holds it"
+		o.Remedy = "attach nothing by hand; keepermig status PLAN"
+	}
+	return o
+}
+
+// marksPolls reports whether a table that polls would show it. One that rests for over five seconds takes its marker away.
+func (s Subject) marksPolls() bool {
+	const longestMarkedRest = 5
+	readers := s.readers()
+	return s.Tree.Polls > 0 && len(readers) > 0 &&
+		!slices.ContainsFunc(readers, func(m Member) bool { return m.Polling.Max.Seconds() > longestMarkedRest })
+}
+
+// SeemsPaused reports whether no table polls, although each would show it.
+func (s Subject) SeemsPaused() bool { return s.marksPolls() && len(s.Tree.Polling) == 0 }
+
+func hostsOf(members []Member) string {
+	const mostNamed = 4
+	hosts := hostList(members)
+	if last := len(hosts) - 1; last > 0 && last < mostNamed {
+		return strings.Join(hosts[:last], ", ") + " and " + hosts[last]
+	}
+	return text.Some(hosts, mostNamed)
+}
+
+func hostList(members []Member) []string {
+	hosts := []string{}
+	for _, m := range members {
+		hosts = append(hosts, m.Host)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(hosts)))
+}

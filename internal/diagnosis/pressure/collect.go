@@ -1,0 +1,188 @@
+package pressure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/keeper"
+)
+
+// history reads every replica's metric_log by the minute, or more finely if
+// that gives too few points to tell a spike from a trend.
+func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error) {
+	const enough = 5
+	var samples []sample
+	var step time.Duration
+	var notes []string
+	for _, step = range []time.Duration{max(time.Minute, (d.Since / 1440).Round(time.Minute)), time.Minute, 5 * time.Second} {
+		byTime := map[time.Time]*sample{}
+		notes = nil
+		for _, r := range d.replicas {
+			intervals, missing, err := r.History(ctx, d.Since, step, Metrics())
+			if clickhouse.Rejected(err) {
+				missing = []string{"system.metric_log (" + err.Error() + ")"}
+			} else if err != nil {
+				return nil, 0, err
+			}
+			if len(missing) > 0 {
+				notes = append(notes, r.Address+" has no "+strings.Join(missing, ", "))
+			}
+			for _, interval := range intervals {
+				for m := range interval.Sums {
+					if isGauge(m) {
+						interval.Sums[m] /= float64(interval.Rows)
+					}
+				}
+				at(byTime, interval.Start).merge(min(float64(interval.Rows), step.Seconds()), interval.Sums)
+			}
+		}
+		if samples = inOrder(byTime); len(samples) >= enough || len(samples) == 0 {
+			break
+		}
+	}
+	d.missing = append(d.missing, notes...)
+	return samples, step, nil
+}
+
+func at(byTime map[time.Time]*sample, start time.Time) *sample {
+	if byTime[start] == nil {
+		byTime[start] = &sample{start: start, of: map[clickhouse.Metric]float64{}}
+	}
+	return byTime[start]
+}
+
+func inOrder(byTime map[time.Time]*sample) []sample {
+	var samples []sample
+	for _, start := range slices.SortedFunc(maps.Keys(byTime), time.Time.Compare) {
+		samples = append(samples, *byTime[start])
+	}
+	return samples
+}
+
+// live samples each server in a goroutine of its own, so one that stalls holds up no other.
+func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
+	start, ticks := time.Now(), int(d.Live/time.Second)
+	moment := func(tick int) time.Time { return start.Add(time.Duration(tick) * time.Second) }
+	eachTick := func(work func(ctx context.Context, tick int)) {
+		for tick := 0; tick <= ticks && ctx.Err() == nil; tick++ {
+			time.Sleep(time.Until(moment(tick)))
+			limited, cancel := context.WithDeadline(ctx, moment(tick+1))
+			work(limited, tick)
+			cancel()
+		}
+	}
+	var mu sync.Mutex
+	var sampling sync.WaitGroup
+	byTime := map[time.Time]*sample{}
+	for _, r := range d.replicas {
+		var last map[clickhouse.Metric]float64
+		var lastTick int
+		sampling.Go(func() {
+			eachTick(func(ctx context.Context, tick int) {
+				now, err := r.Counters(ctx)
+				mu.Lock()
+				defer mu.Unlock()
+				if err != nil {
+					if clickhouse.Rejected(err) {
+						d.miss(err.Error())
+					}
+					return
+				}
+				if _, seen := now[clickhouse.LongestBatch]; !seen {
+					d.miss(r.Address + " does not show system.background_schedule_pool, so the age of a batch is not known")
+				}
+				if last != nil {
+					at(byTime, moment(tick-1).UTC()).merge(float64(tick-lastTick), change(last, now))
+				}
+				last, lastTick = now, tick
+			})
+		})
+	}
+	health := map[string][][]keeper.Health{}
+	for name, client := range d.cluster.Keepers {
+		config := client.Config()
+		members := make([][]keeper.Health, len(config.Members))
+		for i, member := range config.Members {
+			sampling.Go(func() {
+				eachTick(func(ctx context.Context, _ int) { members[i] = append(members[i], config.Health(ctx, member)) })
+			})
+		}
+		health[name] = members
+	}
+	sampling.Wait()
+	var ensembles []Ensemble
+	for _, name := range d.cluster.KeeperNames() {
+		ensembles = append(ensembles, ensembleOf(name, health[name], func(tick int) {
+			if s := byTime[moment(tick).UTC()]; s != nil {
+				s.saturated = true
+			}
+		}))
+	}
+	return inOrder(byTime), ensembles
+}
+
+func (d *diagnoser) miss(what string) {
+	if !slices.Contains(d.missing, what) {
+		d.missing = append(d.missing, what)
+	}
+}
+
+// change is one second's worth. The server leaves out an event that is still zero.
+func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]float64 {
+	values := map[clickhouse.Metric]float64{}
+	for _, m := range append(Metrics(), clickhouse.LongestBatch) {
+		if values[m] = after[m]; !isGauge(m) {
+			values[m] = max(0, after[m]-before[m])
+		} else if m != clickhouse.LongestBatch {
+			// One look may fall into a burst by chance; two in a row seldom do.
+			values[m] = (min(1, before[m]) + min(1, after[m])) / 2
+		}
+	}
+	return values
+}
+
+// ensembleOf calls saturated for each second in which a member's request queue had stayed non-empty.
+func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)) Ensemble {
+	const slowAnswer = 250 * time.Millisecond
+	e, affected := Ensemble{Name: name}, 0
+	for _, samples := range members {
+		var m Member
+		queued, busy := make([]bool, len(samples)), make([]bool, len(samples))
+		for i, h := range samples {
+			m.Address, m.Mode, m.MaxOutstanding, m.FsyncMillis = h.Addr, cmp.Or(h.Mode, m.Mode), max(m.MaxOutstanding, h.Outstanding), cmp.Or(h.FsyncMillis, m.FsyncMillis)
+			if h.Err != nil {
+				m.Error = fmt.Sprintf("srvr was not answered: %v", h.Err)
+			}
+			queued[i], busy[i] = h.Outstanding > 0, h.Outstanding > 0 || h.Err != nil || h.RoundTrip > slowAnswer
+		}
+		// A minute is a step at which no gap is forgiven: one empty queue ends the run.
+		for _, r := range runs(busy, time.Minute, 1) {
+			m.BusySeconds = max(m.BusySeconds, r.to-r.from-1)
+		}
+		if m.Saturated = m.BusySeconds > int(spikeLimit.Seconds()); m.Saturated {
+			affected++
+		}
+		for _, r := range runs(queued, time.Minute, int(spikeLimit.Seconds())+2) {
+			for tick := r.from; tick < r.to; tick++ {
+				saturated(tick)
+			}
+		}
+		e.Members = append(e.Members, m)
+	}
+	switch e.Affected = "some members"; affected {
+	case 0:
+		e.Affected = "none"
+	case len(members):
+		e.Affected = "whole ensemble"
+	case 1:
+		e.Affected = "one member"
+	}
+	return e
+}

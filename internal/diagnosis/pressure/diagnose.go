@@ -1,0 +1,203 @@
+package pressure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// surveyLimit is how long a Keeper that may be stalled gets to show its trees.
+const surveyLimit = 8 * time.Second
+
+// Request says what to look at.
+type Request struct {
+	// Live, if not zero, samples for that long; otherwise the log is read back to Since.
+	Since, Live time.Duration
+	// Plan, if set, is a migration whose cutover divides before from after.
+	Plan *plan.Plan
+	// NoListing leaves the buckets alone.
+	NoListing bool
+}
+
+type diagnoser struct {
+	Request
+	cluster  *survey.Cluster
+	replicas []*clickhouse.Replica
+	missing  []string
+}
+
+// Diagnose collects, judges and advises. What it cannot read it names and goes without.
+func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Diagnosis, error) {
+	d := &diagnoser{Request: request, cluster: cluster, missing: []string{}}
+	s, down := cluster.AskReplicas(ctx)
+	if len(s.Replicas) == 0 {
+		return Diagnosis{}, down[0]
+	}
+	for _, err := range down {
+		d.missing = append(d.missing, err.Error())
+	}
+	d.missing = append(d.missing, s.Notes...)
+	for _, r := range s.Replicas {
+		d.replicas = append(d.replicas, cluster.Replica(r.Address))
+	}
+	cutovers, err := d.cutovers(ctx)
+	if err != nil {
+		return Diagnosis{}, err
+	}
+	out := Diagnosis{Cutovers: cutovers}
+	var samples []sample
+	step := time.Second
+	if d.Live > 0 {
+		samples, out.Ensembles = d.live(ctx)
+	} else if samples, step, err = d.history(ctx); err != nil {
+		return out, err
+	}
+	if ctx.Err() != nil {
+		return out, context.Cause(ctx)
+	}
+	j := judge(samples, step)
+	out.Verdict, out.Summary, out.StepSeconds, out.Series, out.Windows, out.Signals = j.verdict, j.summary(), int(step.Seconds()), j.series(), j.windows, j.signals()
+	if d.Plan != nil {
+		comparison, after := compare(samples, step, slices.MaxFunc(slices.Collect(maps.Values(cutovers)), time.Time.Compare))
+		out.Comparison, out.Verdict, out.Summary = &comparison, after.verdict, "Since the cutover: "+after.summary()
+	}
+	out.Totals = map[string]float64{}
+	for m, value := range sum(samples).of {
+		if name, isEvent := strings.CutPrefix(string(m), clickhouse.EventPrefix); isEvent {
+			out.Totals[name] = value
+		}
+	}
+	replication, replicated := d.replication(ctx)
+	out.Suspects = []Suspect{replication, d.failures(ctx, s, sum(samples)), storage(j)}
+	var lagErr error
+	var lagging sync.WaitGroup
+	lagging.Go(func() { out.Lag, lagErr = d.lags(ctx) })
+	out.Survey = d.trees(ctx, s)
+	if lagging.Wait(); lagErr != nil {
+		d.miss("the queues' lag: " + lagErr.Error())
+	}
+	out.overrule(lagErr)
+	out.Queues = rank(out.Survey, out.Lag, roundTrip(samples), replicated)
+	out.Options, out.Missing = options(out, cluster.KeeperNames()), d.missing
+	return out, nil
+}
+
+// cutovers holds when each of the plan's targets got its processing node, which needs no journal.
+func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Time, error) {
+	if d.Plan == nil {
+		return nil, nil
+	}
+	if len(d.Plan.Jobs) == 0 || !d.Plan.Jobs[0].Migrates() {
+		return nil, plan.BadInput("--plan must be a migration")
+	}
+	opened := map[s3queue.Location]time.Time{}
+	for _, job := range d.Plan.Jobs {
+		client, err := d.cluster.Keeper(ctx, job.Target.Keeper)
+		if err != nil {
+			return nil, err
+		}
+		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
+		if errors.Is(err, keeper.ErrNoNode) {
+			return nil, plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status", job.Name())
+		} else if err != nil {
+			return nil, err
+		}
+		opened[job.Target] = stat.Created
+	}
+	return opened, nil
+}
+
+// trees falls back on what the replicas alone can tell.
+func (d *diagnoser) trees(ctx context.Context, replicas s3queue.Survey) s3queue.Survey {
+	limited, cancel := context.WithTimeoutCause(ctx, surveyLimit, fmt.Errorf("no answer within %s", surveyLimit))
+	defer cancel()
+	scope := survey.Scope{AllTables: true, Depth: tree.Glance, Checkup: survey.CheckCaches, Criteria: s3queue.Criteria{OlderThan: plan.DefaultOlderThan}}
+	s := replicas
+	err := d.cluster.ReadScope(limited, &s, scope)
+	if err != nil {
+		d.missing = append(d.missing, "the queues' trees: "+err.Error())
+		s = replicas
+		scope.Checkup = survey.NoCheckup
+		_ = (&survey.Cluster{}).ReadScope(ctx, &s, scope) // with no Keeper it does no I/O
+	} else if len(d.cluster.Keepers) == 0 {
+		d.missing = append(d.missing, "the queues' trees and the Keeper members, since no --keeper was given")
+	}
+	return s
+}
+
+func (d *diagnoser) replication(ctx context.Context) (Suspect, map[string]int64) {
+	const deep = 100
+	ctx, cancel := context.WithTimeout(ctx, surveyLimit)
+	defer cancel()
+	suspect, tables := Suspect{"replication", RuledOut, "there is no replicated table"}, map[string]int64{}
+	deepest := int64(-1)
+	for _, r := range d.replicas {
+		all, err := r.Replication(ctx)
+		if err != nil {
+			d.missing = append(d.missing, r.Address+" did not give system.replicas")
+			suspect.Finding, suspect.Detail = NotChecked, "system.replicas could not be read"
+		}
+		for _, one := range all {
+			if tables[one.Keeper] = max(tables[one.Keeper], one.Tables); one.Deepest > deepest {
+				deepest, suspect.Detail = one.Deepest, fmt.Sprintf("the longest replication queue has %s entries, in %s", text.Number(one.Deepest), one.Table)
+			}
+		}
+	}
+	if deepest >= deep {
+		suspect.Finding = RuledIn
+	}
+	return suspect, tables
+}
+
+// failures takes the queue logs where they exist, and the servers' counter otherwise.
+func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample) Suspect {
+	const many = 0.05
+	var files, bad float64
+	source := ""
+	for _, r := range s.Replicas {
+		logs := map[string]bool{}
+		for _, t := range r.Tables {
+			logs[map[bool]string{false: "s3queue_log", true: "azure_queue_log"}[t.Engine == "AzureQueue"]] = true
+		}
+		for log := range logs {
+			all, failures, err := d.cluster.Replica(r.Address).FileOutcomes(ctx, log, max(d.Since, d.Live))
+			if files, bad = files+float64(all), bad+float64(failures); err != nil {
+				d.missing = append(d.missing, r.Address+" has no system."+log)
+			} else {
+				source = "system." + log
+			}
+		}
+	}
+	if _, counted := total.of[failed]; source == "" && !counted {
+		return Suspect{"file-failures", NotChecked, "neither a queue log nor the counter could be read"}
+	} else if source == "" {
+		files, bad, source = total.of[processed]+total.of[failed], total.of[failed], "the servers' counters"
+	}
+	return Suspect{"file-failures", map[bool]Finding{true: RuledIn, false: RuledOut}[ratio(bad, files) >= many], fmt.Sprintf("%.0f of %.0f files failed, by %s", bad, files, source)}
+}
+
+func storage(j judgement) Suspect {
+	const slowReading = 0.5
+	during, otherwise := j.split()
+	if len(j.windows) == 0 {
+		during = otherwise
+	}
+	if during.of[read] == 0 || during.of[pullTime] == 0 {
+		return Suspect{"object-storage", NotChecked, "no file's reading was timed"}
+	}
+	lagsOnIt := len(j.windows) > 0 && ratio(during.of[pullTime]/1e6, during.seconds) >= slowReading
+	return Suspect{"object-storage", map[bool]Finding{true: RuledIn, false: RuledOut}[lagsOnIt], fmt.Sprintf("reading a file took %.0f ms", ratio(during.of[pullTime], during.of[read])/1000)}
+}

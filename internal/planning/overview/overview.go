@@ -1,0 +1,122 @@
+// Package overview gives each job of a plan a row, which is how the plan, the dry run, the status and the audit open.
+package overview
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Row is one job.
+type Row struct {
+	Job   plan.Job
+	Stage string
+	// Paused is the pause that was measured, if one was. Otherwise the row has the one to expect.
+	Paused time.Duration
+	// More fills the caller's own columns.
+	More []string
+}
+
+// Cells returns the table's head and rows. more names the caller's own columns.
+func Cells(rows []Row, more ...string) [][]string {
+	cells := [][]string{append([]string{"QUEUE", "WORK", "ZNODES", "STAGE", "PAUSE"}, more...)}
+	var jobs []plan.Job
+	for _, r := range rows {
+		jobs = append(jobs, r.Job)
+	}
+	labels := Labels(jobs)
+	for i, r := range rows {
+		cells = append(cells, append([]string{labels[i], work(r.Job), text.Number(r.Job.Size.Nodes), r.Stage, r.pause()}, r.More...))
+	}
+	return cells
+}
+
+// Name is the job's queue, or its tree if it has no table.
+func Name(job plan.Job) string {
+	if len(job.UsedBy) > 0 {
+		return job.UsedBy[0]
+	}
+	return job.Name()
+}
+
+// Labels names each job. Where the shards of a queue have a tree each, it adds a replica.
+func Labels(jobs []plan.Job) []string {
+	firstTree, sharded := map[string]s3queue.Location{}, map[string]bool{}
+	for _, job := range jobs {
+		if first, seen := firstTree[Name(job)]; !seen {
+			firstTree[Name(job)] = job.Source
+		} else if first != job.Source {
+			sharded[Name(job)] = true
+		}
+	}
+	labels := make([]string, len(jobs))
+	for i, job := range jobs {
+		if labels[i] = Name(job); sharded[Name(job)] && len(job.Tables) > 0 {
+			labels[i] += " on " + job.Tables[0].Host
+		}
+	}
+	return labels
+}
+
+func work(job plan.Job) string {
+	switch {
+	case job.Kind == plan.KindAlter, job.IsSecondCutover():
+		return string(plan.KindAlter)
+	case job.Migrates():
+		return fmt.Sprintf("%s to %s", job.Kind, job.Target.Keeper)
+	case job.Rule != nil:
+		return string(job.Rule.Code)
+	}
+	return string(job.Kind)
+}
+
+func (r Row) pause() string {
+	switch {
+	case r.Paused > 0:
+		return text.Duration(r.Paused)
+	case !r.Job.Stops():
+		return "none"
+	}
+	return "about " + text.Duration(r.Job.ExpectedPause().Round(time.Second))
+}
+
+// IsFleet reports whether the jobs are for several queues, whose details are too many to show unasked.
+func IsFleet(jobs []plan.Job) bool {
+	return slices.ContainsFunc(jobs, func(job plan.Job) bool { return Name(job) != Name(jobs[0]) })
+}
+
+// Remarks gathers what is said of the jobs, so that what holds for many stands once.
+type Remarks struct {
+	said []remark
+	of   map[remark][]string
+}
+
+type remark struct{ kind, words string }
+
+// Add notes a remark of some kind, such as a warning, unless it is empty.
+func (r *Remarks) Add(job plan.Job, kind, words string) {
+	key := remark{kind, words}
+	if words == "" || slices.Contains(r.of[key], Name(job)) {
+		return
+	}
+	if r.of == nil {
+		r.of = map[remark][]string{}
+	}
+	if r.of[key] == nil {
+		r.said = append(r.said, key)
+	}
+	r.of[key] = append(r.of[key], Name(job))
+}
+
+func (r *Remarks) String() string {
+	var b strings.Builder
+	for _, said := range r.said {
+		b.WriteString("\n" + text.Wrap("", text.Some(r.of[said], 3)+":") + text.Wrap("  "+said.kind+": ", said.words))
+	}
+	return b.String()
+}

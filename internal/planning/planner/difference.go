@@ -1,0 +1,146 @@
+package planner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+)
+
+// This file puts into words how a new definition differs, and what the views should do about it.
+
+func (a altering) differs(format string, args ...any) {
+	a.job.Alteration.Differences = append(a.job.Alteration.Differences, fmt.Sprintf(format, args...))
+}
+
+func (a altering) follows(format string, args ...any) {
+	a.job.Alteration.Effects = append(a.job.Alteration.Effects, fmt.Sprintf(format, args...))
+}
+
+func (a altering) columns(ctx context.Context) error {
+	replica := a.Replica(a.table.Address)
+	before, err := replica.Columns(ctx, a.present)
+	if err != nil {
+		return err
+	}
+	after, err := replica.Columns(ctx, a.next)
+	if err != nil || slices.Equal(before, after) {
+		return err
+	}
+	var keptBefore, keptAfter []string
+	for _, c := range before {
+		if now, kept := clickhouse.FindColumn(after, c.Name); !kept {
+			a.differs("- column %s %s", c.Name, c.Definition())
+		} else if keptBefore = append(keptBefore, c.Name); now != c {
+			a.differs("~ column %s: %s -> %s", c.Name, c.Definition(), now.Definition())
+		}
+	}
+	for _, c := range after {
+		if _, isOld := clickhouse.FindColumn(before, c.Name); isOld {
+			keptAfter = append(keptAfter, c.Name)
+		} else {
+			a.differs("+ column %s %s", c.Name, c.Definition())
+		}
+	}
+	if !slices.Equal(keptBefore, keptAfter) {
+		a.differs("~ order of columns: %s", strings.Join(keptAfter, ", "))
+	}
+	a.follows("Every object that is unread at the cutover must fit the new columns, and after a rollback the old ones. " +
+		"One that does not fit fails; keepermig plan retry releases it.")
+	return nil
+}
+
+func (a altering) engine(ctx context.Context) error {
+	before, after := a.present.Arguments(), a.next.Arguments()
+	if before != after {
+		a.differs("~ engine: %s -> %s", before, after)
+	}
+	if format := a.next.Format(); format != "" && !strings.EqualFold(format, a.queue.Metadata.Format) {
+		a.follows("Every object that is unread at the cutover is read as %s.", format)
+	}
+	// Secrets that cannot be compared are taken to differ.
+	present, err := a.Reveal(ctx, a.table.Address, a.table.UUID, a.table.DDL)
+	secretsDiffer := a.next.HasHidden() && (err != nil || !slices.Equal(sorted(present.Secrets()), sorted(a.revealed.Secrets())))
+	if secretsDiffer {
+		a.differs("~ secrets: those in the file")
+	}
+	if before == after && !secretsDiffer {
+		return nil
+	}
+	return a.objects(ctx)
+}
+
+func sorted(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
+
+func (a altering) settings(context.Context) error {
+	for _, s := range a.present.SettingChanges(a.next) {
+		switch {
+		// The path matters only as it resolves, and a drain leaves the other one written out.
+		case s.Name == ddl.PathSetting && a.job.Returns(), s.Name == ddl.DeduplicationSetting:
+		case s.Before == "":
+			a.differs("+ setting %s = %s", s.Name, s.After)
+		case s.After == "":
+			a.differs("- setting %s = %s", s.Name, s.Before)
+		default:
+			a.differs("~ setting %s: %s -> %s", s.Name, s.Before, s.After)
+		}
+	}
+	if before, after := a.present.Comment(), a.next.Comment(); before != after {
+		a.differs("~ comment: %q -> %q", before, after)
+	}
+	if after := cmp.Or(a.next.Setting("after_processing"), "keep"); after != cmp.Or(a.queue.Metadata.AfterProcessing, "keep") {
+		a.follows("after_processing = '%s' holds for the objects that are read from the cutover on. Those read before stay as they are.", after)
+	}
+	if a.queue.Failed > 0 {
+		a.follows("The queue has given up on %s. To have them tried again afterwards, use keepermig plan retry.", text.Count(a.queue.Failed, "file"))
+	}
+	return nil
+}
+
+func (a altering) views(ctx context.Context) error {
+	for _, t := range a.queue.Tables {
+		fits, err := a.Replica(t.Address).FitViews(ctx, t, a.next)
+		if err != nil {
+			return err
+		}
+		for _, fit := range fits {
+			a.advise(fit)
+		}
+	}
+	return nil
+}
+
+// advise says each thing once, since the replicas' views are as a rule the same.
+func (a altering) advise(fit clickhouse.ViewFit) {
+	add := func(list *[]string, format string, args ...any) {
+		if line := fmt.Sprintf(format, args...); !slices.Contains(*list, line) {
+			*list = append(*list, line)
+		}
+	}
+	view, alteration := text.SQLName(fit.Database, fit.Name), a.job.Alteration
+	for _, c := range fit.Retyped {
+		add(&a.job.Warnings, "The view %s would give %s in another type, and its target takes %s. A value that cannot be converted fails its file.",
+			view, c.Name, c.Type)
+	}
+	var unread []string
+	for _, c := range fit.Unread {
+		unread = append(unread, text.SQLIdentifier(c.Name))
+	}
+	query := fit.Query.Selecting(a.table.Database, a.table.Name, unread)
+	if len(unread) > 0 && (query == "" || (fit.Target == "" && len(fit.Lacking) > 0)) {
+		add(&alteration.Effects, "The view %s goes on without %s. If it should use that, add it to this query afterwards:\nALTER TABLE %s MODIFY QUERY %s",
+			view, strings.Join(unread, ", "), view, fit.Query)
+		return
+	}
+	for i := 0; fit.Target != "" && i < len(fit.Lacking); i++ {
+		add(&alteration.Afterwards, "ALTER TABLE %s ADD COLUMN %s %s", fit.Target, text.SQLIdentifier(fit.Lacking[i].Name), fit.Lacking[i].Type)
+	}
+	if len(unread) > 0 {
+		add(&alteration.Afterwards, "ALTER TABLE %s MODIFY QUERY %s", view, query)
+	}
+}

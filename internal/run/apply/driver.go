@@ -1,0 +1,279 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+)
+
+const retryEvery = time.Second
+
+// driver is the loop for one job, or for the jobs that go in step.
+type driver struct {
+	e      *Executor
+	shards shards
+	// job is the first shard's. The others have its kind, its name and its steps.
+	job   *plan.Job
+	op    protocol.Operation
+	pause pauseClock
+
+	observer observer
+	observed protocol.Shards
+	// guarding says that the next action may well be a guard, which needs no new observation.
+	guarding bool
+	// shaken says that something has failed or gone away under this run, and so may come back.
+	shaken bool
+	tries  map[try]int
+
+	standing
+}
+
+type try struct {
+	shard      int
+	transition protocol.Transition
+}
+
+// newDriver returns the driver of the jobs at those indexes of the plan.
+func newDriver(e *Executor, group []int, finished map[int]bool) *driver {
+	d := &driver{e: e, job: &e.Plan.Jobs[group[0]], observer: observer{cluster: e.Cluster, host: e.Host}, tries: map[try]int{}}
+	for _, i := range group {
+		job := &e.Plan.Jobs[i]
+		d.shards = append(d.shards, &shard{
+			job: job, planned: job, number: i + 1, performer: newPerformer(e, job, i+1, &d.pause), memory: protocol.Memory{Finished: finished[i+1]},
+		})
+	}
+	for i := 0; len(group) > 1 && i < len(group); i++ {
+		d.shards[i].performer.recorder.label += " on " + d.shards[i].job.Tables[0].Host
+	}
+	d.observer.jobs = d.shards.jobs()
+	return d
+}
+
+func (d *driver) isSkipped() bool { return d.e.Skip[d.shards[0].number] }
+
+func (d *driver) see(sight protocol.Sight) {
+	d.observer.take(sight)
+	d.interpret()
+}
+
+// goOn lets an altered queue's second cutover take over, and keeps that up to date.
+func (d *driver) goOn() {
+	if !d.job.Returns() {
+		return
+	}
+	jobs := plan.Onward(d.shards.jobs(), d.observer.sight.Survey)
+	if !jobs[0].IsSecondCutover() {
+		return
+	}
+	if d.shards[0].job.IsSecondCutover() {
+		for i, s := range d.shards {
+			*s.job = jobs[i]
+		}
+		return
+	}
+	op, err := d.e.Operation(jobs)
+	if err != nil {
+		return // the alter job then says that it cannot go on
+	}
+	d.pruned = d.shards.worked()
+	for i, s := range d.shards {
+		s.job, s.memory = &jobs[i], protocol.Memory{}
+		s.performer.reopen(s.job)
+	}
+	d.op, d.observer.jobs = op, jobs
+	clear(d.tries)
+}
+
+func (d *driver) interpret() {
+	d.goOn()
+	d.observed = d.shards.observe(d.observer.sight)
+	d.stage, d.unseen, d.stopped = d.observed.Stage(), d.observed.Whole(), d.observed.MayBeStopped()
+	d.pause.observe(d.observed.StoppedSince())
+}
+
+func (d *driver) observe(ctx context.Context) error {
+	wereAway := len(d.observer.sight.Away)
+	if d.observer.refresh(ctx, d.shards.needDetail()) {
+		d.shaken = d.shaken || len(d.observer.sight.Away) > wereAway
+		d.interpret()
+	}
+	return context.Cause(ctx)
+}
+
+// decide observes first, unless one guard follows another.
+func (d *driver) decide(ctx context.Context, goal protocol.Goal) (protocol.Action, error) {
+	goal.OutsideWindow = !d.e.inWindow()
+	if d.guarding {
+		if action, _ := d.op.Next(d.observed, goal); action.Guards {
+			return action, context.Cause(ctx)
+		}
+	}
+	if err := d.observe(ctx); err != nil {
+		return protocol.Action{}, err
+	}
+	return d.op.Next(d.observed, goal)
+}
+
+// turn is one round of the loop. blocked is why the protocol has no action; failed, why its action did not work.
+func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, blocked, failed error) {
+	action, err := d.decide(ctx, goal)
+	d.guarding = false
+	if err != nil {
+		return false, err, nil
+	}
+	if end, reached := action.Effect.(protocol.Done); reached {
+		d.shards.finish(end)
+		return true, nil, nil
+	}
+	d.prepared = d.prepared || (goal.Through == plan.Prepare && action.Step != "" && action.Step != plan.StepCheck && !action.Restores)
+	performer, result := d.shards[action.Shard].performer, protocol.Result{Err: d.countTry(action)}
+	if result.Err == nil {
+		result = performer.perform(ctx, action, d.observed[action.Shard])
+	}
+	d.observer.outdate(protocol.Outdates(action.Effect))
+	if result.Err != nil {
+		d.observer.outdate(protocol.Everything)
+	}
+	failed = d.observed.Record(action, result)
+	d.guarding = (action.Guards || action.MovesLog()) && failed == nil
+	for _, t := range result.Tables {
+		d.shaken = d.shaken || errors.Is(t.Err, errLags)
+		if outbid(t.Err) {
+			failed = t.Err
+		}
+	}
+	return false, nil, performer.recorder.failure(failed)
+}
+
+// countTry ends a transition whose effect is never observed.
+func (d *driver) countTry(action protocol.Action) error {
+	if _, waits := action.Effect.(protocol.Wait); waits || action.Step == "" {
+		return nil
+	}
+	this := try{action.Shard, action.Transition}
+	if d.tries[this]++; d.tries[this] > 8+len(d.shards[action.Shard].job.Tables) {
+		return fmt.Errorf("%s was tried %d times and has not been seen to work", action.Transition, d.tries[this]-1)
+	}
+	return nil
+}
+
+// pursue turns until the goal is reached or something is in the way.
+func (d *driver) pursue(ctx context.Context, goal protocol.Goal) error {
+	var deadline time.Time
+	for {
+		limited, cancel := ctx, func() {}
+		if !d.shards.stopping() {
+			deadline = d.e.Host.Now().Add(d.e.MaxPause)
+		} else {
+			limited, cancel = d.e.Host.Limit(ctx, deadline.Sub(d.e.Host.Now()), ErrMaxPause)
+		}
+		done, blocked, failed := d.turn(limited, goal)
+		cancel()
+		if done || blocked != nil || failed != nil {
+			return errors.Join(blocked, failed)
+		}
+	}
+}
+
+// restore gets ingestion running wherever it can, and goes on trying while a server is away.
+func (d *driver) restore(ctx context.Context) error {
+	ctx = context.WithoutCancel(ctx)
+	d.shards.beLenient(true)
+	d.retry()
+	for start := d.e.Host.Now(); ; {
+		done, blocked, failed := d.turn(ctx, protocol.Goal{RunningOnly: true})
+		switch {
+		case done || outbid(failed):
+			d.shards.beLenient(failed != nil)
+			return failed
+		case blocked == nil:
+			d.shaken = d.shaken || failed != nil
+			continue
+		case !d.shaken, refused(blocked), errors.Is(blocked, keeper.ErrOutOfMemory), d.e.Host.Now().Sub(start) > 2*d.e.Patience:
+			return blocked
+		}
+		d.e.Log.Warnf("the cutover of %s is not over yet (%v); trying for up to %s", d.job.Name(), blocked, text.Duration(2*d.e.Patience))
+		_ = d.e.Host.Sleep(ctx, retryEvery)
+		d.observer.forgetAway()
+		d.retry()
+	}
+}
+
+func (d *driver) retry() {
+	for _, s := range d.shards {
+		s.memory.Retry()
+	}
+	clear(d.tries)
+}
+
+// takeOver ends a cutover that another run began.
+func (d *driver) takeOver(ctx context.Context) error { return d.release(ctx, d.restore(ctx)) }
+
+// drive pursues a goal. However that ends, it first gets ingestion running.
+func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
+	wasCommitted := d.stage.Committed()
+	cause := d.pursue(ctx, goal)
+	if cause == nil || outbid(cause) || d.observed == nil || (!d.shards.stopping() && !d.observed.InCutover()) {
+		return d.release(ctx, cause)
+	}
+	d.e.Log.Warnf("%s", text.Joined(cause))
+	d.shaken = d.shaken || d.observed.Whole() != nil
+	if err := d.restore(ctx); err != nil {
+		return d.release(ctx, err)
+	}
+	// A cutover that had committed has been finished, which may be all that was asked.
+	action, err := d.op.Next(d.observed, goal)
+	if _, done := action.Effect.(protocol.Done); done {
+		return d.release(ctx, nil)
+	}
+	if err == nil && ctx.Err() == nil && d.stage.Committed() != wasCommitted {
+		return d.drive(ctx, goal)
+	}
+	return d.release(ctx, cause)
+}
+
+// release gives up the locks, and leaves the last word on ingestion in d.stopped.
+func (d *driver) release(ctx context.Context, err error) error {
+	err = d.shards.unlock(err)
+	if errors.Is(err, ErrLockLost) {
+		d.shards.forgetLocked()
+	}
+	if errors.Is(err, ErrBusy) {
+		d.stopped = false // a living run answers for it
+	} else if err != nil {
+		_ = d.observe(context.WithoutCancel(ctx))
+	}
+	d.observed.Reached()
+	d.shards.forgetLocked()
+	clear(d.tries)
+	return err
+}
+
+// end notes how the job's part of a phase has gone.
+func (d *driver) end(err error) {
+	d.err = err
+	for _, s := range d.shards {
+		s.performer.recorder.endJob(d.knownStage(), d.pause.total, err)
+	}
+	if len(d.e.drivers) == 1 {
+		return
+	}
+	if d.stopped {
+		d.e.Log.Warnf("%s for %s, or cannot be seen to run: %v", ErrIngestionStopped, d.job.Name(), cmp.Or(err, d.unseen))
+	} else if err != nil && d.e.KeepGoing {
+		d.e.Log.Warnf("%s is left, and the others go on: %v", d.job.Name(), err)
+	}
+	// Hundreds of jobs cannot each keep a sight of the whole cluster.
+	d.observed = nil
+	d.observer.drop()
+}
+
+// outbid reports whether another run has the job.
+func outbid(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err, ErrLockLost) }

@@ -1,0 +1,71 @@
+package apply
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// freshFor is how long an observation serves if this run has done nothing since.
+// Before any effect the job is locked, and observed again.
+const freshFor = time.Second
+
+// observer decides how much of the cluster to look at again, since asking the replicas is what a turn costs.
+type observer struct {
+	cluster Cluster
+	host    Host
+	jobs    []plan.Job
+
+	sight   protocol.Sight
+	askedAt time.Time
+	stale   protocol.Reach
+}
+
+func (o *observer) take(sight protocol.Sight) {
+	o.sight, o.askedAt, o.stale = sight, o.host.Now(), protocol.NothingSeen
+}
+
+func (o *observer) outdate(reach protocol.Reach) { o.stale = max(o.stale, reach) }
+
+// forgetAway makes the next look wait for every server again.
+func (o *observer) forgetAway() { o.sight.Away, o.stale = nil, protocol.Everything }
+
+// drop lets go of the sight, but not of who was away.
+func (o *observer) drop() { o.sight, o.stale = protocol.Sight{Away: o.sight.Away}, protocol.Everything }
+
+// refresh reports whether it has a new sight. A look that was cut short says nothing about the servers.
+func (o *observer) refresh(ctx context.Context, detail bool) bool {
+	if o.host.Now().Sub(o.askedAt) > freshFor {
+		o.stale = protocol.Everything
+	}
+	if o.stale == protocol.NothingSeen || ctx.Err() != nil {
+		return false
+	}
+	look := Look{Detail: detail, Narrow: true, Skip: o.sight.Away}
+	if o.stale == protocol.TheTrees && len(o.jobs[0].Tables) > 0 {
+		look.Replicas = o.sight.Survey.Replicas
+		sight := o.cluster.Look(ctx, o.jobs, look)
+		// Beside an older list of tables, one that has just registered would pass for a ghost.
+		if ctx.Err() == nil && !hasNewEntries(o.sight.Survey, sight.Survey) {
+			o.sight, o.stale = sight, protocol.NothingSeen
+			return true
+		}
+		look.Replicas = nil
+	}
+	if sight := o.cluster.Look(ctx, o.jobs, look); ctx.Err() == nil {
+		o.take(sight)
+	}
+	return ctx.Err() == nil
+}
+
+func hasNewEntries(before, now s3queue.Survey) bool {
+	return slices.ContainsFunc(now.Queues, func(q s3queue.Queue) bool {
+		earlier := before.Queue(q.Location)
+		return q.Registry != earlier.Registry &&
+			slices.ContainsFunc(q.Entries(), func(e s3queue.Registration) bool { return !earlier.Registry.Has(e) })
+	})
+}

@@ -1,0 +1,144 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+)
+
+// The ways in which a run can end short, beside a refusal and a plain failure.
+var (
+	// ErrStoppedEarly means that ingestion is running and the run can be resumed.
+	ErrStoppedEarly = errors.New("stopped early, with ingestion running")
+	// ErrIngestionStopped means that someone must act now.
+	ErrIngestionStopped = errors.New("INGESTION IS STOPPED")
+
+	// ErrBusy and ErrLockLost are what Trees return when another run has the job.
+	ErrBusy     = errors.New("another run is at work")
+	ErrLockLost = errors.New("another run has taken over this plan, so this one stops; see keepermig status")
+	// ErrMaxPause is why a cutover was undone.
+	ErrMaxPause = errors.New("the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
+)
+
+// Restarted is the error of a run that found a queue stopped, and has got it running before it failed.
+type Restarted struct {
+	Err   error
+	Queue string
+}
+
+// Aside is what it adds to the text of Err.
+func (r *Restarted) Aside() string { return " (ingestion for " + r.Queue + " is running again)" }
+
+func (r *Restarted) Error() string { return r.Err.Error() + r.Aside() }
+
+func (r *Restarted) Unwrap() error { return r.Err }
+
+func early(err error) error {
+	if errors.Is(err, ErrStoppedEarly) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrStoppedEarly, err)
+}
+
+func refused(err error) bool { return fault.IsRefusal(err) || errors.Is(err, keeper.ErrTooLarge) }
+
+// Ending is how a job or a run has ended. Of two, the greater decides the exit code.
+type Ending int
+
+// The endings.
+const (
+	Succeeded Ending = iota
+	// Refused also stands for bad input.
+	Refused
+	Interrupted
+	Failed
+	LeftStopped
+)
+
+// EndingOf classifies the error of a job or a run.
+func EndingOf(err error) Ending {
+	switch {
+	case err == nil:
+		return Succeeded
+	case errors.Is(err, ErrIngestionStopped):
+		return LeftStopped
+	case errors.Is(err, ErrStoppedEarly):
+		return Interrupted
+	case refused(err), errors.Is(err, plan.ErrBadInput):
+		return Refused
+	}
+	return Failed
+}
+
+// verdict makes a run's error say what the last observations show, whichever way the run came to its end.
+func (e *Executor) verdict(ctx context.Context, runErr error) error {
+	worst := resumable(ctx, runErr)
+	for _, d := range e.drivers {
+		if err := d.result(ctx, runErr); EndingOf(err) > EndingOf(worst) {
+			worst = err
+		}
+	}
+	switch ending := EndingOf(worst); {
+	case ending == Refused && slices.ContainsFunc(e.drivers, (*driver).leftChanged): // a refusal promises that nothing is
+		return early(worst)
+	case ending != Refused && ending != Failed:
+		return worst
+	}
+	for _, d := range e.drivers {
+		if !d.pause.restarted.IsZero() && d.began.Interrupted() {
+			return &Restarted{Err: worst, Queue: d.job.Name()}
+		}
+	}
+	return worst
+}
+
+// Outcome is what a run did, whether or not it got to its end.
+type Outcome []JobOutcome
+
+// JobOutcome is what a run did for one job.
+type JobOutcome struct {
+	Job plan.Job
+	// Stage is empty if the last observation does not show it.
+	Stage plan.Stage
+	// Worked says whether the run had anything to do.
+	Worked bool
+	// Arrived says that the job has come as far as was asked.
+	Arrived bool
+	// Skipped says that it was not chosen, and is here because it was found stopped.
+	Skipped bool
+	// Paused is how long ingestion was stopped.
+	Paused time.Duration
+	// Nodes counts what a clean-up deleted or a restore wrote.
+	Nodes   int64
+	Backups []string
+	// Err is why the job got no further, unless that was another job.
+	Err error
+}
+
+// outcome leaves out the jobs that were not chosen, unless they were found stopped.
+func (e *Executor) outcome(ctx context.Context) Outcome {
+	var out Outcome
+	for _, d := range e.drivers {
+		if d.isSkipped() && !d.shards.worked() && !d.stopped {
+			continue
+		}
+		for _, s := range d.shards {
+			out = append(out, JobOutcome{
+				Job: *s.planned, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived, Err: d.result(ctx, nil),
+				Skipped: d.isSkipped(), Paused: d.pause.total, Nodes: s.performer.nodes, Backups: s.performer.backups,
+			})
+		}
+	}
+	return out
+}
+
+// Known reports whether the run learned every job's stage.
+func (o Outcome) Known() bool {
+	return !slices.ContainsFunc(o, func(j JobOutcome) bool { return j.Stage == "" })
+}

@@ -1,0 +1,132 @@
+package apply
+
+import (
+	"context"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/run/audit"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Ingestion is whether one table reads.
+type Ingestion = protocol.Ingestion
+
+// The states of ingestion.
+const (
+	Running = protocol.Running
+	Stopped = protocol.Stopped
+	Unknown = protocol.Unknown
+)
+
+// Status is where a plan stands.
+type Status struct {
+	Plan string      `json:"plan"`
+	Jobs []JobStatus `json:"jobs"`
+	// Next is the command to run, or "" if nothing is left.
+	Next  string   `json:"next"`
+	Notes []string `json:"notes,omitempty"`
+}
+
+// JobStatus is where one job stands.
+type JobStatus struct {
+	Queue  string           `json:"queue"`
+	Kind   plan.Kind        `json:"kind"`
+	Source s3queue.Location `json:"source"`
+	Target s3queue.Location `json:"target,omitzero"`
+	Stage  plan.Stage       `json:"stage"`
+	// Step is the last step that the cluster shows to be done.
+	Step     plan.StepName   `json:"step"`
+	Replicas []ReplicaStatus `json:"replicas"`
+	// Size is as it was when the plan was made.
+	Size s3queue.Usage `json:"size"`
+	// PauseSeconds is how long the queue has been stopped, or else the last pause that the journal has.
+	PauseSeconds         float64 `json:"pause_seconds,omitempty"`
+	ExpectedPauseSeconds float64 `json:"expected_pause_seconds"`
+
+	Job plan.Job `json:"-"`
+	// rolledBack says that the queue is back on its source, and the rollback has yet to discard the copy.
+	rolledBack bool
+}
+
+// Heading is the stage by which to tell what comes next.
+func (j JobStatus) Heading() plan.Stage {
+	if j.rolledBack {
+		return plan.Returned
+	}
+	return j.Stage
+}
+
+// Paused is PauseSeconds as a duration.
+func (j JobStatus) Paused() time.Duration {
+	return time.Duration(j.PauseSeconds * float64(time.Second))
+}
+
+// Ingestion is the worst of the replicas', or "" for a job with no table.
+func (j JobStatus) Ingestion() (worst Ingestion) {
+	for _, r := range j.Replicas {
+		if worst == "" || worst == Running || r.Ingestion == Stopped {
+			worst = r.Ingestion
+		}
+	}
+	return worst
+}
+
+// ReplicaStatus is what one replica's queue is doing.
+type ReplicaStatus struct {
+	Host      string    `json:"host"`
+	Table     string    `json:"table"`
+	Ingestion Ingestion `json:"ingestion"`
+	Detail    string    `json:"detail"`
+}
+
+// ReadStatus works out a plan's status from the cluster. It writes nothing, and
+// a replica that is down is reported, not fatal.
+func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p plan.Plan) (Status, error) {
+	status := Status{Plan: p.ID, Jobs: []JobStatus{}}
+	sight := cluster.Look(ctx, p.Jobs, Look{})
+	for _, away := range sight.Away {
+		if away.Keeper != "" || len(sight.Survey.Replicas) == 0 {
+			return status, away.Err
+		}
+		status.Notes = append(status.Notes, away.Err.Error())
+	}
+	p = p.WithMembers(sight.Survey)
+	now := p.Onward(sight.Survey)
+	for i := range p.Jobs {
+		o := protocol.Observe(&now.Jobs[i], sight, &protocol.Memory{})
+		// The observation itself has found a hidden table, or a Keeper that is not the one meant.
+		if len(o.Away) > len(sight.Away) {
+			if len(p.Groups()) == 1 {
+				return status, o.Away[len(sight.Away)].Err
+			}
+			status.Notes = append(status.Notes, "the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(sight.Away)].Err.Error())
+		}
+		if err := o.Job.InSight(o.State); err != nil {
+			status.Notes = append(status.Notes, "the stage may be wrong: "+err.Error())
+		}
+		if journal[i+1].Finished {
+			o.Stage = plan.Finished
+		}
+		status.Jobs = append(status.Jobs, statusOf(p.Jobs[i], o, journal[i+1].Paused))
+	}
+	return status, nil
+}
+
+func statusOf(job plan.Job, o *protocol.Observed, paused time.Duration) JobStatus {
+	if since := o.StoppedSince(); !since.IsZero() && o.MayBeStopped() {
+		paused = o.Survey.Taken.Sub(since)
+	}
+	status := JobStatus{
+		Queue: job.Name(), Kind: job.Kind, Source: job.Source, Target: job.Target,
+		Stage: o.Job.Overall(o.Stage), Step: o.Job.Reached(o.State), Replicas: []ReplicaStatus{},
+		Size: job.Size, PauseSeconds: paused.Seconds(), ExpectedPauseSeconds: job.ExpectedPause().Seconds(), Job: job,
+		rolledBack: o.Job.HoldOn(o.Source).Received,
+	}
+	for i, t := range o.Tables {
+		ingestion, detail := o.Ingestion(i)
+		status.Replicas = append(status.Replicas, ReplicaStatus{t.Host, t.FullName(), ingestion, detail})
+	}
+	return status
+}

@@ -1,0 +1,143 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
+	q, err := b.queue(e.Side)
+	if err != nil {
+		return err
+	}
+	total := b.znodes(e.Side)
+	if e.Picked != nil {
+		total = b.job.Size.Nodes
+	}
+	request := tree.BackupRequest{At: e.Side.Of(b.job), Purpose: e.Purpose, Metadata: []byte(b.job.Metadata)}
+	var end func()
+	request.Progress, end = b.bar("backup", total)
+	defer end()
+	type written struct {
+		backup *keeper.Backup
+		file   string
+	}
+	write := func() (w written, err error) {
+		request.File = b.cluster.files.nextBackup(b.number, e.Purpose)
+		if w.file = request.File; e.Picked == nil {
+			w.backup, err = q.BackUp(ctx, request)
+		} else {
+			w.backup, err = tree.BackUpPicked(request, func(visit tree.Visit) error { return b.pick(ctx, q, e, visit) })
+		}
+		return w, err
+	}
+	var w written
+	if b.observed.Memory.Began() {
+		w, err = detached(ctx, write) // a disk that hangs must not keep ingestion stopped
+	} else {
+		w, err = write()
+	}
+	if err != nil {
+		return err
+	}
+	b.backup, b.report.Backup = w.backup, w.file
+	b.notef(&w.backup.Digest, "backed up %s to %s, verified, sha256 %s", request.At, filepath.Base(w.file), w.backup.SHA256)
+	if rule := b.job.Rule; rule != nil && len(rule.Keys) > 0 {
+		b.notef(nil, "it holds the last record of files that a watermark has passed: %s", strings.Join(rule.Keys, ", "))
+	}
+	return nil
+}
+
+// pick applies a rule to the tree as it is now.
+func (b *bulk) pick(ctx context.Context, q tree.Queue, e protocol.BackUp, visit tree.Visit) error {
+	if err := q.Client().Sync(ctx); err != nil {
+		return err
+	}
+	q.Witness = b.cluster.servers.Witness(b.observed.Source.Tables)
+	switch rule := e.Picked; rule.Code {
+	case s3queue.StaleUnordered:
+		return q.StaleFiles(ctx, visit)
+	case s3queue.StaleRetryMarker:
+		return q.StaleRetries(ctx, visit)
+	case s3queue.FailedFiles:
+		return q.Failed(ctx, rule.Match, rule.UpToZxid, visit)
+	case s3queue.Replay, s3queue.Skip:
+		return b.selectFiles(ctx, q, visit)
+	case s3queue.DepartedFiles:
+		return b.departed(ctx, q, visit)
+	case s3queue.PassedUnread:
+		return q.PassedRetries(ctx, rule.Keys, visit)
+	case s3queue.GhostRegistration:
+		var registry s3queue.Registry
+		for _, ghost := range e.Ghosts {
+			registry = registry.With(ghost)
+		}
+		return visit(keeper.Node{Path: s3queue.RegistryNode, Data: []byte(registry)})
+	case s3queue.AbandonedClaim:
+		claims, err := q.Claims(ctx)
+		for i := 0; err == nil && i < len(claims); i++ {
+			err = visit(claims[i])
+		}
+		return err
+	}
+	return fmt.Errorf("this keepermig cannot clean %s", e.Picked.Code)
+}
+
+// departed fails without evidence, and then leaves no backup for a deletion to rest on.
+func (b *bulk) departed(ctx context.Context, q tree.Queue, visit tree.Visit) error {
+	sources, err := b.cluster.servers.Sources(ctx, b.observed.Source)
+	if err != nil {
+		return err
+	}
+	omission, err := q.Departed(ctx, sources, visit)
+	if err != nil {
+		return err
+	}
+	evidence, err := omission.Evidence()
+	if err == nil {
+		b.notef(nil, "%s%s", apply.EvidencePrefix, evidence)
+	}
+	return err
+}
+
+func (b *bulk) restore(ctx context.Context, e protocol.Restore) error {
+	backup, err := b.cluster.files.openBackup(*b.job.Backup)
+	if err != nil {
+		return err
+	}
+	q, err := b.queue(protocol.Source)
+	if err != nil {
+		return err
+	}
+	source, err := b.writable(ctx, protocol.Source, nil)
+	if err != nil {
+		return err
+	}
+	rules, local := q.Rules(), q.Rules().Skip
+	rules.Skip = func(rel string) bool { return rel == s3queue.MetadataNode || local(rel) }
+	var end func()
+	rules.Progress, end = b.bar("restore", backup.Digest.Nodes)
+	defer end()
+	load := source.LoadMissing
+	if e.Fresh {
+		load = source.Load
+	}
+	written, err := load(ctx, backup, rules)
+	if b.report.Nodes = written.Nodes; err != nil {
+		return err
+	}
+	b.notef(&written, "restored to %s from backup %s", b.job.Source, backup.SHA256)
+	saved, err := tree.Local(backup)
+	if n, found := saved[s3queue.RegistryNode]; found {
+		b.report.Registry = new(s3queue.Registry(n.Data))
+	}
+	return err
+}

@@ -1,0 +1,49 @@
+// Package live is the real servers, as package apply and the dry run need them.
+package live
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/planning/vet"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Cluster is an apply.Cluster for one run.
+type Cluster struct {
+	servers *survey.Cluster
+	files   *Files
+	runID   string
+	// turn is held for work on many nodes, so that parallel jobs load Keeper as one job does.
+	turn *semaphore.Weighted
+}
+
+// New returns the cluster for a run whose bulk work goes at that pace.
+func New(servers *survey.Cluster, files *Files, pace keeper.Pace) *Cluster {
+	servers.SetPace(pace)
+	return &Cluster{servers: servers, files: files, runID: uuid.NewString(), turn: semaphore.NewWeighted(1)}
+}
+
+// Vet implements apply.Cluster.
+func (c *Cluster) Vet(ctx context.Context, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
+	return vet.Jobs(ctx, c.servers, s, jobs, vet.Intent{Undo: undo})
+}
+
+// Open implements apply.Cluster.
+func (c *Cluster) Open(job *plan.Job, number int) (apply.Trees, apply.Replicas) {
+	r := newReplicas(c.servers, job, number)
+	t := &trees{cluster: c, job: job, number: number, replicas: r}
+	for _, side := range []protocol.Side{protocol.Source, protocol.Target} {
+		if at := side.Of(job); c.servers.Keepers[at.Keeper] != nil {
+			t.sides[side] = newLockedTree(c.servers.Keepers[at.Keeper], at, job.PlanID, c.runID, c.files.owner())
+		}
+	}
+	return t, r
+}

@@ -1,0 +1,279 @@
+package live
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// A run's lock is a persistent node with a name of its own, which every write
+// checks. An ephemeral would vanish unannounced on a reconnect, and would make
+// a resume wait out the session of a killed run. A living run rewrites its node
+// on every beat; one that misses them is replaced, and can then write no more.
+const (
+	lockPrefix   = s3queue.HoldNode + "/run-"
+	beatEvery    = 300 * time.Millisecond
+	silenceLimit = 5 * beatEvery
+	unlockLimit  = 3 * time.Second
+)
+
+// owner is the payload of a lock.
+type owner struct {
+	User string `json:"user"`
+	Host string `json:"host"`
+	PID  int    `json:"pid"`
+	// Lease is set while a statement of the run may be on its way.
+	Lease time.Duration `json:"lease_ns,omitempty"`
+}
+
+// lockedTree is one of a job's trees. All its writes fail once the run's lock is gone.
+type lockedTree struct {
+	s3queue.Location
+	keeper.Tree
+	planID, lockNode string
+	owner            owner
+	lease            atomic.Int64
+
+	// tried says that the lock may exist; stopBeat is set while it is known to.
+	tried    bool
+	stopBeat func()
+	// lean is the root as it was when the tree was locked WithoutWriting.
+	lean *keeper.Stat
+	// evictionStopped says that we may have the cleanup lock.
+	evictionStopped bool
+}
+
+func newLockedTree(client *keeper.Client, at s3queue.Location, planID, runID string, o owner) *lockedTree {
+	t := &lockedTree{Location: at, Tree: client.Tree(at.Path), planID: planID, lockNode: lockPrefix + runID, owner: o}
+	t.guardBy(keeper.Check(t.lockNode, keeper.AnyVersion))
+	return t
+}
+
+func (t *lockedTree) guardBy(check keeper.Op) { t.Tree = t.Client().Tree(t.Path).Guarded(check) }
+
+func (t *lockedTree) payload() []byte {
+	o := t.owner
+	o.Lease = time.Duration(t.lease.Load())
+	data, _ := json.Marshal(o)
+	return data
+}
+
+func (t *lockedTree) hold(ctx context.Context) (s3queue.Hold, int32, error) {
+	n, err := t.Get(ctx, s3queue.HoldNode)
+	if err != nil {
+		return s3queue.Hold{}, 0, err
+	}
+	hold, err := s3queue.ParseHold(n.Data)
+	return hold, n.Stat.Version, err
+}
+
+// lock raises the hold's version, which every transaction checks.
+func (t *lockedTree) lock(ctx context.Context, effect protocol.Lock) error {
+	if effect.WithoutWriting {
+		return t.lockWithoutWriting(ctx)
+	}
+	if t.stopBeat != nil {
+		_, err := t.change(ctx, protocol.Change{}, "")
+		return err
+	}
+	t.tried = true
+	sent := false
+	err := t.Client().Tree(t.Path).Update(ctx, func() ([]keeper.Op, error) {
+		held, err := t.Exists(ctx, t.lockNode)
+		if err != nil || (held && sent) {
+			return nil, err
+		}
+		sent = true
+		ops, err := t.locking(ctx, effect, held)
+		if err != nil {
+			return nil, err
+		}
+		return t.touchingRoot(ctx, ops)
+	})
+	if err == nil {
+		t.beat()
+	}
+	return err
+}
+
+func (t *lockedTree) locking(ctx context.Context, effect protocol.Lock, held bool) ([]keeper.Op, error) {
+	mine := keeper.Create(t.lockNode, t.payload())
+	hold, version, err := t.hold(ctx)
+	if errors.Is(err, keeper.ErrNoNode) {
+		hold = effect.Hold
+		hold.Plan = t.planID
+		ops, err := t.firstWrites(ctx, effect)
+		return append(ops, keeper.Create(s3queue.HoldNode, hold.Bytes()), mine), err
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case !hold.Binding():
+		hold.Plan = t.planID
+	case hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
+		return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by keepermig plan %s", t.Location, hold.Plan)
+	}
+	bump := keeper.Set(s3queue.HoldNode, hold.Bytes(), version)
+	if held {
+		return []keeper.Op{bump}, nil
+	}
+	ops, err := t.evictions(ctx)
+	return append(ops, mine, bump), err
+}
+
+// firstWrites are those that go with the creation of a hold.
+func (t *lockedTree) firstWrites(ctx context.Context, effect protocol.Lock) ([]keeper.Op, error) {
+	w := &writes{ctx: ctx, tree: t}
+	if effect.Founds {
+		root, err := t.Stat(ctx, "")
+		switch {
+		case errors.Is(err, keeper.ErrNoNode):
+			w.add(keeper.Create("", nil))
+			w.err = t.CreateParents(ctx)
+		case err == nil && root.Children > 0:
+			return nil, plan.Refuse("Make a new plan", "%s is not empty any more", t.Location)
+		default:
+			w.err = err
+		}
+	}
+	if effect.Fences {
+		w.gate(protocol.Fence)
+	}
+	change := protocol.Change{SameRegistry: effect.SameRegistry}
+	if effect.Pins {
+		change.Register = []s3queue.Registration{s3queue.Pin(t.planID)}
+	}
+	w.registry(change)
+	return w.ops, w.err
+}
+
+// evictions returns the writes that remove dead runs' locks, and refuses if a run is alive.
+func (t *lockedTree) evictions(ctx context.Context) ([]keeper.Op, error) {
+	names, _, err := t.List(ctx, s3queue.HoldNode)
+	var ops []keeper.Op
+	for i := 0; err == nil && i < names.Len(); i++ {
+		if node := s3queue.HoldNode + "/" + names.At(i); node == t.lockNode {
+			ops = append(ops, keeper.Delete(node, keeper.AnyVersion))
+		} else if strings.HasPrefix(node, lockPrefix) {
+			var version int32
+			if version, err = t.awaitSilence(ctx, node); errors.Is(err, keeper.ErrNoNode) {
+				err = nil
+			} else {
+				ops = append(ops, keeper.Delete(node, version))
+			}
+		}
+	}
+	return ops, err
+}
+
+// awaitSilence waits until a run must be dead or frozen, and its last statement can no longer arrive.
+func (t *lockedTree) awaitSilence(ctx context.Context, node string) (int32, error) {
+	const longestLease = time.Minute
+	lock, err := t.Get(ctx, node)
+	var other owner
+	_ = json.Unmarshal(lock.Data, &other)
+	wait := silenceLimit
+	if other.Host == t.owner.Host && other.PID > 0 && errors.Is(syscall.Kill(other.PID, 0), syscall.ESRCH) {
+		wait = 0
+	}
+	if other.Lease > 0 {
+		wait = min(other.Lease, longestLease) + apply.LeaseSlack
+	}
+	for start := time.Now(); err == nil && time.Since(start) < wait; {
+		var now keeper.Stat
+		if err = sleep(ctx, beatEvery/2); err == nil {
+			now, err = t.Stat(ctx, node)
+		}
+		if err == nil && now.Version != lock.Stat.Version {
+			return 0, fmt.Errorf("%w: %w", apply.ErrBusy, plan.Refuse("Let it finish, or stop it and run this again",
+				"%s on %s (process %d) is running keepermig on %s", other.User, other.Host, other.PID, t.Location))
+		}
+	}
+	return lock.Stat.Version, err
+}
+
+func (t *lockedTree) beat() {
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	t.stopBeat = func() {
+		cancel()
+		<-ended
+	}
+	go func() {
+		defer close(ended)
+		for sleep(ctx, beatEvery) == nil {
+			if errors.Is(t.touch(ctx), apply.ErrLockLost) {
+				return
+			}
+		}
+	}()
+}
+
+// touch reads the version first, so that a beat which is late cannot hide a lease that was taken since.
+func (t *lockedTree) touch(ctx context.Context) error {
+	if t.lean != nil {
+		return t.sameRoot(ctx)
+	}
+	err := t.Update(ctx, func() ([]keeper.Op, error) {
+		lock, err := t.Stat(ctx, t.lockNode)
+		return []keeper.Op{keeper.Set(t.lockNode, t.payload(), lock.Version)}, err
+	})
+	if errors.Is(err, keeper.ErrGuard) || errors.Is(err, keeper.ErrNoNode) {
+		return apply.ErrLockLost
+	}
+	return err
+}
+
+// explainGuard says which of a write's guards has failed.
+func (t *lockedTree) explainGuard(ctx context.Context, err, otherwise error) error {
+	if !errors.Is(err, keeper.ErrGuard) {
+		return err
+	}
+	if err := t.touch(ctx); err != nil {
+		return err
+	}
+	return otherwise
+}
+
+// forget notes that the lock may have gone by our own hand.
+func (t *lockedTree) forget() {
+	if t.stopBeat != nil {
+		t.stopBeat()
+	}
+	t.stopBeat = nil
+}
+
+// unlock takes a hold that was only a lock with it.
+func (t *lockedTree) unlock() {
+	if t != nil && t.lean != nil {
+		t.lean = nil
+		t.guardBy(keeper.Check(t.lockNode, keeper.AnyVersion))
+	}
+	if t == nil || !t.tried {
+		return
+	}
+	t.forget()
+	t.tried = false
+	ctx, cancel := context.WithTimeout(context.Background(), unlockLimit)
+	defer cancel()
+	t.resumeEviction(ctx)
+	_ = t.Update(ctx, func() ([]keeper.Op, error) {
+		hold, version, err := t.hold(ctx)
+		ops := []keeper.Op{keeper.Delete(t.lockNode, keeper.AnyVersion)}
+		if !hold.Binding() {
+			ops = append(ops, keeper.Delete(s3queue.HoldNode, version))
+		}
+		return ops, err
+	})
+}

@@ -1,0 +1,145 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Look implements apply.Cluster.
+func (c *Cluster) Look(ctx context.Context, jobs []plan.Job, look apply.Look) protocol.Sight {
+	if look.Detail {
+		return lookAt(ctx, c.servers, jobs, survey.Scope{Depth: tree.Sample, Proves: true}, look, nil)
+	}
+	// The shape of a tree is a few nodes, and ingestion may be waiting.
+	ctx = keeper.Hurry(ctx)
+	if look.Narrow && look.Replicas == nil && len(jobs[0].Tables) > 0 {
+		sight := lookAt(ctx, c.servers, jobs, survey.Scope{}, look, focusOn(jobs))
+		if showsEnough(sight.Survey, jobs) {
+			return sight
+		}
+		look.Skip = sight.Away
+	}
+	return lookAt(ctx, c.servers, jobs, survey.Scope{}, look, nil)
+}
+
+func focusOn(jobs []plan.Job) *clickhouse.Focus {
+	f := &clickhouse.Focus{}
+	for _, job := range jobs {
+		f.Trees = append(f.Trees, job.Source, job.Target)
+		for _, t := range job.Tables {
+			f.Databases, f.Names = append(f.Databases, t.Database), append(f.Names, t.Name, t.Spare)
+			if t.Return != nil {
+				f.Names = append(f.Names, job.SecondSpare(t))
+			}
+			f.Macros = f.Macros || strings.Contains(t.DDL+t.KeeperPath, "{")
+		}
+	}
+	return f
+}
+
+// showsEnough reports whether a look at a part of each replica has left out nothing that bears on the jobs.
+// Every table enters its tree's registry as it attaches, so one that was left out shows there.
+func showsEnough(s s3queue.Survey, jobs []plan.Job) bool {
+	for _, q := range s.Queues {
+		if q.Unread != "" {
+			return false
+		}
+		for _, entry := range slices.Concat(q.Entries(), q.Polling) {
+			if slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && !r.Owns(entry) }) {
+				return false
+			}
+		}
+	}
+	lacksTable := func(t plan.TableState) bool { return t.On != nil && t.Old.Name != t.Name && t.New.Name != t.Name }
+	return !slices.ContainsFunc(jobs, func(job plan.Job) bool { return slices.ContainsFunc(job.Locate(s).Tables, lacksTable) })
+}
+
+func replicatedDatabases(jobs []plan.Job) (databases []string) {
+	for _, job := range jobs {
+		if job.Replication != nil {
+			databases = append(databases, job.Tables[0].Database)
+		}
+	}
+	return databases
+}
+
+// lookAt asks the replicas first. So a claim that is seen beside a detached table has outlived that.
+func lookAt(ctx context.Context, servers *survey.Cluster, jobs []plan.Job, scope survey.Scope, look apply.Look, focus *clickhouse.Focus) protocol.Sight {
+	sight := protocol.Sight{Away: slices.Clone(look.Skip), Survey: s3queue.Survey{Taken: time.Now().UTC(), Replicas: look.Replicas}}
+	if look.Replicas == nil {
+		askReplicas(ctx, servers, &sight, focus)
+		servers.AskMembers(ctx, &sight.Survey, replicatedDatabases(jobs))
+	}
+	names, byKeeper := treesOf(jobs)
+	for _, name := range names {
+		err := readTrees(ctx, servers, &sight, name, byKeeper[name], scope)
+		if err == nil {
+			continue
+		}
+		for _, at := range byKeeper[name] {
+			sight.Survey.Queues = append(sight.Survey.Queues, s3queue.Queue{Location: at, Unread: err.Error()})
+		}
+	}
+	return sight
+}
+
+func askReplicas(ctx context.Context, servers *survey.Cluster, sight *protocol.Sight, focus *clickhouse.Focus) {
+	var skip []string
+	for _, away := range sight.Away {
+		skip = append(skip, away.Address)
+	}
+	var down []error
+	sight.Survey, down = servers.AskReplicasAbout(ctx, focus, skip)
+	for _, err := range down {
+		away := protocol.Away{Address: "a replica", Err: err}
+		if own, is := errors.AsType[*clickhouse.Error](err); is {
+			away.Address = own.Address
+		}
+		sight.Away = append(sight.Away, away)
+	}
+}
+
+func readTrees(ctx context.Context, servers *survey.Cluster, sight *protocol.Sight, name string, trees []s3queue.Location, scope survey.Scope) error {
+	for _, away := range sight.Away {
+		if away.Keeper == name {
+			return away.Err
+		}
+	}
+	_, err := servers.Keeper(ctx, name)
+	if err == nil {
+		err = servers.ReadTrees(ctx, &sight.Survey, slices.Clone(trees), scope)
+	}
+	if err != nil {
+		sight.Away = append(sight.Away, protocol.Away{Keeper: name, Err: err})
+	}
+	return err
+}
+
+// treesOf groups the jobs' trees by their Keepers.
+func treesOf(jobs []plan.Job) (names []string, byKeeper map[string][]s3queue.Location) {
+	byKeeper = map[string][]s3queue.Location{}
+	for _, job := range jobs {
+		for _, at := range []s3queue.Location{job.Source, job.Target} {
+			if at.Keeper == "" {
+				continue
+			}
+			if byKeeper[at.Keeper] == nil {
+				names = append(names, at.Keeper)
+			}
+			byKeeper[at.Keeper] = append(byKeeper[at.Keeper], at)
+		}
+	}
+	return names, byKeeper
+}

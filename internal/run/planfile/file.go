@@ -1,0 +1,67 @@
+package planfile
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/run/audit"
+	"github.com/keepermig/keepermig/plan"
+)
+
+// Save writes a plan file. An earlier plan of that name that has a journal is
+// still needed, to resume, roll back or audit, so it is renamed to kept.
+func Save(p plan.Plan, file string) (kept string, err error) {
+	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
+		return "", plan.BadInput("%s is not a regular file; choose another name for -o", file)
+	}
+	temp, err := os.CreateTemp(filepath.Dir(file), ".keepermig-*")
+	if err != nil {
+		return "", plan.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
+	}
+	defer os.Remove(temp.Name())
+	if err := errors.Join(p.Write(temp), temp.Chmod(0o640), temp.Sync(), temp.Close()); err != nil {
+		return "", err
+	}
+	if _, err := os.Stat(RunDir(file)); err == nil {
+		if kept, err = setAside(file, p); err != nil {
+			return "", err
+		}
+	}
+	return kept, os.Rename(temp.Name(), file)
+}
+
+func setAside(file string, replacement plan.Plan) (string, error) {
+	old, err := Load(file)
+	inUse := err != nil
+	_, _ = audit.Read(RunDir(file), old.Hash, func(e audit.Entry) { inUse = err != nil || e.Event != audit.RunEnded })
+	dir, _ := filepath.Abs(RunDir(file))
+	if inUse || slices.ContainsFunc(replacement.Jobs, func(j plan.Job) bool { return j.Backup != nil && filepath.Dir(j.Backup.File) == dir }) {
+		return "", plan.BadInput("%s holds the journal and backups of an earlier plan, and may be in use; choose another name for -o", RunDir(file))
+	}
+	extension := filepath.Ext(file)
+	kept := strings.TrimSuffix(file, extension) + "." + old.ID[:8] + extension
+	if err := os.Rename(RunDir(file), RunDir(kept)); err != nil {
+		return "", err
+	}
+	return kept, os.Rename(file, kept)
+}
+
+// Load reads a plan file.
+func Load(file string) (plan.Plan, error) {
+	f, err := os.Open(file)
+	if err != nil {
+		return plan.Plan{}, plan.BadInput("%w; make a plan with keepermig plan", err)
+	}
+	defer f.Close()
+	p, err := plan.Read(f)
+	if err != nil {
+		return p, plan.BadInput("%s: %w", file, err)
+	}
+	return p, nil
+}
+
+// RunDir is where a plan's journal and backups live.
+func RunDir(file string) string { return file + ".run" }

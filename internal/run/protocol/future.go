@@ -1,0 +1,282 @@
+package protocol
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/planning/statement"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// future is a survey to which effects are applied as if each had worked. It keeps
+// only the tables that bear on the job.
+type future struct {
+	job   *plan.Job
+	now   s3queue.Survey
+	trees [2]s3queue.Queue
+	// hidden holds what a detached table will show again once it is attached, by address and UUID.
+	hidden map[[2]string]s3queue.Table
+}
+
+func newFuture(job *plan.Job, s s3queue.Survey) *future {
+	f := &future{job: job, now: s, trees: [2]s3queue.Queue{s.Queue(job.Source), s.Queue(job.Target)}, hidden: map[[2]string]s3queue.Table{}}
+	f.now.Replicas = slices.Clone(s.Replicas)
+	for i := range f.now.Replicas {
+		r := &f.now.Replicas[i]
+		r.Dormant, r.Placeholders = slices.Clone(r.Dormant), slices.Clone(r.Placeholders)
+		// A job with no table of its own changes none, and so shares the survey's.
+		if len(job.Tables) > 0 {
+			r.Tables = f.bearing(r.Tables)
+		}
+	}
+	return f
+}
+
+// bearing builds a new slice, since every job of a fleet would otherwise keep room for all the tables.
+func (f *future) bearing(tables []s3queue.Table) (kept []s3queue.Table) {
+	for _, t := range tables {
+		if f.bearsOn(t) {
+			kept = append(kept, t)
+		}
+	}
+	return kept
+}
+
+func (f *future) bearsOn(t s3queue.Table) bool {
+	return t.Location == f.job.Source || t.Location == f.job.Target || slices.ContainsFunc(f.job.Tables, func(planned plan.Table) bool {
+		return planned.UUID == t.UUID || (planned.Database == t.Database && (planned.Name == t.Name || planned.Spare == t.Name))
+	})
+}
+
+func (f *future) survey() s3queue.Survey {
+	s := f.now
+	s.Queues = nil
+	for _, q := range f.trees {
+		q.Tables = nil
+		for _, r := range s.Replicas {
+			for _, t := range r.Tables {
+				if t.Location == q.Location {
+					q.Tables = append(q.Tables, t)
+				}
+			}
+		}
+		s.Queues = append(s.Queues, q)
+	}
+	return s
+}
+
+func (f *future) apply(effect Effect) (result Result) {
+	succeed := func(t Table) { result.Tables = append(result.Tables, TableResult{Index: t.Index}) }
+	switch e := effect.(type) {
+	case Lock:
+		f.lock(e)
+	case Change:
+		f.change(e)
+	case Wait: // claims that are waited for go
+		f.trees[Source].Claims = nil
+	case Send:
+		for _, script := range e.Scripts {
+			for i := 0; !e.Logged && i < len(script.Statements); i++ {
+				f.execute(script.Table, script.Statements[i])
+			}
+			succeed(script.Table)
+		}
+	case AwaitLog:
+		for _, t := range e.Tables {
+			succeed(t)
+		}
+	case Settle:
+		for _, t := range e.Tables {
+			succeed(t)
+		}
+	case Drain:
+		// The batches end, and their claims with them.
+		f.trees[e.Side].Claims = nil
+		for _, batches := range e.Replicas {
+			for _, t := range batches.Tables {
+				succeed(t)
+			}
+		}
+	case FindWatermark:
+		fine := s3queue.Observation{Presence: s3queue.Absent}
+		result.Frontier = Frontier{Watermark: UnknownWatermark, Omission: fine, Disorder: fine}
+	case CountWatermarks:
+		result.Watermarks = f.job.Conversion.Buckets
+	}
+	return result
+}
+
+func (f *future) lock(e Lock) {
+	q := &f.trees[e.Side]
+	if q.Hold != nil && q.Hold.Binding() {
+		return
+	}
+	e.Hold.Plan = f.job.PlanID
+	q.Exists, q.Hold = true, &e.Hold
+	change := Change{Side: e.Side}
+	if e.Pins {
+		change.Register = []s3queue.Registration{s3queue.Pin(f.job.PlanID)}
+	}
+	if e.Fences {
+		change.Gate = Fence
+	}
+	f.change(change)
+}
+
+func (f *future) change(c Change) {
+	q := &f.trees[c.Side]
+	if c.Hold != nil {
+		q.Hold = c.Hold
+	}
+	if c.Gate != LeaveGate {
+		q.Open = c.Gate == Open
+	}
+	for _, entry := range c.Register {
+		q.HasRegistry, q.Registry = true, q.Registry.With(entry)
+	}
+	for _, entry := range c.Unregister {
+		q.Registry = q.Registry.Without(entry)
+	}
+	if len(c.Claims) > 0 {
+		q.Claims = nil
+	}
+	if c.WritesMetadata {
+		q.RawMetadata, q.Mode = []byte(f.job.Metadata), f.job.Mode
+		q.Metadata, _ = s3queue.ParseMetadata(q.RawMetadata)
+	}
+	switch c.Ends {
+	case ReleaseHold:
+		q.Hold = nil
+	case EmptyRoot, RemoveRoot:
+		*q = s3queue.Queue{Location: q.Location, Exists: c.Ends == EmptyRoot}
+	}
+}
+
+func (f *future) execute(at Table, s Statement) {
+	r := &f.now.Replicas[slices.IndexFunc(f.now.Replicas, func(r s3queue.Replica) bool { return r.Address == at.Address })]
+	find := func(name string) int {
+		return slices.IndexFunc(r.Tables, func(t s3queue.Table) bool { return t.Database == at.Database && t.Name == name })
+	}
+	switch i := find(s.Name); s.Verb {
+	case CreateView:
+		r.Placeholders = append(r.Placeholders, s.Name)
+	case DropView:
+		r.Placeholders = slices.DeleteFunc(r.Placeholders, func(name string) bool { return name == s.Name })
+	case DeduplicationOff, DeduplicationOn:
+		r.Tables[i].Deduplicates = s.Verb == DeduplicationOn
+		if s.WithHashRing {
+			r.Tables[i].HashRing = s.Verb == DeduplicationOn
+		}
+	case HashRingOn:
+		r.Tables[i].HashRing = true
+	case Exchange:
+		a, b := &r.Tables[i], &r.Tables[find(f.job.Tables[at.Index].Spare)]
+		a.Name, a.Views, b.Name, b.Views = b.Name, b.Views, a.Name, a.Views
+	case Detach, Drop:
+		f.takeAway(r, i, s.Verb)
+	case Attach:
+		f.attach(r, at, s.Name)
+	case Clone, Create:
+		f.add(r, f.planned(r, at, s.Name, f.successorUUID(at), Target))
+	}
+}
+
+func (f *future) successorUUID(at Table) string {
+	if fixed := f.job.Tables[at.Index].SuccessorUUID; fixed != "" {
+		return fixed
+	}
+	if f.job.Replication != nil {
+		return "successor"
+	}
+	return fmt.Sprint("successor-", at.Index)
+}
+
+func (f *future) takeAway(r *s3queue.Replica, i int, verb Verb) {
+	t := r.Tables[i]
+	r.Tables = slices.Delete(r.Tables, i, i+1)
+	if verb == Detach {
+		f.hidden[[2]string{r.Address, t.UUID}] = t
+		r.Dormant = append(r.Dormant, s3queue.DormantTable{Database: t.Database, Name: t.Name, UUID: t.UUID})
+	}
+	for side := range f.trees {
+		q := &f.trees[side]
+		q.Polling = slices.DeleteFunc(slices.Clone(q.Polling), t.Registered)
+		if verb != Drop || q.Location != t.Location {
+			continue
+		}
+		for _, entry := range q.Entries() {
+			if t.Registered(entry) {
+				q.Registry = q.Registry.Without(entry)
+			}
+		}
+		if left, _ := q.Registry.Entries(); len(left) == 0 {
+			*q = s3queue.Queue{Location: q.Location}
+		}
+	}
+}
+
+func (f *future) attach(r *s3queue.Replica, at Table, name string) {
+	i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.Database == at.Database && t.Name == name && !t.Dropped })
+	uuid := r.Dormant[i].UUID
+	r.Dormant = slices.Delete(r.Dormant, i, i+1)
+	t, known := f.hidden[[2]string{r.Address, uuid}]
+	if !known {
+		side := Source
+		if at.Index < len(f.job.Tables) && uuid != f.job.Tables[at.Index].UUID {
+			side = Target
+		}
+		t = f.planned(r, at, name, uuid, side)
+		// A drain without PAUSE has turned the setting off on the table that it detached.
+		if hold := f.job.HoldOn(f.trees[side]); hold.Stopping() && (!r.CanPause || !hold.Marks) {
+			t.Deduplicates, t.HashRing = false, false
+		}
+	}
+	f.add(r, t)
+}
+
+// planned is a table that the survey does not show, as the plan has it.
+func (f *future) planned(r *s3queue.Replica, at Table, name, uuid string, side Side) s3queue.Table {
+	planned := f.job.Tables[min(at.Index, len(f.job.Tables)-1)]
+	t := s3queue.Table{
+		Host: r.Host, Address: r.Address, ServerUUID: r.ServerUUID, Database: at.Database, DatabaseUUID: planned.DatabaseUUID,
+		DatabaseEngine: "Atomic", Name: name, UUID: uuid, Location: side.Of(f.job), DDL: planned.DDL,
+		Deduplicates: planned.Deduplicates, Declared: f.trees[Source].Metadata,
+	}
+	t.Declared.Buckets = 0
+	if f.job.Replication != nil {
+		t.DatabaseEngine = s3queue.ReplicatedEngine
+	}
+	if name == planned.Name {
+		t.Views = planned.Views
+	}
+	sql, err := statement.For(*f.job, planned)
+	if err != nil {
+		return t
+	}
+	if t.HashRing = sql.Create.UsesHashRing(); side == Target {
+		t.DDL = sql.Successor.Rewrite(ddl.Name(at.Database, name), []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(planned.KeeperPath)}})
+	}
+	return t
+}
+
+// add attaches a table, which registers, and builds its tree if there is none.
+func (f *future) add(r *s3queue.Replica, t s3queue.Table) {
+	r.Tables = append(r.Tables, t)
+	for side := range f.trees {
+		q := &f.trees[side]
+		if q.Location != t.Location {
+			continue
+		}
+		if !q.Exists {
+			q.Exists, q.Open, q.Mode = true, true, s3queue.Ordered
+			if f.job.Kind == plan.KindAlter {
+				f.change(Change{Side: Side(side), WritesMetadata: true})
+			}
+		}
+		if !slices.ContainsFunc(q.Entries(), t.Registered) {
+			q.HasRegistry, q.Registry = true, q.Registry.With(s3queue.Registration{Host: r.Host, Table: t.UUID, Server: r.ServerUUID})
+		}
+	}
+}

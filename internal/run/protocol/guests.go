@@ -1,0 +1,157 @@
+package protocol
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// A table that runs behind a fence takes the files that it cannot claim for read,
+// until it is attached again. This file is about such tables that are not the job's own.
+
+// guest is a table that was left behind on the source, and whose replica answers.
+type guest struct {
+	Table
+	name     string
+	attached bool
+}
+
+func (v *view) guests() []guest {
+	if !v.Job.Migrates() || v.logged() { // the log reaches them
+		return nil
+	}
+	var guests []guest
+	for i, entry := range v.Job.LeftBehind {
+		for r := range v.Survey.Replicas {
+			replica := &v.Survey.Replicas[r]
+			database, name, found := replica.Find(entry.Table)
+			index := len(v.Tables) + i
+			if found && replica.Wrote(entry) && v.Memory.failed[deed{stalled, index}] == nil {
+				guests = append(guests, guest{
+					Table: Table{Index: index, Host: replica.Host, Address: replica.Address, Database: database}, name: name,
+					attached: slices.ContainsFunc(replica.Tables, func(t s3queue.Table) bool { return t.UUID == entry.Table }),
+				})
+			}
+		}
+	}
+	return guests
+}
+
+func (v *view) stalledGuest() error {
+	for i := range v.Job.LeftBehind {
+		if err := v.Memory.failed[deed{stalled, len(v.Tables) + i}]; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteGuests comes before an undo detaches one, so that no run takes it for a replica that was down throughout.
+func noteGuests(v *view) (Effect, error) {
+	if v.cutover.from != Source || v.Source.Open || v.hold(Source).GuestsDetached || len(v.guestScripts(Detach)) == 0 {
+		return nil, nil
+	}
+	return v.edit(Source, func(h *s3queue.Hold) { h.GuestsDetached = true }), nil
+}
+
+// guestAway says that a guest which we have detached, and must attach again, is out of sight.
+// A rollback's commit finds them all detached.
+func (o *Observed) guestAway() error {
+	c, committed := o.underWay()
+	detached := (c == &back && committed) || (c == &forward && !committed && o.hold(Source).GuestsDetached)
+	if !detached || o.Job.Guests(o.State) == nil {
+		return nil
+	}
+	return fmt.Errorf("the table that was left behind on %s has been detached, and can be attached again only once that replica answers",
+		strings.Join(s3queue.Hosts(o.Job.LeftBehind), ", "))
+}
+
+// guestScripts attaches or detaches the guests that are not so.
+func (v *view) guestScripts(verb Verb) []Script {
+	var scripts []Script
+	for _, g := range v.guests() {
+		s := Statement{Verb: verb, Name: g.name, SQL: ddl.Attach(ddl.Name(g.Database, g.name))}
+		if verb == Detach {
+			s.SQL = ddl.Detach(ddl.Name(g.Database, g.name))
+		}
+		if g.attached == (verb == Detach) {
+			scripts = append(scripts, Script{Table: g.Table, Statements: []Statement{s}})
+		}
+	}
+	return scripts
+}
+
+func attachGuests(v *view) (Effect, error) {
+	if !v.Source.Open {
+		return nil, nil
+	}
+	return v.sendScripts(v.guestScripts(Attach))
+}
+
+// strangers lists the entries of {from} whose tables may be attached, and that we would not detach.
+func (v *view) strangers() []s3queue.Registration {
+	return slices.DeleteFunc(v.from().Entries(), func(entry s3queue.Registration) bool {
+		if v.isOwn(entry) || (!v.Job.Migrates() && slices.Contains(v.Job.LeftBehind, entry)) {
+			return true
+		}
+		return slices.ContainsFunc(v.Survey.Replicas, func(r s3queue.Replica) bool {
+			isAttached := slices.ContainsFunc(r.Tables, func(t s3queue.Table) bool { return t.UUID == entry.Table })
+			return r.Wrote(entry) && r.Blind == "" && (!isAttached || slices.Contains(v.Job.LeftBehind, entry))
+		})
+	})
+}
+
+func (v *view) isOwn(entry s3queue.Registration) bool {
+	return v.someTable(func(t *plan.TableState) bool {
+		if v.logged() {
+			return t.UUID == entry.Table || t.New.UUID == entry.Table
+		}
+		if t.On != nil {
+			return t.On.Wrote(entry) && placement(t, v.cutover.from).UUID == entry.Table
+		}
+		planned := s3queue.Replica{Host: t.Host, ServerUUID: t.ServerUUID}
+		return planned.Wrote(entry) && (v.cutover.from == Target || t.UUID == entry.Table)
+	})
+}
+
+// unseenBehindFence says why the fence of {from} must not be lifted, or returns nil.
+func (v *view) unseenBehindFence() error {
+	if v.from().Open {
+		return nil
+	}
+	if strangers := v.strangers(); len(strangers) > 0 {
+		return fmt.Errorf("a table on %s may be attached behind the fence of %s", strangers[0].Host, v.from().Location)
+	}
+	return nil
+}
+
+// pressOn goes on to the commit with no more checks than that needs.
+func (v *view) pressOn(s *successor, unseen error) (Action, error) {
+	if s == nil || s.rescue == nil {
+		return Action{}, fmt.Errorf("%s has a table that this plan does not know; detach it, or add its replica with --clickhouse", v.from().Location)
+	}
+	err := v.unusable(v.cutover.from.Other())
+	var action Action
+	if err == nil {
+		action, err = v.follow(s.rescue, commitRules)
+	}
+	if err != nil {
+		return action, fmt.Errorf("%w; and the cutover cannot be finished instead: %w", unseen, err)
+	}
+	action.Warning = unseen.Error() + finishedInstead
+	return action, nil
+}
+
+const finishedInstead = ", so the cutover is finished rather than undone"
+
+// mayLiftUnseen is the last resort when the way forward is barred too. No table
+// has polled since the fence. And should one begin before it is lifted, no row is
+// lost: every other replica of an unordered queue reads what that one skips.
+func (v *view) mayLiftUnseen() bool {
+	counted := v.hold(v.cutover.from).NextPoll != 0
+	return counted && !v.polledBehindFence() && v.Job.Mode == s3queue.Unordered && !v.usesHashRing()
+}

@@ -1,0 +1,133 @@
+package protocol
+
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// The rules in this file come before a cutover stops anything.
+
+func planHolds(v *view) error {
+	if v.hold(v.cutover.from).Stopping() && !v.from().Open {
+		return v.cutover.mayCommit(*v.Job, v.inReach())
+	}
+	return v.cutover.holds(*v.Job, v.State)
+}
+
+// incomingHasNoView holds unless a view would take files between the commit and the EXCHANGE.
+func incomingHasNoView(v *view) error {
+	return v.everyTable(func(t table) error {
+		if view := t.ViewOn(*t.incoming); view != "" && t.incoming.Name == t.Spare {
+			return plan.Refuse("Drop that view, then run this again",
+				"the view %s reads from %s.%s on %s, which is not the queue. It would take files from the queue's own views",
+				view, t.Database, t.Spare, t.Host)
+		}
+		return nil
+	})
+}
+
+// incomingIsRegistered holds if each attached table has entered itself in the tree as we see it.
+func incomingIsRegistered(v *view) error {
+	return v.everyTable(func(t table) error { return v.registered(t, t.incoming, v.to()) })
+}
+
+func (v *view) registered(t table, p *plan.Placement, q *s3queue.Queue) error {
+	if !attached(p) || (p.Table.Location == q.Location && slices.ContainsFunc(q.Entries(), p.Table.Registered)) {
+		return nil
+	}
+	return plan.Refuse("Make --keeper "+q.Keeper+"=... and that server's config name the same ensemble and root; keepermig rollback undoes what was prepared",
+		"%s.%s on %s did not register at %s, so that server means another ensemble by %s, or has no auxiliary Keepers for queues",
+		t.Database, p.Name, t.Host, q.Location, q.Keeper)
+}
+
+func windowIsOpen(v *view) error {
+	if v.goal.OutsideWindow && !v.Memory.began {
+		return ErrOutsideWindow
+	}
+	return nil
+}
+
+// The purposes of the views with which EXCHANGE is rehearsed.
+var rehearsalViews = [2]string{"a", "b"}
+
+func rehearse(v *view) (Effect, error) {
+	if v.Memory.rehearsed {
+		return nil, nil
+	}
+	return v.send(func(t table) []Statement {
+		a, b := t.sql.Placeholder(rehearsalViews[0]), t.sql.Placeholder(rehearsalViews[1])
+		swap := Statement{Verb: ExchangeViews, Name: a, SQL: ddl.Exchange(ddl.Name(t.Database, a), ddl.Name(t.Database, b))}
+		return []Statement{
+			t.statement(CreateView, a), t.statement(CreateView, b), swap, t.statement(DropView, a), t.statement(DropView, b),
+		}
+	})
+}
+
+func cannotExchange(_ Action, err error) error {
+	return plan.Refuse("Keep the database's metadata on a file system that can swap two files, which NFS, EFS, CephFS and ZFS before 2.2 cannot",
+		"EXCHANGE TABLES, which ends the cutover, failed in a rehearsal (%v)", err)
+}
+
+func unloadIncoming(v *view) (Effect, error) {
+	return v.send(func(t table) []Statement {
+		return t.when(attached(t.incoming) && !v.did(unregister), Detach, t.incoming.Name)
+	})
+}
+
+func unregisterIncoming(v *view) (Effect, error) {
+	if v.did(unregister) {
+		return nil, nil
+	}
+	if err := v.allInReach(); err != nil {
+		return nil, err
+	}
+	change := Change{Side: v.cutover.from.Other()}
+	for _, entry := range v.to().Entries() {
+		if slices.ContainsFunc(v.inReach().Tables, func(t plan.TableState) bool {
+			return placement(&t, change.Side).UUID == entry.Table && t.On.Wrote(entry)
+		}) {
+			change.Unregister = append(change.Unregister, entry)
+		}
+	}
+	return change, nil
+}
+
+func reloadIncoming(v *view) (Effect, error) {
+	if v.Memory.closing {
+		return nil, nil
+	}
+	return v.send(func(t table) []Statement { return v.attach(t, t.incoming) })
+}
+
+func (t table) settingIsOff(p *plan.Placement) bool {
+	return t.Deduplicates && attached(p) && !p.Table.Deduplicates
+}
+
+func restoreIncomingSetting(v *view) (Effect, error) {
+	return v.send(func(t table) []Statement { return t.when(t.settingIsOff(t.incoming), DeduplicationOn, t.incoming.Name) })
+}
+
+// isLarge holds for a tree that would lengthen the pause if all of it were compared then.
+func isLarge(v *view) bool {
+	const small = 10_000
+	return !v.Memory.began && v.from().Znodes >= small
+}
+
+func stopEvictionFrom(v *view) (Effect, error) { return v.once(TakeCleanupLock{v.cutover.from}) }
+
+func stopEvictionTo(v *view) (Effect, error) { return v.once(TakeCleanupLock{v.cutover.from.Other()}) }
+
+func refreshCopy(v *view) (Effect, error) { return v.once(CatchUp{From: v.cutover.from}) }
+
+func vetServers(v *view) (Effect, error) {
+	if v.did(v.rule.name) {
+		return nil, nil
+	}
+	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.Job.Conversion != nil || v.Job.Lists(), Trials: v.scripts(func(t table) []Statement {
+		trial := t.sql.Create.Trial(ddl.TrialName(t.Database, t.outgoing.UUID), v.from().String())
+		return []Statement{{SQL: trial}}
+	})}, nil
+}

@@ -1,0 +1,169 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/planning/overview"
+	"github.com/keepermig/keepermig/internal/run/audit"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Audit is a journal as it goes into a change ticket.
+type Audit struct {
+	// Plan has the chosen jobs, by whose numbers Jobs goes.
+	Plan plan.Plan
+	Jobs audit.Summary
+	// Entries are the lines to show.
+	Entries []audit.Entry
+	Verdict audit.Verdict
+	// Brief says that those leave the steps out.
+	Brief bool
+}
+
+func (a Audit) rows() (rows []overview.Row) {
+	for i, job := range a.Plan.Jobs {
+		s := a.Jobs[i+1]
+		row := overview.Row{Job: job, Stage: s.Stage, Paused: s.Paused, More: []string{"ok"}}
+		switch {
+		case s.Stage == "" && s.Step != "":
+			row.Stage = "last step: " + s.Step
+		case s.Stage == "":
+			row.Stage = "not run from here"
+		}
+		switch {
+		case s.Result == "" && s.Step != "":
+			row.More[0] = "did not end"
+		case s.Result == "":
+			row.More[0] = "-"
+		case s.Result != audit.OK:
+			row.More[0] = "not ok"
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+const auditHint = "For the steps and their SQL, add --table QUEUE, or --full for every queue."
+
+// AuditTable writes the audit for a terminal.
+func AuditTable(w io.Writer, a Audit) error {
+	var p page
+	fmt.Fprintf(&p, "Plan %s, made %s\nSHA-256 %s\n", a.Plan.ID, text.Time(a.Plan.Created), a.Plan.Hash)
+	p.rows(a.rows(), "LAST RUN")
+	p.WriteString("\n")
+	if a.Brief {
+		p.paragraph("", auditHint)
+	} else {
+		p.WriteString(Summaries(a.Plan.Jobs))
+	}
+	for _, e := range a.Entries {
+		p.entry(e)
+	}
+	p.WriteString("\n")
+	p.verdict(a.Verdict)
+	return p.flush(w)
+}
+
+// AuditMarkdown writes the audit for a page. The journal is an indented block, which nothing in it can end.
+func AuditMarkdown(w io.Writer, a Audit) error {
+	var p, journal page
+	fmt.Fprintf(&p, "## keepermig plan %s\n\nMade %s, with SHA-256 `%s`.\n\n", text.Markdown(a.Plan.ID), text.Time(a.Plan.Created), a.Plan.Hash)
+	p.WriteString(text.MarkdownTable(overview.Cells(a.rows(), "LAST RUN")))
+	for i := 0; !a.Brief && i < len(a.Plan.Jobs); i++ {
+		p.WriteString("\n" + text.Markdown(a.Plan.Jobs[i].Summary()) + "\n")
+	}
+	for _, e := range a.Entries {
+		journal.entry(e)
+	}
+	journal.WriteString("\n")
+	journal.verdict(a.Verdict)
+	p.WriteString("\n### Journal\n\n")
+	for line := range strings.Lines(strings.TrimLeft(journal.String(), "\n")) {
+		p.WriteString(strings.TrimRight("    "+line, " \n") + "\n")
+	}
+	return p.flush(w)
+}
+
+type auditJSON struct {
+	Plan     string         `json:"plan"`
+	SHA256   string         `json:"sha256"`
+	Verifies bool           `json:"verifies"`
+	Problem  string         `json:"problem,omitempty"`
+	Head     string         `json:"head"`
+	Jobs     []auditJobJSON `json:"jobs"`
+	Entries  []audit.Entry  `json:"entries"`
+}
+
+type auditJobJSON struct {
+	Queue        string        `json:"queue"`
+	Kind         plan.Kind     `json:"kind"`
+	Size         s3queue.Usage `json:"size"`
+	Stage        string        `json:"stage"`
+	Step         string        `json:"step"`
+	Result       string        `json:"result"`
+	PauseSeconds float64       `json:"pause_seconds,omitempty"`
+}
+
+// AuditJSON writes the audit for a program.
+func AuditJSON(w io.Writer, a Audit) error {
+	out := auditJSON{
+		Plan: a.Plan.ID, SHA256: a.Plan.Hash, Verifies: a.Verdict.Problem == "", Problem: a.Verdict.Problem, Head: a.Verdict.Head,
+		Jobs: []auditJobJSON{}, Entries: append([]audit.Entry{}, a.Entries...),
+	}
+	for i, job := range a.Plan.Jobs {
+		s := a.Jobs[i+1]
+		out.Jobs = append(out.Jobs, auditJobJSON{job.Name(), job.Kind, job.Size, s.Stage, s.Step, s.Result, s.Paused.Seconds()})
+	}
+	return JSON(w, out)
+}
+
+func (p *page) entry(e audit.Entry) {
+	clock := e.Time.UTC().Format(time.TimeOnly) + " "
+	const indent = "           "
+	switch e.Event {
+	case audit.RunStarted:
+		p.WriteString("\n")
+		p.paragraph("", fmt.Sprintf("%s: %s on %s ran keepermig %s", text.Time(e.Time), e.User, e.Host, e.Text))
+	case audit.RunEnded:
+		p.paragraph(clock, "the run ended: "+e.Result)
+	case audit.StepStarted:
+		p.paragraph(clock, e.Queue+": "+e.Step+" started")
+	case audit.StepEnded:
+		p.paragraph(clock, e.Queue+": "+e.Step+" ended: "+e.Result)
+	case audit.Statement:
+		fmt.Fprintf(p, "%s%s> %s\n", indent, text.Line(e.Replica), text.Line(e.Text))
+	case audit.JobFinished:
+		p.paragraph(clock, e.Queue+": finished")
+	case audit.JobLeft:
+		p.paragraph(clock, fmt.Sprintf("%s: at the stage %s: %s", e.Queue, cmp.Or(e.Stage, "unknown"), e.Result))
+	case audit.Record:
+		if e.Nodes != nil {
+			e.Text += ": " + e.Nodes.String()
+		}
+		p.paragraph(indent, e.Text)
+	}
+}
+
+// AuditVerdict writes only the state of the journal's hash chain.
+func AuditVerdict(w io.Writer, v audit.Verdict) error {
+	var p page
+	p.verdict(v)
+	return p.flush(w)
+}
+
+func (p *page) verdict(v audit.Verdict) {
+	if v.Problem != "" {
+		p.paragraph("", "THE JOURNAL DOES NOT VERIFY: "+v.Problem+".")
+	} else {
+		fmt.Fprintf(p, "The journal verifies: %s, chained up to\n%s\n", text.Count(v.Entries, "line"), v.Head)
+	}
+	if v.Problem == "" && v.Torn > 0 {
+		p.paragraph("", "A crash left "+text.Count(v.Torn, "torn line")+", which is not tampering.")
+	}
+}

@@ -1,0 +1,249 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/planning/overview"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Run is a run of apply or rollback that has ended.
+type Run struct {
+	Target
+	apply.Outcome
+	// Err is how it ended.
+	Err      error
+	Rollback bool
+	// Through is the phase that it was told to stop after, if it was.
+	Through plan.Phase
+}
+
+func (r Run) jobs() (jobs []plan.Job) {
+	for _, o := range r.Outcome {
+		jobs = append(jobs, o.Job)
+	}
+	return jobs
+}
+
+// Outcome writes what a run did, how long it stopped ingestion, and what to run next.
+// For one queue, an error says all that there is to say.
+func Outcome(w io.Writer, r Run) error {
+	var p page
+	switch ending := apply.EndingOf(r.Err); {
+	case overview.IsFleet(r.jobs()):
+		p.fleetOutcome(r)
+	case ending == apply.Succeeded || (ending == apply.Interrupted && r.Known()):
+		p.queueOutcome(r)
+	}
+	return p.flush(w)
+}
+
+func (p *page) queueOutcome(r Run) {
+	labels := overview.Labels(r.jobs())
+	for i, o := range r.Outcome {
+		name := o.Job.Name()
+		if len(o.Job.Tables) > 0 {
+			name = labels[i]
+		}
+		line := name + " " + describeStage(o.Job.Kind, o.Stage)
+		switch {
+		case r.Rollback && o.Job.Selects():
+			line = name + " is running. This plan may have been applied in part or whole before; keepermig why tells of each file."
+		case r.Rollback && !o.Job.Migrates() && o.Paused > 0:
+			line = name + " is running again. " + leavesNoMark
+		case r.Rollback && !o.Job.Migrates():
+			line = name + " shows no unfinished work of this plan. " + leavesNoMark
+		case !o.Worked:
+			line += ". There was nothing to do."
+		case written(o) != "":
+			line += ": " + written(o) + "."
+		default:
+			line += "."
+		}
+		if o.Paused > 0 {
+			line += " Ingestion was stopped for " + text.Duration(o.Paused) + "."
+		} else if o.Worked {
+			line += " This run did not stop ingestion."
+		}
+		p.paragraph("", line)
+		for _, backup := range o.Backups {
+			p.paragraph("  Backup: ", backup)
+		}
+		if o.Stage == plan.Moved && !r.Rollback && i == len(r.Outcome)-1 {
+			p.WriteString(overview.Afterwards(o.Job))
+			if o.Job.Returns() {
+				p.paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+", and so stops ingestion for seconds once more. Give it your --window.")
+			}
+		}
+		if o.Arrived && o.Worked && !r.Rollback && o.Job.Backup != nil && o.Job.Backup.From != nil {
+			p.paragraph("  Create its table with: ", o.Job.Settings())
+		}
+	}
+	if len(r.Outcome) == 0 {
+		p.WriteString("The plan has nothing to do.\n")
+	}
+	p.next(r)
+}
+
+const leavesNoMark = "Such a plan leaves no mark, so it may have run before; if so, only keepermig plan restore brings back what it removed."
+
+// written says what a clean-up has removed or a restore has written, or "".
+func written(o apply.JobOutcome) string {
+	switch {
+	case o.Job.Selects() && o.Stage != plan.Finished:
+	case o.Job.Selects() && o.Nodes < o.Job.Rule.Selection.Files:
+		return fmt.Sprintf("%s of %s were left to %s, as after an earlier run",
+			text.Number(o.Nodes), text.Count(o.Job.Rule.Selection.Files, "file"), o.Job.Rule.Code)
+	case o.Job.Selects() && o.Job.Rule.Code == s3queue.Skip:
+		return text.Count(o.Nodes, "file") + " skipped"
+	case o.Job.Selects():
+		return text.Count(o.Nodes, "file") + " to be read once more"
+	case o.Nodes == 0:
+	// A whole tree's root, metadata and registry are written apart, and so are not in the count.
+	case o.Job.Backup != nil && o.Job.Backup.Whole() && !o.Job.Backup.Open:
+		return "the whole tree is restored, and fenced, so a table on it reads nothing"
+	case o.Job.Backup != nil && o.Job.Backup.Whole():
+		return "the whole tree is restored"
+	case o.Job.Rule != nil && o.Job.Rule.RemovesTree():
+		return fmt.Sprintf("removed (%s)", o.Job.Rule.Code)
+	case o.Job.Backup != nil:
+		return text.Count(o.Nodes, "znode") + " restored"
+	case o.Job.Rule != nil:
+		return fmt.Sprintf("%s removed (%s)", text.Number(o.Nodes), o.Job.Rule.Code)
+	}
+	return ""
+}
+
+func (p *page) next(r Run) {
+	if r.Rollback {
+		return
+	}
+	var stages []plan.Stage
+	for _, o := range r.Outcome {
+		stages = append(stages, o.Stage)
+	}
+	if next := r.Next(stages); next != "" {
+		p.command("Next: ", next)
+	}
+	if i := slices.Index(stages, plan.Moved); i >= 0 && r.Outcome[i].Job.Copies() {
+		p.command("Or, to go back: ", r.command(goBack))
+	}
+}
+
+func (p *page) fleetOutcome(r Run) {
+	rows, backups := [][]string{{"QUEUE", "STAGE", "PAUSE", "RESULT", "NEXT"}}, ""
+	labels := overview.Labels(r.jobs())
+	for i, o := range r.Outcome {
+		pause := "-"
+		if o.Paused > 0 {
+			pause = text.Duration(o.Paused)
+		}
+		rows = append(rows, []string{labels[i], cmp.Or(string(o.Stage), "unknown"), pause, r.resultOf(o), cmp.Or(r.nextOf(o).String(), "-")})
+		if len(o.Backups) > 0 {
+			backups = filepath.Dir(o.Backups[0])
+		}
+	}
+	p.WriteString(text.Table(rows))
+	p.causes(r)
+	p.WriteString("\n")
+	if backups != "" {
+		p.paragraph("Backups: ", backups)
+	}
+	if r.Rollback && !r.Outcome[0].Job.Migrates() {
+		p.paragraph("", leavesNoMark)
+	}
+	switch refused, others := r.refused(); {
+	case r.Err == nil:
+		p.next(r)
+	case len(refused) == 0:
+		p.command("To go on with all of them: ", r.command(r.again()))
+	case others:
+		p.command("To go on without what is refused: ", r.without(refused).command(r.again()))
+	}
+}
+
+// refused names the queues that were, and reports whether any other has something left to do.
+func (r Run) refused() (names []string, others bool) {
+	for _, o := range r.Outcome {
+		if apply.EndingOf(o.Err) != apply.Refused {
+			others = others || !o.Arrived
+		} else if name := overview.Name(o.Job); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, others
+}
+
+var endingWords = map[apply.Ending]string{
+	apply.Refused: "refused", apply.Interrupted: "stopped early", apply.Failed: "failed", apply.LeftStopped: "INGESTION IS STOPPED",
+}
+
+func (r Run) resultOf(o apply.JobOutcome) string {
+	switch {
+	case o.Err != nil:
+		return endingWords[apply.EndingOf(o.Err)]
+	case o.Skipped:
+		return "running again"
+	case !o.Arrived:
+		return "not reached"
+	case !o.Worked:
+		return "nothing to do"
+	}
+	return cmp.Or(written(o), "done")
+}
+
+// again is the run's own command.
+func (r Run) again() verb {
+	switch {
+	case r.Rollback:
+		return goBack
+	case r.Through != "":
+		return verb{goOn.name, " --through " + string(r.Through)}
+	}
+	return goOn
+}
+
+func (r Run) nextOf(o apply.JobOutcome) verb {
+	switch {
+	case apply.EndingOf(o.Err) == apply.Refused:
+		return verb{name: "see below"}
+	case o.Skipped:
+	case o.Err != nil || !o.Arrived:
+		return r.again()
+	case r.Rollback:
+		return verb{}
+	}
+	return nextOf(o.Stage)
+}
+
+// causes says why jobs got no further, the worst first.
+func (p *page) causes(r Run) {
+	const most = 20
+	failed := slices.DeleteFunc(slices.Clone(r.Outcome), func(o apply.JobOutcome) bool { return o.Err == nil })
+	// The shards of a Replicated database have one cause between them.
+	failed = slices.CompactFunc(failed, func(a, b apply.JobOutcome) bool { return a.Job.SharesStatements(b.Job) })
+	slices.SortStableFunc(failed, func(a, b apply.JobOutcome) int { return cmp.Compare(apply.EndingOf(b.Err), apply.EndingOf(a.Err)) })
+	for _, o := range failed[:min(most, len(failed))] {
+		p.WriteString("\n")
+		p.paragraph("", overview.Name(o.Job)+":")
+		p.paragraph("  ", o.Err.Error())
+		only, refused := r.only(overview.Name(o.Job)), apply.EndingOf(o.Err) == apply.Refused
+		switch {
+		case !refused:
+			p.command("  Then: ", only.command(r.again()))
+		case !r.Rollback && (o.Stage == plan.Preparing || o.Stage == plan.Prepared):
+			p.command("  To undo just this queue: ", only.command(goBack))
+		}
+	}
+	if len(failed) > most {
+		p.WriteString("\n")
+		p.command(fmt.Sprintf("For the other %d causes: ", len(failed)-most), "keepermig audit "+text.Shell(r.File))
+	}
+}

@@ -1,0 +1,92 @@
+package report
+
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/plan"
+)
+
+var stageWords = map[plan.Stage]string{
+	plan.NotStarted:  "is as it was before this plan",
+	plan.Preparing:   "is partly prepared",
+	plan.Prepared:    "is prepared, and still runs on the old tree",
+	plan.CuttingOver: "is in a cutover that has not committed",
+	plan.Swapping:    "is in a cutover that has committed",
+	plan.Moved:       "runs on the new tree; the old one is kept for rollback",
+	plan.Pruning:     "runs on the new tree; the old one is partly pruned",
+	plan.Finished:    "is finished",
+	plan.Returning:   "is in a rollback that has not committed",
+	plan.Returned:    "is in a rollback that has committed",
+}
+
+func describeStage(kind plan.Kind, stage plan.Stage) string {
+	switch {
+	case stage == plan.Moved && kind == plan.KindAlter:
+		return "runs as the file defines it; the old table and tree are kept for rollback"
+	case stage == plan.Pruning && kind == plan.KindAlter:
+		return "runs as the file defines it, and prune has yet to end"
+	case stage == plan.Moved && kind != plan.KindMove:
+		return "runs on the new tree, and cannot be rolled back; the old one is kept until prune"
+	}
+	return stageWords[stage]
+}
+
+// Target is what a command was run on: a plan file, and the queues that were chosen of it.
+type Target struct {
+	File string
+	choice.Choice
+	// Limits are the run's own flags, such as its window, which a command to paste must keep.
+	Limits string
+}
+
+// verb is a command and its flags, to be put around a Target.
+type verb struct{ name, flags string }
+
+var (
+	goOn   = verb{"apply", ""}
+	prune  = verb{"apply", " --through prune"}
+	goBack = verb{"rollback", ""}
+)
+
+func (v verb) String() string { return v.name + v.flags }
+
+func (t Target) command(v verb) string {
+	if v.name == "" {
+		return ""
+	}
+	return "keepermig " + v.name + " " + text.Shell(t.File) + t.Flags() + v.flags + t.Limits
+}
+
+// only is the same file with one job chosen.
+func (t Target) only(name string) Target {
+	t.Choice = choice.Choice{Tables: []string{name}}
+	return t
+}
+
+// without is the same with more jobs left out.
+func (t Target) without(names []string) Target {
+	t.Tables = slices.DeleteFunc(slices.Clone(t.Tables), func(name string) bool { return slices.Contains(names, name) })
+	t.Exclude = slices.Concat(t.Exclude, names)
+	return t
+}
+
+// nextOf is what carries jobs on from their stages, or the zero verb.
+func nextOf(stages ...plan.Stage) verb {
+	at := func(some ...plan.Stage) bool {
+		return slices.ContainsFunc(stages, func(s plan.Stage) bool { return slices.Contains(some, s) })
+	}
+	switch {
+	case at(plan.Returning, plan.Returned):
+		return goBack
+	case at(plan.NotStarted, plan.Preparing, plan.Prepared, plan.CuttingOver, plan.Swapping):
+		return goOn
+	case at(plan.Moved, plan.Pruning):
+		return prune
+	}
+	return verb{}
+}
+
+// Next is the command that carries a plan on from its jobs' stages, or "".
+func (t Target) Next(stages []plan.Stage) string { return t.command(nextOf(stages...)) }

@@ -1,0 +1,73 @@
+package watch
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/keepermig/keepermig/internal/base/progress"
+)
+
+// Look reads the cluster once.
+type Look func(context.Context) (prometheus.Gatherer, error)
+
+// loop keeps its last good figures through an outage; their age tells of that.
+type loop struct {
+	words             string
+	interval          time.Duration
+	look              Look
+	success, duration prometheus.Gauge
+
+	mu     sync.Mutex
+	latest prometheus.Gatherer
+	looked time.Time
+}
+
+func newLoop(registry *prometheus.Registry, name string, interval time.Duration, look Look) *loop {
+	words := strings.ReplaceAll(name, "_", " ")
+	gauge := func(suffix, help string) prometheus.GaugeOpts {
+		return prometheus.GaugeOpts{Namespace: "keepermig", Name: name + "_" + suffix, Help: help}
+	}
+	l := &loop{
+		words: words, interval: interval, look: look, latest: prometheus.NewRegistry(), looked: time.Now(),
+		success:  prometheus.NewGauge(gauge("success", "1 if the last "+words+" succeeded.")),
+		duration: prometheus.NewGauge(gauge("duration_seconds", "How long the last "+words+" took.")),
+	}
+	age := prometheus.NewGaugeFunc(gauge("age_seconds", "Time since the last "+words+" that succeeded, or since the start."), func() float64 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return time.Since(l.looked).Seconds()
+	})
+	registry.MustRegister(l.success, l.duration, age)
+	return l
+}
+
+func (l *loop) figures() prometheus.Gatherer {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.latest
+}
+
+func (l *loop) run(ctx context.Context, log *progress.Log) {
+	for ctx.Err() == nil {
+		start := time.Now()
+		figures, err := l.look(ctx)
+		l.duration.Set(time.Since(start).Seconds())
+		if err == nil {
+			l.mu.Lock()
+			l.latest, l.looked = figures, time.Now()
+			l.mu.Unlock()
+			l.success.Set(1)
+		} else if ctx.Err() == nil {
+			l.success.Set(0)
+			log.Warnf("the %s failed, so the last figures stay: %v", l.words, err)
+		}
+		select {
+		case <-time.After(l.interval):
+		case <-ctx.Done():
+		}
+	}
+}
