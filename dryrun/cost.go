@@ -117,7 +117,7 @@ func (v *preview) costOf(effect protocol.Bulk) cost {
 		if e.Side == protocol.Target {
 			return cost{deleted: s3queue.Usage{Nodes: v.st.Target.Znodes, Bytes: v.st.Target.Bytes}}
 		}
-	case protocol.Restore, protocol.Mark:
+	case protocol.Restore, protocol.MarkSkipped:
 		return cost{written: whole, read: whole}
 	}
 	return cost{}

@@ -66,7 +66,7 @@ func (v *preview) take(shard int, actions []protocol.Foreseen, err error, finish
 	if finished {
 		v.st.Stage = plan.Finished
 	}
-	if err != nil && len(actions) > 0 && actions[0].Restores {
+	if err != nil && len(actions) > 0 && actions[0].Resumes {
 		err = fmt.Errorf("%w (a run would first end the cutover that is under way, so that ingestion runs)", err)
 	}
 	if err != nil || v.Rollback || len(v.steps) == 0 {

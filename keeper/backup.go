@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -64,17 +66,18 @@ func WriteBackup(file string, header BackupHeader, fill func(add func(Node) erro
 	if _, err := os.Lstat(file); err == nil {
 		return nil, fmt.Errorf("write backup %s: %w", file, os.ErrExist)
 	}
-	temp, err := os.CreateTemp(filepath.Dir(file), "."+filepath.Base(file)+".*")
+	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)))
 	if err != nil {
 		return nil, fmt.Errorf("write backup %s: %w", file, err)
 	}
-	defer os.Remove(temp.Name())
-	if err := errors.Join(encodeBackup(temp, header, fill), temp.Sync(), temp.Close()); err != nil {
+	defer pending.Cleanup()
+	if err := encodeBackup(pending, header, fill); err != nil {
 		return nil, err
 	}
-	if err := os.Rename(temp.Name(), file); err != nil {
+	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return nil, err
 	}
+	// A deletion will rest on this file, so its name must outlast a crash too.
 	dir, err := os.Open(filepath.Dir(file))
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ const (
 // those that it had to write. It is idempotent.
 func (t Tree) put(ctx context.Context, nodes []Node, mode putMode) ([]Node, error) {
 	var written []Node
-	err := t.settle(ctx, func(again bool) error {
+	err := t.retryWrite(ctx, func(again bool) error {
 		var ops []Op
 		var changed []Node
 		visit := func(want Node, have *Node) {
@@ -107,7 +107,7 @@ func (t Tree) compare(ctx context.Context, nodes []Node) error {
 // erase deletes childless nodes at the versions given, and returns those that
 // it left because they have changed since. It is idempotent.
 func (t Tree) erase(ctx context.Context, nodes []Node, readFirst bool) (kept []Node, err error) {
-	err = t.settle(ctx, func(again bool) error {
+	err = t.retryWrite(ctx, func(again bool) error {
 		ops := make([]Op, 0, len(nodes))
 		kept = nil
 		if !again && !readFirst {

@@ -34,8 +34,8 @@ func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Marks
 			return Changes{}, err
 		}
 	}
-	m := &mirror{from: source, to: t, rules: rules, since: since, crew: newCrew(ctx, source.client, t.client)}
-	defer m.crew.close()
+	m := &mirror{from: source, to: t, rules: rules, since: since, workers: newWorkerPool(ctx, source.client, t.client)}
+	defer m.workers.close()
 	m.changes.Marks, m.changes.CopyMarks = Marks{}, Marks{}
 	err := m.descend("")
 	return m.changes, err
@@ -45,7 +45,7 @@ type mirror struct {
 	from, to Tree
 	rules    Rules
 	since    Marks
-	crew     *crew
+	workers  *workerPool
 
 	mu      sync.Mutex
 	changes Changes
@@ -82,7 +82,7 @@ func (m *mirror) level(pass *dirPass) error {
 	}
 	var theirs, ours Names
 	var stat, before Stat
-	group, ctx := errgroup.WithContext(m.crew.ctx)
+	group, ctx := errgroup.WithContext(m.workers.ctx)
 	group.Go(func() (err error) { theirs, stat, err = m.rules.list(ctx, m.from, pass.dir); return err })
 	group.Go(func() (err error) { ours, before, err = m.rules.list(ctx, m.to, pass.dir); return err })
 	if err := group.Wait(); err != nil {
@@ -118,7 +118,7 @@ func (m *mirror) level(pass *dirPass) error {
 }
 
 func (m *mirror) copy(pass *dirPass, names Names, isNew bool) error {
-	return m.crew.fetch(m.from, pass.dir, names, func(ctx context.Context, nodes []Node) error {
+	return m.workers.fetch(m.from, pass.dir, names, func(ctx context.Context, nodes []Node) error {
 		m.rules.progress(len(nodes))
 		m.mu.Lock()
 		m.changes.Read += int64(len(nodes))
@@ -166,13 +166,13 @@ func (m *mirror) noteTargetDirs(ctx context.Context, pass *dirPass, nodes []Node
 
 // finish deletes what the source has lost, and checks the count of children.
 func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
-	deleted, err := m.to.removeChildren(m.crew, pass.dir, gone, Rules{})
+	deleted, err := m.to.removeChildren(m.workers, pass.dir, gone, Rules{})
 	m.changes.Deleted += deleted
 	// A directory of other names holds locks that come and go.
 	if err != nil || m.rules.kind(pass.dir) != WriteOnce {
 		return err
 	}
-	after, err := m.to.Stat(m.crew.ctx, pass.dir)
+	after, err := m.to.Stat(m.workers.ctx, pass.dir)
 	m.changes.CopyMarks[pass.dir] = markOf(after)
 	if want := before.Children + pass.growth - gone.Len(); err == nil && after.Children != want {
 		return m.to.wrap("compare", pass.dir, fmt.Errorf("%w: it has %d children and should have %d", ErrChanged, after.Children, want))

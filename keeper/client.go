@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/go-zookeeper/zk"
 )
 
@@ -161,7 +163,7 @@ func retry[T any](ctx context.Context, c *Client, attempt func() (T, error)) (T,
 		if !errors.Is(err, ErrUnreachable) || time.Since(start) > c.config.Patience {
 			return value, err
 		}
-		if err := sleep(ctx, retryPause); err != nil {
+		if err := wait.Sleep(ctx, retryPause); err != nil {
 			return value, err
 		}
 	}

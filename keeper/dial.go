@@ -57,7 +57,7 @@ func (c Config) openSession(ctx context.Context, m Member) (*session, error) {
 	}
 	s := &session{socket: socket, lost: make(chan struct{})}
 	s.markLost = sync.OnceFunc(func() { close(s.lost) })
-	greeted := &greeting{Conn: socket, password: c.Password}
+	greeted := &handshakeConn{Conn: socket, password: c.Password}
 	var dialed atomic.Bool
 	dial := func(string, string, time.Duration) (net.Conn, error) {
 		if dialed.Swap(true) {
@@ -118,14 +118,5 @@ func within[T any](ctx context.Context, s *session, limit time.Duration, call fu
 		return none, fmt.Errorf("%w within %s", ErrUnreachable, limit)
 	case <-ctx.Done():
 		return none, context.Cause(ctx)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

@@ -18,7 +18,7 @@ type Growth struct {
 
 // grow reports whether it has made a directory equal from its Growth alone.
 func (m *mirror) grow(pass *dirPass) (equal bool, err error) {
-	ctx, growth := m.crew.ctx, m.rules.Growth
+	ctx, growth := m.workers.ctx, m.rules.Growth
 	if growth == nil || growth.Dir != pass.dir || m.rules.kind(pass.dir) != WriteOnce {
 		return false, nil
 	}

@@ -17,11 +17,11 @@ func (t Tree) LoadMissing(ctx context.Context, backup *Backup, rules Rules) (Dig
 }
 
 func (t Tree) load(ctx context.Context, backup *Backup, rules Rules, mode putMode) (Digest, error) {
-	c := newCrew(ctx, t.client)
+	c := newWorkerPool(ctx, t.client)
 	defer c.close()
 	var mu sync.Mutex
 	var digest Digest
-	b := &batcher{crew: c, work: func(ctx context.Context, nodes []Node) error {
+	b := &batcher{workers: c, work: func(ctx context.Context, nodes []Node) error {
 		written, err := t.put(ctx, nodes, mode)
 		if err != nil {
 			return err

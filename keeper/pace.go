@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"golang.org/x/time/rate"
 )
 
@@ -23,10 +25,10 @@ type Pace struct {
 type pacer struct {
 	client *Client
 
-	mu      sync.Mutex
-	pace    Pace
-	limiter *rate.Limiter
-	gearbox gearbox
+	mu       sync.Mutex
+	pace     Pace
+	limiter  *rate.Limiter
+	throttle throttle
 	// window outlasts an operation, so that many short ones are steered too.
 	window window
 	// users counts the bulk operations under way; the probe runs while there are any.
@@ -52,12 +54,12 @@ func Hurry(ctx context.Context) context.Context { return context.WithValue(ctx, 
 
 func isHurried(ctx context.Context) bool { return ctx.Value(hurryKey{}) != nil }
 
-func (p *pacer) gear() gear {
+func (p *pacer) speed() speed {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	g := fullGear
+	g := fullSpeed
 	if p.pace.Gentle {
-		g = p.gearbox.gear()
+		g = p.throttle.speed()
 	}
 	if p.limiter != nil {
 		g.batch = min(g.batch, p.limiter.Burst())
@@ -71,7 +73,7 @@ func (p *pacer) admit(ctx context.Context, count int) error {
 	limiter := p.limiter
 	p.mu.Unlock()
 	for ; limiter != nil && count > 0; count -= limiter.Burst() {
-		if err := sleep(ctx, limiter.ReserveN(time.Now(), min(count, limiter.Burst())).Delay()); err != nil {
+		if err := wait.Sleep(ctx, limiter.ReserveN(time.Now(), min(count, limiter.Burst())).Delay()); err != nil {
 			return err
 		}
 	}
@@ -113,7 +115,7 @@ func (p *pacer) watch(ctx context.Context) {
 			w.outstanding = c.config.outstanding(lasting, member)
 			p.steer(w)
 		}
-		if sleep(ctx, pause) != nil {
+		if wait.Sleep(ctx, pause) != nil {
 			return
 		}
 	}
@@ -135,9 +137,9 @@ func (p *pacer) record(member string, latency time.Duration) (w window, full boo
 
 func (p *pacer) steer(w window) {
 	p.mu.Lock()
-	before := p.gearbox
-	p.gearbox.shift(w)
-	after := p.gearbox
+	before := p.throttle
+	p.throttle.adjust(w)
+	after := p.throttle
 	p.mu.Unlock()
 	switch name := p.client.config.Name; {
 	case after.resting() && !before.resting():

@@ -16,14 +16,14 @@ type readerPool struct {
 	client *Client
 
 	mu   sync.Mutex
-	idle []*wire
+	idle []*readConn
 
 	probing sync.Mutex
 	probed  bool
 	batched atomic.Bool
 }
 
-func (p *readerPool) take(ctx context.Context) (*wire, error) {
+func (p *readerPool) take(ctx context.Context) (*readConn, error) {
 	p.mu.Lock()
 	for len(p.idle) > 0 {
 		w := p.idle[len(p.idle)-1]
@@ -35,7 +35,7 @@ func (p *readerPool) take(ctx context.Context) (*wire, error) {
 		go w.close()
 	}
 	p.mu.Unlock()
-	w, err := p.client.config.openWire(ctx, p.client.currentMember())
+	w, err := p.client.config.openReadConn(ctx, p.client.currentMember())
 	if err != nil {
 		p.client.member.Add(1)
 	}

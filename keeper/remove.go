@@ -16,7 +16,7 @@ func (t Tree) Clear(ctx context.Context, rules Rules) (int64, error) {
 	if err := t.client.Sync(ctx); err != nil {
 		return 0, err
 	}
-	c := newCrew(ctx, t.client)
+	c := newWorkerPool(ctx, t.client)
 	defer c.close()
 	names, _, err := rules.listUnsorted(ctx, t, "")
 	if err != nil {
@@ -26,7 +26,7 @@ func (t Tree) Clear(ctx context.Context, rules Rules) (int64, error) {
 }
 
 // removeChildren deletes the named children of dir with their subtrees.
-func (t Tree) removeChildren(c *crew, dir string, names Names, rules Rules) (int64, error) {
+func (t Tree) removeChildren(c *workerPool, dir string, names Names, rules Rules) (int64, error) {
 	var deleted atomic.Int64
 	var mu sync.Mutex
 	var dirs []Node
@@ -82,11 +82,11 @@ type Erased struct {
 // and created again; a tree that servers still write to needs that.
 // It is idempotent.
 func (t Tree) Erase(ctx context.Context, backup *Backup, rules Rules, recheck bool) (Erased, error) {
-	c := newCrew(ctx, t.client)
+	c := newWorkerPool(ctx, t.client)
 	defer c.close()
 	var mu sync.Mutex
 	var result Erased
-	b := &batcher{crew: c, work: func(ctx context.Context, nodes []Node) error {
+	b := &batcher{workers: c, work: func(ctx context.Context, nodes []Node) error {
 		kept, err := t.erase(ctx, nodes, recheck)
 		if err != nil {
 			return err

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/go-zookeeper/zk"
 )
 
@@ -129,7 +131,7 @@ func notNil(data []byte) []byte {
 // still to be done, or nothing. It runs again whenever the write met a
 // concurrent change or its outcome is unknown, which is how that is settled.
 func (t Tree) Update(ctx context.Context, build func() ([]Op, error)) error {
-	return t.settle(ctx, func(bool) error {
+	return t.retryWrite(ctx, func(bool) error {
 		ops, err := build()
 		if err != nil {
 			return final{err}
@@ -144,8 +146,8 @@ func (t Tree) Update(ctx context.Context, build func() ([]Op, error)) error {
 // final marks an error that another attempt would not cure.
 type final struct{ error }
 
-// settle repeats attempt, after a sync, until it meets no conflict and its outcome is known.
-func (t Tree) settle(ctx context.Context, attempt func(again bool) error) error {
+// retryWrite repeats attempt, after a sync, until it meets no conflict and its outcome is known.
+func (t Tree) retryWrite(ctx context.Context, attempt func(again bool) error) error {
 	const maxConflicts = 20
 	start, conflicts := time.Now(), 0
 	for again := false; ; again = true {
@@ -157,7 +159,7 @@ func (t Tree) settle(ctx context.Context, attempt func(again bool) error) error 
 		case isAny(err, errExists, ErrNoNode, ErrChanged) && conflicts < maxConflicts:
 			conflicts++
 		case errors.Is(err, ErrUnreachable) && time.Since(start) < t.client.config.Patience:
-			if err := sleep(ctx, retryPause); err != nil {
+			if err := wait.Sleep(ctx, retryPause); err != nil {
 				return err
 			}
 		default:

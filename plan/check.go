@@ -327,7 +327,7 @@ func (c checker) freeTarget() error {
 func (c checker) successors() error {
 	for _, t := range c.st.Tables {
 		if c.Copies() && c.st.Stage == CuttingOver && t.New.Name != t.Spare {
-			return Refuse("Run this again, which creates it anew", "the new table %s is gone from %s", t.Spare, t.Host)
+			return Refuse("Run this again, which creates it anew", "the successor %s is gone from %s", t.Spare, t.Host)
 		}
 		if c.Kind == KindConvert || t.New.Table == nil {
 			continue
@@ -342,7 +342,7 @@ func (c checker) successors() error {
 		}
 		ignore := append(offBehindFence(c.st.Target, t.New.Table), ddl.PathSetting)
 		if diffs := differences(t.DDL, t.New.Table.DDL, ignore...); diffs != "" {
-			return c.stale("the new table for %s on %s differs from the old one: %s", t.FullName(), t.Host, diffs)
+			return c.stale("the successor for %s on %s differs from the old one: %s", t.FullName(), t.Host, diffs)
 		}
 	}
 	return c.progressCarriesOver()

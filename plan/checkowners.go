@@ -154,7 +154,7 @@ func (c checker) returnable() error {
 		const otherWay = "then plan a migration the other way"
 		if t.New.Name == "" {
 			return Refuse("Create it again with keeper_path = '"+t.KeeperPath+"', which goes on from where it was; prune; "+otherWay,
-				"%s on %s has lost its new table", t.FullName(), t.Host)
+				"%s on %s has lost its successor", t.FullName(), t.Host)
 		}
 		if t.Old.Name == "" {
 			return Refuse("Prune, "+otherWay, "%s on %s has lost its old table", t.FullName(), t.Host)
@@ -163,7 +163,7 @@ func (c checker) returnable() error {
 			return c.deduplicationChanged(t)
 		}
 	}
-	if err := c.Guests(c.st); err != nil {
+	if err := c.LeftBehindAnswers(c.st); err != nil {
 		return err
 	}
 	return first(
@@ -178,10 +178,10 @@ func (c checker) returnable() error {
 	)
 }
 
-// Guests returns a *Refusal unless every table that was left behind is on a
+// LeftBehindAnswers returns a *Refusal unless every table that was left behind is on a
 // replica that answers. Only then can the source's fence be lifted: a table
 // that has run behind it holds wrong caches, and must be detached first.
-func (j Job) Guests(st State) error {
+func (j Job) LeftBehindAnswers(st State) error {
 	for _, entry := range j.LeftBehind {
 		if j.Replication == nil && st.Source.Registry.Has(entry) && !slices.ContainsFunc(st.Survey.Replicas, func(r s3queue.Replica) bool {
 			return r.Wrote(entry) && (r.Has(entry.Table) || r.Blind == "")

@@ -140,26 +140,22 @@ func unmarshal(data []byte, version int) (p Plan, err error) {
 	return recast[Plan](frozen)
 }
 
+// checkShape bounds what decoding will allocate. It leaves errors of syntax to that.
 func checkShape(data []byte) error {
-	depth, values, quoted := 0, 0, false
-	var inList [32]bool
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
-		case quoted && c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '{' || c == '[':
-			depth, values = depth+1, values+1
-			inList[depth&31] = c == '['
-		case c == '}' || c == ']':
-			depth--
-		case c == ',' && inList[depth&31]:
+	var open []json.Delim
+	values, decoder := 0, json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		switch bracket, _ := token.(json.Delim); {
+		case bracket == '{' || bracket == '[':
+			open, values = append(open, bracket), values+1
+		case bracket != 0:
+			open = open[:len(open)-1]
+		case len(open) > 0 && open[len(open)-1] == '[':
 			values++
 		}
-		if depth > maxNesting || values > maxValues {
-			return fmt.Errorf("it is not a keepermig plan, which nests at most %d deep and has at most %d parts", maxNesting, maxValues)
+		if len(open) > maxNesting || values > maxValues {
+			return fmt.Errorf("it is not a plan, which nests at most %d deep and has at most %d parts", maxNesting, maxValues)
 		}
 	}
 	return nil

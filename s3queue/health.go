@@ -59,14 +59,14 @@ type Health struct {
 	ListsMoved bool
 	// StaleCaches hold files that a server passes over although the tree has no record of them.
 	StaleCaches []CachedKeys
-	// Beat is when a run of keepermig last showed that it is at work on the tree.
-	Beat time.Time
+	// Heartbeat is when a run of keepermig last showed that it is at work on the tree.
+	Heartbeat time.Time
 }
 
 // Attended reports whether a run was at work on the tree shortly before a time.
 func (h Health) Attended(at time.Time) bool {
 	const allowance = 30 * time.Second // for the difference between Keeper's clock and ours
-	return at.Sub(h.Beat) < allowance
+	return at.Sub(h.Heartbeat) < allowance
 }
 
 // SeveredView is a view that a table feeds, although its query names another.

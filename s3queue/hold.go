@@ -34,8 +34,8 @@ type Hold struct {
 	Marks bool `json:"marks,omitempty"`
 	// NextPoll is one more than the tree's Polls were when it was fenced, or MayPoll.
 	NextPoll int64 `json:"next_poll,omitempty"`
-	// GuestsDetached says that an undo has detached tables that were left behind.
-	GuestsDetached bool `json:"guests_detached,omitempty"`
+	// LeftBehindDetached says that an undo has detached tables that were left behind.
+	LeftBehindDetached bool `json:"left_behind_detached,omitempty"`
 	// Joined names the replicas that a cutover has paused although the plan file lacks them.
 	// It is a pointer so that a Hold can be compared.
 	Joined *[]MemberName `json:"joined,omitempty"`

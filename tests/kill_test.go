@@ -70,7 +70,11 @@ func TestRollbackKilled(t *testing.T) {
 	for _, point := range points(steps, []string{"committing", "sql:EXCHANGE", "sql:DROP"}, "after:fence", "after:catch-up", "sql:DROP") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)
-			q := o.busy(lab.QueueSpec{Settings: map[bool]settings{true: ordered}[strings.HasPrefix(point, "after:")]})
+			var spec lab.QueueSpec
+			if strings.HasPrefix(point, "after:") {
+				spec.Settings = ordered
+			}
+			q := o.busy(spec)
 			q.plan()
 			o.ok(applyMove...)
 			q.runs()

@@ -39,11 +39,11 @@ func TestKilledRunIsUndoneWhileTheTargetIsDown(t *testing.T) {
 	o.finish(q)
 }
 
-func TestRescueLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
+func TestResumeLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
 	o := onShared(t)
 	q := o.killedBehindTheFence()
 	through := o.withoutAux()
-	late := through.stopAt("rescuing", applyMove...)
+	late := through.stopAt("resuming", applyMove...)
 	o.elsewhere().ok(applyMove...)
 	if r := late.ends(1, "Keeper aux"); strings.Contains(r.stderr, "is running again") || o.exists("default", q.Path+"/processing") {
 		t.Fatalf("both trees are open: %s", r)
@@ -51,7 +51,7 @@ func TestRescueLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
 	o.finish(q)
 }
 
-func TestRescueLiftsNoFenceOnAReplicaLeftBehind(t *testing.T) {
+func TestResumeLiftsNoFenceOnAReplicaLeftBehind(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Where: lab.Backlog})
 	up, down := o.only(q.Replicas[0]), q.Replicas[1]

@@ -31,7 +31,7 @@ func (k *trees) bulk(effect protocol.Bulk, fate FaultKind) (result protocol.Resu
 		result.Nodes, result.Err = 1, k.erase(e, fate)
 	case protocol.RehearseSelection:
 		result.Err = k.backUp(protocol.BackUp{Picked: k.job().Rule})
-	case protocol.Mark:
+	case protocol.MarkSkipped:
 		result.Nodes, result.Err = 1, k.mark(e, fate)
 	case protocol.MoveWatermarks:
 		result.Nodes, result.Err = 1, k.moveWatermark(e, fate)

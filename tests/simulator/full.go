@@ -18,12 +18,12 @@ func (k *trees) isRefusedAsFull(effect protocol.Effect) bool {
 	case protocol.Lock:
 		return !e.WithoutWriting && k.isFull(e.Side)
 	case protocol.Change:
-		writes := e.Hold != nil || len(e.Register)+len(e.Unregister) > 0 || e.Gate == protocol.Open || e.WritesMetadata
-		if writes && k.lean != nil {
+		writes := e.Hold != nil || len(e.Register)+len(e.Unregister) > 0 || e.Fencing == protocol.Lift || e.WritesMetadata
+		if writes && k.rootAtLock != nil {
 			k.failf("a run that has no lock meant to write")
 		}
 		// Under a lock, each one that keeps the hold rewrites it.
-		return k.lean == nil && (writes || e.Ends == protocol.KeepHold) && k.isFull(e.Side)
+		return k.rootAtLock == nil && (writes || e.Ends == protocol.KeepHold) && k.isFull(e.Side)
 	case protocol.TakeCleanupLock:
 		return k.isFull(e.Side)
 	case protocol.CatchUp:
@@ -45,7 +45,7 @@ func (k *trees) lockWithoutWriting(fate FaultKind) error {
 	if err := k.awaitSilence(t); err != nil {
 		return err
 	}
-	k.lean = &root
+	k.rootAtLock = &root
 	return k.request(fate, func() error {
 		if !t.exists || t.rootVersion != root {
 			return keeper.ErrChanged

@@ -108,11 +108,11 @@ func (p *process) foresee() foresight {
 	if !p.command.DryRun || p.isFleet() || p.someLags() || p.guards.NoDryRuns || p.command.OutsideWindow || len(p.onTheWay) > 0 || p.command.Flags != RightFlags {
 		return f
 	}
-	sight := p.Look(nil, p.plan.Jobs, apply.Look{}) //nolint:staticcheck // the model takes no context
-	if len(sight.Away) > 0 {
+	snapshot := p.Look(nil, p.plan.Jobs, apply.Look{}) //nolint:staticcheck // the model takes no context
+	if len(snapshot.Away) > 0 {
 		return f
 	}
-	actions, err := protocol.Foresee(p.plan.WithMembers(sight.Survey).Jobs, sight.Survey, p.Finished()[1], p.command.Rollback)
+	actions, err := protocol.Foresee(p.plan.WithMembers(snapshot.Survey).Jobs, snapshot.Survey, p.Finished()[1], p.command.Rollback)
 	within := func(phase plan.Phase) bool { return phase == "" || phase.Within(p.command.Through) }
 	if stop, is := errors.AsType[*protocol.Stop](err); is && within(stop.Phase) {
 		f.err = err
@@ -127,7 +127,7 @@ func (p *process) foresee() foresight {
 		}
 	}
 	f.made = true
-	f.hadDetached = slices.ContainsFunc(sight.Survey.Replicas, func(r s3queue.Replica) bool { return len(r.Dormant) > 0 })
+	f.hadDetached = slices.ContainsFunc(snapshot.Survey.Replicas, func(r s3queue.Replica) bool { return len(r.Dormant) > 0 })
 	return f
 }
 

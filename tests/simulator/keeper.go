@@ -21,9 +21,9 @@ type trees struct {
 	own *plan.Job
 	// locked says which locks the process believes that it has.
 	locked [2]bool
-	// lean is the source's root version, if it was locked without writing.
-	lean   *int
-	backup tree
+	// rootAtLock is the source's root version, if it was locked without writing.
+	rootAtLock *int
+	backup     tree
 	// movedFrom is the watermark that a replay or a skip saw as it listed.
 	movedFrom int
 }
@@ -76,11 +76,11 @@ func (k *trees) write(s protocol.Side, fate FaultKind, change func(*tree) error)
 	if err != nil {
 		return err
 	}
-	version, lean := t.version, k.lean
+	version, rootAtLock := t.version, k.rootAtLock
 	return k.request(fate, func() error {
 		holds := t.lockOf(k.process) != nil && (t.version == version || k.guards.NoVersionCheck)
-		if lean != nil {
-			holds = t.exists && t.rootVersion == *lean
+		if rootAtLock != nil {
+			holds = t.exists && t.rootVersion == *rootAtLock
 		}
 		if !holds {
 			return apply.ErrLockLost
@@ -184,7 +184,7 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 		return protocol.ErrChanged
 	case c.UnderCleanupLock && t.cleanupLock != k.process:
 		return protocol.ErrCleanupLockLost
-	case c.Gate == protocol.Fence && slices.ContainsFunc(t.claims, func(c claim) bool { return c.key != bucketLock && !isGiven(c) }):
+	case c.Fencing == protocol.Fence && slices.ContainsFunc(t.claims, func(c claim) bool { return c.key != bucketLock && !isGiven(c) }):
 		return plan.Refuse("Find that table", "something still claims files")
 	case c.Ends >= protocol.EmptyRoot && (t.progress != progress{} || t.open):
 		return errors.New("the root has children")
@@ -207,8 +207,8 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 	if c.Hold != nil {
 		t.hold = c.Hold
 	}
-	if c.Gate != protocol.LeaveGate {
-		t.open = c.Gate == protocol.Open
+	if c.Fencing != protocol.LeaveFence {
+		t.open = c.Fencing == protocol.Lift
 		k.judgeGates()
 	}
 	k.end(t, c.Ends)
@@ -253,7 +253,7 @@ func (k *trees) Idle() {
 
 // Unlock implements apply.Trees.
 func (k *trees) Unlock() {
-	k.locked, k.lean = [2]bool{}, nil
+	k.locked, k.rootAtLock = [2]bool{}, nil
 	for _, t := range k.trees {
 		if t.lockOf(k.process) == nil || k.keepers[t.ensemble].away(k.now) {
 			continue

@@ -88,7 +88,7 @@ func (k *trees) shift(t *tree) error {
 	return nil
 }
 
-func (k *trees) mark(e protocol.Mark, fate FaultKind) error {
+func (k *trees) mark(e protocol.MarkSkipped, fate FaultKind) error {
 	backup := k.backup
 	return k.inTwoParts(protocol.Source, fate, func(t *tree, keys keySet) error {
 		if t.registry != *e.SameRegistry {

@@ -16,51 +16,51 @@ import (
 var errNoAnswer = errors.New("no answer")
 
 // Look implements apply.Cluster.
-func (p *process) Look(_ context.Context, jobs []plan.Job, look apply.Look) protocol.Sight {
+func (p *process) Look(_ context.Context, jobs []plan.Job, look apply.Look) protocol.Snapshot {
 	p.pass(tick)
-	sight := protocol.Sight{Away: slices.Clip(look.Skip)}
-	sight.Survey.Taken, sight.Survey.Replicas = p.now, look.Replicas
+	snapshot := protocol.Snapshot{Away: slices.Clip(look.Skip)}
+	snapshot.Survey.Taken, snapshot.Survey.Replicas = p.now, look.Replicas
 	for _, r := range p.allReplicas() {
 		switch {
 		case look.Replicas != nil:
 		case !p.isGiven(r) || slices.ContainsFunc(look.Skip, func(a protocol.Away) bool { return a.Address == r.address }):
 		case r.away(p.now) || !r.up:
-			sight.Away = append(sight.Away, protocol.Away{Address: r.address, Err: fmt.Errorf("%s: %w", r.host, errNoAnswer)})
+			snapshot.Away = append(snapshot.Away, protocol.Away{Address: r.address, Err: fmt.Errorf("%s: %w", r.host, errNoAnswer)})
 		default:
-			sight.Survey.Replicas = append(sight.Survey.Replicas, p.describe(r))
+			snapshot.Survey.Replicas = append(snapshot.Survey.Replicas, p.describe(r))
 		}
 	}
-	sight.Survey.Queues = make([]s3queue.Queue, 0, 2)
+	snapshot.Survey.Queues = make([]s3queue.Queue, 0, 2)
 	for i := range jobs {
 		for _, at := range [2]s3queue.Location{jobs[i].Source, jobs[i].Target} {
 			if at.Keeper != "" {
-				sight.Survey.Queues = append(sight.Survey.Queues, p.of(&jobs[i]).lookAtTree(&sight, at))
+				snapshot.Survey.Queues = append(snapshot.Survey.Queues, p.of(&jobs[i]).lookAtTree(&snapshot, at))
 			}
 		}
 	}
 	for i := range jobs {
 		own := p.of(&jobs[i])
-		own.sawAll, own.overtaken = len(sight.Away) == 0, own.overtaken && look.Replicas != nil
+		own.sawAll, own.overtaken = len(snapshot.Away) == 0, own.overtaken && look.Replicas != nil
 	}
 	if p.guards.Blind != nil {
-		p.guards.Blind(&sight.Survey)
+		p.guards.Blind(&snapshot.Survey)
 	}
-	return sight
+	return snapshot
 }
 
-func (p *process) lookAtTree(sight *protocol.Sight, at s3queue.Location) s3queue.Queue {
-	for _, away := range sight.Away {
+func (p *process) lookAtTree(snapshot *protocol.Snapshot, at s3queue.Location) s3queue.Queue {
+	for _, away := range snapshot.Away {
 		if away.Keeper == at.Keeper {
 			return s3queue.Queue{Location: at, Unread: away.Err.Error()}
 		}
 	}
 	t, err := p.reach(at)
 	if err != nil {
-		sight.Away = append(sight.Away, protocol.Away{Keeper: at.Keeper, Err: err})
+		snapshot.Away = append(snapshot.Away, protocol.Away{Keeper: at.Keeper, Err: err})
 		return s3queue.Queue{Location: at, Unread: err.Error()}
 	}
 	q := p.read(t, at)
-	for _, r := range sight.Survey.Replicas {
+	for _, r := range snapshot.Survey.Replicas {
 		for i := range r.Tables {
 			if r.Tables[i].Location == at {
 				q.Tables = append(q.Tables, r.Tables[i])

@@ -1,10 +1,13 @@
 package progress
 
 import (
+	"context"
 	"io"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // outboxLimit is how many writes wait for a reader. Beyond it the oldest go, since the last say how the run ended.
@@ -49,12 +52,9 @@ func (o *outbox) deliver() {
 }
 
 func (o *outbox) flush(giveUp func(stuckFor time.Duration) bool) {
-	for ; ; time.Sleep(time.Millisecond) {
+	_ = wait.Poll{Every: time.Millisecond}.Until(context.Background(), func() (bool, error) {
 		o.mu.Lock()
-		since := o.busySince
-		o.mu.Unlock()
-		if since.IsZero() || giveUp(time.Since(since)) {
-			return
-		}
-	}
+		defer o.mu.Unlock()
+		return o.busySince.IsZero() || giveUp(time.Since(o.busySince)), nil
+	})
 }

@@ -34,8 +34,8 @@ func (c *Census) Miss(file s3queue.File) {
 	}
 }
 
-// witnesses starts with the keys that a listing loses if it ends early or lags.
-func (c *Census) witnesses() []string {
+// spotChecks starts with the keys that a listing loses if it ends early or lags.
+func (c *Census) spotChecks() []string {
 	if c.missing == 0 {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (c *Census) witnesses() []string {
 // Omission looks for a tracked object that exists although the listing lacks it.
 func (c *Census) Omission(ctx context.Context, source Source) (s3queue.Observation, error) {
 	gone := 0
-	for _, key := range c.witnesses() {
+	for _, key := range c.spotChecks() {
 		switch presence, err := source.LookUp(ctx, key); {
 		case err != nil:
 			return s3queue.Observation{}, err

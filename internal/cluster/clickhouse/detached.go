@@ -2,8 +2,11 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -108,14 +111,19 @@ func (r *Replica) awaitFlush(ctx context.Context, now moment) error {
 	young := time.UnixMicro(now.micros).Sub(time.Unix(now.started, 0)) < flushLimit
 	sql := fmt.Sprintf(`SELECT count() FROM system.query_log WHERE event_date >= yesterday() AND event_time >= toDateTime(%d)
 		AND query_start_time_microseconds > fromUnixTimestamp64Micro(%d)`, now.micros/1e6, now.micros)
-	for start := time.Now(); time.Since(start) < flushLimit; time.Sleep(between) {
+	err := wait.Poll{Every: between, Limit: flushLimit}.Until(ctx, func() (bool, error) {
 		var later uint64
+		err := r.one(ctx, sql, &later)
 		// A server creates the table when it first writes to it.
-		if err := r.one(ctx, sql, &later); later > 0 || (err != nil && (!young || Code(err) != codeUnknownTable)) {
-			return err
+		if young && Code(err) == codeUnknownTable {
+			return false, nil
 		}
+		return later > 0, err
+	})
+	if errors.Is(err, wait.ErrLimit) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // lastDetached names a database that the server did not list, and that the

@@ -12,16 +12,16 @@ import (
 // replicas. We send 0, and wait for each ourselves.
 const ddlTimeout = "distributed_ddl_task_timeout"
 
-// Standing is a server's own place in a Replicated database.
-type Standing struct {
+// LogPosition is a server's own place in a Replicated database.
+type LogPosition struct {
 	Self s3queue.MemberName
 	// Reached is the last entry of the log that it has run, and End the last that there is.
 	Reached, End int64
 	Total        int
 }
 
-// Standing fails if the server cannot read the database's Keeper.
-func (r *Replica) Standing(ctx context.Context, database string) (s Standing, err error) {
+// LogPosition fails if the server cannot read the database's Keeper.
+func (r *Replica) LogPosition(ctx context.Context, database string) (s LogPosition, err error) {
 	var shard, replica, exception string
 	var total int64
 	err = r.one(ctx, `SELECT shard_name, replica_name, toInt64(log_ptr), toInt64(max_log_ptr), toInt64(total_replicas), zookeeper_exception
@@ -35,7 +35,7 @@ func (r *Replica) Standing(ctx context.Context, database string) (s Standing, er
 
 // Membership lists the replicas of a Replicated database.
 func (r *Replica) Membership(ctx context.Context, database string) (s3queue.Membership, error) {
-	standing, err := r.Standing(ctx, database)
+	standing, err := r.LogPosition(ctx, database)
 	if err != nil {
 		return s3queue.Membership{}, err
 	}

@@ -49,10 +49,14 @@ func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Crea
 	}
 	for i, file := range append([]string{metadataPath}, files...) {
 		statement, err := text.ReadFile(file, ddl.MaxSize)
+		// The server's own file must be this very table's; the operator's may be any replica's.
+		wantedUUID := ""
+		if i == 0 {
+			wantedUUID = tableUUID
+		}
 		var revealed *ddl.Create
 		if err == nil {
-			// The server's own file must be this very table's; the operator's may be any replica's.
-			revealed, err = reveal(masked, string(statement), map[bool]string{true: tableUUID}[i == 0])
+			revealed, err = reveal(masked, string(statement), wantedUUID)
 		}
 		if err == nil {
 			return revealed, nil

@@ -2,9 +2,12 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/s3queue"
@@ -40,17 +43,18 @@ func (r *Replica) Tasks(ctx context.Context, tableUUIDs ...string) ([]Task, erro
 // AwaitTasks is Tasks, but returns nil if some table shows none. A task is out
 // of sight for an instant between two states, so it looks several times.
 func (r *Replica) AwaitTasks(ctx context.Context, tableUUIDs ...string) ([]Task, error) {
-	const looks, between = 60, 50 * time.Millisecond
-	for range looks {
-		tasks, err := r.Tasks(ctx, tableUUIDs...)
-		if err != nil || !slices.ContainsFunc(tableUUIDs, func(uuid string) bool {
-			return !slices.ContainsFunc(tasks, func(t Task) bool { return t.TableUUID == uuid })
-		}) {
-			return tasks, err
-		}
-		time.Sleep(between)
+	var tasks []Task
+	showsNone := func(uuid string) bool {
+		return !slices.ContainsFunc(tasks, func(t Task) bool { return t.TableUUID == uuid })
 	}
-	return nil, nil
+	err := wait.Poll{Every: 50 * time.Millisecond, Limit: 4 * time.Second}.Until(ctx, func() (seen bool, err error) {
+		tasks, err = r.Tasks(ctx, tableUUIDs...)
+		return !slices.ContainsFunc(tableUUIDs, showsNone), err
+	})
+	if errors.Is(err, wait.ErrLimit) {
+		return nil, nil
+	}
+	return tasks, err
 }
 
 // fromCache runs a query on an engine's table of file states, under whichever name the server has it.

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/keeper"
@@ -20,8 +22,7 @@ import (
 )
 
 const (
-	pollEvery   = 50 * time.Millisecond
-	reportEvery = 5 * time.Second
+	pollEvery = 50 * time.Millisecond
 )
 
 // Server shows what a replica is reading.
@@ -54,21 +55,7 @@ func (q Queue) Await(ctx context.Context, report func(waited time.Duration)) err
 	if w.noted, err = w.executing(ctx); err != nil {
 		return err
 	}
-	start := time.Now()
-	for reported := start; ; {
-		if ended, err := w.look(ctx); ended || err != nil {
-			return err
-		}
-		if time.Since(reported) > reportEvery {
-			reported = time.Now()
-			report(reported.Sub(start))
-		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+	return wait.Poll{Every: pollEvery, Report: report}.Until(ctx, func() (bool, error) { return w.look(ctx) })
 }
 
 // watch gathers one of two proofs. The first is that the tasks' executions have

@@ -113,7 +113,7 @@ func (c *Cluster) findPassedClaims(ctx context.Context, q *s3queue.Queue) error 
 		return err
 	}
 	// The watermarks come before the claims, since a commit raises the one as it deletes the other.
-	marks, err := t.Marks(ctx)
+	marks, err := t.WatermarkIndex(ctx)
 	if err != nil {
 		return err
 	}

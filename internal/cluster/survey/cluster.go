@@ -30,8 +30,8 @@ type Cluster struct {
 	connected map[string]bool
 	// silent holds the ensembles that failed their last test.
 	silent map[string]bool
-	// verdicts holds, by address, the last word on a server's detached databases.
-	verdicts map[string]verdict
+	// detachedAnswers holds, by address, the last word on a server's detached databases.
+	detachedAnswers map[string]detachedAnswer
 }
 
 // Close releases every connection.
@@ -104,7 +104,7 @@ func (c *Cluster) Tree(ctx context.Context, q s3queue.Queue) (tree.Queue, error)
 		return tree.Queue{}, fault.BadInput("there is no queue's tree at %s; check the path and --keeper", q.Location)
 	}
 	t, err := tree.Open(client.Tree(q.Path), q.RawMetadata)
-	t.Witness = c.Witness(q.Tables)
+	t.LastReads = c.LastReads(q.Tables)
 	return t, err
 }
 

@@ -116,7 +116,7 @@ func (c *Cluster) sampleCaches(ctx context.Context, r s3queue.Replica, into map[
 func (c *Cluster) checkTree(ctx context.Context, q *s3queue.Queue, cached map[string][]string) error {
 	t, err := c.Tree(ctx, *q)
 	if err == nil && q.Hold != nil {
-		q.Beat, err = t.Beat(ctx)
+		q.Heartbeat, err = t.Heartbeat(ctx)
 	}
 	if err != nil || !q.Open || q.Mode == s3queue.Exclusive {
 		return err

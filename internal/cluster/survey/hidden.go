@@ -10,9 +10,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// verdict is what a server's log said of detached databases, and the tables and trees that it was asked for.
+// detachedAnswer is what a server's log said of detached databases, and the tables and trees that it was asked for.
 // A table that was gone then stays gone, so it holds for those from then on.
-type verdict struct {
+type detachedAnswer struct {
 	s3queue.Observation
 	covers map[string]bool
 }
@@ -77,7 +77,7 @@ func (c *Cluster) detachedDatabase(ctx context.Context, r s3queue.Replica, unlis
 func (c *Cluster) recall(address string, unlisted []string) (s3queue.Observation, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last := c.verdicts[address]
+	last := c.detachedAnswers[address]
 	if slices.ContainsFunc(unlisted, func(name string) bool { return !last.covers[name] }) {
 		return s3queue.Observation{}, false
 	}
@@ -87,12 +87,12 @@ func (c *Cluster) recall(address string, unlisted []string) (s3queue.Observation
 func (c *Cluster) remember(address string, o s3queue.Observation, unlisted []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	v := verdict{o, map[string]bool{}}
+	v := detachedAnswer{o, map[string]bool{}}
 	for _, name := range unlisted {
 		v.covers[name] = true
 	}
-	if c.verdicts == nil {
-		c.verdicts = map[string]verdict{}
+	if c.detachedAnswers == nil {
+		c.detachedAnswers = map[string]detachedAnswer{}
 	}
-	c.verdicts[address] = v
+	c.detachedAnswers[address] = v
 }

@@ -50,8 +50,8 @@ func fullBatch(t s3queue.Table) int {
 	return cmp.Or(files, math.MaxInt)
 }
 
-// Witness asks the servers of a queue's tables.
-func (c *Cluster) Witness(tables []s3queue.Table) tree.Witness {
+// LastReads asks the servers of a queue's tables.
+func (c *Cluster) LastReads(tables []s3queue.Table) tree.LastReads {
 	return func(ctx context.Context, keys []string) (map[string]time.Time, error) {
 		readAt := map[string]time.Time{}
 		for _, t := range tables {

@@ -198,7 +198,7 @@ func (c *Cluster) ReadTrees(ctx context.Context, s *s3queue.Survey, trees []s3qu
 			if scope.Proves && len(owned[at]) == 0 {
 				depth = tree.Exact
 			}
-			queues[i], err = tree.Read(groupCtx, client, at, depth, c.Witness(owned[at]))
+			queues[i], err = tree.Read(groupCtx, client, at, depth, c.LastReads(owned[at]))
 			if err == nil && len(queues[i].Entries()) == 0 {
 				queues[i].Around, err = tree.Around(groupCtx, client, at)
 			}

@@ -8,22 +8,22 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// roll is an unordered queue's tracked names, and which of them a listing has shown.
+// trackedFiles is an unordered queue's tracked names, and which of them a listing has shown.
 // It is taken before the listing, so that a file read meanwhile is not taken for departed.
-type roll struct {
+type trackedFiles struct {
 	Queue
 	names keeper.Names
 	stat  keeper.Stat
 	shown []bool
 }
 
-func (q Queue) roll(ctx context.Context) (*roll, error) {
+func (q Queue) trackedFiles(ctx context.Context) (*trackedFiles, error) {
 	names, stat, err := q.List(ctx, s3queue.ProcessedNode)
-	return &roll{Queue: q, names: names, stat: stat, shown: make([]bool, names.Len())}, err
+	return &trackedFiles{Queue: q, names: names, stat: stat, shown: make([]bool, names.Len())}, err
 }
 
-// tick notes a listed key, and returns its place, or -1 if it is not tracked.
-func (r *roll) tick(key string) int {
+// markListed notes a listed key, and returns its place, or -1 if it is not tracked.
+func (r *trackedFiles) markListed(key string) int {
 	i := r.names.Index(s3queue.NodeName(key))
 	if i >= 0 {
 		r.shown[i] = true
@@ -32,7 +32,7 @@ func (r *roll) tick(key string) int {
 }
 
 // missing visits the files that the listing lacks. They are gone only if the observation is Absent.
-func (r *roll) missing(ctx context.Context, source bucket.Source, visit Visit) (s3queue.Observation, error) {
+func (r *trackedFiles) missing(ctx context.Context, source bucket.Source, visit Visit) (s3queue.Observation, error) {
 	unlisted := r.names.Filter(func(i int) bool { return !r.shown[i] })
 	census := bucket.Census{Tracked: r.names.Len(), Shown: r.names.Len() - unlisted.Len()}
 	if err := r.fetch(ctx, s3queue.ProcessedNode, unlisted, func(n keeper.Node) error {
@@ -52,9 +52,9 @@ func (r *roll) missing(ctx context.Context, source bucket.Source, visit Visit) (
 // Departed picks the processed nodes of objects that no source lists, and looks
 // for a sign that they are there all the same.
 func (q Queue) Departed(ctx context.Context, sources []bucket.Source, visit Visit) (s3queue.Observation, error) {
-	r, err := q.roll(ctx)
+	r, err := q.trackedFiles(ctx)
 	for i := 0; err == nil && i < len(sources); i++ {
-		err = sources[i].List(ctx, func(o bucket.Object) { r.tick(o.Key) })
+		err = sources[i].List(ctx, func(o bucket.Object) { r.markListed(o.Key) })
 	}
 	if err != nil {
 		return s3queue.Observation{}, err

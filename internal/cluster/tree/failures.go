@@ -35,7 +35,7 @@ func (g failureGroups) largestFirst() []s3queue.Failure {
 
 func (r *reader) failed(ctx context.Context) error {
 	dir := r.top[s3queue.FailedNode]
-	var final share
+	var final weightedUsage
 	var keys []string
 	groups := failureGroups{map[string]s3queue.Failure{}, map[string]float64{}}
 	names, listed, err := r.sample(ctx, dir, typicalFailed, func(n keeper.Node, weight float64) {
@@ -72,7 +72,7 @@ func (r *reader) passedFailures(ctx context.Context, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	marks, err := r.Marks(ctx)
+	marks, err := r.WatermarkIndex(ctx)
 	r.out.PassedFailures = slices.DeleteFunc(keys, func(key string) bool { return marks.Over(key) == s3queue.Absent })
 	return err
 }

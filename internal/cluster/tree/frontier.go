@@ -24,11 +24,11 @@ type Frontier struct {
 // Frontier compares a listing with the tree. It is exact while the queue is stopped.
 // Without a history it is quicker, and judges the order of the listed objects alone.
 func (q Queue) Frontier(ctx context.Context, source bucket.Source, history *bucket.History, maxDisorder time.Duration) (Frontier, error) {
-	r, err := q.roll(ctx)
+	r, err := q.trackedFiles(ctx)
 	if err != nil {
 		return Frontier{}, err
 	}
-	c := &comparison{roll: r, dated: make([]bool, r.names.Len())}
+	c := &comparison{trackedFiles: r, dated: make([]bool, r.names.Len())}
 	if c.failed, err = q.list(ctx, s3queue.FailedNode); err != nil {
 		return Frontier{}, err
 	}
@@ -51,7 +51,7 @@ func (q Queue) Frontier(ctx context.Context, source bucket.Source, history *buck
 
 // comparison is a Frontier in the making.
 type comparison struct {
-	*roll
+	*trackedFiles
 	failed keeper.Names
 	// dated says which tracked names are listed with a time.
 	dated []bool
@@ -60,7 +60,7 @@ type comparison struct {
 
 func (c *comparison) listed(o bucket.Object) {
 	state := bucket.Unread
-	if i := c.tick(o.Key); i >= 0 {
+	if i := c.markListed(o.Key); i >= 0 {
 		state, c.dated[i] = bucket.Tracked, !o.Modified.IsZero()
 	} else if c.failed.Index(s3queue.NodeName(o.Key)) >= 0 {
 		state = bucket.Failed

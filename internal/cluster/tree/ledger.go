@@ -32,7 +32,7 @@ func (s Standing) IsUnread() bool { return s == Waiting || s == Retrying }
 
 // Ledger is a queue's progress at one time, by names alone, to hold a bucket's listing against.
 type Ledger struct {
-	Marks
+	WatermarkIndex
 	processed, failed keeper.Names
 	adjustments       Adjustments
 }
@@ -46,7 +46,7 @@ func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 		l.processed, err = q.list(ctx, s3queue.ProcessedNode)
 		return l, err
 	}
-	if l.Marks, err = q.Marks(ctx); err == nil && l.doubt != nil {
+	if l.WatermarkIndex, err = q.WatermarkIndex(ctx); err == nil && l.doubt != nil {
 		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
 	}
 	if err == nil {

@@ -28,8 +28,8 @@ const (
 const maxRootChildren = 100
 
 // Read describes the tree at a location. Its Tables and Findings are the caller's to fill.
-func Read(ctx context.Context, client *keeper.Client, at s3queue.Location, depth Depth, witness Witness) (s3queue.Queue, error) {
-	r := &reader{Queue: Queue{Tree: client.Tree(at.Path), Witness: witness}, depth: depth, out: s3queue.Queue{Location: at}, top: map[string]keeper.Node{}}
+func Read(ctx context.Context, client *keeper.Client, at s3queue.Location, depth Depth, lastReads LastReads) (s3queue.Queue, error) {
+	r := &reader{Queue: Queue{Tree: client.Tree(at.Path), LastReads: lastReads}, depth: depth, out: s3queue.Queue{Location: at}, top: map[string]keeper.Node{}}
 	root, err := r.Stat(ctx, "")
 	if errors.Is(err, keeper.ErrNoNode) {
 		return r.out, nil
@@ -83,7 +83,7 @@ func (r *reader) root(ctx context.Context) error {
 			r.out.Altered = n.Stat.Modified
 		}
 		if q, err := Open(r.Tree, n.Data); err == nil && q.Mode != "" {
-			q.Witness = r.Witness
+			q.LastReads = r.LastReads
 			r.Queue, r.out.Metadata, r.out.Mode, r.out.Limit = q, q.Metadata, q.Mode, q.Limit
 		} else {
 			r.malformed(n)

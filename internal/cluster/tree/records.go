@@ -155,8 +155,8 @@ func (q Queue) record(key string, at keyNodes, found nodeSet) Record {
 	return r
 }
 
-// Beat is when a run of keepermig last rewrote its lock on the tree, or zero if there is none.
-func (q Queue) Beat(ctx context.Context) (last time.Time, err error) {
+// Heartbeat is when a run of keepermig last rewrote its lock on the tree, or zero if there is none.
+func (q Queue) Heartbeat(ctx context.Context) (last time.Time, err error) {
 	err = q.Children(ctx, s3queue.HoldNode, func(n keeper.Node) error {
 		if n.Stat.Modified.After(last) {
 			last = n.Stat.Modified

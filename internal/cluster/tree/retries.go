@@ -44,7 +44,7 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 	if failed.Words().Len() == 0 {
 		return nil
 	}
-	marks, err := q.Marks(ctx)
+	marks, err := q.WatermarkIndex(ctx)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 	})
 }
 
-func (q Queue) judge(ctx context.Context, counters []keeper.Node, failed keeper.Names, marks Marks) (all []retry, err error) {
+func (q Queue) judge(ctx context.Context, counters []keeper.Node, failed keeper.Names, marks WatermarkIndex) (all []retry, err error) {
 	var paths []string
 	for i := 0; q.Mode == s3queue.Unordered && i < len(counters); i++ {
 		paths = append(paths, s3queue.ProcessedNode+"/"+strings.TrimSuffix(counters[i].Name(), s3queue.RetriableSuffix))
@@ -96,10 +96,10 @@ func (q Queue) acquit(ctx context.Context, all []retry) error {
 			keys = append(keys, r.file.Key)
 		}
 	}
-	if len(keys) == 0 || q.Witness == nil {
+	if len(keys) == 0 || q.LastReads == nil {
 		return nil
 	}
-	readAt, err := q.Witness(ctx, keys)
+	readAt, err := q.LastReads(ctx, keys)
 	for i, r := range all {
 		if at, read := readAt[r.file.Key]; read && r.fate == passed && !at.Before(r.file.Time) {
 			all[i].fate = settled

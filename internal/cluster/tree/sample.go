@@ -54,14 +54,14 @@ func (r *reader) sample(ctx context.Context, dir keeper.Node, typical int64, vis
 	return names, true, nil
 }
 
-// share adds up weighted nodes.
-type share struct{ nodes, bytes float64 }
+// weightedUsage adds up weighted nodes.
+type weightedUsage struct{ nodes, bytes float64 }
 
-func (s *share) add(n keeper.Node, weight float64) {
+func (s *weightedUsage) add(n keeper.Node, weight float64) {
 	s.nodes, s.bytes = s.nodes+weight, s.bytes+weight*float64(len(n.Data))
 }
 
-func (s share) usage() s3queue.Usage {
+func (s weightedUsage) usage() s3queue.Usage {
 	return s3queue.Usage{Nodes: int64(s.nodes + 0.5), Bytes: int64(s.bytes + 0.5)}
 }
 
@@ -110,7 +110,7 @@ func (r *reader) watermark(ctx context.Context, mark keeper.Node) error {
 	} else if inUse && !r.Partitioned && !unset {
 		r.malformed(mark)
 	}
-	var stale, live share
+	var stale, live weightedUsage
 	_, listed, err := r.sample(ctx, mark, typicalProcessed, func(n keeper.Node, weight float64) {
 		switch {
 		case r.Scheme.IsShard(n.Path):
@@ -124,7 +124,7 @@ func (r *reader) watermark(ctx context.Context, mark keeper.Node) error {
 		}
 	})
 	if count := float64(mark.Stat.Children); !listed && mark.Path == s3queue.ProcessedNode && (!r.Partitioned || !inUse) {
-		stale = share{count, count * typicalProcessed}
+		stale = weightedUsage{count, count * typicalProcessed}
 	} else if !listed {
 		live.nodes = count
 	}

@@ -30,7 +30,7 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 	if err != nil {
 		return err
 	}
-	marks, err := q.Marks(ctx)
+	marks, err := q.WatermarkIndex(ctx)
 	if err != nil {
 		return err
 	}

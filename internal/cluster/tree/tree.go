@@ -17,14 +17,14 @@ type Queue struct {
 	keeper.Tree
 	s3queue.Metadata
 	Scheme s3queue.Scheme
-	// Witness, if set, knows of reads that the tree does not show.
-	Witness Witness
+	// LastReads, if set, knows of reads that the tree does not show.
+	LastReads LastReads
 
 	schemeErr error
 }
 
-// Witness returns when the servers last read some of the keys.
-type Witness func(ctx context.Context, keys []string) (map[string]time.Time, error)
+// LastReads returns when the servers last read some of the keys.
+type LastReads func(ctx context.Context, keys []string) (map[string]time.Time, error)
 
 // Open returns the queue that a metadata payload describes.
 func Open(t keeper.Tree, metadata []byte) (Queue, error) {

@@ -60,8 +60,8 @@ func (q Queue) EachWatermark(ctx context.Context, visit func(keeper.Node, s3queu
 	return err
 }
 
-// Marks are a queue's watermarks at one time. An unordered queue has none.
-type Marks struct {
+// WatermarkIndex are a queue's watermarks at one time. An unordered queue has none.
+type WatermarkIndex struct {
 	scheme s3queue.Scheme
 	// keys holds each watermark by its node.
 	keys map[string]s3queue.File
@@ -69,8 +69,8 @@ type Marks struct {
 	doubt error
 }
 
-// Marks reads the watermarks. Each partition's must be where we would look for it, or no key is judged.
-func (q Queue) Marks(ctx context.Context) (m Marks, err error) {
+// WatermarkIndex reads the watermarks. Each partition's must be where we would look for it, or no key is judged.
+func (q Queue) WatermarkIndex(ctx context.Context) (m WatermarkIndex, err error) {
 	if q.Mode != s3queue.Ordered {
 		return m, nil
 	}
@@ -90,7 +90,7 @@ func (q Queue) Marks(ctx context.Context) (m Marks, err error) {
 }
 
 // Over looks for a watermark at or above a key, which keeps the queue from reading it.
-func (m Marks) Over(key string) s3queue.Presence {
+func (m WatermarkIndex) Over(key string) s3queue.Presence {
 	switch {
 	case m.keys == nil:
 		return s3queue.Absent
@@ -103,12 +103,12 @@ func (m Marks) Over(key string) s3queue.Presence {
 }
 
 // At reports whether a key is its own watermark, and so has been read.
-func (m Marks) At(key string) bool {
+func (m WatermarkIndex) At(key string) bool {
 	return m.Over(key) == s3queue.Present && m.keys[m.scheme.WatermarkOf(key)].Key == key
 }
 
 // Watermark returns the one that a key is judged by, and whether it is at or above the key.
-func (m Marks) Watermark(key string) (mark s3queue.File, over bool) {
+func (m WatermarkIndex) Watermark(key string) (mark s3queue.File, over bool) {
 	if m.keys == nil {
 		return mark, false
 	}

@@ -51,7 +51,7 @@ func (e *evidence) judge() verdict {
 }
 
 // attended reports whether a run of keepermig was at work on the tree between the looks.
-func (e *evidence) attended() bool { return !e.before.Tree.Beat.Equal(e.Tree.Beat) }
+func (e *evidence) attended() bool { return !e.before.Tree.Heartbeat.Equal(e.Tree.Heartbeat) }
 
 func (e *evidence) inCutover() *verdict {
 	stopped := func(s Subject) bool {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/s3queue"
@@ -81,23 +83,14 @@ func (l *lateKeys) confirm(ctx context.Context) (s3queue.Keys, error) {
 	if len(l.suspects) == 0 {
 		return l.sure, nil
 	}
-	if err := sleep(ctx, min(logDelay, time.Until(l.moved.Add(logDelay)))); err != nil {
+	if err := wait.Sleep(ctx, min(logDelay, time.Until(l.moved.Add(logDelay)))); err != nil {
 		return l.sure, err
 	}
-	readAt, err := l.cluster.Witness(l.subject.Listers())(ctx, l.suspects)
+	readAt, err := l.cluster.LastReads(l.subject.Listers())(ctx, l.suspects)
 	unread := slices.DeleteFunc(slices.Clone(l.suspects), func(key string) bool { return !readAt[key].IsZero() })
 	for _, key := range unread {
 		l.sure.Add(key)
 	}
 	l.sure.Partial = l.more > 0
 	return l.sure, err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
@@ -51,7 +53,7 @@ func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Rep
 	all := gather(ctx, cluster, first, request)
 	// What seems to stand still may be between two steps, so it must be seen so twice.
 	if slices.ContainsFunc(all, func(e *evidence) bool { return e.judge().State != Current }) {
-		if err := sleep(ctx, time.Until(looked.Add(between))); err != nil {
+		if err := wait.Sleep(ctx, time.Until(looked.Add(between))); err != nil {
 			return Report{}, err
 		}
 		second, err := finder.look(ctx)

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/keeper"
 )
@@ -71,8 +73,7 @@ func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
 	start, ticks := time.Now(), int(d.Live/time.Second)
 	moment := func(tick int) time.Time { return start.Add(time.Duration(tick) * time.Second) }
 	eachTick := func(work func(ctx context.Context, tick int)) {
-		for tick := 0; tick <= ticks && ctx.Err() == nil; tick++ {
-			time.Sleep(time.Until(moment(tick)))
+		for tick := 0; tick <= ticks && wait.Sleep(ctx, time.Until(moment(tick))) == nil; tick++ {
 			limited, cancel := context.WithDeadline(ctx, moment(tick+1))
 			work(limited, tick)
 			cancel()

@@ -170,7 +170,11 @@ func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample
 	for _, r := range s.Replicas {
 		logs := map[string]bool{}
 		for _, t := range r.Tables {
-			logs[map[bool]string{false: "s3queue_log", true: "azure_queue_log"}[t.Engine == "AzureQueue"]] = true
+			if t.Engine == "AzureQueue" {
+				logs["azure_queue_log"] = true
+			} else {
+				logs["s3queue_log"] = true
+			}
 		}
 		for log := range logs {
 			all, failures, err := d.cluster.Replica(r.Address).FileOutcomes(ctx, log, max(d.Since, d.Live))
@@ -186,7 +190,14 @@ func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample
 	} else if source == "" {
 		files, bad, source = total.of[processed]+total.of[failed], total.of[failed], "the servers' counters"
 	}
-	return Suspect{"file-failures", map[bool]Finding{true: RuledIn, false: RuledOut}[ratio(bad, files) >= many], fmt.Sprintf("%.0f of %.0f files failed, by %s", bad, files, source)}
+	return Suspect{"file-failures", ruledInIf(ratio(bad, files) >= many), fmt.Sprintf("%.0f of %.0f files failed, by %s", bad, files, source)}
+}
+
+func ruledInIf(seen bool) Finding {
+	if seen {
+		return RuledIn
+	}
+	return RuledOut
 }
 
 func storage(j judgement) Suspect {
@@ -199,5 +210,5 @@ func storage(j judgement) Suspect {
 		return Suspect{"object-storage", NotChecked, "no file's reading was timed"}
 	}
 	lagsOnIt := len(j.windows) > 0 && ratio(during.of[pullTime]/1e6, during.seconds) >= slowReading
-	return Suspect{"object-storage", map[bool]Finding{true: RuledIn, false: RuledOut}[lagsOnIt], fmt.Sprintf("reading a file took %.0f ms", ratio(during.of[pullTime], during.of[read])/1000)}
+	return Suspect{"object-storage", ruledInIf(lagsOnIt), fmt.Sprintf("reading a file took %.0f ms", ratio(during.of[pullTime], during.of[read])/1000)}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/google/uuid"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
@@ -92,7 +94,9 @@ func selectSettled(ctx context.Context, t tree.Queue, wanted tree.Selection, sou
 	if err != nil || source == nil || found.Newest.Before(began.Add(-clockSlack)) {
 		return found, err
 	}
-	time.Sleep(time.Second)
+	if err := wait.Sleep(ctx, time.Second); err != nil {
+		return found, err
+	}
 	wanted.Newest = found.Newest
 	return t.Select(ctx, wanted, source, ignore)
 }

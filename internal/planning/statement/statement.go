@@ -13,7 +13,7 @@ import (
 type Table struct {
 	// Name and Spare are quoted.
 	Name, Spare string
-	// Create is the planned DDL, and Successor what the new table is made from. Both have their secrets hidden.
+	// Create is the planned DDL, and Successor what that is made from. Both have their secrets hidden.
 	Create, Successor *ddl.Create
 
 	job   plan.Job

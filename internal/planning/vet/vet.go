@@ -82,7 +82,7 @@ func Jobs(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan
 			all := clickhouse.Needs{Stop: true, Create: true, Exchange: true, Drop: true}
 			byTree[job.Target] = byTree[job.Target].with(needs{Needs: all, donor: job.Alteration.File})
 		}
-		// The cutover proves the ATTACH of the waiting table by doing it.
+		// The cutover proves the ATTACH of the successor by doing it.
 		if intent.Undo && n.Stop {
 			byTree[job.Target] = byTree[job.Target].with(n)
 			continue

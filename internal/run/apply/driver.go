@@ -28,11 +28,11 @@ type driver struct {
 	observed protocol.Shards
 	// guarding says that the next action may well be a guard, which needs no new observation.
 	guarding bool
-	// shaken says that something has failed or gone away under this run, and so may come back.
-	shaken bool
-	tries  map[try]int
+	// sawOutage says that something has failed or gone away under this run, and so may come back.
+	sawOutage bool
+	tries     map[try]int
 
-	standing
+	jobState
 }
 
 type try struct {
@@ -58,17 +58,17 @@ func newDriver(e *Executor, group []int, finished map[int]bool) *driver {
 
 func (d *driver) isSkipped() bool { return d.e.Skip[d.shards[0].number] }
 
-func (d *driver) see(sight protocol.Sight) {
-	d.observer.take(sight)
+func (d *driver) see(snapshot protocol.Snapshot) {
+	d.observer.take(snapshot)
 	d.interpret()
 }
 
-// goOn lets an altered queue's second cutover take over, and keeps that up to date.
-func (d *driver) goOn() {
+// followSecondCutover lets an altered queue's second cutover take over, and keeps that up to date.
+func (d *driver) followSecondCutover() {
 	if !d.job.Returns() {
 		return
 	}
-	jobs := plan.Onward(d.shards.jobs(), d.observer.sight.Survey)
+	jobs := plan.Onward(d.shards.jobs(), d.observer.snapshot.Survey)
 	if !jobs[0].IsSecondCutover() {
 		return
 	}
@@ -92,16 +92,16 @@ func (d *driver) goOn() {
 }
 
 func (d *driver) interpret() {
-	d.goOn()
-	d.observed = d.shards.observe(d.observer.sight)
+	d.followSecondCutover()
+	d.observed = d.shards.observe(d.observer.snapshot)
 	d.stage, d.unseen, d.stopped = d.observed.Stage(), d.observed.Whole(), d.observed.MayBeStopped()
 	d.pause.observe(d.observed.StoppedSince())
 }
 
 func (d *driver) observe(ctx context.Context) error {
-	wereAway := len(d.observer.sight.Away)
+	wereAway := len(d.observer.snapshot.Away)
 	if d.observer.refresh(ctx, d.shards.needDetail()) {
-		d.shaken = d.shaken || len(d.observer.sight.Away) > wereAway
+		d.sawOutage = d.sawOutage || len(d.observer.snapshot.Away) > wereAway
 		d.interpret()
 	}
 	return context.Cause(ctx)
@@ -132,7 +132,7 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 		d.shards.finish(end)
 		return true, nil, nil
 	}
-	d.prepared = d.prepared || (goal.Through == plan.Prepare && action.Step != "" && action.Step != plan.StepCheck && !action.Restores)
+	d.prepared = d.prepared || (goal.Through == plan.Prepare && action.Step != "" && action.Step != plan.StepCheck && !action.Resumes)
 	performer, result := d.shards[action.Shard].performer, protocol.Result{Err: d.countTry(action)}
 	if result.Err == nil {
 		result = performer.perform(ctx, action, d.observed[action.Shard])
@@ -144,8 +144,8 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 	failed = d.observed.Record(action, result)
 	d.guarding = (action.Guards || action.MovesLog()) && failed == nil
 	for _, t := range result.Tables {
-		d.shaken = d.shaken || errors.Is(t.Err, errLags)
-		if outbid(t.Err) {
+		d.sawOutage = d.sawOutage || errors.Is(t.Err, errLags)
+		if takenOver(t.Err) {
 			failed = t.Err
 		}
 	}
@@ -182,21 +182,21 @@ func (d *driver) pursue(ctx context.Context, goal protocol.Goal) error {
 	}
 }
 
-// restore gets ingestion running wherever it can, and goes on trying while a server is away.
-func (d *driver) restore(ctx context.Context) error {
+// resume gets ingestion running wherever it can, and goes on trying while a server is away.
+func (d *driver) resume(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
-	d.shards.beLenient(true)
+	d.shards.setLenient(true)
 	d.retry()
 	for start := d.e.Host.Now(); ; {
 		done, blocked, failed := d.turn(ctx, protocol.Goal{RunningOnly: true})
 		switch {
-		case done || outbid(failed):
-			d.shards.beLenient(failed != nil)
+		case done || takenOver(failed):
+			d.shards.setLenient(failed != nil)
 			return failed
 		case blocked == nil:
-			d.shaken = d.shaken || failed != nil
+			d.sawOutage = d.sawOutage || failed != nil
 			continue
-		case !d.shaken, refused(blocked), errors.Is(blocked, keeper.ErrOutOfMemory), d.e.Host.Now().Sub(start) > 2*d.e.Patience:
+		case !d.sawOutage, refused(blocked), errors.Is(blocked, keeper.ErrOutOfMemory), d.e.Host.Now().Sub(start) > 2*d.e.Patience:
 			return blocked
 		}
 		d.e.Log.Warnf("the cutover of %s is not over yet (%v); trying for up to %s", d.job.Name(), blocked, text.Duration(2*d.e.Patience))
@@ -214,18 +214,18 @@ func (d *driver) retry() {
 }
 
 // takeOver ends a cutover that another run began.
-func (d *driver) takeOver(ctx context.Context) error { return d.release(ctx, d.restore(ctx)) }
+func (d *driver) takeOver(ctx context.Context) error { return d.release(ctx, d.resume(ctx)) }
 
 // drive pursues a goal. However that ends, it first gets ingestion running.
 func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 	wasCommitted := d.stage.Committed()
 	cause := d.pursue(ctx, goal)
-	if cause == nil || outbid(cause) || d.observed == nil || (!d.shards.stopping() && !d.observed.InCutover()) {
+	if cause == nil || takenOver(cause) || d.observed == nil || (!d.shards.stopping() && !d.observed.InCutover()) {
 		return d.release(ctx, cause)
 	}
 	d.e.Log.Warnf("%s", text.Joined(cause))
-	d.shaken = d.shaken || d.observed.Whole() != nil
-	if err := d.restore(ctx); err != nil {
+	d.sawOutage = d.sawOutage || d.observed.Whole() != nil
+	if err := d.resume(ctx); err != nil {
 		return d.release(ctx, err)
 	}
 	// A cutover that had committed has been finished, which may be all that was asked.
@@ -270,10 +270,10 @@ func (d *driver) end(err error) {
 	} else if err != nil && d.e.KeepGoing {
 		d.e.Log.Warnf("%s is left, and the others go on: %v", d.job.Name(), err)
 	}
-	// Hundreds of jobs cannot each keep a sight of the whole cluster.
+	// Hundreds of jobs cannot each keep a snapshot of the whole cluster.
 	d.observed = nil
 	d.observer.drop()
 }
 
-// outbid reports whether another run has the job.
-func outbid(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err, ErrLockLost) }
+// takenOver reports whether another run has the job.
+func takenOver(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err, ErrLockLost) }

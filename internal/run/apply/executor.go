@@ -105,15 +105,15 @@ func withMembers(ctx context.Context, cluster Cluster, p plan.Plan) plan.Plan {
 // schedule leaves each job's error with its driver, and returns one that is no job's own.
 func (e *Executor) schedule(ctx context.Context, goal protocol.Goal) error {
 	// A signal must wait until we know whether ingestion is stopped, and until it runs.
-	sight := e.restoreAll(context.WithoutCancel(ctx))
+	snapshot := e.resumeAll(context.WithoutCancel(ctx))
 	if e.halted(ctx) {
 		return nil
 	}
-	if err := e.checkAll(ctx, sight, goal); err != nil {
+	if err := e.checkAll(ctx, snapshot, goal); err != nil {
 		return err
 	}
 	if goal.Undo {
-		backward := e.going()
+		backward := e.active()
 		slices.Reverse(backward)
 		e.advance(ctx, backward, goal)
 	}
@@ -121,17 +121,17 @@ func (e *Executor) schedule(ctx context.Context, goal protocol.Goal) error {
 		if goal.Undo || !phase.Within(goal.Through) {
 			break
 		}
-		e.advance(ctx, slices.DeleteFunc(e.going(), func(d *driver) bool {
+		e.advance(ctx, slices.DeleteFunc(e.active(), func(d *driver) bool {
 			return !slices.ContainsFunc(d.job.Steps, func(s plan.Step) bool { return s.Phase == phase })
 		}), protocol.Goal{Through: phase})
 	}
-	e.restoreAgain(context.WithoutCancel(ctx))
+	e.resumeAgain(context.WithoutCancel(ctx))
 	e.discardRefused(context.WithoutCancel(ctx))
 	return nil
 }
 
-// going lists the chosen jobs that have not failed.
-func (e *Executor) going() []*driver {
+// active lists the chosen jobs that have not failed.
+func (e *Executor) active() []*driver {
 	return slices.DeleteFunc(slices.Clone(e.drivers), func(d *driver) bool { return d.isSkipped() || d.err != nil })
 }
 
@@ -149,7 +149,7 @@ func (e *Executor) advance(ctx context.Context, drivers []*driver, goal protocol
 	if e.halted(ctx) {
 		return
 	}
-	sideBySide(e.Host, e.Parallel, drivers, func(d *driver) (goOn bool) {
+	inParallel(e.Host, e.Parallel, drivers, func(d *driver) (goOn bool) {
 		if !goal.Undo {
 			failpoint("phase:" + string(goal.Through))
 		}
@@ -161,52 +161,52 @@ func (e *Executor) advance(ctx context.Context, drivers []*driver, goal protocol
 	})
 }
 
-// lookAtAll gives every job that has not failed the same sight.
-func (e *Executor) lookAtAll(ctx context.Context, skip []protocol.Away) protocol.Sight {
-	detail := slices.ContainsFunc(e.going(), func(d *driver) bool { return d.shards.needDetail() })
-	sight := e.Cluster.Look(ctx, e.Plan.Jobs, Look{Detail: detail, Skip: skip})
+// lookAtAll gives every job that has not failed the same snapshot.
+func (e *Executor) lookAtAll(ctx context.Context, skip []protocol.Away) protocol.Snapshot {
+	detail := slices.ContainsFunc(e.active(), func(d *driver) bool { return d.shards.needDetail() })
+	snapshot := e.Cluster.Look(ctx, e.Plan.Jobs, Look{Detail: detail, Skip: skip})
 	for _, d := range e.drivers {
 		if d.err == nil {
-			d.see(sight)
+			d.see(snapshot)
 		}
 	}
-	return sight
+	return snapshot
 }
 
-// restoringAtOnce does not follow --parallel, since each of these queues is stopped while it waits.
-const restoringAtOnce = 16
+// resumingAtOnce does not follow --parallel, since each of these queues is stopped while it waits.
+const resumingAtOnce = 16
 
-// restoreAll deals with the jobs that an earlier run left in a cutover. One that
+// resumeAll deals with the jobs that an earlier run left in a cutover. One that
 // fails leaves no other stopped.
-func (e *Executor) restoreAll(ctx context.Context) protocol.Sight {
-	sight := e.lookAtAll(ctx, nil)
+func (e *Executor) resumeAll(ctx context.Context) protocol.Snapshot {
+	snapshot := e.lookAtAll(ctx, nil)
 	var interrupted []*driver
 	for _, d := range e.drivers {
 		if d.began = d.stage; d.observed.InCutover() {
 			interrupted = append(interrupted, d)
 		}
 	}
-	sideBySide(e.Host, restoringAtOnce, interrupted, func(d *driver) bool {
-		failpoint("rescuing")
+	inParallel(e.Host, resumingAtOnce, interrupted, func(d *driver) bool {
+		failpoint("resuming")
 		d.end(d.takeOver(ctx))
 		return true
 	})
 	// Two runs may work on different queues of one plan.
 	e.drivers = slices.DeleteFunc(e.drivers, func(d *driver) bool { return d.isSkipped() && errors.Is(d.err, ErrBusy) })
-	if len(interrupted) > 0 && !e.halted(ctx) && len(e.going()) > 0 {
-		sight = e.lookAtAll(ctx, sight.Away)
+	if len(interrupted) > 0 && !e.halted(ctx) && len(e.active()) > 0 {
+		snapshot = e.lookAtAll(ctx, snapshot.Away)
 	}
-	return sight
+	return snapshot
 }
 
-// restoreAgain is for the jobs that were left stopped while the others went on.
-func (e *Executor) restoreAgain(ctx context.Context) {
+// resumeAgain is for the jobs that were left stopped while the others went on.
+func (e *Executor) resumeAgain(ctx context.Context) {
 	if !e.KeepGoing {
 		return
 	}
 	stopped := slices.DeleteFunc(slices.Clone(e.drivers), func(d *driver) bool { return !d.stopped || d.err == nil })
-	sideBySide(e.Host, restoringAtOnce, stopped, func(d *driver) bool {
-		d.shaken = false // one try, with no waiting
+	inParallel(e.Host, resumingAtOnce, stopped, func(d *driver) bool {
+		d.sawOutage = false // one try, with no waiting
 		d.observer.forgetAway()
 		d.end(cmp.Or(d.takeOver(ctx), d.err))
 		return true
@@ -214,20 +214,20 @@ func (e *Executor) restoreAgain(ctx context.Context) {
 }
 
 // checkAll makes every job's refusal come before any job's change.
-func (e *Executor) checkAll(ctx context.Context, sight protocol.Sight, goal protocol.Goal) error {
+func (e *Executor) checkAll(ctx context.Context, snapshot protocol.Snapshot, goal protocol.Goal) error {
 	var whole []plan.Job
-	for _, d := range e.going() {
+	for _, d := range e.active() {
 		if d.unseen == nil {
 			whole = append(whole, d.shards.jobs()...)
 		}
 	}
 	if len(whole) > 0 {
-		if err := e.Cluster.Vet(ctx, &sight.Survey, whole, goal.Undo); err != nil {
+		if err := e.Cluster.Vet(ctx, &snapshot.Survey, whole, goal.Undo); err != nil {
 			return err
 		}
 	}
-	for _, d := range e.going() {
-		d.see(sight)
+	for _, d := range e.active() {
+		d.see(snapshot)
 		d.observed.Reached()
 		action, err := d.op.Next(d.observed, goal)
 		_, d.arrived = action.Effect.(protocol.Done)
@@ -278,7 +278,7 @@ func (e *Executor) discardRefused(ctx context.Context) {
 			prepared = append(prepared, d)
 		}
 	}
-	sideBySide(e.Host, e.Parallel, prepared, func(d *driver) bool {
+	inParallel(e.Host, e.Parallel, prepared, func(d *driver) bool {
 		e.Log.Warnf("%s: refused, so what was prepared is being undone", d.job.Name())
 		err := d.err
 		d.arrived = false

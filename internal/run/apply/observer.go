@@ -20,24 +20,26 @@ type observer struct {
 	host    Host
 	jobs    []plan.Job
 
-	sight   protocol.Sight
-	askedAt time.Time
-	stale   protocol.Reach
+	snapshot protocol.Snapshot
+	askedAt  time.Time
+	stale    protocol.Reach
 }
 
-func (o *observer) take(sight protocol.Sight) {
-	o.sight, o.askedAt, o.stale = sight, o.host.Now(), protocol.NothingSeen
+func (o *observer) take(snapshot protocol.Snapshot) {
+	o.snapshot, o.askedAt, o.stale = snapshot, o.host.Now(), protocol.NothingSeen
 }
 
 func (o *observer) outdate(reach protocol.Reach) { o.stale = max(o.stale, reach) }
 
 // forgetAway makes the next look wait for every server again.
-func (o *observer) forgetAway() { o.sight.Away, o.stale = nil, protocol.Everything }
+func (o *observer) forgetAway() { o.snapshot.Away, o.stale = nil, protocol.Everything }
 
-// drop lets go of the sight, but not of who was away.
-func (o *observer) drop() { o.sight, o.stale = protocol.Sight{Away: o.sight.Away}, protocol.Everything }
+// drop lets go of the snapshot, but not of who was away.
+func (o *observer) drop() {
+	o.snapshot, o.stale = protocol.Snapshot{Away: o.snapshot.Away}, protocol.Everything
+}
 
-// refresh reports whether it has a new sight. A look that was cut short says nothing about the servers.
+// refresh reports whether it has a new snapshot. A look that was cut short says nothing about the servers.
 func (o *observer) refresh(ctx context.Context, detail bool) bool {
 	if o.host.Now().Sub(o.askedAt) > freshFor {
 		o.stale = protocol.Everything
@@ -45,19 +47,19 @@ func (o *observer) refresh(ctx context.Context, detail bool) bool {
 	if o.stale == protocol.NothingSeen || ctx.Err() != nil {
 		return false
 	}
-	look := Look{Detail: detail, Narrow: true, Skip: o.sight.Away}
+	look := Look{Detail: detail, Narrow: true, Skip: o.snapshot.Away}
 	if o.stale == protocol.TheTrees && len(o.jobs[0].Tables) > 0 {
-		look.Replicas = o.sight.Survey.Replicas
-		sight := o.cluster.Look(ctx, o.jobs, look)
+		look.Replicas = o.snapshot.Survey.Replicas
+		snapshot := o.cluster.Look(ctx, o.jobs, look)
 		// Beside an older list of tables, one that has just registered would pass for a ghost.
-		if ctx.Err() == nil && !hasNewEntries(o.sight.Survey, sight.Survey) {
-			o.sight, o.stale = sight, protocol.NothingSeen
+		if ctx.Err() == nil && !hasNewEntries(o.snapshot.Survey, snapshot.Survey) {
+			o.snapshot, o.stale = snapshot, protocol.NothingSeen
 			return true
 		}
 		look.Replicas = nil
 	}
-	if sight := o.cluster.Look(ctx, o.jobs, look); ctx.Err() == nil {
-		o.take(sight)
+	if snapshot := o.cluster.Look(ctx, o.jobs, look); ctx.Err() == nil {
+		o.take(snapshot)
 	}
 	return ctx.Err() == nil
 }

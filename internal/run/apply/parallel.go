@@ -8,9 +8,9 @@ import (
 // MaxParallel bounds Options.Parallel, and with it the connections to each replica.
 const MaxParallel = 64
 
-// sideBySide calls work for the drivers in their order, up to width at once, until
+// inParallel calls work for the drivers in their order, up to width at once, until
 // one call says not to go on. Jobs whose trees overlap never run together.
-func sideBySide(host Host, width int, drivers []*driver, work func(*driver) (goOn bool)) {
+func inParallel(host Host, width int, drivers []*driver, work func(*driver) (goOn bool)) {
 	list := &worklist{waiting: slices.Clone(drivers)}
 	worker := func(int) {
 		for d := list.take(); d != nil; d = list.take() {

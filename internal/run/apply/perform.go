@@ -50,7 +50,7 @@ func (p *performer) reopen(job *plan.Job) {
 }
 
 func (p *performer) perform(ctx context.Context, action protocol.Action, o *protocol.Observed) protocol.Result {
-	if action.Restores {
+	if action.Resumes {
 		ctx = context.WithoutCancel(ctx)
 	}
 	if err := p.recorder.begin(action); err != nil {
@@ -69,7 +69,7 @@ func (p *performer) perform(ctx context.Context, action protocol.Action, o *prot
 	case protocol.Settle:
 		return p.settle(ctx, effect)
 	case protocol.AwaitLog:
-		return p.awaitLog(ctx, effect, action.Restores)
+		return p.awaitLog(ctx, effect, action.Resumes)
 	case protocol.Drain:
 		return p.drain(ctx, effect)
 	case protocol.Send:
@@ -86,7 +86,7 @@ func (p *performer) end(err error) error {
 }
 
 func (p *performer) onTrees(ctx context.Context, action protocol.Action, o *protocol.Observed) protocol.Result {
-	report := p.trees.Perform(ctx, action.Effect, o, action.Restores || o.Memory.Began())
+	report := p.trees.Perform(ctx, action.Effect, o, action.Resumes || o.Memory.Began())
 	report.KeeperFull = errors.Is(report.Err, keeper.ErrOutOfMemory)
 	if report.Backup != "" {
 		p.backups = append(p.backups, report.Backup)
@@ -133,7 +133,7 @@ func (p *performer) drain(ctx context.Context, effect protocol.Drain) protocol.R
 var errTooSlow = errors.New("a statement was not answered in time")
 
 func (p *performer) send(ctx context.Context, action protocol.Action, effect protocol.Send) protocol.Result {
-	if action.Restores {
+	if action.Resumes {
 		var cancel context.CancelFunc
 		ctx, cancel = p.e.Host.Limit(ctx, p.e.Patience, errTooSlow)
 		defer cancel()
@@ -159,7 +159,7 @@ func (p *performer) send(ctx context.Context, action protocol.Action, effect pro
 			p.lease = min(2*p.lease, longestLease)
 		}
 	}
-	if action.Restores && effect.Scripts[0].Statements[0].Verb.MayStart() {
+	if action.Resumes && effect.Scripts[0].Statements[0].Verb.MayStart() {
 		p.pause.restarted = p.e.Host.Now()
 	}
 	return protocol.Result{Tables: results}

@@ -17,7 +17,7 @@ import (
 // Cluster is the servers that the operator named.
 type Cluster interface {
 	// Look surveys the jobs' trees and the replicas. It reports what it could not ask, and never fails.
-	Look(ctx context.Context, jobs []plan.Job, look Look) protocol.Sight
+	Look(ctx context.Context, jobs []plan.Job, look Look) protocol.Snapshot
 	// Vet notes on the survey's tables what would make one of the jobs' statements fail.
 	Vet(ctx context.Context, s *s3queue.Survey, jobs []plan.Job, undo bool) error
 	// Open returns the means to act for a job. Its number counts from one.

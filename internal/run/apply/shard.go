@@ -26,10 +26,10 @@ func (s shards) jobs() (jobs []plan.Job) {
 	return jobs
 }
 
-func (s shards) observe(sight protocol.Sight) protocol.Shards {
+func (s shards) observe(snapshot protocol.Snapshot) protocol.Shards {
 	observed := make(protocol.Shards, len(s))
 	for i, one := range s {
-		observed[i] = protocol.Observe(one.job, sight, &one.memory)
+		observed[i] = protocol.Observe(one.job, snapshot, &one.memory)
 	}
 	return observed
 }
@@ -65,8 +65,8 @@ func (s shards) finish(end protocol.Done) {
 	}
 }
 
-// beLenient says whether a journal that fails is only reported.
-func (s shards) beLenient(lenient bool) {
+// setLenient says whether a journal that fails is only reported.
+func (s shards) setLenient(lenient bool) {
 	for _, one := range s {
 		one.performer.recorder.lenient = lenient
 	}

@@ -85,23 +85,23 @@ type ReplicaStatus struct {
 // a replica that is down is reported, not fatal.
 func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p plan.Plan) (Status, error) {
 	status := Status{Plan: p.ID, Jobs: []JobStatus{}}
-	sight := cluster.Look(ctx, p.Jobs, Look{})
-	for _, away := range sight.Away {
-		if away.Keeper != "" || len(sight.Survey.Replicas) == 0 {
+	snapshot := cluster.Look(ctx, p.Jobs, Look{})
+	for _, away := range snapshot.Away {
+		if away.Keeper != "" || len(snapshot.Survey.Replicas) == 0 {
 			return status, away.Err
 		}
 		status.Notes = append(status.Notes, away.Err.Error())
 	}
-	p = p.WithMembers(sight.Survey)
-	now := p.Onward(sight.Survey)
+	p = p.WithMembers(snapshot.Survey)
+	now := p.Onward(snapshot.Survey)
 	for i := range p.Jobs {
-		o := protocol.Observe(&now.Jobs[i], sight, &protocol.Memory{})
+		o := protocol.Observe(&now.Jobs[i], snapshot, &protocol.Memory{})
 		// The observation itself has found a hidden table, or a Keeper that is not the one meant.
-		if len(o.Away) > len(sight.Away) {
+		if len(o.Away) > len(snapshot.Away) {
 			if len(p.Groups()) == 1 {
-				return status, o.Away[len(sight.Away)].Err
+				return status, o.Away[len(snapshot.Away)].Err
 			}
-			status.Notes = append(status.Notes, "the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(sight.Away)].Err.Error())
+			status.Notes = append(status.Notes, "the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(snapshot.Away)].Err.Error())
 		}
 		if err := o.Job.InSight(o.State); err != nil {
 			status.Notes = append(status.Notes, "the stage may be wrong: "+err.Error())

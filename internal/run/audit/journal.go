@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,10 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // Journal appends to the journal of one plan. It is safe for concurrent use,
@@ -90,24 +95,20 @@ func (j *Journal) append(e Entry) error {
 		return err
 	}
 	j.tail, j.size = Verdict{seq: e.Seq, Head: hash}, info.Size()+int64(len(line))
-	head := filepath.Join(j.dir, headFile)
-	if err := os.WriteFile(head+".new", fmt.Appendf(nil, "%d %s\n", e.Seq, hash), 0o640); err != nil {
-		return err
-	}
-	return os.Rename(head+".new", head)
+	return renameio.WriteFile(filepath.Join(j.dir, headFile), fmt.Appendf(nil, "%d %s\n", e.Seq, hash), 0o640,
+		renameio.WithTempDir(j.dir))
 }
 
 // lock lasts until the file is closed. It does not wait long, because ingestion may be stopped.
 func lock(f *os.File) error {
-	for tries := 0; ; tries++ {
-		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil // a file system without locks still takes the line
-		}
-		if tries == 200 {
-			return errors.New("another process keeps it locked; if that is a suspended keepermig, " +
-				"kill it, or run a copy of the plan from another directory")
-		}
-		time.Sleep(10 * time.Millisecond)
+	poll := wait.Poll{Every: 10 * time.Millisecond, Limit: 2 * time.Second}
+	err := poll.Until(context.Background(), func() (bool, error) {
+		// A file system without locks still takes the line.
+		return !errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK), nil
+	})
+	if err != nil {
+		return errors.New("another process keeps it locked; if that is a suspended keepermig, " +
+			"kill it, or run a copy of the plan from another directory")
 	}
+	return nil
 }

@@ -41,7 +41,7 @@ func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
 	}
 	var w written
 	if b.observed.Memory.Began() {
-		w, err = detached(ctx, write) // a disk that hangs must not keep ingestion stopped
+		w, err = unlessHung(ctx, write) // a disk that hangs must not keep ingestion stopped
 	} else {
 		w, err = write()
 	}
@@ -61,7 +61,7 @@ func (b *bulk) pick(ctx context.Context, q tree.Queue, e protocol.BackUp, visit 
 	if err := q.Client().Sync(ctx); err != nil {
 		return err
 	}
-	q.Witness = b.cluster.servers.Witness(b.observed.Source.Tables)
+	q.LastReads = b.cluster.servers.LastReads(b.observed.Source.Tables)
 	switch rule := e.Picked; rule.Code {
 	case s3queue.StaleUnordered:
 		return q.StaleFiles(ctx, visit)

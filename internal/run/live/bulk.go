@@ -34,7 +34,7 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return b.backUp(ctx, e)
 	case protocol.TakeCleanupLock:
 		t := b.sides[e.Side]
-		return t.explainGuard(ctx, t.stopEviction(ctx, func() {
+		return t.explainGuard(ctx, t.stopEviction(ctx, func(time.Duration) {
 			b.cluster.servers.Log.Infof("%s: waiting for a server to finish its clean-up of %s", b.job.Name(), t.Location)
 		}), apply.ErrLockLost)
 	case protocol.Copy:
@@ -49,7 +49,7 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return source.explainGuard(ctx, b.erase(ctx, e), protocol.ErrChanged)
 	case protocol.RehearseSelection:
 		return b.rehearseSelection(ctx)
-	case protocol.Mark:
+	case protocol.MarkSkipped:
 		return source.explainGuard(ctx, b.markFiles(ctx, e), protocol.ErrChanged)
 	case protocol.MoveWatermarks:
 		return source.explainGuard(ctx, b.moveWatermarks(ctx, e), protocol.ErrChanged)
@@ -85,7 +85,7 @@ func (b *bulk) writable(ctx context.Context, side protocol.Side, registry *s3que
 	t := b.sides[side]
 	w := &writes{ctx: ctx, tree: t, ops: guards}
 	w.registry(protocol.Change{SameRegistry: registry})
-	if t.lean != nil {
+	if t.rootAtLock != nil {
 		return t.Guarded(w.ops...), errors.Join(w.err, t.touch(ctx))
 	}
 	_, version, err := t.hold(ctx)
@@ -176,7 +176,7 @@ func (b *bulk) erase(ctx context.Context, e protocol.Erase) error {
 	defer end()
 	// Servers still write to a tree that keeps some of its progress.
 	mayBeReplaced := !e.AllProgress && !e.NoneReplaced
-	erased, err := source.Erase(ctx, b.backup, rules, mayBeReplaced || b.sides[protocol.Source].lean != nil)
+	erased, err := source.Erase(ctx, b.backup, rules, mayBeReplaced || b.sides[protocol.Source].rootAtLock != nil)
 	if b.report.Nodes = erased.Deleted.Nodes; err != nil {
 		return err
 	}

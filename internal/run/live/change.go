@@ -22,7 +22,7 @@ const marksNode = s3queue.HoldNode + "/marks"
 func (t *lockedTree) change(ctx context.Context, c protocol.Change, metadata string) (removed int64, err error) {
 	const claimsAtOnce = 500
 	// A table that is only paused must not lose a claim unless the fence goes up.
-	underPausedTables := c.Gate == protocol.Fence && c.Hold != nil && c.Hold.Stopping()
+	underPausedTables := c.Fencing == protocol.Fence && c.Hold != nil && c.Hold.Stopping()
 	for len(c.Claims) > claimsAtOnce && !underPausedTables {
 		some := protocol.Change{Claims: c.Claims[:claimsAtOnce], SameRegistry: c.SameRegistry}
 		if _, err := t.change(ctx, some, ""); err != nil {
@@ -30,7 +30,7 @@ func (t *lockedTree) change(ctx context.Context, c protocol.Change, metadata str
 		}
 		c.Claims = c.Claims[claimsAtOnce:]
 	}
-	if t.lean != nil {
+	if t.rootAtLock != nil {
 		removed, err = t.changeWithoutWriting(ctx, c)
 		return removed, t.explainChange(ctx, c, err)
 	}
@@ -66,7 +66,7 @@ func (t *lockedTree) change(ctx context.Context, c protocol.Change, metadata str
 }
 
 func (t *lockedTree) explainChange(ctx context.Context, c protocol.Change, err error) error {
-	if errors.Is(err, keeper.ErrNotEmpty) && c.Gate == protocol.Fence {
+	if errors.Is(err, keeper.ErrNotEmpty) && c.Fencing == protocol.Fence {
 		return t.livingOwner()
 	}
 	return t.explainGuard(ctx, err, protocol.ErrCleanupLockLost)
@@ -125,7 +125,7 @@ func (w *writes) remove(rels ...string) (count int64) {
 func (w *writes) all(c protocol.Change, hold s3queue.Hold, version int32, metadata string) {
 	w.registry(c)
 	w.claims(c.Claims)
-	w.gate(c.Gate)
+	w.fence(c.Fencing)
 	if c.WritesMetadata {
 		w.ensure(s3queue.MetadataNode, []byte(metadata))
 	}
@@ -164,11 +164,11 @@ func (w *writes) pollingMarkers() (paths []string) {
 	return paths
 }
 
-func (w *writes) gate(gate protocol.Gate) {
-	switch gate {
+func (w *writes) fence(fence protocol.Fencing) {
+	switch fence {
 	case protocol.Fence:
 		w.remove(s3queue.ProcessingNode, s3queue.PersistentProcessingNode)
-	case protocol.Open:
+	case protocol.Lift:
 		w.ensure(s3queue.ProcessingNode, nil)
 		w.ensure(s3queue.PersistentProcessingNode, nil)
 	}
@@ -193,7 +193,7 @@ func (w *writes) registry(c protocol.Change) {
 	}
 	for _, entry := range c.Unregister {
 		edited = edited.Without(entry)
-		if c.Gate == protocol.LeaveGate && !entry.IsPin() {
+		if c.Fencing == protocol.LeaveFence && !entry.IsPin() {
 			w.removed++
 		}
 	}

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
@@ -16,12 +19,12 @@ var cleanupGuard = keeper.Check(s3queue.CleanupLockNode, 1)
 func (t *lockedTree) cleanupOwner() []byte { return []byte("keepermig " + t.planID) }
 
 // stopEviction takes the cleanup lock. It calls waiting while a server has it.
-func (t *lockedTree) stopEviction(ctx context.Context, waiting func()) error {
+func (t *lockedTree) stopEviction(ctx context.Context, waiting func(time.Duration)) error {
 	t.evictionStopped = true
 	owner := t.cleanupOwner()
 	take := []keeper.Op{keeper.CreateEphemeral(s3queue.CleanupLockNode, owner), keeper.Set(s3queue.CleanupLockNode, owner, 0)}
 	return t.Update(ctx, func() (ops []keeper.Op, err error) {
-		err = poll(ctx, waiting, func() (bool, error) {
+		err = wait.Poll{Every: pollEvery, Report: waiting}.Until(ctx, func() (bool, error) {
 			n, err := t.Get(ctx, s3queue.CleanupLockNode)
 			switch {
 			case errors.Is(err, keeper.ErrNoNode):

@@ -38,7 +38,7 @@ func (f *Files) Append(e audit.Entry) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), journalLimit, errJournalHangs)
 	defer cancel()
-	_, err := detached(ctx, func() (struct{}, error) { return struct{}{}, f.journal.Append(e) })
+	_, err := unlessHung(ctx, func() (struct{}, error) { return struct{}{}, f.journal.Append(e) })
 	if errors.Is(err, errJournalHangs) {
 		f.hangs.Store(true)
 	}
@@ -49,7 +49,7 @@ func (f *Files) Append(e audit.Entry) error {
 func (f *Files) Summary() audit.Summary {
 	ctx, cancel := context.WithTimeout(context.Background(), journalLimit)
 	defer cancel()
-	summary, err := detached(ctx, func() (audit.Summary, error) {
+	summary, err := unlessHung(ctx, func() (audit.Summary, error) {
 		summary := audit.Summary{}
 		_, _ = audit.Read(f.dir, f.planHash, func(e audit.Entry) {
 			if e.Plan == f.planHash {

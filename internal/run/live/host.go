@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // Host is the real apply.Host.
@@ -13,7 +15,7 @@ type Host struct{}
 func (Host) Now() time.Time { return time.Now() }
 
 // Sleep implements apply.Host.
-func (Host) Sleep(ctx context.Context, d time.Duration) error { return sleep(ctx, d) }
+func (Host) Sleep(ctx context.Context, d time.Duration) error { return wait.Sleep(ctx, d) }
 
 // Limit implements apply.Host.
 func (Host) Limit(ctx context.Context, d time.Duration, cause error) (context.Context, context.CancelFunc) {
@@ -29,35 +31,12 @@ func (Host) Together(n int, work func(i int)) {
 	working.Wait()
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
+// pollEvery is how often a run asks whether a statement has ended or a lock is free.
+const pollEvery = 50 * time.Millisecond
 
-// poll asks until the answer is yes. It calls waiting after a second, and then now and then.
-func poll(ctx context.Context, waiting func(), ask func() (bool, error)) error {
-	const every, firstReport, laterReports = 50 * time.Millisecond, time.Second, 10 * time.Second
-	for report := time.Now().Add(firstReport); ; {
-		if yes, err := ask(); yes || err != nil {
-			return err
-		}
-		if time.Now().After(report) {
-			report = time.Now().Add(laterReports)
-			waiting()
-		}
-		if err := sleep(ctx, every); err != nil {
-			return err
-		}
-	}
-}
-
-// detached runs work that no context can stop, such as a write to a disk that
+// unlessHung runs work that no context can stop, such as a write to a disk that
 // hangs, and stops waiting for it when ctx ends.
-func detached[T any](ctx context.Context, work func() (T, error)) (value T, err error) {
+func unlessHung[T any](ctx context.Context, work func() (T, error)) (value T, err error) {
 	type result struct {
 		value T
 		err   error

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
@@ -22,10 +24,10 @@ import (
 // a resume wait out the session of a killed run. A living run rewrites its node
 // on every beat; one that misses them is replaced, and can then write no more.
 const (
-	lockPrefix   = s3queue.HoldNode + "/run-"
-	beatEvery    = 300 * time.Millisecond
-	silenceLimit = 5 * beatEvery
-	unlockLimit  = 3 * time.Second
+	lockPrefix     = s3queue.HoldNode + "/run-"
+	heartbeatEvery = 300 * time.Millisecond
+	silenceLimit   = 5 * heartbeatEvery
+	unlockLimit    = 3 * time.Second
 )
 
 // owner is the payload of a lock.
@@ -45,11 +47,11 @@ type lockedTree struct {
 	owner            owner
 	lease            atomic.Int64
 
-	// tried says that the lock may exist; stopBeat is set while it is known to.
-	tried    bool
-	stopBeat func()
-	// lean is the root as it was when the tree was locked WithoutWriting.
-	lean *keeper.Stat
+	// tried says that the lock may exist; stopHeartbeat is set while it is known to.
+	tried         bool
+	stopHeartbeat func()
+	// rootAtLock is the root as it was when the tree was locked WithoutWriting.
+	rootAtLock *keeper.Stat
 	// evictionStopped says that we may have the cleanup lock.
 	evictionStopped bool
 }
@@ -83,7 +85,7 @@ func (t *lockedTree) lock(ctx context.Context, effect protocol.Lock) error {
 	if effect.WithoutWriting {
 		return t.lockWithoutWriting(ctx)
 	}
-	if t.stopBeat != nil {
+	if t.stopHeartbeat != nil {
 		_, err := t.change(ctx, protocol.Change{}, "")
 		return err
 	}
@@ -102,7 +104,7 @@ func (t *lockedTree) lock(ctx context.Context, effect protocol.Lock) error {
 		return t.touchingRoot(ctx, ops)
 	})
 	if err == nil {
-		t.beat()
+		t.startHeartbeat()
 	}
 	return err
 }
@@ -128,7 +130,7 @@ func (t *lockedTree) locking(ctx context.Context, effect protocol.Lock, held boo
 	if held {
 		return []keeper.Op{bump}, nil
 	}
-	ops, err := t.evictions(ctx)
+	ops, err := t.deadLockDeletes(ctx)
 	return append(ops, mine, bump), err
 }
 
@@ -148,7 +150,7 @@ func (t *lockedTree) firstWrites(ctx context.Context, effect protocol.Lock) ([]k
 		}
 	}
 	if effect.Fences {
-		w.gate(protocol.Fence)
+		w.fence(protocol.Fence)
 	}
 	change := protocol.Change{SameRegistry: effect.SameRegistry}
 	if effect.Pins {
@@ -158,8 +160,8 @@ func (t *lockedTree) firstWrites(ctx context.Context, effect protocol.Lock) ([]k
 	return w.ops, w.err
 }
 
-// evictions returns the writes that remove dead runs' locks, and refuses if a run is alive.
-func (t *lockedTree) evictions(ctx context.Context) ([]keeper.Op, error) {
+// deadLockDeletes returns the writes that remove dead runs' locks, and refuses if a run is alive.
+func (t *lockedTree) deadLockDeletes(ctx context.Context) ([]keeper.Op, error) {
 	names, _, err := t.List(ctx, s3queue.HoldNode)
 	var ops []keeper.Op
 	for i := 0; err == nil && i < names.Len(); i++ {
@@ -183,36 +185,39 @@ func (t *lockedTree) awaitSilence(ctx context.Context, node string) (int32, erro
 	lock, err := t.Get(ctx, node)
 	var other owner
 	_ = json.Unmarshal(lock.Data, &other)
-	wait := silenceLimit
-	if other.Host == t.owner.Host && other.PID > 0 && errors.Is(syscall.Kill(other.PID, 0), syscall.ESRCH) {
-		wait = 0
+	silence := silenceLimit
+	switch {
+	case err != nil:
+		return 0, err
+	case other.Lease > 0:
+		silence = min(other.Lease, longestLease) + apply.LeaseSlack
+	case other.Host == t.owner.Host && other.PID > 0 && errors.Is(syscall.Kill(other.PID, 0), syscall.ESRCH):
+		return lock.Stat.Version, nil
 	}
-	if other.Lease > 0 {
-		wait = min(other.Lease, longestLease) + apply.LeaseSlack
+	err = wait.Poll{Every: heartbeatEvery / 2, Limit: silence}.Until(ctx, func() (bool, error) {
+		now, err := t.Stat(ctx, node)
+		return now.Version != lock.Stat.Version, err
+	})
+	if errors.Is(err, wait.ErrLimit) {
+		return lock.Stat.Version, nil
 	}
-	for start := time.Now(); err == nil && time.Since(start) < wait; {
-		var now keeper.Stat
-		if err = sleep(ctx, beatEvery/2); err == nil {
-			now, err = t.Stat(ctx, node)
-		}
-		if err == nil && now.Version != lock.Stat.Version {
-			return 0, fmt.Errorf("%w: %w", apply.ErrBusy, plan.Refuse("Let it finish, or stop it and run this again",
-				"%s on %s (process %d) is running keepermig on %s", other.User, other.Host, other.PID, t.Location))
-		}
+	if err != nil {
+		return 0, err
 	}
-	return lock.Stat.Version, err
+	return 0, fmt.Errorf("%w: %w", apply.ErrBusy, plan.Refuse("Let it finish, or stop it and run this again",
+		"%s on %s (process %d) is running keepermig on %s", other.User, other.Host, other.PID, t.Location))
 }
 
-func (t *lockedTree) beat() {
+func (t *lockedTree) startHeartbeat() {
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})
-	t.stopBeat = func() {
+	t.stopHeartbeat = func() {
 		cancel()
 		<-ended
 	}
 	go func() {
 		defer close(ended)
-		for sleep(ctx, beatEvery) == nil {
+		for wait.Sleep(ctx, heartbeatEvery) == nil {
 			if errors.Is(t.touch(ctx), apply.ErrLockLost) {
 				return
 			}
@@ -222,7 +227,7 @@ func (t *lockedTree) beat() {
 
 // touch reads the version first, so that a beat which is late cannot hide a lease that was taken since.
 func (t *lockedTree) touch(ctx context.Context) error {
-	if t.lean != nil {
+	if t.rootAtLock != nil {
 		return t.sameRoot(ctx)
 	}
 	err := t.Update(ctx, func() ([]keeper.Op, error) {
@@ -248,16 +253,16 @@ func (t *lockedTree) explainGuard(ctx context.Context, err, otherwise error) err
 
 // forget notes that the lock may have gone by our own hand.
 func (t *lockedTree) forget() {
-	if t.stopBeat != nil {
-		t.stopBeat()
+	if t.stopHeartbeat != nil {
+		t.stopHeartbeat()
 	}
-	t.stopBeat = nil
+	t.stopHeartbeat = nil
 }
 
 // unlock takes a hold that was only a lock with it.
 func (t *lockedTree) unlock() {
-	if t != nil && t.lean != nil {
-		t.lean = nil
+	if t != nil && t.rootAtLock != nil {
+		t.rootAtLock = nil
 		t.guardBy(keeper.Check(t.lockNode, keeper.AnyVersion))
 	}
 	if t == nil || !t.tried {

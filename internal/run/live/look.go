@@ -18,18 +18,18 @@ import (
 )
 
 // Look implements apply.Cluster.
-func (c *Cluster) Look(ctx context.Context, jobs []plan.Job, look apply.Look) protocol.Sight {
+func (c *Cluster) Look(ctx context.Context, jobs []plan.Job, look apply.Look) protocol.Snapshot {
 	if look.Detail {
 		return lookAt(ctx, c.servers, jobs, survey.Scope{Depth: tree.Sample, Proves: true}, look, nil)
 	}
 	// The shape of a tree is a few nodes, and ingestion may be waiting.
 	ctx = keeper.Hurry(ctx)
 	if look.Narrow && look.Replicas == nil && len(jobs[0].Tables) > 0 {
-		sight := lookAt(ctx, c.servers, jobs, survey.Scope{}, look, focusOn(jobs))
-		if showsEnough(sight.Survey, jobs) {
-			return sight
+		snapshot := lookAt(ctx, c.servers, jobs, survey.Scope{}, look, focusOn(jobs))
+		if showsEnough(snapshot.Survey, jobs) {
+			return snapshot
 		}
-		look.Skip = sight.Away
+		look.Skip = snapshot.Away
 	}
 	return lookAt(ctx, c.servers, jobs, survey.Scope{}, look, nil)
 }
@@ -76,53 +76,53 @@ func replicatedDatabases(jobs []plan.Job) (databases []string) {
 }
 
 // lookAt asks the replicas first. So a claim that is seen beside a detached table has outlived that.
-func lookAt(ctx context.Context, servers *survey.Cluster, jobs []plan.Job, scope survey.Scope, look apply.Look, focus *clickhouse.Focus) protocol.Sight {
-	sight := protocol.Sight{Away: slices.Clone(look.Skip), Survey: s3queue.Survey{Taken: time.Now().UTC(), Replicas: look.Replicas}}
+func lookAt(ctx context.Context, servers *survey.Cluster, jobs []plan.Job, scope survey.Scope, look apply.Look, focus *clickhouse.Focus) protocol.Snapshot {
+	snapshot := protocol.Snapshot{Away: slices.Clone(look.Skip), Survey: s3queue.Survey{Taken: time.Now().UTC(), Replicas: look.Replicas}}
 	if look.Replicas == nil {
-		askReplicas(ctx, servers, &sight, focus)
-		servers.AskMembers(ctx, &sight.Survey, replicatedDatabases(jobs))
+		askReplicas(ctx, servers, &snapshot, focus)
+		servers.AskMembers(ctx, &snapshot.Survey, replicatedDatabases(jobs))
 	}
 	names, byKeeper := treesOf(jobs)
 	for _, name := range names {
-		err := readTrees(ctx, servers, &sight, name, byKeeper[name], scope)
+		err := readTrees(ctx, servers, &snapshot, name, byKeeper[name], scope)
 		if err == nil {
 			continue
 		}
 		for _, at := range byKeeper[name] {
-			sight.Survey.Queues = append(sight.Survey.Queues, s3queue.Queue{Location: at, Unread: err.Error()})
+			snapshot.Survey.Queues = append(snapshot.Survey.Queues, s3queue.Queue{Location: at, Unread: err.Error()})
 		}
 	}
-	return sight
+	return snapshot
 }
 
-func askReplicas(ctx context.Context, servers *survey.Cluster, sight *protocol.Sight, focus *clickhouse.Focus) {
+func askReplicas(ctx context.Context, servers *survey.Cluster, snapshot *protocol.Snapshot, focus *clickhouse.Focus) {
 	var skip []string
-	for _, away := range sight.Away {
+	for _, away := range snapshot.Away {
 		skip = append(skip, away.Address)
 	}
 	var down []error
-	sight.Survey, down = servers.AskReplicasAbout(ctx, focus, skip)
+	snapshot.Survey, down = servers.AskReplicasAbout(ctx, focus, skip)
 	for _, err := range down {
 		away := protocol.Away{Address: "a replica", Err: err}
 		if own, is := errors.AsType[*clickhouse.Error](err); is {
 			away.Address = own.Address
 		}
-		sight.Away = append(sight.Away, away)
+		snapshot.Away = append(snapshot.Away, away)
 	}
 }
 
-func readTrees(ctx context.Context, servers *survey.Cluster, sight *protocol.Sight, name string, trees []s3queue.Location, scope survey.Scope) error {
-	for _, away := range sight.Away {
+func readTrees(ctx context.Context, servers *survey.Cluster, snapshot *protocol.Snapshot, name string, trees []s3queue.Location, scope survey.Scope) error {
+	for _, away := range snapshot.Away {
 		if away.Keeper == name {
 			return away.Err
 		}
 	}
 	_, err := servers.Keeper(ctx, name)
 	if err == nil {
-		err = servers.ReadTrees(ctx, &sight.Survey, slices.Clone(trees), scope)
+		err = servers.ReadTrees(ctx, &snapshot.Survey, slices.Clone(trees), scope)
 	}
 	if err != nil {
-		sight.Away = append(sight.Away, protocol.Away{Keeper: name, Err: err})
+		snapshot.Away = append(snapshot.Away, protocol.Away{Keeper: name, Err: err})
 	}
 	return err
 }

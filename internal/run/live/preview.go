@@ -30,15 +30,15 @@ func (p Preview) Survey(ctx context.Context, jobs []plan.Job) (s3queue.Survey, e
 	if slices.ContainsFunc(jobs, func(job plan.Job) bool { return protocol.NeedsDetail(&job, &protocol.Memory{}) }) {
 		scope.Depth, scope.Proves = tree.Sample, true
 	}
-	sight := lookAt(ctx, p.Servers, jobs, scope, apply.Look{}, nil)
-	jobs = plan.Plan{Jobs: jobs}.Onward(sight.Survey).Jobs
+	snapshot := lookAt(ctx, p.Servers, jobs, scope, apply.Look{}, nil)
+	jobs = plan.Plan{Jobs: jobs}.Onward(snapshot.Survey).Jobs
 	for i := range jobs {
-		if err := protocol.Observe(&jobs[i], sight, &protocol.Memory{}).Whole(); err != nil {
-			return sight.Survey, err
+		if err := protocol.Observe(&jobs[i], snapshot, &protocol.Memory{}).Whole(); err != nil {
+			return snapshot.Survey, err
 		}
 	}
-	err := vet.Jobs(ctx, p.Servers, &sight.Survey, jobs, vet.Intent{Undo: p.Undo})
-	return sight.Survey, err
+	err := vet.Jobs(ctx, p.Servers, &snapshot.Survey, jobs, vet.Intent{Undo: p.Undo})
+	return snapshot.Survey, err
 }
 
 // Ensemble implements dryrun.Cluster.

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
@@ -119,15 +121,17 @@ func (l *lease) Send(ctx context.Context) error {
 }
 
 func (r *replicas) Settle(ctx context.Context, t protocol.Table) error {
-	waiting := func() { r.servers.Log.Infof("%s: waiting for an earlier statement to end on %s", r.job.Name(), t.Host) }
-	return poll(ctx, waiting, func() (bool, error) {
+	waiting := func(time.Duration) {
+		r.servers.Log.Infof("%s: waiting for an earlier statement to end on %s", r.job.Name(), t.Host)
+	}
+	return wait.Poll{Every: pollEvery, Report: waiting}.Until(ctx, func() (bool, error) {
 		busy, err := r.servers.Replica(t.Address).Busy(ctx, r.tag)
 		return !busy, err
 	})
 }
 
 func (r *replicas) LogPosition(ctx context.Context, t protocol.Table) (apply.LogPosition, error) {
-	standing, err := r.servers.Replica(t.Address).Standing(ctx, t.Database)
+	standing, err := r.servers.Replica(t.Address).LogPosition(ctx, t.Database)
 	if err != nil {
 		return apply.LogPosition{}, err
 	}

@@ -56,7 +56,7 @@ func (b *bulk) rehearseSelection(ctx context.Context) error {
 }
 
 // markFiles leaves a file that has been read since the backup as it is.
-func (b *bulk) markFiles(ctx context.Context, e protocol.Mark) error {
+func (b *bulk) markFiles(ctx context.Context, e protocol.MarkSkipped) error {
 	if err := plan.RoomForMarks(b.observed.Source, b.backup.Digest.Nodes); err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/plan"
 )
@@ -17,12 +19,12 @@ func Save(p plan.Plan, file string) (kept string, err error) {
 	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
 		return "", plan.BadInput("%s is not a regular file; choose another name for -o", file)
 	}
-	temp, err := os.CreateTemp(filepath.Dir(file), ".keepermig-*")
+	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)), renameio.WithPermissions(0o640))
 	if err != nil {
 		return "", plan.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
 	}
-	defer os.Remove(temp.Name())
-	if err := errors.Join(p.Write(temp), temp.Chmod(0o640), temp.Sync(), temp.Close()); err != nil {
+	defer pending.Cleanup()
+	if err := p.Write(pending); err != nil {
 		return "", err
 	}
 	if _, err := os.Stat(RunDir(file)); err == nil {
@@ -30,7 +32,7 @@ func Save(p plan.Plan, file string) (kept string, err error) {
 			return "", err
 		}
 	}
-	return kept, os.Rename(temp.Name(), file)
+	return kept, pending.CloseAtomicallyReplace()
 }
 
 func setAside(file string, replacement plan.Plan) (string, error) {

@@ -26,8 +26,8 @@ var alteration = successor{
 		)...),
 		onlyIf(isUnprepared, in(plan.StepSuccessor, rehearseExchangeRule, createRule)...),
 	),
-	ready:  move.ready,
-	rescue: move.rescue,
+	ready:        move.ready,
+	forcedCommit: move.forcedCommit,
 }
 
 var adoptSeededRule = rule{

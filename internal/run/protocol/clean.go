@@ -14,10 +14,17 @@ const (
 	removePicked Transition = "remove-picked"
 )
 
-var cleanRules = []rule{
-	{name: backUpPicked, step: plan.StepBackUp, next: backUpWhatRulePicks, why: "Find the nodes anew, write them to a checksummed file beside the plan, and verify it."},
-	{name: removePicked, step: plan.StepRemove, next: removeBackedUp, why: "Delete the nodes that are in the backup, each only if it has not changed since."},
-}
+var (
+	backUpPickedRule = rule{
+		name: backUpPicked, step: plan.StepBackUp, next: backUpWhatRulePicks,
+		why: "Find the nodes anew, write them to a checksummed file beside the plan, and verify it.",
+	}
+	removePickedRule = rule{
+		name: removePicked, step: plan.StepRemove, next: removeBackedUp,
+		why: "Delete the nodes that are in the backup, each only if it has not changed since.",
+	}
+	cleanRules = []rule{backUpPickedRule, removePickedRule}
+)
 
 func nextOfClean(v *view) (Action, error) {
 	if action, err := v.conclude(); action.Effect != nil || err != nil {

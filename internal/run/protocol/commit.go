@@ -13,11 +13,11 @@ func detachIncoming(v *view) (Effect, error) {
 	return v.send(func(t table) []Statement { return t.when(attached(t.incoming), Detach, t.incoming.Name) })
 }
 
-func detachGuests(v *view) (Effect, error) {
+func detachLeftBehind(v *view) (Effect, error) {
 	if v.cutover.from == Source {
 		return nil, nil
 	}
-	return v.sendScripts(v.guestScripts(Detach))
+	return v.sendScripts(v.leftBehindScripts(Detach))
 }
 
 func deleteIncomingClaims(v *view) (Effect, error) { return v.deleteClaimsOn(v.cutover.from.Other()) }
@@ -33,7 +33,7 @@ func readyToCommit(v *view) error {
 	if err := v.unusable(v.cutover.from.Other()); err != nil {
 		return err
 	}
-	if err := v.stalledGuest(); err != nil {
+	if err := v.leftBehindFailure(); err != nil {
 		return err
 	}
 	if to := v.to(); to.Open || to.Mode == "" || v.hold(v.cutover.from.Other()).Plan == "" {
@@ -42,7 +42,7 @@ func readyToCommit(v *view) error {
 	}
 	return v.everyTable(func(t table) error {
 		if t.incoming.Name != t.Spare || t.outgoing.Name != t.Name {
-			return fmt.Errorf("%s on %s has lost its old or its new table", t.FullName(), t.Host)
+			return fmt.Errorf("%s on %s has lost its table or the successor", t.FullName(), t.Host)
 		}
 		return nil
 	})
@@ -61,6 +61,6 @@ func announce(v *view) (Effect, error) {
 
 func commit(v *view) (Effect, error) {
 	change := v.edit(v.cutover.from.Other(), func(h *s3queue.Hold) { h.Received, h.Stage = true, "" })
-	change.Gate, change.SameRegistry, change.UnderCleanupLock = Open, &v.to().Registry, true
+	change.Fencing, change.SameRegistry, change.UnderCleanupLock = Lift, &v.to().Registry, true
 	return change, nil
 }

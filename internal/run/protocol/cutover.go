@@ -47,7 +47,7 @@ const (
 	announceCommit   Transition = "announce"
 	confirm          Transition = "confirm"
 	withdraw         Transition = "withdraw"
-	attachToMend     Transition = "attach-to-mend"
+	attachForSetting Transition = "attach-for-setting"
 	lift             Transition = "lift"
 	reattach         Transition = "reattach"
 	unpause          Transition = "unpause"
@@ -71,7 +71,7 @@ var (
 // proofRules show that the incoming table works on our tree now, whatever has
 // happened since it was created. They also rehearse the ATTACH that follows the commit.
 var proofRules = in(plan.StepReady,
-	rule{name: "unload-incoming", next: unloadIncoming, why: "Detach the waiting table."},
+	rule{name: "unload-incoming", next: unloadIncoming, why: "Detach the successor."},
 	rule{name: unregister, next: unregisterIncoming, why: "Take it out of the registry of {to}."},
 	rule{name: loadIncoming, next: reloadIncoming, why: "Attach it. It must enter that registry again, which shows that its server means our tree."},
 	rule{name: restoreIncoming, next: restoreIncomingSetting, why: "Put its setting back."},
@@ -144,7 +144,7 @@ var fenceRules = []rule{
 var commitRules = slices.Concat(
 	in(plan.StepCatchUp,
 		closeIncomingRule,
-		rule{name: "close-guests", next: detachGuests, why: "Detach the tables that were left behind and are back."},
+		rule{name: "close-left-behind", next: detachLeftBehind, why: "Detach the tables that were left behind and are back."},
 		rule{name: "delete-locks", next: deleteIncomingClaims, why: "Delete the bucket locks that were taken behind the fence of {to}."},
 	),
 	in(plan.StepCatchUp, evictionRules...),
@@ -162,7 +162,7 @@ var commitRules = slices.Concat(
 // swapRules finish a cutover that has committed, on whichever replicas answer.
 var swapRules = []rule{
 	{name: "old-tree-is-in-sight", next: require(oldTreeIsInSight)},
-	{name: "replace-successor", step: plan.StepSwap, next: replaceSuccessor, why: "Create the new table again, since someone has dropped it."},
+	{name: "replace-successor", step: plan.StepSwap, next: replaceSuccessor, why: "Create the successor again, since someone has dropped it."},
 	{name: "attach-both", step: plan.StepSwap, next: attachBoth, why: "Attach both tables. Neither reads: one has no view, and the other is fenced."},
 	{name: restoreIncoming, step: plan.StepSwap, next: restoreIncomingSetting, optional: true, why: "Put its setting back."},
 	{
@@ -170,7 +170,7 @@ var swapRules = []rule{
 		why: "Exchange them. The views stay with the name, so ingestion resumes on {to}. The other table stays parked under the spare name.",
 	},
 	{name: restoreSetting, step: plan.StepSwap, next: restoreParkedSetting, optional: true, why: "Put the setting back."},
-	{name: "reattach-guests", step: plan.StepSwap, next: attachGuests, why: "Attach the tables that were left behind and are back."},
+	{name: "reattach-left-behind", step: plan.StepSwap, next: attachLeftBehind, why: "Attach the tables that were left behind and are back."},
 	{name: unmark, step: plan.StepConfirm, next: unmarkSwapped, why: "Drop the note on each replica where the queue is seen to run on {to}."},
 	{name: "all-swapped", next: require(allSwapped)},
 	{name: "leave", step: plan.StepConfirm, next: leave, why: "Note on both trees that the cutover is over."},
@@ -181,27 +181,27 @@ var swapRules = []rule{
 // nor every replica.
 var undoRules = in(plan.StepResume, slices.Concat(
 	[]rule{{name: withdraw, next: withdrawCommit, why: "Note that the commit did not happen."}},
-	mendRules,
+	settingRules,
 	fenceAllRules,
 	[]rule{
-		{name: "note-guests", next: noteGuests, why: "Note that the tables which were left behind are being detached too."},
+		{name: "note-left-behind", next: noteLeftBehind, why: "Note that the tables which were left behind are being detached too."},
 		unloadFencedRule,
 		{name: lift, next: liftFence, why: "Lift the fence of {from}."},
 		reattachRule,
 		{name: restoreRing, next: restoreHashRing, optional: true, why: "Turn the hash ring on again."},
 		unpauseRule,
-		{name: "reattach-guests", next: attachGuests, why: "Attach the tables that were left behind and are back."},
+		{name: "reattach-left-behind", next: attachLeftBehind, why: "Attach the tables that were left behind and are back."},
 	},
 	resumedRules,
 	[]rule{{name: endStop, next: endCutover, why: "Note on {from} that the cutover is over."}},
 )...)
 
 // A table starts a batch as it attaches. If deduplication may be off, that must be behind a fence.
-var mendRules = []rule{
-	{name: "delete-claims-to-mend", next: deleteClaimsToMend, optional: true, why: "Delete the claims that have no living owner."},
-	{name: "fence-to-mend", next: fenceToMend, optional: true, why: "Fence {from}, so that no file is read while deduplication is off."},
-	{name: "note-mend", next: noteMend, why: "Note that the queue may be attached behind the fence."},
-	{name: attachToMend, next: attachBehindFence, why: "Attach the queue behind the fence."},
+var settingRules = []rule{
+	{name: "delete-claims-for-setting", next: deleteClaimsForSetting, optional: true, why: "Delete the claims that have no living owner."},
+	{name: "fence-for-setting", next: fenceForSetting, optional: true, why: "Fence {from}, so that no file is read while deduplication is off."},
+	{name: "note-fenced-attach", next: noteFencedAttach, why: "Note that the queue may be attached behind the fence."},
+	{name: attachForSetting, next: attachBehindFence, why: "Attach the queue behind the fence."},
 	{name: restoreSetting, next: restoreOutgoingSetting, optional: true, why: "Put the setting back."},
 }
 
@@ -224,9 +224,9 @@ func (v *view) cutOver(s *successor) (Action, error) {
 	return v.follow(holdRules, windowRules, s.ready, stopRules, fenceRules, s.seed, commitRules)
 }
 
-// restore gets ingestion running by the shortest way.
-func (v *view) restore(s *successor, p progress) (Action, error) {
-	v.restores = true
+// resume gets ingestion running by the shortest way.
+func (v *view) resume(s *successor, p progress) (Action, error) {
+	v.resumes = true
 	if err := v.everyShard(func(shard *view) error { return shard.unusable(v.cutover.from) }); err != nil {
 		return Action{}, err
 	}
@@ -235,11 +235,11 @@ func (v *view) restore(s *successor, p progress) (Action, error) {
 	case p == committed:
 		return v.follow(swapRules)
 	case v.logged():
-		return v.restoreLogged(s, p)
+		return v.resumeLogged(s, p)
 	}
 	// Under a table that we cannot detach the fence must not be lifted, so the way to run is forward.
 	if unseen := v.unseenBehindFence(); unseen != nil {
-		action, err := v.pressOn(s, unseen)
+		action, err := v.forceCommit(s, unseen)
 		if err == nil || !v.mayLiftUnseen() {
 			return action, err
 		}

@@ -81,14 +81,14 @@ type Lock struct {
 	SameRegistry *s3queue.Registry
 }
 
-// Gate is what a Change does to a tree's processing node.
-type Gate int
+// Fencing is what a Change does to a tree's processing node.
+type Fencing int
 
 // The things that a Change can do to the processing node.
 const (
-	LeaveGate Gate = iota
+	LeaveFence Fencing = iota
 	Fence
-	Open
+	Lift
 )
 
 // Ending is what a Change removes beside what it names.
@@ -107,8 +107,8 @@ const (
 type Change struct {
 	Side Side
 	// Hold, if set, replaces the hold.
-	Hold *s3queue.Hold
-	Gate Gate
+	Hold    *s3queue.Hold
+	Fencing Fencing
 	// Register adds entries to the registry, and HasRegistry creates it if need be.
 	Register, Unregister []s3queue.Registration
 	HasRegistry          bool
@@ -281,8 +281,8 @@ type Erase struct {
 // RehearseSelection finds the files of a replay or a skip, only to see that it would not be refused.
 type RehearseSelection struct{}
 
-// Mark writes into the source the nodes of the last backup that it lacks.
-type Mark struct{ SameRegistry *s3queue.Registry }
+// MarkSkipped writes into the source the nodes of the last backup that it lacks.
+type MarkSkipped struct{ SameRegistry *s3queue.Registry }
 
 // MoveWatermarks moves the source's across the files of the last backup, unless the plan has done so before.
 type MoveWatermarks struct{ SameRegistry *s3queue.Registry }
@@ -317,7 +317,7 @@ func (FindWatermark) effect()     {}
 func (CountWatermarks) effect()   {}
 func (Erase) effect()             {}
 func (RehearseSelection) effect() {}
-func (Mark) effect()              {}
+func (MarkSkipped) effect()       {}
 func (MoveWatermarks) effect()    {}
 func (Clear) effect()             {}
 func (RemoveParents) effect()     {}
@@ -332,7 +332,7 @@ func (FindWatermark) bulk()     {}
 func (CountWatermarks) bulk()   {}
 func (Erase) bulk()             {}
 func (RehearseSelection) bulk() {}
-func (Mark) bulk()              {}
+func (MarkSkipped) bulk()       {}
 func (MoveWatermarks) bulk()    {}
 func (Clear) bulk()             {}
 func (RemoveParents) bulk()     {}

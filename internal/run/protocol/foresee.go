@@ -76,8 +76,8 @@ func (f *foresight) start(jobs []plan.Job, s s3queue.Survey, finished bool) (err
 	return err
 }
 
-// goOn lets a second cutover take its alter job's place, as a run does.
-func (f *foresight) goOn() error {
+// followSecondCutover lets a second cutover take its alter job's place, as a run does.
+func (f *foresight) followSecondCutover() error {
 	if first := f.futures[0].job; !first.Returns() && !first.IsSecondCutover() {
 		return nil
 	}
@@ -115,12 +115,12 @@ func (f *foresight) survey() s3queue.Survey {
 func (f *foresight) pursue(goal Goal) error {
 	const mostActions = 10_000
 	for range mostActions {
-		if err := f.goOn(); err != nil {
+		if err := f.followSecondCutover(); err != nil {
 			return err
 		}
 		shards := make(Shards, len(f.futures))
 		for i, future := range f.futures {
-			shards[i] = Observe(future.job, Sight{Survey: future.survey()}, f.memories[i])
+			shards[i] = Observe(future.job, Snapshot{Survey: future.survey()}, f.memories[i])
 		}
 		action, err := f.op.Next(shards, goal)
 		if err != nil {

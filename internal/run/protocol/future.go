@@ -120,7 +120,7 @@ func (f *future) lock(e Lock) {
 		change.Register = []s3queue.Registration{s3queue.Pin(f.job.PlanID)}
 	}
 	if e.Fences {
-		change.Gate = Fence
+		change.Fencing = Fence
 	}
 	f.change(change)
 }
@@ -130,8 +130,8 @@ func (f *future) change(c Change) {
 	if c.Hold != nil {
 		q.Hold = c.Hold
 	}
-	if c.Gate != LeaveGate {
-		q.Open = c.Gate == Open
+	if c.Fencing != LeaveFence {
+		q.Open = c.Fencing == Lift
 	}
 	for _, entry := range c.Register {
 		q.HasRegistry, q.Registry = true, q.Registry.With(entry)

@@ -90,7 +90,7 @@ func settleStatements(v *view) (Effect, error) {
 			unsettled = append(unsettled, t.ref())
 		}
 	}
-	for _, g := range v.guests() {
+	for _, g := range v.leftBehind() {
 		if !v.Memory.did(settle, g.Index) {
 			unsettled = append(unsettled, g.Table)
 		}

@@ -95,7 +95,7 @@ func (o *Observed) MayBeStopped() bool {
 			return true
 		}
 	}
-	return o.guestAway() != nil || o.joinedAway() != nil
+	return o.leftBehindAway() != nil || o.joinedAway() != nil
 }
 
 // atRest reports whether the trees prove that no cutover is under way.

@@ -20,7 +20,7 @@ var joinPrepareRules = slices.Concat(
 )
 
 var joinSwapRules = []rule{
-	{name: attachJoiner, step: plan.StepSwap, next: attachBoth, why: "Attach the new table."},
+	{name: attachJoiner, step: plan.StepSwap, next: attachBoth, why: "Attach the successor."},
 	{name: "exchange", step: plan.StepSwap, next: exchange, why: "Exchange the two tables. The views stay with the name, so the replica reads from {to}."},
 	{name: "all-swapped", next: require(allSwapped)},
 }
@@ -42,7 +42,7 @@ var joinUndoRules = []rule{
 	noViewRule,
 	// The skeleton keeps no sign of a killed run, whose CREATE may still be running.
 	lockSourceRule, settleRule,
-	{name: "drop-successor", step: plan.StepDiscard, next: dropSuccessors, why: "Drop the spare tables."},
+	{name: "drop-successor", step: plan.StepDiscard, next: dropSuccessors, why: "Drop the successors."},
 }
 
 func nextOfJoin(v *view) (Action, error) {

@@ -35,7 +35,7 @@ func isLogged(v *view) bool { return v.logged() }
 func (d *decision) afterTheLog(action Action, err error) (Action, error) {
 	var guards []rule
 	switch {
-	case err != nil && d.restores:
+	case err != nil && d.resumes:
 		guards = beforeGivingUp
 	case d.observed[0].Memory.logMoved:
 		guards = afterLoggingRules
@@ -45,7 +45,7 @@ func (d *decision) afterTheLog(action Action, err error) (Action, error) {
 	if guard := d.guardOr(Action{}, guards); guard.Effect != nil {
 		return guard, nil
 	}
-	if d.restores || d.excuses || d.goal.RunningOnly {
+	if d.resumes || d.excuses || d.goal.RunningOnly {
 		return action, err
 	}
 	for _, v := range d.shards {
@@ -59,7 +59,7 @@ func (d *decision) afterTheLog(action Action, err error) (Action, error) {
 }
 
 // lag is why this run has given up waiting for the table's server to run the log.
-func (t table) lag() error { return t.memory.failed[deed{awaitLog, t.index}] }
+func (t table) lag() error { return t.memory.failed[attempt{awaitLog, t.index}] }
 
 func awaitTheLog(v *view) (Effect, error) {
 	var wait AwaitLog
@@ -132,7 +132,7 @@ func (v *view) differs(t table, want Script) error {
 }
 
 func (d *decision) mayLog(first Action) error {
-	if !d.restores && !d.excuses {
+	if !d.resumes && !d.excuses {
 		if err := d.everyShard((*view).allInReach); err != nil {
 			return err
 		}

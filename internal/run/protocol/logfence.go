@@ -100,8 +100,8 @@ func fencePaused(v *view) (Effect, error) {
 	return change, nil
 }
 
-// restoreLogged is restore for a Replicated database, before every shard has committed.
-func (v *view) restoreLogged(s *successor, p progress) (Action, error) {
+// resumeLogged is restore for a Replicated database, before every shard has committed.
+func (v *view) resumeLogged(s *successor, p progress) (Action, error) {
 	var barred error
 	if p == uncommitted {
 		barred = v.everyShard((*view).unseenBehindFence)
@@ -115,7 +115,7 @@ func (v *view) restoreLogged(s *successor, p progress) (Action, error) {
 			return v.follow(undoRules)
 		}
 	}
-	action, err := v.pressOnLogged(s)
+	action, err := v.forceCommitLogged(s)
 	switch {
 	case barred == nil:
 	case err != nil:
@@ -126,9 +126,9 @@ func (v *view) restoreLogged(s *successor, p progress) (Action, error) {
 	return action, err
 }
 
-// pressOnLogged takes the shards that have yet to commit there. A replica that is away follows from the log.
-func (v *view) pressOnLogged(s *successor) (Action, error) {
-	if s == nil || s.rescue == nil {
+// forceCommitLogged takes the shards that have yet to commit there. A replica that is away follows from the log.
+func (v *view) forceCommitLogged(s *successor) (Action, error) {
+	if s == nil || s.forcedCommit == nil {
 		return Action{}, errOnlyMovesPressOn
 	}
 	if err := v.everyShard(func(shard *view) error { return cmp.Or(shard.unusable(v.cutover.from.Other()), shard.someInReach()) }); err != nil {
@@ -142,7 +142,7 @@ func (v *view) pressOnLogged(s *successor) (Action, error) {
 		c, past := shard.underWay()
 		return c != nil && !past
 	})
-	return v.follow([]rule{detachRule}, s.rescue, commitRules)
+	return v.follow([]rule{detachRule}, s.forcedCommit, commitRules)
 }
 
 var errOnlyMovesPressOn = errors.New("only a move can be; bring that replica back, or remove it with SYSTEM DROP DATABASE REPLICA if it is gone for good")

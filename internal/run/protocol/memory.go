@@ -71,9 +71,9 @@ type Memory struct {
 
 // phase is the part of a Memory that holds only while the run keeps its locks.
 type phase struct {
-	done map[deed]bool
+	done map[attempt]bool
 	// failed holds the failures that the rules must go round.
-	failed map[deed]error
+	failed map[attempt]error
 	locked [2]bool
 	// keeperFull says that Keeper has refused a write for its memory limit.
 	keeperFull bool
@@ -97,8 +97,8 @@ type phase struct {
 	registry       *s3queue.Registry
 }
 
-// deed is a transition, for one table or for the whole job.
-type deed struct {
+// attempt is a transition, for one table or for the whole job.
+type attempt struct {
 	transition Transition
 	table      int
 }
@@ -108,7 +108,7 @@ const wholeJob = -1
 // stalled stands for every transition in the deed of a table, and stalledSide for a tree.
 const stalled Transition = ""
 
-func stalledSide(s Side) deed { return deed{stalled, wholeJob - 1 - int(s)} }
+func stalledSide(s Side) attempt { return attempt{stalled, wholeJob - 1 - int(s)} }
 
 // Unlocked forgets all that another run may now change.
 func (m *Memory) Unlocked() { m.phase = phase{} }
@@ -119,24 +119,24 @@ func (m *Memory) Retry() { clear(m.failed) }
 // Began reports whether this run has set out to stop ingestion, and has not yet seen it run again.
 func (m *Memory) Began() bool { return m.began }
 
-func (m *Memory) did(t Transition, table int) bool { return m.done[deed{t, table}] }
+func (m *Memory) did(t Transition, table int) bool { return m.done[attempt{t, table}] }
 
 func (m *Memory) forget(table int, transitions ...Transition) {
 	for _, t := range transitions {
-		delete(m.done, deed{t, table})
+		delete(m.done, attempt{t, table})
 	}
 }
 
-// hear notes what an action for any shard means for all.
-func (m *Memory) hear(a Action, r Result) {
+// recordForAllShards notes what an action for any shard means for all.
+func (m *Memory) recordForAllShards(a Action, r Result) {
 	if m.done == nil {
-		m.done, m.failed, m.pausedIn = map[deed]bool{}, map[deed]error{}, map[int]time.Time{}
+		m.done, m.failed, m.pausedIn = map[attempt]bool{}, map[attempt]error{}, map[int]time.Time{}
 	}
 	m.closing = m.closing || a.Transition == closeIncoming
 	m.rehearsed = m.rehearsed || (a.Transition == rehearseExchange && r.Err == nil && allSucceeded(r))
 	if a.MovesLog() {
 		m.logMoved = true
-		maps.DeleteFunc(m.done, func(d deed, _ bool) bool { return d.transition == awaitLog })
+		maps.DeleteFunc(m.done, func(d attempt, _ bool) bool { return d.transition == awaitLog })
 	}
 }
 
@@ -176,13 +176,13 @@ func (m *Memory) recordTable(a Action, t TableResult) error {
 	}
 	switch {
 	case t.Err == nil:
-		m.done[deed{a.Transition, t.Index}] = true
+		m.done[attempt{a.Transition, t.Index}] = true
 		if a.Transition == pause {
 			m.pausedIn[t.Index] = t.Started
 		}
 		return nil
 	case a.Transition == awaitLog: // the rules know whether they can do without it
-		m.failed[deed{awaitLog, t.Index}] = t.Err
+		m.failed[attempt{awaitLog, t.Index}] = t.Err
 		return nil
 	case errors.Is(t.Err, ErrRestarted):
 		m.forget(t.Index, pause, drain)
@@ -197,9 +197,9 @@ func (m *Memory) recordTable(a Action, t TableResult) error {
 		err = a.rule.rejected(a, err)
 	}
 	if a.rule.optional {
-		m.failed[deed{a.Transition, t.Index}] = err
+		m.failed[attempt{a.Transition, t.Index}] = err
 	} else {
-		m.failed[deed{stalled, t.Index}] = err
+		m.failed[attempt{stalled, t.Index}] = err
 	}
 	return err
 }
@@ -207,19 +207,19 @@ func (m *Memory) recordTable(a Action, t TableResult) error {
 // recordFailure leaves a tree unlocked, because a write that had no answer may
 // still arrive. Locking it again voids that.
 func (m *Memory) recordFailure(a Action, err error) {
-	m.failed[deed{a.Transition, wholeJob}] = err
+	m.failed[attempt{a.Transition, wholeJob}] = err
 	switch e := a.Effect.(type) {
 	case Lock:
 		m.failed[stalledSide(e.Side)] = err
 	case Change:
 		m.locked[e.Side] = false
-	case Erase, Mark, MoveWatermarks, Restore:
+	case Erase, MarkSkipped, MoveWatermarks, Restore:
 		m.locked[Source] = false
 	}
 }
 
 func (m *Memory) recordSuccess(a Action, r Result) {
-	m.done[deed{a.Transition, wholeJob}] = true
+	m.done[attempt{a.Transition, wholeJob}] = true
 	switch e := a.Effect.(type) {
 	case Lock:
 		m.locked[e.Side] = true

@@ -12,15 +12,15 @@ type successor struct {
 	prepare []rule
 	// ready comes just before ingestion stops, and seed just after the fence.
 	ready, seed []rule
-	// rescue, if set, readies a commit that is the only way to run, whatever has become of the new tables.
-	rescue []rule
+	// forcedCommit, if set, readies a commit that is the only way to run, whatever has become of the successors.
+	forcedCommit []rule
 }
 
 func (s *successor) next(v *view) (Action, error) {
 	if c, p := v.anyUnderWay(); c != nil {
 		v.cutover = c
 		if p != uncommitted || !v.Memory.began || v.goal.RunningOnly {
-			return v.restore(s, p)
+			return v.resume(s, p)
 		}
 	}
 	if v.goal.RunningOnly {

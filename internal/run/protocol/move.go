@@ -16,7 +16,7 @@ var move = successor{
 		onlyIf(isUnprepared, in(plan.StepSuccessor, rehearseExchangeRule, createRule)...),
 	),
 	ready: slices.Concat(in(plan.StepReady, canCommitRule, rehearseExchangeRule), proofRules, refreshRules),
-	rescue: slices.Concat(
+	forcedCommit: slices.Concat(
 		onlyIf(goesForward, in(plan.StepReady, createRule)...),
 		holdRules,
 		proofRules,
@@ -132,5 +132,5 @@ func cannotCreate(a Action, err error) error {
 			"a replica would not create the table as the file defines it: %v", err)
 	}
 	return plan.Refuse("If that names a setting, add it to our user's profile or the DSN; otherwise check that its <auxiliary_zookeepers> has "+a.To.Keeper,
-		"a replica would not create the new table at %s: %v", a.To, err)
+		"a replica would not create the successor at %s: %v", a.To, err)
 }

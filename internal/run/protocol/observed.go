@@ -17,8 +17,8 @@ type Away struct {
 	Err             error
 }
 
-// Sight is one look at a cluster. The trees of a Keeper that is away are Unread.
-type Sight struct {
+// Snapshot is one look at a cluster. The trees of a Keeper that is away are Unread.
+type Snapshot struct {
 	Survey s3queue.Survey
 	Away   []Away
 }
@@ -33,11 +33,11 @@ type Observed struct {
 	Memory *Memory
 }
 
-// Observe finds a job in a sight.
-func Observe(job *plan.Job, sight Sight, memory *Memory) *Observed {
-	o := &Observed{Job: job, Away: slices.Clip(sight.Away), Memory: memory}
-	if len(job.Tables) > 0 && sight.Survey.Sighted() != nil {
-		sight.Survey.Replicas = slices.DeleteFunc(slices.Clone(sight.Survey.Replicas), func(r s3queue.Replica) bool {
+// Observe finds a job in a snapshot.
+func Observe(job *plan.Job, snapshot Snapshot, memory *Memory) *Observed {
+	o := &Observed{Job: job, Away: slices.Clip(snapshot.Away), Memory: memory}
+	if len(job.Tables) > 0 && snapshot.Survey.Sighted() != nil {
+		snapshot.Survey.Replicas = slices.DeleteFunc(slices.Clone(snapshot.Survey.Replicas), func(r s3queue.Replica) bool {
 			err := r.Sighted()
 			if err != nil {
 				o.Away = append(o.Away, Away{Address: r.Address, Err: err})
@@ -45,7 +45,7 @@ func Observe(job *plan.Job, sight Sight, memory *Memory) *Observed {
 			return err != nil
 		})
 	}
-	o.State = job.Locate(sight.Survey)
+	o.State = job.Locate(snapshot.Survey)
 	o.distrustMisdirected(Source)
 	o.distrustMisdirected(Target)
 	for i := range o.Tables {

@@ -13,7 +13,7 @@ import (
 const keepFence Transition = "keep-fence"
 
 var orphanRules = []rule{
-	cleanRules[0],
+	backUpPickedRule,
 	{name: "fence-orphan", step: plan.StepRemove, next: fenceOrphan, why: "Fence {from}, so that no table can read through it."},
 	{name: "erase-orphan", step: plan.StepRemove, next: eraseOrphan, why: "Delete the progress that is in the backup, in paced batches."},
 	{name: keepFence, step: plan.StepRemove, next: keepOrphansFence, why: "Keep the fenced skeleton, since a table may yet come back."},
@@ -36,7 +36,7 @@ func (v *view) purposeOfOrphan() string {
 // It also empties the registry, so that a table which comes back changes that and stops the deletion.
 func fenceOrphan(v *view) (Effect, error) {
 	q := &v.Source
-	change := Change{Side: Source, Gate: Fence, Claims: q.Claims, SameRegistry: sameRegistry(q)}
+	change := Change{Side: Source, Fencing: Fence, Claims: q.Claims, SameRegistry: sameRegistry(q)}
 	switch {
 	case v.Memory.keeperFull && q.Open:
 		return change, nil

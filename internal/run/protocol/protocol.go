@@ -47,8 +47,8 @@ type Action struct {
 	// Step is empty for an action that only Guards.
 	Step   plan.StepName
 	Effect Effect
-	// Restores says that the action is part of getting ingestion running. Nothing may hold it up.
-	Restores bool
+	// Resumes says that the action is part of getting ingestion running. Nothing may hold it up.
+	Resumes bool
 	// Guards says that it only makes the next action safe, so that another such needs no new observation.
 	Guards bool
 	// Warning is something that the operator should know, and that stops nothing.

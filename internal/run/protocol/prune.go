@@ -25,7 +25,7 @@ var pruneRules = []rule{
 	dropPlaceholdersRule,
 	{name: "begin-delete", step: plan.StepDelete, next: beginDelete, why: "Note that {from} is no longer whole."},
 	{name: "erase-old", step: plan.StepDelete, next: eraseOldTree, why: "Delete its progress in paced batches. Only nodes that are in the backup are deleted."},
-	in(plan.StepDelete, awaitMembersRule)[0],
+	awaitMembersRule.in(plan.StepDelete),
 	{
 		name: "keep-skeleton", step: plan.StepDelete, next: keepSkeleton,
 		why: "Keep a fenced skeleton, so that a table that comes back to that path cannot start again from nothing.",

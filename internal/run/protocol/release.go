@@ -11,7 +11,7 @@ import (
 // then its undo, whose ATTACH empties the tables' caches.
 var releaseRules = slices.Concat(
 	windowRules, drainRules, deadClaimRules,
-	onlyIf(fenceDeletesPicked, cleanRules[0]),
+	onlyIf(fenceDeletesPicked, backUpPickedRule),
 	fencePausedRules, []rule{detachRule}, cleanRules,
 )
 
@@ -20,7 +20,7 @@ func fenceDeletesPicked(v *view) bool { return v.logged() && v.Job.Rule.Code == 
 func nextOfRelease(v *view) (Action, error) {
 	released := !v.someShard(func(shard *view) bool { return !shard.did(removePicked) })
 	if c, _ := v.anyUnderWay(); c != nil && (!v.Memory.began || v.goal.RunningOnly || released) {
-		return v.restore(nil, uncommitted)
+		return v.resume(nil, uncommitted)
 	}
 	if action, err := v.concludeAll(); action.Effect != nil || err != nil || v.goal.Undo {
 		return action, err

@@ -32,7 +32,7 @@ var openRules = in(plan.StepResume, slices.Concat([]rule{
 
 func nextOfReopen(v *view) (Action, error) {
 	if c, _ := v.underWay(); c != nil {
-		v.restores = true
+		v.resumes = true
 		if err := v.unusable(Source); err != nil {
 			return Action{}, err
 		}
@@ -57,9 +57,9 @@ func allInSight(v *view) error {
 	if v.Source.Open {
 		return nil
 	}
-	if strangers := v.strangers(); len(strangers) > 0 {
+	if foreignEntries := v.foreignEntries(); len(foreignEntries) > 0 {
 		return fmt.Errorf("a table on %s that this plan does not know may be attached behind the fence of %s; "+
-			"detach it, and give its replica with --clickhouse", strangers[0].Host, v.Job.Source)
+			"detach it, and give its replica with --clickhouse", foreignEntries[0].Host, v.Job.Source)
 	}
 	return v.allInReach()
 }
@@ -87,7 +87,7 @@ func liftOrphansFence(v *view) (Effect, error) {
 			return nil, err
 		}
 	}
-	return Change{Side: Source, Gate: Open, SameRegistry: sameRegistry(&v.Source)}, nil
+	return Change{Side: Source, Fencing: Lift, SameRegistry: sameRegistry(&v.Source)}, nil
 }
 
 // leaveReopened gives the registry its entries back, if this run has read them.

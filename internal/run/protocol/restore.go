@@ -73,7 +73,7 @@ func finishTree(v *view) (Effect, error) {
 		}
 	}
 	if v.Job.Backup.Open {
-		change.Gate = Open
+		change.Fencing = Lift
 	}
 	return change, nil
 }

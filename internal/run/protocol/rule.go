@@ -67,24 +67,30 @@ func (v *view) consult(r *rule) (Action, error) {
 	if effect == nil {
 		return Action{}, nil
 	}
-	if err := v.Memory.failed[deed{r.name, wholeJob}]; err != nil {
+	if err := v.Memory.failed[attempt{r.name, wholeJob}]; err != nil {
 		if r.optional {
 			err = nil
 		}
 		return Action{}, err
 	}
 	return Action{
-		Transition: r.name, Shard: v.shard, Step: r.step, Effect: effect, Restores: v.restores,
+		Transition: r.name, Shard: v.shard, Step: r.step, Effect: effect, Resumes: v.resumes,
 		Warning: v.warning, Evidence: v.evidence, From: v.from().Location, To: v.to().Location,
 		rule: r, stopped: v.hold(v.cutover.from).Stopped, claims: v.from().Claims,
 	}, nil
+}
+
+// in returns the rule as part of another step.
+func (r rule) in(step plan.StepName) rule {
+	r.step = step
+	return r
 }
 
 // in returns the rules as part of another step.
 func in(step plan.StepName, rules ...rule) []rule {
 	rules = slices.Clone(rules)
 	for i := range rules {
-		rules[i].step = step
+		rules[i] = rules[i].in(step)
 	}
 	return rules
 }

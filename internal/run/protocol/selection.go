@@ -33,7 +33,7 @@ var selectionRules = slices.Concat(
 	}),
 	stopRules,
 	[]rule{selectRule},
-	onlyIf(replaysByNodes, rule{name: removePicked, step: plan.StepRemove, next: forgetPicked, why: cleanRules[1].why}),
+	onlyIf(replaysByNodes, rule{name: removePicked, step: plan.StepRemove, next: forgetPicked, why: removePickedRule.why}),
 	onlyIf(skipsByNodes, rule{
 		name: removePicked, step: plan.StepMark, next: markPicked,
 		why: "Mark each file in the backup as done, unless it has been read since.",
@@ -53,7 +53,9 @@ func forgetPicked(v *view) (Effect, error) {
 	return v.once(Erase{NoneReplaced: underLimit && q.Metadata.TTLSeconds == 0, SameRegistry: sameRegistry(q)})
 }
 
-func markPicked(v *view) (Effect, error) { return v.once(Mark{SameRegistry: sameRegistry(&v.Source)}) }
+func markPicked(v *view) (Effect, error) {
+	return v.once(MarkSkipped{SameRegistry: sameRegistry(&v.Source)})
+}
 
 func moveWatermarks(v *view) (Effect, error) {
 	return v.once(MoveWatermarks{SameRegistry: sameRegistry(&v.Source)})

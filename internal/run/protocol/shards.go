@@ -67,7 +67,7 @@ func (s Shards) Reached() {
 // if there is one that another look will not cure.
 func (s Shards) Record(a Action, r Result) error {
 	for _, o := range s {
-		o.Memory.hear(a, r)
+		o.Memory.recordForAllShards(a, r)
 	}
 	return s[a.Shard].Memory.record(a, r)
 }
@@ -77,8 +77,8 @@ type decision struct {
 	goal    Goal
 	cutover *cutover
 	omitted Transition
-	// restores is set while the rules are getting ingestion running.
-	restores bool
+	// resumes is set while the rules are getting ingestion running.
+	resumes bool
 	// excuses is set while the rules may leave a replica to follow by itself, from the database's log.
 	excuses bool
 

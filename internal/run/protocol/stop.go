@@ -141,6 +141,6 @@ func fence(v *view) (Effect, error) {
 func (v *view) fencing() Change {
 	q := v.from()
 	change := v.edit(v.cutover.from, func(h *s3queue.Hold) { h.NextPoll = q.Polls + 1 })
-	change.Gate, change.SameRegistry = Fence, &q.Registry
+	change.Fencing, change.SameRegistry = Fence, &q.Registry
 	return change
 }

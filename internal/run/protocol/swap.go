@@ -81,13 +81,13 @@ func unmarkSwapped(v *view) (Effect, error) {
 }
 
 func allSwapped(v *view) error {
-	if err := cmp.Or(v.stalledGuest(), v.guestAway()); err != nil {
+	if err := cmp.Or(v.leftBehindFailure(), v.leftBehindAway()); err != nil {
 		return err
 	}
 	return v.everyTable(func(t table) error {
 		switch {
 		case t.swapped() && attached(t.incoming):
-			return cmp.Or(v.Memory.failed[deed{restoreIncoming, t.index}], v.Memory.failed[deed{restoreSetting, t.index}])
+			return cmp.Or(v.Memory.failed[attempt{restoreIncoming, t.index}], v.Memory.failed[attempt{restoreSetting, t.index}])
 		case t.outgoing.Name == "" && t.incoming.Name == t.Spare:
 			return fmt.Errorf("%s is gone from %s; give its name to the table that waits, with %s",
 				t.FullName(), t.Host, ddl.Rename(t.sql.Spare, t.sql.Name))
@@ -109,7 +109,7 @@ func leave(v *view) (Effect, error) {
 }
 
 func endStopOf(h *s3queue.Hold, stage s3queue.HoldStage) {
-	h.Stage, h.Stopped, h.Marks, h.NextPoll, h.GuestsDetached = stage, time.Time{}, false, 0, false
+	h.Stage, h.Stopped, h.Marks, h.NextPoll, h.LeftBehindDetached = stage, time.Time{}, false, 0, false
 	h.Joined = nil
 }
 

@@ -28,7 +28,7 @@ func withdrawCommit(v *view) (Effect, error) {
 // mayHaveSettingOff holds for a detached table that a drain may have altered. No system table shows its DDL.
 func (v *view) mayHaveSettingOff(t table) bool {
 	altered := !t.CanPause || !t.On.CanPause || !v.hold(v.cutover.from).Marks
-	return t.Deduplicates && altered && detached(t.outgoing) && !t.did(attachToMend) && !v.did(lift) && !v.mayHaveRingOn(t)
+	return t.Deduplicates && altered && detached(t.outgoing) && !t.did(attachForSetting) && !v.did(lift) && !v.mayHaveRingOn(t)
 }
 
 // mayHaveRingOn holds for a detached table that could crash its server behind a fence. Only a fence of
@@ -37,8 +37,8 @@ func (v *view) mayHaveRingOn(t table) bool {
 	return !t.CanPause && t.sql.Create.UsesHashRing() && (v.from().Open || !v.hold(v.cutover.from).Marks)
 }
 
-// mustFenceToMend holds if some table needs mending and the tree can be fenced: nothing reads from it.
-func (v *view) mustFenceToMend() bool {
+// mustFenceForSetting holds if some table needs mending and the tree can be fenced: nothing reads from it.
+func (v *view) mustFenceForSetting() bool {
 	if !v.from().Open || len(v.Job.LeftBehind) > 0 {
 		return false
 	}
@@ -50,36 +50,36 @@ func (v *view) mustFenceToMend() bool {
 		}
 		needed = needed || v.mayHaveSettingOff(t)
 	}
-	return needed && len(v.strangers()) == 0
+	return needed && len(v.foreignEntries()) == 0
 }
 
-func deleteClaimsToMend(v *view) (Effect, error) {
-	if !v.mustFenceToMend() {
+func deleteClaimsForSetting(v *view) (Effect, error) {
+	if !v.mustFenceForSetting() {
 		return nil, nil
 	}
 	return deleteClaims(v)
 }
 
-func fenceToMend(v *view) (Effect, error) {
-	if !v.mustFenceToMend() {
+func fenceForSetting(v *view) (Effect, error) {
+	if !v.mustFenceForSetting() {
 		return nil, nil
 	}
 	return fence(v)
 }
 
-// noteMend keeps any run from lifting the fence over a replica that goes away
+// noteFencedAttach keeps any run from lifting the fence over a replica that goes away
 // with its table attached, which may not have polled yet.
-func noteMend(v *view) (Effect, error) {
-	if v.hold(v.cutover.from).NextPoll == s3queue.MayPoll || len(v.attachesToMend()) == 0 {
+func noteFencedAttach(v *view) (Effect, error) {
+	if v.hold(v.cutover.from).NextPoll == s3queue.MayPoll || len(v.attachesForSetting()) == 0 {
 		return nil, nil
 	}
 	return v.edit(v.cutover.from, func(h *s3queue.Hold) { h.NextPoll = s3queue.MayPoll }), nil
 }
 
-func attachBehindFence(v *view) (Effect, error) { return v.sendScripts(v.attachesToMend()) }
+func attachBehindFence(v *view) (Effect, error) { return v.sendScripts(v.attachesForSetting()) }
 
-// attachesToMend is empty while a table is unseen, since a poll would spoil the evidence that none has polled.
-func (v *view) attachesToMend() []Script {
+// attachesForSetting is empty while a table is unseen, since a poll would spoil the evidence that none has polled.
+func (v *view) attachesForSetting() []Script {
 	if allSeen := v.unseenBehindFence() == nil && v.allInReach() == nil; v.from().Open || !allSeen {
 		return nil
 	}
@@ -116,7 +116,7 @@ func unloadFenced(v *view) (Effect, error) {
 	}
 	scripts := v.scripts(func(t table) []Statement { return t.when(attached(t.outgoing), Detach, t.outgoing.Name) })
 	if v.cutover.from == Source {
-		scripts = append(scripts, v.guestScripts(Detach)...)
+		scripts = append(scripts, v.leftBehindScripts(Detach)...)
 	}
 	return v.sendScripts(scripts)
 }
@@ -141,11 +141,11 @@ func liftFence(v *view) (Effect, error) {
 			return nil, v.outOfReach(t)
 		}
 	}
-	if err := v.stalledGuest(); err != nil {
+	if err := v.leftBehindFailure(); err != nil {
 		return nil, err
 	}
 	change := v.edit(v.cutover.from, func(h *s3queue.Hold) { h.NextPoll = 0 })
-	change.Gate, change.SameRegistry = Open, &v.from().Registry
+	change.Fencing, change.SameRegistry = Lift, &v.from().Registry
 	return change, nil
 }
 
@@ -178,12 +178,12 @@ func unmarkResumed(v *view) (Effect, error) {
 }
 
 func allResumed(v *view) error {
-	if err := cmp.Or(v.stalledGuest(), v.guestAway(), v.joinedAway()); err != nil {
+	if err := cmp.Or(v.leftBehindFailure(), v.leftBehindAway(), v.joinedAway()); err != nil {
 		return err
 	}
 	return v.everyTable(func(t table) error {
 		if t.resumed() || t.gone(t.outgoing) {
-			return cmp.Or(v.Memory.failed[deed{restoreSetting, t.index}], v.Memory.failed[deed{restoreRing, t.index}])
+			return cmp.Or(v.Memory.failed[attempt{restoreSetting, t.index}], v.Memory.failed[attempt{restoreRing, t.index}])
 		}
 		if err := v.cannotAttach(t, t.outgoing); err != nil {
 			return err

@@ -103,7 +103,7 @@ func (v *view) outOfReach(t table) error {
 	if t.On == nil {
 		return v.whyAbsent(t.TableState)
 	}
-	return cmp.Or(v.Memory.failed[deed{stalled, t.index}], t.lag())
+	return cmp.Or(v.Memory.failed[attempt{stalled, t.index}], t.lag())
 }
 
 // allInReach says why something cannot be done on some table, or returns nil.
@@ -116,7 +116,7 @@ func (v *view) reaches(t table) bool {
 	}
 	failed := v.Memory.failed
 	return len(failed) == 0 ||
-		(failed[deed{stalled, t.index}] == nil && failed[deed{v.rule.name, t.index}] == nil && (v.rule.despiteLag || t.lag() == nil))
+		(failed[attempt{stalled, t.index}] == nil && failed[attempt{v.rule.name, t.index}] == nil && (v.rule.despiteLag || t.lag() == nil))
 }
 
 // everyTable returns the first error of a check. A table that is out of reach is one, unless it is excused.

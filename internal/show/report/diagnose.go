@@ -34,7 +34,11 @@ func Diagnosis(w io.Writer, d pressure.Diagnosis, palette Palette) error {
 		p.sparklines(d)
 		p.WriteString("\nSignals of Keeper pressure\n")
 		for _, s := range d.Signals {
-			p.paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, map[bool]string{true: "PRESENT", false: "absent"}[s.Present]), s.Detail)
+			presence := "absent"
+			if s.Present {
+				presence = "PRESENT"
+			}
+			p.paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, presence), s.Detail)
 		}
 	}
 	p.WriteString("\nOther suspects\n")
@@ -109,7 +113,7 @@ func (p *page) sparklines(d pressure.Diagnosis) {
 	row("Keeper wait, ms", bars, func(p pressure.Point) float64 { return p.WaitMillis })
 	row("in flight, %", bars, func(p pressure.Point) float64 { return 100 * p.InFlight })
 	if len(d.Windows) > 0 {
-		row("lagging", " ^", func(p pressure.Point) float64 { return map[bool]float64{true: 1}[p.Lagging] })
+		row("lagging", " ^", func(p pressure.Point) float64 { return float64(oneIf(p.Lagging)) })
 	}
 	for _, w := range d.Windows {
 		p.paragraph("  ", windowLine(w))

@@ -23,7 +23,7 @@ var queueGauges = []struct {
 	}},
 	{"failed_files", "Files that have failed for good.", func(q s3queue.Queue) int64 { return q.Failed }},
 	{"processing_files", "Claims and bucket locks.", func(q s3queue.Queue) int64 { return q.Processing }},
-	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 { return map[bool]int64{true: 1}[q.InMaintenance()] }},
+	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 { return oneIf(q.InMaintenance()) }},
 }
 
 func gauge(registry *prometheus.Registry, name, help string, labels ...string) *prometheus.GaugeVec {
@@ -78,4 +78,11 @@ func Prometheus(w io.Writer, gatherer prometheus.Gatherer) error {
 		_, err = expfmt.MetricFamilyToText(w, families[i])
 	}
 	return err
+}
+
+func oneIf(holds bool) int64 {
+	if holds {
+		return 1
+	}
+	return 0
 }

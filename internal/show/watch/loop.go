@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/wait"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/keepermig/keepermig/internal/base/progress"
@@ -65,9 +67,6 @@ func (l *loop) run(ctx context.Context, log *progress.Log) {
 			l.success.Set(0)
 			log.Warnf("the %s failed, so the last figures stay: %v", l.words, err)
 		}
-		select {
-		case <-time.After(l.interval):
-		case <-ctx.Done():
-		}
+		_ = wait.Sleep(ctx, l.interval)
 	}
 }

@@ -9,16 +9,16 @@ import (
 	"sync/atomic"
 )
 
-// greeting is the client library's socket. It puts the password into the
+// handshakeConn is the client library's socket. It puts the password into the
 // library's first request, since that has no option for one.
-type greeting struct {
+type handshakeConn struct {
 	net.Conn
 	password       Secret
 	sent, answered bool
 	hungUp         atomic.Bool
 }
 
-func (g *greeting) Write(p []byte) (int, error) {
+func (g *handshakeConn) Write(p []byte) (int, error) {
 	if !g.sent {
 		g.sent = true
 		p = slices.Clone(p)
@@ -27,7 +27,7 @@ func (g *greeting) Write(p []byte) (int, error) {
 	return g.Conn.Write(p)
 }
 
-func (g *greeting) Read(p []byte) (int, error) {
+func (g *handshakeConn) Read(p []byte) (int, error) {
 	n, err := g.Conn.Read(p)
 	if n > 0 {
 		g.answered = true
@@ -40,7 +40,7 @@ func (g *greeting) Read(p []byte) (int, error) {
 
 // explain names a hang-up in place of a session, which is all that a ClickHouse
 // Keeper says to a wrong password.
-func (g *greeting) explain(err error) error {
+func (g *handshakeConn) explain(err error) error {
 	if !g.hungUp.Load() || !errors.Is(err, ErrUnreachable) {
 		return err
 	}

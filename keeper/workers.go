@@ -3,11 +3,13 @@ package keeper
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
-// crew runs batches concurrently, at the pace of the slowest client involved.
+// workerPool runs batches concurrently, at the pace of the slowest client involved.
 // One goroutine calls its methods.
-type crew struct {
+type workerPool struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	clients []*Client
@@ -16,11 +18,11 @@ type crew struct {
 	done    chan struct{}
 }
 
-func newCrew(ctx context.Context, clients ...*Client) *crew {
+func newWorkerPool(ctx context.Context, clients ...*Client) *workerPool {
 	if isHurried(ctx) {
 		clients = nil
 	}
-	c := &crew{clients: clients, done: make(chan struct{}, fullGear.inFlight)}
+	c := &workerPool{clients: clients, done: make(chan struct{}, fullSpeed.inFlight)}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	for _, client := range clients {
 		c.ends = append(c.ends, client.pacer.begin())
@@ -28,24 +30,24 @@ func newCrew(ctx context.Context, clients ...*Client) *crew {
 	return c
 }
 
-func (c *crew) gear() gear {
-	g := fullGear
+func (c *workerPool) speed() speed {
+	g := fullSpeed
 	for _, client := range c.clients {
-		own := client.pacer.gear()
-		g = gear{min(g.batch, own.batch), min(g.inFlight, own.inFlight), max(g.rest, own.rest)}
+		own := client.pacer.speed()
+		g = speed{min(g.batch, own.batch), min(g.inFlight, own.inFlight), max(g.rest, own.rest)}
 	}
 	return g
 }
 
 // start runs work, which touches count znodes, once the pace allows. It
 // returns the first error of any batch so far.
-func (c *crew) start(count int, work func(context.Context) error) error {
-	g := c.gear()
+func (c *workerPool) start(count int, work func(context.Context) error) error {
+	g := c.speed()
 	for ; c.running >= g.inFlight; c.running-- {
 		<-c.done
 	}
 	if g.rest > 0 {
-		_ = sleep(c.ctx, g.rest)
+		_ = wait.Sleep(c.ctx, g.rest)
 	}
 	for _, client := range c.clients {
 		_ = client.pacer.admit(c.ctx, count)
@@ -64,14 +66,14 @@ func (c *crew) start(count int, work func(context.Context) error) error {
 }
 
 // wait lets every started batch end.
-func (c *crew) wait() error {
+func (c *workerPool) wait() error {
 	for ; c.running > 0; c.running-- {
 		<-c.done
 	}
 	return context.Cause(c.ctx)
 }
 
-func (c *crew) close() {
+func (c *workerPool) close() {
 	c.cancel(nil)
 	_ = c.wait()
 	for _, end := range c.ends {
@@ -82,12 +84,12 @@ func (c *crew) close() {
 // fetch reads the named children of dir and hands each batch to visit, from
 // several goroutines. Sizes are unknown until read, so batches start small and
 // then follow the sizes seen, which bounds replies by bytes.
-func (c *crew) fetch(t Tree, dir string, names Names, visit func(context.Context, []Node) error) error {
+func (c *workerPool) fetch(t Tree, dir string, names Names, visit func(context.Context, []Node) error) error {
 	const firstBatch, perNode = 32, 100
 	var allowed atomic.Int64
 	allowed.Store(firstBatch)
 	for at := 0; at < names.Len(); {
-		paths := make([]string, min(names.Len()-at, c.gear().batch, int(allowed.Load())))
+		paths := make([]string, min(names.Len()-at, c.speed().batch, int(allowed.Load())))
 		for i := range paths {
 			paths[i] = join(dir, names.At(at+i))
 		}
@@ -113,18 +115,18 @@ func (c *crew) fetch(t Tree, dir string, names Names, visit func(context.Context
 	return c.wait()
 }
 
-// batcher gathers a stream of nodes into batches for a crew.
+// batcher gathers a stream of nodes into batches for a pool of workers.
 type batcher struct {
-	crew  *crew
-	work  func(context.Context, []Node) error
-	nodes []Node
-	size  int
-	limit int
+	workers *workerPool
+	work    func(context.Context, []Node) error
+	nodes   []Node
+	size    int
+	limit   int
 }
 
 func (b *batcher) add(n Node) error {
 	if len(b.nodes) == 0 {
-		b.limit = b.crew.gear().batch
+		b.limit = b.workers.speed().batch
 		b.nodes = make([]Node, 0, b.limit)
 	}
 	b.nodes = append(b.nodes, n)
@@ -139,11 +141,11 @@ func (b *batcher) flush() error {
 	if b.nodes, b.size = nil, 0; len(nodes) == 0 {
 		return nil
 	}
-	return b.crew.start(len(nodes), func(ctx context.Context) error { return b.work(ctx, nodes) })
+	return b.workers.start(len(nodes), func(ctx context.Context) error { return b.work(ctx, nodes) })
 }
 
 // drain finishes everything added so far.
 func (b *batcher) drain() error {
 	_ = b.flush()
-	return b.crew.wait()
+	return b.workers.wait()
 }

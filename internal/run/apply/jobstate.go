@@ -10,8 +10,8 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-// standing is what a run knows of one job, from its last observation.
-type standing struct {
+// jobState is what a run knows of one job, from its last observation.
+type jobState struct {
 	// began is the stage at which the run found the job. Stages mean nothing while something is unseen.
 	began, stage plan.Stage
 	unseen       error

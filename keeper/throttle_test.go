@@ -23,19 +23,19 @@ func TestGearbox(t *testing.T) {
 		batches []int
 		resting bool
 	}{
-		"a distant idle server gets the top gear": {[]window{calm, calm}, []int{400, 400}, false},
-		"a spike changes nothing":                 {[]window{calm, spike, spike}, []int{400, 400, 400}, false},
-		"some waits shrink batches, without rest": {[]window{someWait, someWait, someWait, calm}, []int{150, 100, 100, 150}, false},
-		"sustained load leads to the last gear":   {[]window{calm, allWait, allWait, allWait, allWait, allWait, allWait, allWait}, []int{400, 250, 150, 100, 100, 50, 25, 25}, true},
-		"so does a queue on the server":           {[]window{queued, queued, queued}, []int{150, 100, 100}, true},
-		"rests end once most probes are quick":    {[]window{queued, queued, queued, someWait, someWait}, []int{150, 100, 100, 100, 100}, false},
-		"a farther member is not load":            {[]window{calm, farther, farther}, []int{400, 400, 400}, false},
+		"a distant idle server gets the top speed": {[]window{calm, calm}, []int{400, 400}, false},
+		"a spike changes nothing":                  {[]window{calm, spike, spike}, []int{400, 400, 400}, false},
+		"some waits shrink batches, without rest":  {[]window{someWait, someWait, someWait, calm}, []int{150, 100, 100, 150}, false},
+		"sustained load leads to the last speed":   {[]window{calm, allWait, allWait, allWait, allWait, allWait, allWait, allWait}, []int{400, 250, 150, 100, 100, 50, 25, 25}, true},
+		"so does a queue on the server":            {[]window{queued, queued, queued}, []int{150, 100, 100}, true},
+		"rests end once most probes are quick":     {[]window{queued, queued, queued, someWait, someWait}, []int{150, 100, 100, 100, 100}, false},
+		"a farther member is not load":             {[]window{calm, farther, farther}, []int{400, 400, 400}, false},
 	} {
-		var box gearbox
+		var box throttle
 		var batches []int
 		for _, w := range c.windows {
-			box.shift(w)
-			batches = append(batches, box.gear().batch)
+			box.adjust(w)
+			batches = append(batches, box.speed().batch)
 		}
 		if !slices.Equal(batches, c.batches) || box.resting() != c.resting {
 			t.Errorf("%s: batches %v, resting %t", name, batches, box.resting())

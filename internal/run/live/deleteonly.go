@@ -32,7 +32,7 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		t.lean = &root
+		t.rootAtLock = &root
 		t.guardBy(keeper.Check("", root.Version))
 		hold, version, err := t.hold(ctx)
 		switch {
@@ -43,7 +43,7 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 		case hold.Binding() && hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
 			return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by keepermig plan %s", t.Location, hold.Plan)
 		}
-		ops, err := t.evictions(ctx)
+		ops, err := t.deadLockDeletes(ctx)
 		if !hold.Binding() {
 			ops = append(ops, keeper.Delete(s3queue.HoldNode, version))
 		}
@@ -53,7 +53,7 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 
 func (t *lockedTree) sameRoot(ctx context.Context) error {
 	root, err := t.Stat(ctx, "")
-	if errors.Is(err, keeper.ErrNoNode) || (err == nil && (root.Version != t.lean.Version || root.CreateZxid != t.lean.CreateZxid)) {
+	if errors.Is(err, keeper.ErrNoNode) || (err == nil && (root.Version != t.rootAtLock.Version || root.CreateZxid != t.rootAtLock.CreateZxid)) {
 		return apply.ErrLockLost
 	}
 	return err
@@ -73,7 +73,7 @@ func (t *lockedTree) changeWithoutWriting(ctx context.Context, c protocol.Change
 		w := &writes{ctx: ctx, tree: t}
 		w.registry(protocol.Change{SameRegistry: c.SameRegistry})
 		w.claims(c.Claims)
-		w.gate(c.Gate)
+		w.fence(c.Fencing)
 		if c.Ends != protocol.KeepHold {
 			w.remove(marksNode, s3queue.HoldNode)
 		}

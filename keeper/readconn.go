@@ -26,9 +26,9 @@ const (
 
 var be = binary.BigEndian
 
-// wire is a read-only connection of our own, used by one goroutine at a time.
+// readConn is a read-only connection of our own, used by one goroutine at a time.
 // It exists because the library can neither batch reads nor stream a listing.
-type wire struct {
+type readConn struct {
 	socket net.Conn
 	in     *bufio.Reader
 	out    []byte
@@ -38,12 +38,12 @@ type wire struct {
 	lastPing, lastUse time.Time
 }
 
-func (c Config) openWire(ctx context.Context, m Member) (*wire, error) {
+func (c Config) openReadConn(ctx context.Context, m Member) (*readConn, error) {
 	socket, err := c.dialMember(ctx, m)
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", ErrUnreachable, err)
 	}
-	w := &wire{socket: socket, in: bufio.NewReaderSize(socket, 64<<10), epoch: -1, lastPing: time.Now()}
+	w := &readConn{socket: socket, in: bufio.NewReaderSize(socket, 64<<10), epoch: -1, lastPing: time.Now()}
 	if err := w.handshake(c.Password, c.Identity); err != nil {
 		_ = socket.Close()
 		return nil, translate(err)
@@ -51,7 +51,7 @@ func (c Config) openWire(ctx context.Context, m Member) (*wire, error) {
 	return w, nil
 }
 
-func (w *wire) handshake(password, identity Secret) error {
+func (w *readConn) handshake(password, identity Secret) error {
 	_ = w.socket.SetDeadline(time.Now().Add(dialTimeout))
 	hello := be.AppendUint32(make([]byte, 12), uint32(sessionTimeout.Milliseconds()))
 	padded := make([]byte, MaxPassword)
@@ -73,14 +73,14 @@ func (w *wire) handshake(password, identity Secret) error {
 
 func appendText(b []byte, s string) []byte { return append(be.AppendUint32(b, uint32(len(s))), s...) }
 
-func (w *wire) queue(xid, op int32, body []byte) {
+func (w *readConn) queue(xid, op int32, body []byte) {
 	w.out = be.AppendUint32(w.out, uint32(8+len(body)))
 	w.out = append(be.AppendUint32(be.AppendUint32(w.out, uint32(xid)), uint32(op)), body...)
 }
 
 // request sends one read and hands its reply to decode. A sync or a ping that
 // is due travels in the same packet, so neither costs a round trip.
-func (w *wire) request(ctx context.Context, limit time.Duration, epoch int64, op int32, body []byte, decode func(*frame)) error {
+func (w *readConn) request(ctx context.Context, limit time.Duration, epoch int64, op int32, body []byte, decode func(*frame)) error {
 	w.lastUse = time.Now()
 	_ = w.socket.SetDeadline(w.lastUse.Add(limit))
 	defer context.AfterFunc(ctx, func() { _ = w.socket.SetDeadline(time.Unix(0, 0)) })()
@@ -104,7 +104,7 @@ func (w *wire) request(ctx context.Context, limit time.Duration, epoch int64, op
 }
 
 // exchange flushes the queue and reads replies up to the one for xid.
-func (w *wire) exchange(xid int32, decode func(*frame)) error {
+func (w *readConn) exchange(xid int32, decode func(*frame)) error {
 	_, err := w.socket.Write(w.out)
 	w.out = w.out[:0]
 	for err == nil {
@@ -120,7 +120,7 @@ func (w *wire) exchange(xid int32, decode func(*frame)) error {
 	return err
 }
 
-func (w *wire) close() {
+func (w *readConn) close() {
 	_ = w.socket.SetDeadline(time.Now().Add(retryPause))
 	w.xid++
 	w.queue(w.xid, opClose, nil)

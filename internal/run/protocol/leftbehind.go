@@ -13,67 +13,67 @@ import (
 // A table that runs behind a fence takes the files that it cannot claim for read,
 // until it is attached again. This file is about such tables that are not the job's own.
 
-// guest is a table that was left behind on the source, and whose replica answers.
-type guest struct {
+// leftBehindTable is a table that was left behind on the source, and whose replica answers.
+type leftBehindTable struct {
 	Table
 	name     string
 	attached bool
 }
 
-func (v *view) guests() []guest {
+func (v *view) leftBehind() []leftBehindTable {
 	if !v.Job.Migrates() || v.logged() { // the log reaches them
 		return nil
 	}
-	var guests []guest
+	var leftBehind []leftBehindTable
 	for i, entry := range v.Job.LeftBehind {
 		for r := range v.Survey.Replicas {
 			replica := &v.Survey.Replicas[r]
 			database, name, found := replica.Find(entry.Table)
 			index := len(v.Tables) + i
-			if found && replica.Wrote(entry) && v.Memory.failed[deed{stalled, index}] == nil {
-				guests = append(guests, guest{
+			if found && replica.Wrote(entry) && v.Memory.failed[attempt{stalled, index}] == nil {
+				leftBehind = append(leftBehind, leftBehindTable{
 					Table: Table{Index: index, Host: replica.Host, Address: replica.Address, Database: database}, name: name,
 					attached: slices.ContainsFunc(replica.Tables, func(t s3queue.Table) bool { return t.UUID == entry.Table }),
 				})
 			}
 		}
 	}
-	return guests
+	return leftBehind
 }
 
-func (v *view) stalledGuest() error {
+func (v *view) leftBehindFailure() error {
 	for i := range v.Job.LeftBehind {
-		if err := v.Memory.failed[deed{stalled, len(v.Tables) + i}]; err != nil {
+		if err := v.Memory.failed[attempt{stalled, len(v.Tables) + i}]; err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// noteGuests comes before an undo detaches one, so that no run takes it for a replica that was down throughout.
-func noteGuests(v *view) (Effect, error) {
-	if v.cutover.from != Source || v.Source.Open || v.hold(Source).GuestsDetached || len(v.guestScripts(Detach)) == 0 {
+// noteLeftBehind comes before an undo detaches one, so that no run takes it for a replica that was down throughout.
+func noteLeftBehind(v *view) (Effect, error) {
+	if v.cutover.from != Source || v.Source.Open || v.hold(Source).LeftBehindDetached || len(v.leftBehindScripts(Detach)) == 0 {
 		return nil, nil
 	}
-	return v.edit(Source, func(h *s3queue.Hold) { h.GuestsDetached = true }), nil
+	return v.edit(Source, func(h *s3queue.Hold) { h.LeftBehindDetached = true }), nil
 }
 
-// guestAway says that a guest which we have detached, and must attach again, is out of sight.
+// leftBehindAway says that such a table, which we have detached and must attach again, is out of sight.
 // A rollback's commit finds them all detached.
-func (o *Observed) guestAway() error {
+func (o *Observed) leftBehindAway() error {
 	c, committed := o.underWay()
-	detached := (c == &back && committed) || (c == &forward && !committed && o.hold(Source).GuestsDetached)
-	if !detached || o.Job.Guests(o.State) == nil {
+	detached := (c == &back && committed) || (c == &forward && !committed && o.hold(Source).LeftBehindDetached)
+	if !detached || o.Job.LeftBehindAnswers(o.State) == nil {
 		return nil
 	}
 	return fmt.Errorf("the table that was left behind on %s has been detached, and can be attached again only once that replica answers",
 		strings.Join(s3queue.Hosts(o.Job.LeftBehind), ", "))
 }
 
-// guestScripts attaches or detaches the guests that are not so.
-func (v *view) guestScripts(verb Verb) []Script {
+// leftBehindScripts attaches or detaches those that are not so.
+func (v *view) leftBehindScripts(verb Verb) []Script {
 	var scripts []Script
-	for _, g := range v.guests() {
+	for _, g := range v.leftBehind() {
 		s := Statement{Verb: verb, Name: g.name, SQL: ddl.Attach(ddl.Name(g.Database, g.name))}
 		if verb == Detach {
 			s.SQL = ddl.Detach(ddl.Name(g.Database, g.name))
@@ -85,15 +85,15 @@ func (v *view) guestScripts(verb Verb) []Script {
 	return scripts
 }
 
-func attachGuests(v *view) (Effect, error) {
+func attachLeftBehind(v *view) (Effect, error) {
 	if !v.Source.Open {
 		return nil, nil
 	}
-	return v.sendScripts(v.guestScripts(Attach))
+	return v.sendScripts(v.leftBehindScripts(Attach))
 }
 
-// strangers lists the entries of {from} whose tables may be attached, and that we would not detach.
-func (v *view) strangers() []s3queue.Registration {
+// foreignEntries lists the entries of {from} whose tables may be attached, and that we would not detach.
+func (v *view) foreignEntries() []s3queue.Registration {
 	return slices.DeleteFunc(v.from().Entries(), func(entry s3queue.Registration) bool {
 		if v.isOwn(entry) || (!v.Job.Migrates() && slices.Contains(v.Job.LeftBehind, entry)) {
 			return true
@@ -123,21 +123,21 @@ func (v *view) unseenBehindFence() error {
 	if v.from().Open {
 		return nil
 	}
-	if strangers := v.strangers(); len(strangers) > 0 {
-		return fmt.Errorf("a table on %s may be attached behind the fence of %s", strangers[0].Host, v.from().Location)
+	if foreignEntries := v.foreignEntries(); len(foreignEntries) > 0 {
+		return fmt.Errorf("a table on %s may be attached behind the fence of %s", foreignEntries[0].Host, v.from().Location)
 	}
 	return nil
 }
 
-// pressOn goes on to the commit with no more checks than that needs.
-func (v *view) pressOn(s *successor, unseen error) (Action, error) {
-	if s == nil || s.rescue == nil {
+// forceCommit goes on to the commit with no more checks than that needs.
+func (v *view) forceCommit(s *successor, unseen error) (Action, error) {
+	if s == nil || s.forcedCommit == nil {
 		return Action{}, fmt.Errorf("%s has a table that this plan does not know; detach it, or add its replica with --clickhouse", v.from().Location)
 	}
 	err := v.unusable(v.cutover.from.Other())
 	var action Action
 	if err == nil {
-		action, err = v.follow(s.rescue, commitRules)
+		action, err = v.follow(s.forcedCommit, commitRules)
 	}
 	if err != nil {
 		return action, fmt.Errorf("%w; and the cutover cannot be finished instead: %w", unseen, err)
