@@ -7,8 +7,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/layout"
 
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
@@ -53,6 +54,8 @@ type Options struct {
 	MaxZnodes int64
 	// Brief leaves each job's steps and SQL out, and keeps its row, evidence and warnings.
 	Brief bool
+	// Width is the number of columns to fit; with zero, no line is broken.
+	Width int
 }
 
 // Run makes every check that needs no write, and then prints the steps. A check
@@ -87,17 +90,17 @@ func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, optio
 	if err := foreseeAll(p, previews, finished); err != nil {
 		return err
 	}
-	var b strings.Builder
-	fmt.Fprintf(&b, "Dry run of plan %s, made %s. Nothing has been changed.\n", p.ID, text.Time(p.Created))
-	writeJobs(&b, previews, options.Brief)
-	b.WriteString("\n")
+	page := &layout.Page{Width: options.Width}
+	page.Paragraph("", fmt.Sprintf("Dry run of plan %s, made %s. Nothing has been changed.", p.ID, text.Time(p.Created)))
+	writeJobs(page, previews, options.Brief)
+	page.Blank()
 	for name, usage := range growth {
 		if warning := ensembles[name].shortOfRoom(usage, options.MaxZnodes); warning != "" {
-			b.WriteString(text.Wrap("Warning: ", "Keeper "+name+" is short of room: "+warning+"."))
+			page.Paragraph("Warning: ", "Keeper "+name+" is short of room: "+warning+".")
 		}
 	}
-	b.WriteString("Every check that can be made without writing has passed.\n")
-	_, err = io.WriteString(out, b.String())
+	page.Paragraph("", "Every check that can be made without writing has passed.")
+	_, err = io.WriteString(out, page.String())
 	return err
 }
 

@@ -38,7 +38,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	var out strings.Builder
-	if err := dryrun.Run(context.Background(), &out, recorded{s}, p, dryrun.Options{Through: plan.Cutover}); err != nil {
+	if err := dryrun.Run(context.Background(), &out, recorded{s}, p, dryrun.Options{Through: plan.Cutover, Width: 100}); err != nil {
 		log.Fatal(err)
 	}
 	for line := range strings.Lines(out.String()) {

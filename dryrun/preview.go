@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/layout"
+
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/protocol"
@@ -93,24 +95,25 @@ var phaseTitles = map[plan.Phase]string{
 	plan.Prune:   "ingestion keeps running, but rollback ends here",
 }
 
-func (v *preview) write(b *strings.Builder, number, count int) {
-	b.WriteString("\n" + text.Wrap(fmt.Sprintf("[%d/%d] ", number, count), v.job.Summary()))
-	b.WriteString(text.Wrap("  Now: ", fmt.Sprintf("%s. The tree has %s and %s of payload.",
-		v.job.Overall(v.st.Stage), text.Count(v.st.Source.Znodes, "znode"), text.Bytes(v.st.Source.Bytes))))
+func (v *preview) write(page *layout.Page, number, count int) {
+	page.Blank()
+	page.Paragraph(fmt.Sprintf("[%d/%d] ", number, count), v.job.Summary())
+	page.Paragraph("  Now: ", fmt.Sprintf("%s. The tree has %s and %s of payload.",
+		v.job.Overall(v.st.Stage), text.Count(v.st.Source.Znodes, "znode"), text.Bytes(v.st.Source.Bytes)))
 	if len(v.steps) == 0 && v.later == nil {
-		b.WriteString(v.nothingToDo())
+		page.Paragraph("  ", v.nothingToDo())
 		return
 	}
 	if !v.Rollback {
-		b.WriteString(overview.Alteration(v.job))
+		overview.Alteration(page, v.job)
 	}
 	if evidence := v.evidence(); evidence != "" {
-		b.WriteString(text.Wrap("  Evidence: ", evidence))
+		page.Paragraph("  Evidence: ", evidence)
 	}
 	for _, warning := range v.job.WarningsAt(v.st) {
-		b.WriteString(text.Wrap("  Warning: ", warning))
+		page.Hint("  Warning: ", warning)
 	}
-	v.writeDone(b)
+	v.writeDone(page)
 	var phase plan.Phase
 	second := false
 	for _, s := range v.steps {
@@ -120,17 +123,20 @@ func (v *preview) write(b *strings.Builder, number, count int) {
 			if second {
 				title = "the second cutover, back to the queue's own path; ingestion stops again, within --window and --max-pause"
 			}
-			b.WriteString("\n" + text.Wrap("  "+strings.ToUpper(string(phase))+": ", title))
+			page.Blank()
+			page.Paragraph("  "+strings.ToUpper(string(phase))+": ", title)
 			if v.isLater(phase) {
-				fmt.Fprintf(b, "  (not part of this run; it needs --through %s)\n", phase)
+				page.Paragraph("  ", "(not part of this run; it needs --through "+string(phase)+")")
 			}
 		}
-		v.writeStep(b, s)
+		v.writeStep(page, s)
 	}
 	if v.later != nil {
-		b.WriteString("\n" + text.Wrap("  Warning: ", v.laterRefusal()))
+		page.Blank()
+		page.Hint("  Warning: ", v.laterRefusal())
 	}
-	b.WriteString("\n" + text.Wrap("  This run: ", v.forecast(v.costOfRun())))
+	page.Blank()
+	page.Paragraph("  This run: ", v.forecast(v.costOfRun()))
 }
 
 func (v *preview) laterRefusal() string {
@@ -157,24 +163,24 @@ func (v *preview) evidence() string {
 
 func (v *preview) nothingToDo() string {
 	if v.Rollback {
-		return "  There is nothing to roll back.\n"
+		return "There is nothing to roll back."
 	}
-	return "  There is nothing to do.\n"
+	return "There is nothing to do."
 }
 
 // writeDone lists the plan's first steps, as far as the cluster shows them to be done.
-func (v *preview) writeDone(b *strings.Builder) {
+func (v *preview) writeDone(page *layout.Page) {
 	for i, planned := range v.job.Steps {
 		if v.Rollback || v.job.IsSecondCutover() || !v.job.Done(v.st, planned) {
 			return
 		}
 		if !slices.ContainsFunc(v.steps, func(s step) bool { return s.name == planned.Name }) {
-			fmt.Fprintf(b, "  %2d. %s (done)\n", i+1, planned.Name)
+			fmt.Fprintf(page, "  %2d. %s (done)\n", i+1, planned.Name)
 		}
 	}
 }
 
-func (v *preview) writeStep(b *strings.Builder, s step) {
+func (v *preview) writeStep(page *layout.Page, s step) {
 	const indent = "      "
 	number, mark := "  -", ""
 	at := slices.IndexFunc(v.job.Steps, func(planned plan.Step) bool { return planned.Name == s.name })
@@ -184,22 +190,21 @@ func (v *preview) writeStep(b *strings.Builder, s step) {
 	if s.name == plan.StepResume || (at >= 0 && v.job.Steps[at].Stops) {
 		mark = "  ** ingestion is stopped **"
 	}
-	fmt.Fprintf(b, "  %s %s%s\n", number, s.name, mark)
+	page.Paragraph("  "+number+" ", string(s.name)+mark)
 	var whys []string
 	for _, a := range s.actions {
 		if why := a.Why(); !slices.Contains(whys, why) {
 			whys = append(whys, why)
 		}
 	}
-	b.WriteString(text.Wrap(indent, strings.Join(whys, " ")))
+	page.Paragraph(indent, strings.Join(whys, " "))
 	if c := v.cost(s).String(); c != "" {
-		b.WriteString(text.Wrap(indent+"Keeper: ", c))
+		page.Paragraph(indent+"Keeper: ", c)
 	}
 	for _, script := range s.scripts() {
-		fmt.Fprintf(b, "%sOn %s (%s)%s:\n", indent, text.Line(script.Table.Host), text.Line(script.Table.Address), script.reach())
-		// Statements are not wrapped, so that they can be pasted as they are.
+		page.Paragraph(indent, fmt.Sprintf("On %s (%s)%s:", script.Table.Host, script.Table.Address, script.reach()))
 		for _, statement := range script.Statements {
-			fmt.Fprintf(b, "%s  %s\n", indent, text.Line(statement.SQL))
+			page.Statement(indent+"  ", statement.SQL)
 		}
 	}
 }

@@ -4,12 +4,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/base/layout"
+
 	"github.com/keepermig/keepermig/internal/planning/overview"
 )
 
 // writeJobs gives each job a row, and then its steps or only what must be said of it.
-func writeJobs(b *strings.Builder, previews []*preview, brief bool) {
+func writeJobs(page *layout.Page, previews []*preview, brief bool) {
 	if len(previews) == 0 {
 		return
 	}
@@ -21,13 +22,14 @@ func writeJobs(b *strings.Builder, previews []*preview, brief bool) {
 		}
 		rows = append(rows, overview.Row{Job: job, Stage: string(job.Overall(v.st.Stage)), More: []string{v.thisRun()}})
 	}
-	b.WriteString("\n" + text.Table(overview.Cells(rows, "THIS RUN")))
+	page.Blank()
+	page.Table(overview.Cells(rows, "THIS RUN"))
 	if brief {
-		writeRemarks(b, previews)
+		writeRemarks(page, previews)
 		return
 	}
 	for i, v := range previews {
-		v.write(b, i+1, len(previews))
+		v.write(page, i+1, len(previews))
 	}
 }
 
@@ -52,7 +54,7 @@ func (v *preview) thisRun() string {
 	return strings.Join(parts, ", ")
 }
 
-func writeRemarks(b *strings.Builder, previews []*preview) {
+func writeRemarks(page *layout.Page, previews []*preview) {
 	var remarks overview.Remarks
 	var total cost
 	for _, v := range previews {
@@ -66,7 +68,8 @@ func writeRemarks(b *strings.Builder, previews []*preview) {
 		remarks.Add(v.job, "Warning", v.laterRefusal())
 		total.add(v.costOfRun())
 	}
-	b.WriteString(remarks.String())
-	b.WriteString("\n" + text.Wrap("This run: ", previews[0].forecast(total)))
-	b.WriteString("For the steps and their SQL, add --table QUEUE, or --full for every queue.\n")
+	remarks.Write(page)
+	page.Blank()
+	page.Paragraph("This run: ", previews[0].forecast(total))
+	page.Paragraph("", "For the steps and their SQL, add --table QUEUE, or --full for every queue.")
 }

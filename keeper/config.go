@@ -90,7 +90,7 @@ func ParseConfig(text string) (Config, error) {
 	}
 	hosts, root, _ := strings.Cut(strings.TrimSpace(text), "/")
 	if name, rest, named := strings.Cut(hosts, "="); named {
-		config.Name, hosts = strings.TrimSpace(name), rest
+		config.Name, hosts = strings.TrimSuffix(strings.TrimSpace(name), ":"), rest
 	}
 	if config.Name == "" {
 		return config, fmt.Errorf("%q has no name before the =", text)

@@ -49,7 +49,7 @@ func (c change) sameMode() error {
 	case mode == "":
 		return Refuse("Add mode = '"+string(c.queue.Mode)+"' to the file's SETTINGS", "the file gives no mode, and %s is %s", name, c.queue.Mode)
 	case mode == s3queue.Ordered && c.queue.Mode == s3queue.Unordered:
-		return Refuse("Convert it first, with keepermig plan migrate --table "+text.Shell(name)+" --to "+text.Shell(c.queue.Keeper)+" --mode ordered",
+		return Refuse("Convert it first: keepermig plan migrate --table "+text.Shell(name)+" --to "+text.Shell(c.queue.Keeper)+" --mode ordered -o convert.json",
 			"the file would change the mode of %s, and its tracked files mean nothing to an ordered queue", name)
 	}
 	return Refuse("Keep the mode. The only change that keeps a queue's place is from unordered, by plan migrate --mode ordered",
@@ -117,7 +117,7 @@ func (c change) samePlacement() error {
 		case placesKeys && before != after:
 			changes = append(changes, fmt.Sprintf("%s is %.60q and would be %.60q", s.Name, before, after))
 		case s.Name == ddl.WatermarkSetting && s.After != "":
-			return Refuse("Leave it as it is. To pass over files, use keepermig plan skip",
+			return Refuse("Leave it as it is. To pass over files, see keepermig plan skip --help",
 				"the file changes %s, which only a new queue heeds; %s keeps its watermarks", s.Name, c.table.FullName())
 		}
 	}

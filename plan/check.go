@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
-	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -51,9 +50,9 @@ func (j Job) CheckRollback(st State) error {
 	case st.Stage == Pruning || st.Stage == Finished:
 		return j.NoWayBack()
 	case st.Stage.Committed() && j.Kind == KindConvert:
-		return Refuse("Carry on with keepermig apply", "%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
+		return Refuse("Carry on with keepermig apply PLAN", "%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
 	case st.Stage.Committed() && j.Kind == KindJoin:
-		return Refuse("Carry on with keepermig apply", "%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
+		return Refuse("Carry on with keepermig apply PLAN", "%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
 	case st.Stage.Committed():
 		return first(c.replicas, c.trees, c.inSight, c.membersUntilFenced, c.returnable, c.bound, c.permitted)
 	}
@@ -62,15 +61,11 @@ func (j Job) CheckRollback(st State) error {
 
 // NoWayBack is the refusal of a rollback once prune has begun.
 func (j Job) NoWayBack() error {
-	remedy := "Plan a migration the other way: " + moveCommand(j.Name(), j.Source)
+	remedy := "Plan a migration the other way: " + s3queue.MoveCommand(j.Name(), j.Source)
 	if j.Kind == KindAlter || j.IsSecondCutover() {
 		remedy = "Finish with apply --through prune; then plan alter with the earlier CREATE statement"
 	}
 	return Refuse(remedy, "%s cannot be rolled back, because prune has removed the old tables", j.Name())
-}
-
-func moveCommand(table string, to s3queue.Location) string {
-	return "keepermig plan migrate --table " + text.Shell(table) + " --to " + text.Shell(to.Keeper) + " --to-path " + text.Shell(to.Path)
 }
 
 func (c checker) membersUntilFenced() error {
@@ -117,11 +112,11 @@ func (c checker) stale(format string, args ...any) error {
 	case c.IsSecondCutover() && c.st.Stage != NotStarted:
 		remedy = "Run this again, which starts the second cutover afresh"
 	case c.IsSecondCutover():
-		remedy = "The queue is altered. Take it back to its own path with " + moveCommand(c.Name(), c.Target)
+		remedy = "The queue is altered. Take it back to its own path with " + s3queue.MoveCommand(c.Name(), c.Target)
 	case c.st.Stage.Committed():
 		remedy = "Put that back, or prune and plan a migration the other way"
 	case c.st.Stage != NotStarted:
-		remedy = "Undo this plan with keepermig rollback, then make a new one"
+		remedy = "Undo this plan with keepermig rollback PLAN, then make a new one"
 	}
 	return Refuse(remedy, "the plan is stale: "+format, args...)
 }
@@ -142,7 +137,7 @@ func (c checker) trees() error {
 			return Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
 		}
 		if q.InMaintenance() && q.Hold.Plan != c.PlanID && c.st.Stage != Finished && c.st.Stage != Pruning {
-			return Refuse("Finish that plan with apply --through prune, or undo it with rollback", "%s is held by keepermig plan %s", q.Location, q.Hold.Plan)
+			return Refuse("Finish that plan with apply --through prune, or undo it with rollback", "%s is held by plan %s", q.Location, q.Hold.Plan)
 		}
 	}
 	return nil
@@ -302,7 +297,7 @@ func (c checker) freeTarget() error {
 	if c.Kind == KindAlter {
 		otherPath = "Give the file another keeper_path"
 	} else if c.IsSecondCutover() {
-		otherPath = "The queue runs on " + c.Source.String() + " meanwhile. See keepermig inspect for what is there"
+		otherPath = "The queue runs on " + c.Source.String() + " meanwhile. For what is there, see keepermig inspect"
 	}
 	switch {
 	case c.Source.Contains(c.Target) || c.Target.Contains(c.Source):

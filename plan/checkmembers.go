@@ -41,7 +41,7 @@ func (c checker) members() error {
 		switch down := slices.Contains(c.Replication.Down, m.Name); {
 		case slices.Contains(c.Replication.Members, m.Name):
 		case down && c.st.Stage.Committed():
-			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply",
+			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply PLAN",
 				"the replica %s of the database %s was left behind. Once back, it would replay a DETACH on a tree that is open again, "+
 					"and repeat the rows of the file that it was reading", m.Name, database)
 		case down && m.Active:

@@ -49,7 +49,8 @@ func (c checker) claimsOf(host string) (count int) {
 
 // ClaimsLeftBehind is the refusal for claims that may be those of a replica that is left behind.
 func ClaimsLeftBehind(tree s3queue.Location, claims int, host string) error {
-	return Refuse("Bring it back; or, if it is gone for good: keepermig plan clean --only abandoned-claim --older-than 0s --forget-host "+text.Shell(host),
+	return Refuse("Bring it back; or, if it is gone for good: "+s3queue.CleanByName(tree)+
+		" --only abandoned-claim --older-than 0s --forget-host "+text.Shell(host),
 		"%s still has %s, and %s, which is left behind, may be alive and reading", tree, text.Count(claims, "claim"), host)
 }
 
@@ -96,8 +97,8 @@ func (c checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 	asked := slices.ContainsFunc(c.st.Survey.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) })
 	switch table := c.st.Survey.TableOf(entry, q, s3queue.Criteria{}); {
 	case table.Presence == s3queue.Absent:
-		return Refuse("If its database is detached there, attach that. If the table no longer exists, remove its entry with "+
-			"keepermig plan clean --only ghost-registration",
+		return Refuse("If its database is detached there, attach that. If the table no longer exists, remove its entry: "+
+			s3queue.CleanByName(q.Location)+" --only ghost-registration",
 			"%s is also registered by %s (table %s), which does not show that table. Once back, it would use the old tree", q.Location, entry.Host, entry.Table)
 	case table.Presence == s3queue.Unknown && asked:
 		return Refuse("First "+strings.Replace(table.Remedy, "inspect", "plan", 1),
@@ -186,7 +187,7 @@ func (j Job) LeftBehindAnswers(st State) error {
 		if j.Replication == nil && st.Source.Registry.Has(entry) && !slices.ContainsFunc(st.Survey.Replicas, func(r s3queue.Replica) bool {
 			return r.Wrote(entry) && (r.Has(entry.Table) || r.Blind == "")
 		}) {
-			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply",
+			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply PLAN",
 				"%s was left behind and may be attached to %s. Lifting the fence under it would lose rows", entry.Host, j.Source)
 		}
 	}

@@ -91,7 +91,7 @@ func Read(r io.Reader) (Plan, error) {
 }
 
 func decode(r io.Reader) (Plan, error) {
-	const again = "; make it again with keepermig plan"
+	const again = "; make a new one"
 	data, err := text.ReadAll(r, maxFileSize)
 	if err != nil {
 		return Plan{}, err
@@ -108,7 +108,7 @@ func decode(r io.Reader) (Plan, error) {
 	case err != nil && bytes.Contains(data, []byte(format)):
 		return p, errors.New("the plan is cut short or damaged" + again)
 	case err != nil || head.Format != format:
-		return p, errors.New("it is not a keepermig plan; make one with keepermig plan")
+		return p, errors.New("it is not a plan; see keepermig plan --help")
 	case head.Version < 1 || head.Version > newestVersion:
 		return p, fmt.Errorf("the plan has format version %d and this keepermig reads up to %d; use the keepermig that made it",
 			head.Version, newestVersion)

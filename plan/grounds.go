@@ -185,7 +185,7 @@ func (c checker) cleanable() error {
 	case grounds.Presence == s3queue.Absent:
 		return nil
 	case c.Rule.Code == s3queue.OrphanTree && q.FencedByUs() && c.HoldOn(q).Binding():
-		return Refuse("Run keepermig rollback, and then keepermig plan restore --from the job's orphan-tree backup, which opens it again",
+		return Refuse("Run keepermig rollback PLAN, and then restore the job's orphan-tree backup, which opens it again",
 			"%s is no longer provably an orphan: %s. It is fenced, so no table reads from it", q.Location, grounds.Why)
 	case c.Rule.RemovesTree():
 		return c.stale("%s is no longer provably an orphan: %s", q.Location, grounds.Why)

@@ -42,9 +42,12 @@ func Skip(s s3queue.Survey, match string, chosen []Chosen) (Plan, error) {
 }
 
 func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) (Plan, error) {
-	p := newPlan(s)
+	p, table := newPlan(s), "*"
 	for _, c := range chosen {
 		q := s.Queue(c.Tree)
+		if len(q.Tables) > 0 {
+			table = q.Tables[0].FullName()
+		}
 		if c.Files == 0 {
 			p.Notes = append(p.Notes, fmt.Sprintf("No file of %s matches.", q.Location))
 			continue
@@ -61,20 +64,21 @@ func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) 
 		p.Jobs = append(p.Jobs, job)
 	}
 	if len(p.Jobs) == 0 {
-		return Plan{}, nothingChosen(code, match)
+		return Plan{}, nothingChosen(code, table, match)
 	}
 	return p.finish(s)
 }
 
-func nothingChosen(code s3queue.Code, match string) error {
-	const hint = "a glob is matched against the whole key, without the bucket's name, and =KEY means one key as it is; see keepermig files"
+func nothingChosen(code s3queue.Code, table, match string) error {
+	const hint = "a glob is matched against the whole key, without the bucket's name, and =KEY means one key as it is"
+	see := "see keepermig files --table " + text.Shell(table) + " --state "
 	switch {
 	case code == s3queue.Replay:
-		return BadInput("no file that has been read matches %s; %s", match, hint)
+		return BadInput("no file that has been read matches %s; %s; %sprocessed", match, hint, see)
 	case match == "":
-		return BadInput("no unread file is from before that time; see keepermig files --state unread")
+		return BadInput("no unread file is from before that time; %sunread", see)
 	}
-	return BadInput("no unread file matches %s; %s --state unread", match, hint)
+	return BadInput("no unread file matches %s; %s; %sunread", match, hint, see)
 }
 
 // RoomForMarks returns a *Refusal if so many more tracked files would make the server evict some.

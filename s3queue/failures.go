@@ -36,7 +36,6 @@ func (e *examination) failures() {
 }
 
 func (e *examination) failureRemedy() string {
-	retry := "mend the objects, then: keepermig plan retry " + e.selector() + " -o retry.json"
 	switch {
 	case len(e.q.Tables) == 0:
 		return "none needed while no table uses the tree"
@@ -44,9 +43,9 @@ func (e *examination) failureRemedy() string {
 		return "a watermark has passed them, so no retry can help; " + LateRows
 	case len(e.q.PassedFailures) > 0:
 		return "for those under a watermark, such as " + e.q.PassedFailures[0] + ", " + LateRows +
-			"; for the others, " + retry + " --match GLOB"
+			"; mend the others, and retry them with a --match; see keepermig plan retry --help"
 	}
-	return retry
+	return "mend the objects, then: keepermig plan retry " + e.selector() + " -o retry.json"
 }
 
 // fateOfFailures allows for the server, which evicts failures as it does tracked files.

@@ -107,7 +107,7 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 		e.add(MissingTree, Error, Usage{}, "do not detach it or restart its server yet; "+putMetadataBack,
 			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail", q.Tables[0].FullName(), MetadataNode)
 	case q.RawMetadata == nil && len(q.Tables) > 0:
-		e.add(MissingTree, Error, Usage{}, "check --keeper; if it is right, keepermig plan restore --from BACKUP -o restore.json",
+		e.add(MissingTree, Error, Usage{}, "check --keeper; if it is right, restore a backup of the tree; "+seeRestore,
 			"%s resolves here, but this Keeper has no such tree; at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
 	case q.LacksMetadata():
 		e.withoutMetadata()
@@ -151,10 +151,10 @@ func (e *examination) inMaintenance() {
 			}
 		}
 	case !q.Open && reading >= 0 && !q.Attended(e.Taken) && !e.handedOverSince(q):
-		e.add(Fenced, Error, Usage{}, "keepermig status PLAN", "%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
+		e.add(Fenced, Error, Usage{}, q.Hold.SeeStatus(), "%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
 			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
 	}
-	e.add(InMaintenance, Info, Usage{}, "keepermig status PLAN", "keepermig plan %s holds this tree", q.Hold.Plan)
+	e.add(InMaintenance, Info, Usage{}, q.Hold.SeeStatus(), "plan %s holds this tree", q.Hold.Plan)
 }
 
 // handedOverSince reports whether a cutover came between the look at the tables and that at the trees.

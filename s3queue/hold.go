@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // holdVersion is the format version of a Hold.
@@ -81,6 +83,14 @@ func (h Hold) Stopping() bool { return h.Stage == HoldDraining || h.Stage == Hol
 // Binding reports whether the hold must outlast the run that made it. One that
 // is not binding is only a lock.
 func (h Hold) Binding() bool { return h.Peer != nil || h.Stage != "" }
+
+// SeeStatus is the remedy that finds the file of the hold's plan, and says where that stands.
+func (h Hold) SeeStatus() string {
+	// A second cutover adds to its plan's id.
+	const idLength = 36
+	id := text.Shell(h.Plan[:min(idLength, len(h.Plan))])
+	return `in the plan's directory: keepermig status "$(grep -l ` + id + ` *.json)"`
+}
 
 // ParseHold reads a hold.
 func ParseHold(data []byte) (Hold, error) {

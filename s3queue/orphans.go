@@ -170,7 +170,10 @@ func (e *examination) withoutMetadata() {
 	e.unowned()
 }
 
-const restoreOrphan = "restore the clean-up's orphan-tree backup: keepermig plan restore --from BACKUP -o restore.json"
+const (
+	seeRestore    = "see keepermig plan restore --help"
+	restoreOrphan = "restore the orphan-tree backup from the .run directory of the clean-up's plan; " + seeRestore
+)
 
 func (e *examination) fence() {
 	switch q := e.q; {
@@ -188,12 +191,11 @@ func (e *examination) skeleton() {
 	q := e.q
 	story, remedy := "a clean-up took this tree for an orphan", restoreOrphan
 	if peer := q.Hold.Peer; peer != nil {
-		table := "--table DB.TABLE"
-		if len(q.Tables) > 0 {
-			table = e.selector()
-		}
 		story = "the queue moved to " + peer.String()
-		remedy = fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", table, text.Shell(peer.Keeper))
+		remedy = "once that server is back, inspect again with it, for the plan migrate that lets it join"
+		if len(q.Tables) > 0 {
+			remedy = fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", e.selector(), text.Shell(peer.Keeper))
+		}
 	}
 	switch hosts := strings.Join(Hosts(q.Entries()), ", "); {
 	case len(q.Tables) > 0:

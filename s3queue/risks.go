@@ -2,6 +2,7 @@ package s3queue
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +30,10 @@ func (e *examination) limits() {
 	if len(q.Tables) == 0 {
 		return
 	}
-	shrink := e.clean(DepartedFiles) + ", or keepermig plan migrate " + e.selector() + " --to AUX -o move.json"
+	shrink := "move it to an auxiliary Keeper, or forget the objects that are gone: " + e.clean(DepartedFiles)
+	if q.Mode != Unordered {
+		shrink = "move it to an auxiliary Keeper; see keepermig plan migrate --help"
+	}
 	if q.Znodes >= hurtsKeeper || (q.Mode == Unordered && m.Limit > hurtsKeeper) {
 		e.add(Oversized, Warning, e.whole(), shrink, "the tree has %s and may track %s; at this size one listing can stall Keeper",
 			text.Count(q.Znodes, "znode"), limitText(m.Limit))
@@ -107,16 +111,42 @@ func (e *examination) setup() {
 			"%s on %s and %s on %s differ in name or URL but share this tree, so each key is read by only one of them", a.FullName(), a.Host, b.FullName(), b.Host)
 	}
 	for _, below := range q.Below {
-		e.add(NestedPath, Error, Usage{}, "move the inner queue: keepermig plan migrate --table DB.TABLE --to KEEPER --to-path /PATH -o move.json",
+		e.add(NestedPath, Error, Usage{}, e.moveOut(below),
 			"another queue's tree is inside this one, at %s, and the last DROP here would delete it too", below)
 	}
 	if why := q.UnsafeOrdered(); why != "" {
 		e.add(UnsafeOrdered, Error, Usage{}, "recreate the queue with at least two buckets and without parallel_inserts", "%s, which duplicates rows by itself", why)
 	}
 	if q.Keeper == DefaultKeeper && strings.Contains(q.Path, ":/") {
-		e.add(MisroutedAux, Error, e.whole(), "upgrade the server, but first: keepermig plan migrate "+e.selector()+" --to default --to-path /PATH -o move.json",
+		e.add(MisroutedAux, Error, e.whole(), e.reroute(),
 			"a server without auxiliary Keepers put this path on the default Keeper; once upgraded it will look elsewhere and read the whole bucket again")
 	}
+}
+
+// MoveCommand is the command that plans to move a table's tree.
+func MoveCommand(table string, to Location) string {
+	return fmt.Sprintf("keepermig plan migrate --table %s --to %s --to-path %s -o move.json",
+		text.Shell(table), text.Shell(to.Keeper), text.Shell(to.Path))
+}
+
+// moveOut is the remedy for a tree inside this one. It suggests a path beside this one's.
+func (e *examination) moveOut(inner Location) string {
+	beside := Location{Keeper: inner.Keeper, Path: e.q.Path + "_" + path.Base(inner.Path)}
+	for _, r := range e.Replicas {
+		if i := slices.IndexFunc(r.Tables, func(t Table) bool { return t.Location == inner }); i >= 0 {
+			return "move the inner queue: " + MoveCommand(r.Tables[i].FullName(), beside)
+		}
+	}
+	return "find the inner tree's owner: keepermig inspect --path " + text.Shell(inner.String())
+}
+
+// reroute is the remedy for a path that holds a Keeper's name.
+func (e *examination) reroute() string {
+	if len(e.q.Tables) == 0 {
+		return "upgrade the server only once its table has another path"
+	}
+	plain := Location{Keeper: DefaultKeeper, Path: strings.ReplaceAll(e.q.Path, ":/", "/")}
+	return "upgrade the server, but first: " + MoveCommand(e.q.Tables[0].FullName(), plain)
 }
 
 // UnsafeOrdered says why the queue duplicates rows with no migration at all, or "".

@@ -6,16 +6,12 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Select returns the trees of the named tables; with no names, of all tables.
 func (s Survey) Select(names []string) ([]Queue, error) {
-	var known []string
-	for _, r := range s.Replicas {
-		for _, t := range r.Tables {
-			known = append(known, t.FullName())
-		}
-	}
+	known := s.TableNames()
 	for _, name := range names {
 		if slices.Contains(known, name) {
 			continue
@@ -23,9 +19,8 @@ func (s Survey) Select(names []string) ([]Queue, error) {
 		if err := s.Sighted(); err != nil {
 			return nil, err
 		}
-		known = slices.Compact(slices.Sorted(slices.Values(known)))
-		return nil, fault.BadInput("no attached S3Queue or AzureQueue table is named %s; write DATABASE.TABLE (found: %s)",
-			name, cmp.Or(strings.Join(known[:min(5, len(known))], ", "), "none"))
+		return nil, fault.BadInput("no attached S3Queue or AzureQueue table is named %s%s; write DATABASE.TABLE (found: %s)",
+			name, text.DidYouMean(name, known), cmp.Or(strings.Join(known[:min(5, len(known))], ", "), "none"))
 	}
 	named := func(t Table) bool { return len(names) == 0 || slices.Contains(names, t.FullName()) }
 	var queues []Queue
@@ -35,6 +30,15 @@ func (s Survey) Select(names []string) ([]Queue, error) {
 		}
 	}
 	return queues, nil
+}
+
+// TableNames lists the attached queues, each once.
+func (s Survey) TableNames() []string {
+	var all Queue
+	for _, r := range s.Replicas {
+		all.Tables = append(all.Tables, r.Tables...)
+	}
+	return all.Names()
 }
 
 // Sighted returns a refusal unless every replica is sighted.

@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/keepermig/keepermig/plan"
 )
 
 // arrange puts the command first, then the flags, then the arguments, which is
@@ -58,23 +56,4 @@ func valueFlags(commands []*cli.Command, into map[string]bool) {
 		}
 		valueFlags(c.Subcommands, into)
 	}
-}
-
-// wordOf reads a flag that takes one of a few words, in any letter case.
-func wordOf[T ~string](c *cli.Context, flag string, allowed ...T) (T, error) {
-	return oneOf(flag, c.String(flag), allowed)
-}
-
-func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
-	word := T(strings.ToLower(strings.TrimSpace(value)))
-	if slices.Contains(allowed, word) {
-		return word, nil
-	}
-	var words []string
-	for _, a := range allowed {
-		if a != "" {
-			words = append(words, string(a))
-		}
-	}
-	return word, plan.BadInput("--%s takes %s, not %q", flag, strings.Join(words, ", "), value)
 }

@@ -14,38 +14,38 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-func newAudit(t *terminal) *cli.Command {
-	return t.command(spec{
+func newAudit(t *terminal) spec {
+	return spec{
 		name: "audit", argument: "PLAN", usage: "print a plan's journal for a change ticket",
 		about:   "It needs no server. Keep the last hash in the ticket: it vouches for every line before it.",
 		example: "keepermig audit move.json --format markdown",
 		exits:   []int{exitDone, exitFailed, exitUsage},
 		flags: append(queueFlags("only the queue"), formatFlag("table, json or markdown"), fullFlag(),
-			&cli.BoolFlag{Name: "verify", DisableDefaultText: true, Usage: "only check it; exit 1 if a line was edited, removed or moved"}),
-		run: runAudit,
-	})
+			&cli.BoolFlag{Name: "verify", Usage: "only check it; exit 1 if a line was edited, removed or moved"}),
+		run: t.audit,
+	}
 }
 
-func runAudit(c *cli.Context) error {
-	format, formatErr := wordOf(c, "format", "table", "json", "markdown")
-	_, part, err := loadPlan(c)
+func (t *terminal) audit(c *cli.Context) error {
+	format, formatErr := formatOf(c, asJSON, asMarkdown)
+	_, part, err := t.loadPart(c)
 	if err := cmp.Or(formatErr, err); err != nil {
 		return err
 	}
 	verify := c.Bool("verify")
-	a := report.Audit{Plan: part.Plan, Brief: verify || (format != "json" && isBrief(c, part.Plan.Jobs))}
+	a := report.Audit{Plan: part.Plan, Brief: verify || (format != asJSON && isBrief(c, part.Plan.Jobs))}
 	if err := readJournal(c.Args().First(), part, &a); err != nil {
 		return err
 	}
 	switch {
-	case format == "json":
+	case format == asJSON:
 		err = report.AuditJSON(os.Stdout, a)
-	case format == "markdown":
+	case format == asMarkdown:
 		err = report.AuditMarkdown(os.Stdout, a)
 	case verify:
-		err = report.AuditVerdict(os.Stdout, a.Verdict)
+		err = report.AuditVerdict(stdout(), a.Verdict)
 	default:
-		err = report.AuditTable(os.Stdout, a)
+		err = report.AuditTable(stdout(), a)
 	}
 	if err != nil || !verify || a.Verdict.Problem == "" {
 		return err

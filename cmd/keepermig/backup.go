@@ -1,33 +1,33 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/show/report"
+	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 )
 
-func newBackup(t *terminal) *cli.Command {
-	return t.command(spec{
+func newBackup(t *terminal) spec {
+	return spec{
 		name: "backup", usage: "write one queue's tree to a compressed, checksummed file",
-		about:   "The queue keeps running. Files that it reads after the backup are read again if the backup\nis ever restored.",
+		about:   "The queue keeps running. Files that it reads after the backup are read again if the backup is ever restored.",
 		example: "keepermig backup --table logs.events -o events.backup",
 		exits:   planExits,
 		flags: append(slices.Concat(paceFlags(), queueFlags("the one queue")), &cli.StringFlag{Name: "path", Usage: "or the tree at `PATH`, or KEEPER:PATH"},
 			outputFlag("write to `BACKUP`, which must not exist")),
 		run: t.backup,
-	})
+	}
 }
 
 func (t *terminal) backup(c *cli.Context) error {
 	tables, path, file := chosenQueues(c), c.String("path"), c.String("output")
-	pace, err := t.paceOptions(c)
+	fullPace, maxRate, err := paceOf(c)
 	switch _, statErr := os.Lstat(file); {
 	case err != nil:
 		return err
@@ -36,7 +36,7 @@ func (t *terminal) backup(c *cli.Context) error {
 	case statErr == nil:
 		return plan.BadInput("%s exists, and a backup is never replaced; choose another name for -o", file)
 	}
-	return t.withCluster(c, needKeeper, func(cluster *survey.Cluster) error {
+	return t.withServers(c, survey.NeedKeeper, func(cluster *survey.Cluster) error {
 		q, err := cluster.One(c.Context, tables, path)
 		if err != nil {
 			return err
@@ -45,13 +45,12 @@ func (t *terminal) backup(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		cluster.SetPace(pace)
+		cluster.SetPace(keeper.Pace{Gentle: !fullPace, MaxRate: maxRate, Explain: func(why string) { t.log.Infof("%s", why) }})
 		progress, end := t.log.Bar("backup", q.Znodes)
 		backup, err := source.BackUp(c.Context, tree.BackupRequest{File: file, At: q.Location, Purpose: plan.PurposeManual, Metadata: q.RawMetadata, Progress: progress, TakesUnknown: true})
 		if end(); err != nil {
 			return err
 		}
-		_, err = fmt.Print(text.Wrap("", fmt.Sprintf("Backed up %s to %s and verified it: %s.", q.Location, file, backup.Digest)))
-		return err
+		return report.Backup(stdout(), q.Location, backup)
 	})
 }

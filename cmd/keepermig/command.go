@@ -1,99 +1,106 @@
 package main
 
 import (
-	"bufio"
-	"context"
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
-	"github.com/keepermig/keepermig/internal/base/progress"
-	"github.com/keepermig/keepermig/internal/show/report"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
 )
 
-// terminal is where a command talks to the operator.
-type terminal struct{ log *progress.Log }
-
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
-
-func logStyle(format string) progress.Style {
-	switch {
-	case format == "json":
-		return progress.JSON
-	case isTerminal(os.Stderr):
-		return progress.Terminal
-	}
-	return progress.Lines
-}
-
-func palette() report.Palette {
-	return report.Palette{On: isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""}
-}
-
-// confirm asks on a terminal, and demands --yes elsewhere.
-func confirm(c *cli.Context, question string) error {
-	if c.Bool("yes") {
-		return nil
-	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return plan.BadInput("%s changes the cluster, and there is no terminal to ask on; add --yes, or look first with --dry-run", c.Command.HelpName)
-	}
-	fmt.Fprint(os.Stderr, question+" Type yes to go on: ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		if word == "yes" || word == "y" {
-			return nil
-		}
-		return fmt.Errorf("not confirmed, so nothing was changed")
-	case <-c.Done():
-		return context.Cause(c.Context)
-	}
-}
-
-// spec is what sets one command apart from the others.
+// spec is one command. Its help, its section of the man page and its entry in the reference are all made from this.
 type spec struct {
 	name, usage, about, example string
 	// argument names the argument that it takes, if any. One that ends in dots may be repeated.
 	argument string
 	exits    []int
 	flags    []cli.Flag
-	run      func(*cli.Context) error
+	// standalone says that it does not take the flags that name a cluster.
+	standalone bool
+	// A command has either subcommands or run.
+	subcommands []spec
+	run         func(*cli.Context) error
 }
 
-func (t *terminal) command(s spec) *cli.Command {
-	return &cli.Command{
-		Name: s.name, Usage: s.usage, ArgsUsage: s.argument, HideHelpCommand: true, OnUsageError: usageError,
-		Description: s.about + "\n\nExample:\n  " + s.example + "\n\n" + exitHelp(s.exits...),
-		Flags:       slices.Concat(s.flags, connectionFlags()),
-		Action: func(c *cli.Context) error {
-			format, err := oneOf("log-format", setting(c, "log-format"), []string{"", "text", "json"})
-			if err != nil {
-				return err
-			}
-			t.log = progress.New(os.Stderr, logStyle(format))
-			switch {
-			case s.argument == "" && c.NArg() > 0:
-				return plan.BadInput("%s takes no argument, but got %s; see %s --help", c.Command.HelpName, c.Args().First(), c.Command.HelpName)
-			case strings.HasSuffix(s.argument, "...") && c.NArg() == 0:
-				return plan.BadInput("%s takes one or more arguments, %s; see %s --help", c.Command.HelpName, s.argument, c.Command.HelpName)
-			case s.argument != "" && !strings.HasSuffix(s.argument, "...") && c.NArg() != 1:
-				return plan.BadInput("%s takes one argument, %s; see %s --help", c.Command.HelpName, s.argument, c.Command.HelpName)
-			}
-			return s.run(c)
-		},
+func (s spec) takesConnection() bool { return s.run != nil && !s.standalone }
+
+// command returns the command as urfave/cli runs it. path is what is typed before its name.
+func (t *terminal) command(path string, s spec) *cli.Command {
+	command := &cli.Command{
+		Name: s.name, Usage: s.usage, Flags: s.flags, Action: s.run, OnUsageError: usageError, HideHelpCommand: true,
+		CustomHelpTemplate: pageOf(path, s).text(cmp.Or(widthOf(os.Stdout), standardWidth)),
 	}
+	for _, sub := range s.subcommands {
+		command.Subcommands = append(command.Subcommands, t.command(path+s.name+" ", sub))
+	}
+	switch {
+	case s.run == nil:
+		command.Action = func(c *cli.Context) error { return needsCommand(c, pageOf(path, s)) }
+	case s.takesConnection():
+		command.Flags = slices.Concat(s.flags, connectionFlags())
+		command.Action = func(c *cli.Context) error { return t.run(c, s) }
+	}
+	return command
 }
 
-func formatFlag(formats string) cli.Flag {
-	return &cli.StringFlag{Name: "format", Value: "table", Usage: "output `FORMAT`: " + formats}
+func (t *terminal) run(c *cli.Context, s spec) error {
+	logFormat, err := oneOf("log-format", setting(c, "log-format"), []format{"", asText, asJSON})
+	if err != nil {
+		return err
+	}
+	t.log = newLog(logFormat)
+	if err := s.checkArguments(c); err != nil {
+		return err
+	}
+	return s.run(c)
+}
+
+func (s spec) checkArguments(c *cli.Context) error {
+	switch repeats := strings.HasSuffix(s.argument, "..."); {
+	case s.argument == "" && c.NArg() > 0:
+		return badUsage(c, nameOf(c)+" takes no argument, but got "+c.Args().First())
+	case repeats && c.NArg() == 0:
+		return badUsage(c, nameOf(c)+" takes one or more arguments, "+s.argument)
+	case s.argument != "" && !repeats && c.NArg() != 1:
+		return badUsage(c, nameOf(c)+" takes one argument, "+s.argument)
+	}
+	return nil
+}
+
+// nameOf is the command's words after the program's name, as in "plan migrate".
+func nameOf(c *cli.Context) string { return strings.TrimPrefix(c.Command.HelpName, program+" ") }
+
+func badUsage(c *cli.Context, problem string) error {
+	return plan.BadInput("%s; see %s --help", problem, c.Command.HelpName)
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	// The library's errors are plain text, with one dash before a flag.
+	typed, isUnknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -")
+	if !isUnknown {
+		return badUsage(c, strings.Replace(err.Error(), " for flag -", " for --", 1))
+	}
+	var known []string
+	for _, flag := range c.Command.Flags {
+		known = append(known, "--"+flag.Names()[0])
+	}
+	return badUsage(c, nameOf(c)+" has no flag --"+typed+text.DidYouMean("--"+typed, known))
+}
+
+// needsCommand is the action of a command that only has others.
+func needsCommand(c *cli.Context, help helpPage) error {
+	if c.NArg() == 0 {
+		fmt.Fprint(os.Stderr, help.text(cmp.Or(widthOf(os.Stderr), standardWidth)))
+		return plan.BadInput("a command is needed")
+	}
+	var known []string
+	for _, command := range c.Command.Subcommands {
+		known = append(known, command.Name)
+	}
+	return badUsage(c, c.Args().First()+" is not a command"+text.DidYouMean(c.Args().First(), known))
 }

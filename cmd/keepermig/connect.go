@@ -1,15 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"strings"
+
+	"github.com/keepermig/keepermig"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig/internal/cluster/connect"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // connectionFlags are taken by every command. Their variables are read here and
@@ -22,6 +24,8 @@ func connectionFlags() []cli.Flag {
 	one := func(category, name, usage string) cli.Flag {
 		return &cli.StringFlag{Category: category, Name: name, Usage: usage}
 	}
+	timeout := durationFlag("timeout", keeper.DefaultPatience, "wait `TIME` for a server")
+	timeout.Category, timeout.EnvVars = tuning, []string{variable("timeout")}
 	return []cli.Flag{
 		many(servers, "clickhouse", "a replica's `DSN`, native or HTTP; once for each"),
 		many(servers, "keeper", "an ensemble's `ADDRESS`: [NAME=]HOST:PORT[,HOST:PORT][/ROOT]"),
@@ -38,9 +42,9 @@ func connectionFlags() []cli.Flag {
 		one(security, "keeper-cert", "present the certificate in `FILE`"),
 		one(security, "keeper-key", "its key, in `FILE`"),
 		many(security, "secrets-from", "take hidden secrets from the CREATE in `FILE`"),
-		&cli.DurationFlag{Category: tuning, Name: "timeout", Value: keeper.DefaultPatience, EnvVars: []string{variable("timeout")}, Usage: "wait `TIME` for a server"},
+		timeout,
 		&cli.IntFlag{Category: tuning, Name: "max-listing", Value: keeper.DefaultMaxListing, EnvVars: []string{variable("max-listing")}, Usage: "list `N` children at most"},
-		&cli.BoolFlag{Category: tuning, Name: "plain-reads", EnvVars: []string{variable("plain-reads")}, DisableDefaultText: true, Usage: "do not batch reads"},
+		&cli.BoolFlag{Category: tuning, Name: "plain-reads", EnvVars: []string{variable("plain-reads")}, Usage: "do not batch reads"},
 		one(tuning, "log-format", "write logs as `FORMAT`: text or json"),
 	}
 }
@@ -63,56 +67,67 @@ func settings(c *cli.Context, flag string) []string {
 	return strings.Fields(os.Getenv(variable(flag)))
 }
 
-// need says which servers a command cannot do without.
-type need int
-
-const (
-	needKeeper need = 1 << iota
-	needReplicas
-	// needAny is met by a Keeper or a replica.
-	needAny
-)
-
-func connection(c *cli.Context) connect.Settings {
-	tls := func(prefix string) connect.TLSFiles {
-		return connect.TLSFiles{CA: setting(c, prefix+"-ca"), Cert: setting(c, prefix+"-cert"), Key: setting(c, prefix+"-key")}
+func configOf(c *cli.Context) (keepermig.Config, error) {
+	config := keepermig.Config{
+		ClickHouse:             settings(c, "clickhouse"),
+		Cluster:                setting(c, "cluster"),
+		ClickHousePasswordFile: setting(c, "clickhouse-password-file"),
+		ClickHouseCA:           setting(c, "clickhouse-ca"),
+		ClickHouseCert:         setting(c, "clickhouse-cert"),
+		ClickHouseKey:          setting(c, "clickhouse-key"),
+		Keepers:                settings(c, "keeper"),
+		ServerConfig:           setting(c, "server-config"),
+		KeeperIdentityFiles:    settings(c, "keeper-identity-file"),
+		KeeperPasswordFiles:    settings(c, "keeper-password-file"),
+		KeeperTLS:              settings(c, "keeper-tls"),
+		KeeperCA:               setting(c, "keeper-ca"),
+		KeeperCert:             setting(c, "keeper-cert"),
+		KeeperKey:              setting(c, "keeper-key"),
+		SecretsFrom:            settings(c, "secrets-from"),
+		Timeout:                c.Duration("timeout"),
+		MaxListing:             c.Int("max-listing"),
+		PlainReads:             c.Bool("plain-reads"),
 	}
-	return connect.Settings{
-		DSNs: settings(c, "clickhouse"), Cluster: setting(c, "cluster"), PasswordFile: setting(c, "clickhouse-password-file"), ClickHouseTLS: tls("clickhouse"),
-		Keepers: settings(c, "keeper"), SecureKeepers: settings(c, "keeper-tls"), KeeperTLS: tls("keeper"),
-		IdentityFiles: settings(c, "keeper-identity-file"), KeeperPasswordFiles: settings(c, "keeper-password-file"),
-		ServerConfig: setting(c, "server-config"), SecretFiles: settings(c, "secrets-from"),
-		Patience: c.Duration("timeout"), MaxListing: c.Int("max-listing"), PlainReads: c.Bool("plain-reads"),
-	}
+	return config, cmp.Or(aboveZero("timeout", config.Timeout), aboveZero("max-listing", config.MaxListing))
 }
 
 // withCluster runs work on the servers that the flags name.
-func (t *terminal) withCluster(c *cli.Context, needs need, work func(*survey.Cluster) error) error {
-	return t.withServers(c, connection(c), needs, work)
-}
-
-func (t *terminal) withServers(c *cli.Context, s connect.Settings, needs need, work func(*survey.Cluster) error) error {
-	cluster, err := connect.Open(c.Context, s, t.log)
+func (t *terminal) withCluster(c *cli.Context, work func(*keepermig.Cluster) error) error {
+	config, err := configOf(c)
+	if err != nil {
+		return err
+	}
+	cluster, err := keepermig.Connect(c.Context, config, t.log)
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	// A command on a plan finds the queues there.
-	if c.NArg() == 0 && !chosenQueues(c).IsAll() {
-		needs |= needReplicas
-	}
-	if err := lacks(cluster, needs); err != nil {
-		return err
-	}
 	return work(cluster)
 }
 
-func lacks(cluster *survey.Cluster, needs need) error {
-	switch {
-	case len(cluster.Keepers) == 0 && (needs&needKeeper != 0 || (needs&needAny != 0 && len(cluster.Replicas) == 0)):
-		return plan.BadInput("no Keeper was given; add --keeper [NAME=]HOST:PORT for each ensemble, or --server-config FILE")
-	case len(cluster.Replicas) == 0 && needs&needReplicas != 0:
-		return plan.BadInput("no replica was given; add --clickhouse DSN for each, as in clickhouse://USER@HOST:9000")
+// withServers is withCluster for the commands that only read, and that package keepermig does not offer.
+func (t *terminal) withServers(c *cli.Context, needs survey.Need, work func(*survey.Cluster) error) error {
+	return t.withObservedServers(c, needs, nil, work)
+}
+
+func (t *terminal) withObservedServers(
+	c *cli.Context, needs survey.Need, observe connect.Observer, work func(*survey.Cluster) error,
+) error {
+	config, err := configOf(c)
+	if err != nil {
+		return err
 	}
-	return nil
+	servers, err := connect.Open(c.Context, connect.Settings(config), t.log, observe)
+	if err != nil {
+		return err
+	}
+	defer servers.Close()
+	// Only a replica knows a table's tree, unless a plan has it.
+	if c.NArg() == 0 && !chosenQueues(c).IsAll() {
+		needs |= survey.NeedReplicas
+	}
+	if err := servers.Require(needs); err != nil {
+		return err
+	}
+	return work(servers)
 }

@@ -13,22 +13,22 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-func newDiagnose(t *terminal) *cli.Command {
-	return t.command(spec{
+func newDiagnose(t *terminal) spec {
+	return spec{
 		name: "diagnose", usage: "tell whether the queues lag, and whether Keeper is the cause",
-		about: "It reads system.metric_log, or with --live samples the servers each second. It also measures\n" +
-			"each queue's lag. The verdict is keeper-pressure, not-keeper, healthy or not-enough-data; all\n" +
+		about: "It reads system.metric_log, or with --live samples the servers each second. It also measures " +
+			"each queue's lag. The verdict is keeper-pressure, not-keeper, healthy or not-enough-data; all " +
 			"four exit 0.",
 		example: "keepermig diagnose --since 6h --format html > report.html",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags: []cli.Flag{
-			&cli.DurationFlag{Name: "since", Value: time.Hour, Usage: "read the last `TIME` of the log"},
-			&cli.DurationFlag{Name: "live", DefaultText: "off", Usage: "sample for `TIME` instead"},
+			durationFlag("since", time.Hour, "read the last `TIME` of the log"),
+			durationFlag("live", 0, "sample for `TIME` instead"),
 			&cli.StringFlag{Name: "plan", Usage: "compare before and after the cutover of `PLAN`"},
 			formatFlag("table, json or html"), noListingFlag(),
 		},
 		run: t.diagnose,
-	})
+	}
 }
 
 func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
@@ -39,7 +39,7 @@ func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
 	case c.IsSet("live") && (r.Live < 3*time.Second || r.Live > time.Hour):
 		return r, plan.BadInput("--live takes from 3s to 1h; 30s tells a spike from saturation")
 	case r.Since < time.Second || r.Since > 90*24*time.Hour:
-		return r, plan.BadInput("--since takes from 1s to 2160h")
+		return r, plan.BadInput("--since takes from 1s to 90d")
 	case c.IsSet("live"):
 		r.Since = 0
 	case c.IsSet("plan"):
@@ -51,7 +51,8 @@ func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
 }
 
 func (t *terminal) diagnose(c *cli.Context) error {
-	format, err := wordOf(c, "format", "table", "json", "html")
+	t.target.File = c.String("plan")
+	format, err := formatOf(c, asJSON, asHTML)
 	if err != nil {
 		return err
 	}
@@ -59,7 +60,7 @@ func (t *terminal) diagnose(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	return t.withCluster(c, needReplicas, func(cluster *survey.Cluster) error {
+	return t.withServers(c, survey.NeedReplicas, func(cluster *survey.Cluster) error {
 		if request.Live > 0 {
 			t.log.Infof("sampling for %s", request.Live)
 		}
@@ -67,11 +68,11 @@ func (t *terminal) diagnose(c *cli.Context) error {
 		switch {
 		case err != nil:
 			return err
-		case format == "json":
+		case format == asJSON:
 			return report.JSON(os.Stdout, d)
-		case format == "html":
+		case format == asHTML:
 			return report.DiagnosisHTML(os.Stdout, d)
 		}
-		return report.Diagnosis(os.Stdout, d, palette())
+		return report.Diagnosis(stdout(), d)
 	})
 }

@@ -2,11 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"regexp"
 	"strings"
 	"syscall"
+
+	"github.com/keepermig/keepermig"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -27,7 +28,7 @@ const (
 	exitIngestionStopped
 )
 
-var exitMeanings = []string{
+var exitMeanings = map[int]string{
 	exitDone:             "done",
 	exitFailed:           "failed",
 	exitUsage:            "bad usage or input",
@@ -35,14 +36,6 @@ var exitMeanings = []string{
 	exitFindings:         "findings at or above --fail-on, or a lag of --fail-on-age",
 	exitStoppedEarly:     "stopped early with ingestion running; run it again to go on",
 	exitIngestionStopped: "failed with ingestion stopped: act now",
-}
-
-func exitHelp(codes ...int) string {
-	help := "Exit codes:"
-	for _, code := range codes {
-		help += fmt.Sprintf("\n  %d  %s", code, exitMeanings[code])
-	}
-	return help
 }
 
 var (
@@ -54,29 +47,31 @@ var (
 )
 
 // exitFor is the one place where an error becomes an exit code and a message.
-func exitFor(err error) (code int, message string) {
+func exitFor(err error, target report.Target) (code int, message string) {
 	// A reader such as head has seen enough.
 	var output *os.PathError
 	if err == nil || (errors.As(err, &output) && output.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE)) {
 		return exitDone, ""
 	}
 	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$2[HIDDEN]") }
-	line := safe(text.Joined(err))
+	line := target.Fill(safe(text.Joined(err)))
+	seeStatus := target.Fill("To see where it stands: keepermig status PLAN")
 	var refusal *fault.Refusal
 	var refusals *plan.Refusals
 	switch {
-	case errors.Is(err, apply.ErrIngestionStopped):
-		return exitIngestionStopped, line + "\nMend the cause, then run the same command again or keepermig rollback. Attach nothing by hand."
-	case errors.Is(err, apply.ErrStoppedEarly) && errors.As(err, &refusal):
-		return exitStoppedEarly, line + "\nThe rest was refused. Run keepermig status to see where it stands."
-	case errors.Is(err, apply.ErrStoppedEarly):
-		return exitStoppedEarly, line + "\nRun the same command again to go on, or keepermig status to see where it stands."
+	case errors.Is(err, keepermig.ErrIngestionStopped):
+		return exitIngestionStopped, line + "\nAttach nothing by hand. Mend the cause, then run the same command again.\n" +
+			target.Fill("Or, to go back: keepermig rollback PLAN")
+	case errors.Is(err, keepermig.ErrStoppedEarly) && errors.As(err, &refusal):
+		return exitStoppedEarly, line + "\nThe rest was refused. " + seeStatus
+	case errors.Is(err, keepermig.ErrStoppedEarly):
+		return exitStoppedEarly, line + "\nRun the same command again to go on. " + seeStatus
 	case errors.As(err, &refusals):
-		return exitRefused, report.Refusals(refusals, safe)
+		return exitRefused, report.Refusals(refusals, target, safe)
 	case errors.As(err, &refusal):
-		message = "refused: " + strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n") + ".\n" + safe(refusal.Remedy) + "."
+		message = "refused: " + strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n") + ".\n" + target.Fill(safe(refusal.Remedy)) + "."
 		if restarted, is := errors.AsType[*apply.Restarted](err); is {
-			message += safe(restarted.Aside())
+			message += "\n" + strings.TrimSpace(safe(restarted.Aside()))
 		}
 		return exitRefused, message
 	case errors.Is(err, keeper.ErrTooLarge):

@@ -4,14 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"time"
+
+	"github.com/keepermig/keepermig"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -19,60 +20,53 @@ import (
 func scopeFlags() []cli.Flag {
 	return append(queueFlags("only the queue"),
 		&cli.StringSliceFlag{Name: "path", Usage: "search for trees under `PATH`, or KEEPER:PATH"},
-		&cli.DurationFlag{Name: "older-than", Value: plan.DefaultOlderThan, Usage: "an orphan has been still for `TIME`"},
+		durationFlag("older-than", plan.DefaultOlderThan, "an orphan has been still for `TIME`"),
 	)
 }
 
-func scopeOptions(c *cli.Context) (survey.Scope, error) {
-	criteria := s3queue.Criteria{OlderThan: c.Duration("older-than"), Named: c.StringSlice("path"), ForgetHosts: c.StringSlice("forget-host")}
-	if criteria.OlderThan < 0 {
-		return survey.Scope{}, plan.BadInput("--older-than cannot be negative")
+func criteriaOf(c *cli.Context) s3queue.Criteria {
+	return s3queue.Criteria{
+		OlderThan: c.Duration("older-than"), Named: c.StringSlice("path"), ForgetHosts: c.StringSlice("forget-host"),
 	}
-	return survey.Scope{Choice: chosenQueues(c), Roots: c.StringSlice("path"), Criteria: criteria}, nil
 }
 
-func newInspect(t *terminal) *cli.Command {
-	return t.command(spec{
+func newInspect(t *terminal) spec {
+	return spec{
 		name: "inspect", usage: "show every queue's tree, heaviest first, and what is wrong with it",
-		about: "Counts are exact. Sizes, and the oldest and newest file, come from a sample of a large\n" +
+		about: "Counts are exact. Sizes, and the oldest and newest file, come from a sample of a large " +
 			"tree unless --exact is given. With Keeper alone it cannot tell who owns a tree.",
 		example: "keepermig inspect --clickhouse clickhouse://ch-1:9000 --keeper zk-1:2181",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
 		flags: append(scopeFlags(), formatFlag("table, json, prometheus or html"), noListingFlag(),
 			&cli.StringFlag{Name: "fail-on", Usage: "exit 4 on a finding of `SEVERITY` or above: warning or error"},
-			&cli.BoolFlag{Name: "exact", DisableDefaultText: true, Usage: "read every payload"}),
+			&cli.BoolFlag{Name: "exact", Usage: "read every payload"}),
 		run: t.inspect,
-	})
+	}
 }
 
 func (t *terminal) inspect(c *cli.Context) error {
-	format, formatErr := wordOf(c, "format", "table", "json", "prometheus", "html")
+	format, formatErr := formatOf(c, asJSON, asPrometheus, asHTML)
 	failOn, failOnErr := wordOf(c, "fail-on", "", s3queue.Warning, s3queue.Error)
-	scope, scopeErr := scopeOptions(c)
-	if err := cmp.Or(formatErr, failOnErr, scopeErr); err != nil {
+	if err := cmp.Or(formatErr, failOnErr); err != nil {
 		return err
 	}
-	if scope.Depth = tree.Sample; c.Bool("exact") {
-		scope.Depth = tree.Exact
-	}
-	if scope.Checkup = survey.CheckBuckets; c.Bool("no-listing") {
-		scope.Checkup = survey.CheckCaches
-	}
-	return t.withCluster(c, needKeeper, func(cluster *survey.Cluster) error {
-		cluster.SetPace(keeper.Pace{Gentle: c.Bool("exact")})
-		s, err := cluster.Survey(c.Context, scope.Everything())
+	return t.withCluster(c, func(cluster *keepermig.Cluster) error {
+		s, err := cluster.Survey(c.Context, keepermig.SurveyOptions{
+			Queues: queuesOf(c), Paths: c.StringSlice("path"), Exact: c.Bool("exact"), NoListing: c.Bool("no-listing"),
+			OlderThan: max(c.Duration("older-than"), time.Nanosecond), // zero would mean the default
+		})
 		if err != nil {
 			return err
 		}
 		switch format {
-		case "json":
+		case asJSON:
 			err = report.JSON(os.Stdout, s)
-		case "prometheus":
+		case asPrometheus:
 			err = report.Prometheus(os.Stdout, report.Metrics(s))
-		case "html":
-			err = inspectHTML(c, cluster, s)
+		case asHTML:
+			err = t.inspectHTML(c, s)
 		default:
-			err = report.Inspect(os.Stdout, s, palette())
+			err = report.Inspect(stdout(), s)
 		}
 		if count := s.Count(failOn); err == nil && failOn != "" && count > 0 {
 			return fmt.Errorf("%w %s: %d", errFindings, failOn, count)
@@ -82,15 +76,18 @@ func (t *terminal) inspect(c *cli.Context) error {
 }
 
 // inspectHTML opens the page with the lag of the survey's queues.
-func inspectHTML(c *cli.Context, cluster *survey.Cluster, s s3queue.Survey) error {
-	if len(cluster.Replicas) == 0 {
+func (t *terminal) inspectHTML(c *cli.Context, s s3queue.Survey) error {
+	if len(s.Replicas) == 0 {
 		return report.InspectHTML(os.Stdout, s, nil)
 	}
-	r, err := lag.Measure(c.Context, cluster, lag.Request{Choice: chosenQueues(c), Trees: treesOf(s), NoListing: c.Bool("no-listing")})
-	if err != nil {
-		s.Notes = append(s.Notes, "The queues' lag was not measured: "+err.Error())
-	}
-	return report.InspectHTML(os.Stdout, s, r.Queues)
+	return t.withServers(c, survey.NeedBoth, func(cluster *survey.Cluster) error {
+		request := lag.Request{Choice: chosenQueues(c), Trees: treesOf(s), NoListing: c.Bool("no-listing")}
+		r, err := lag.Measure(c.Context, cluster, request)
+		if err != nil {
+			s.Notes = append(s.Notes, "The queues' lag was not measured: "+err.Error())
+		}
+		return report.InspectHTML(os.Stdout, s, r.Queues)
+	})
 }
 
 func treesOf(s s3queue.Survey) []s3queue.Location {

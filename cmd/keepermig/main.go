@@ -1,20 +1,21 @@
 // Command keepermig diagnoses, inspects, cleans and moves the Keeper state of
 // ClickHouse's S3Queue and AzureQueue tables.
+//
+// It turns flags into calls, and errors into exit codes. Each command has a file, and may import any package.
 package main
 
 import (
 	"context"
 	"fmt"
+	"io"
+	"maps"
 	"os"
 	"os/signal"
-	"regexp"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/keepermig/keepermig/internal/base/progress"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // version and commit are set when a release is linked.
@@ -34,55 +35,43 @@ func run(args []string) int {
 	signal.Ignore(syscall.SIGPIPE)
 	go func() { stop(fmt.Errorf("%w by a signal (%s)", errInterrupted, <-signals)) }()
 
-	term := &terminal{log: progress.New(os.Stderr, logStyle("text"))}
-	app := newApp(term)
-	code, message := exitFor(app.RunContext(ctx, arrange(app, args)))
+	t := &terminal{log: newLog(asText)}
+	app := newApp(t)
+	err := app.RunContext(ctx, arrange(app, args))
+	code, message := exitFor(err, t.target)
 	if message != "" {
-		term.log.Fail(message)
+		t.log.Fail(message)
 	}
-	term.log.Flush(ctx)
+	t.log.Flush(ctx)
 	return code
 }
 
-// The library's help spells a repeatable flag twice, which no terminal is wide enough for.
-var (
-	libraryFlagHelp = cli.FlagStringer
-	repeatedFlag    = regexp.MustCompile(` \[ --.* \]\t`)
-)
+const program = "keepermig"
 
-func newApp(term *terminal) *cli.App {
-	cli.FlagStringer = func(f cli.Flag) string { return repeatedFlag.ReplaceAllString(libraryFlagHelp(f), " ...\t") }
-	return &cli.App{
-		Name:    "keepermig",
-		Usage:   "inspect, clean and move the Keeper state of ClickHouse S3Queue tables",
-		Version: versionText(),
-		Description: "Every row arrives exactly once, wherever keepermig is interrupted. What it cannot prove\n" +
-			"safe, it refuses. Only apply and rollback write to a cluster.\n\n" + exitHelp(0, 1, 2, 3, 4, 5, 6),
-		Commands: []*cli.Command{
-			newLag(term), newWhy(term), newInspect(term), newFiles(term), newDiagnose(term), newWatch(term), newPlan(term),
-			newApply(term), newStatus(term), newRollback(term), newAudit(term), newBackup(term), newGenerate(),
+func newRoot(t *terminal) spec {
+	return spec{
+		name: program, usage: "inspect, clean, move and change ClickHouse's S3Queue and AzureQueue tables",
+		about: "Every row arrives exactly once, wherever keepermig is interrupted. What it cannot prove safe, " +
+			"it refuses. Only apply and rollback change a cluster. Every command takes --help.",
+		example: "keepermig inspect --clickhouse clickhouse://ch-1:9000 --keeper zk-1:2181",
+		exits:   slices.Sorted(maps.Keys(exitMeanings)),
+		flags:   []cli.Flag{cli.VersionFlag},
+		subcommands: []spec{
+			newLag(t), newWhy(t), newInspect(t), newFiles(t), newDiagnose(t), newWatch(t), newPlan(t),
+			newApply(t), newStatus(t), newRollback(t), newAudit(t), newBackup(t), newGenerate(),
 		},
-		DisableSliceFlagSeparator: true,
-		EnableBashCompletion:      true,
-		ExitErrHandler:            func(*cli.Context, error) {},
-		OnUsageError:              usageError,
-		Action:                    needsCommand,
 	}
 }
 
-func usageError(c *cli.Context, err error, _ bool) error {
-	return plan.BadInput("%w; see %s --help", err, c.Command.HelpName)
-}
-
-func needsCommand(c *cli.Context) error {
-	if c.NArg() > 0 {
-		return plan.BadInput("%s is not a command; see %s --help", c.Args().First(), c.Command.HelpName)
+func newApp(t *terminal) *cli.App {
+	// Each command's help is set beforehand, to the terminal's width.
+	cli.HelpPrinter = func(w io.Writer, help string, _ any) { fmt.Fprint(w, help) }
+	root := t.command("", newRoot(t))
+	return &cli.App{
+		Name: program, HelpName: program, Version: versionText(), CustomAppHelpTemplate: root.CustomHelpTemplate,
+		Commands: root.Subcommands, Action: root.Action, OnUsageError: usageError, HideHelpCommand: true,
+		DisableSliceFlagSeparator: true, EnableBashCompletion: true, ExitErrHandler: func(*cli.Context, error) {},
 	}
-	c.App.Writer = os.Stderr
-	if err := cli.ShowSubcommandHelp(c); err != nil {
-		return err
-	}
-	return plan.BadInput("a command is needed")
 }
 
 func versionText() string {

@@ -3,17 +3,17 @@ package main
 import (
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/internal/planning/planner"
+	"github.com/keepermig/keepermig"
+
 	"github.com/keepermig/keepermig/plan"
 )
 
-func newPlanClean(t *terminal) *cli.Command {
-	return t.command(spec{
+func newPlanClean(t *terminal) spec {
+	return spec{
 		name: "clean", usage: "plan to remove stale state",
-		about: "By default: stale-unordered, orphan-tree, stale-retry-marker, ghost-registration,\n" +
-			"missing-metadata, and a fenced skeleton that --path names. Only with --only: abandoned-claim,\n" +
-			"which stops the queue for seconds; departed-files, which forgets objects that are no longer\n" +
+		about: "By default: stale-unordered, orphan-tree, stale-retry-marker, ghost-registration, " +
+			"missing-metadata, and a fenced skeleton that --path names. Only with --only: abandoned-claim, " +
+			"which stops the queue for seconds; departed-files, which forgets objects that are no longer " +
 			"in the bucket; and passed-unread, which forgets files that a watermark has passed.",
 		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
 		exits:   planExits,
@@ -22,15 +22,11 @@ func newPlanClean(t *terminal) *cli.Command {
 			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
 			planFileFlag(), fullFlag()),
 		run: t.planClean,
-	})
+	}
 }
 
 func (t *terminal) planClean(c *cli.Context) error {
-	scope, err := scopeOptions(c)
-	if err != nil {
-		return err
-	}
-	cleanup := plan.Cleanup{Criteria: scope.Criteria}
+	cleanup := plan.Cleanup{Criteria: criteriaOf(c)}
 	for _, word := range c.StringSlice("only") {
 		code, err := oneOf("only", word, plan.CleanCodes())
 		if err != nil {
@@ -38,7 +34,7 @@ func (t *terminal) planClean(c *cli.Context) error {
 		}
 		cleanup.Only = append(cleanup.Only, code)
 	}
-	return t.makePlan(c, needKeeper, func(cluster *survey.Cluster) (plan.Plan, error) {
-		return planner.Clean(c.Context, cluster, scope, cleanup)
+	return t.makePlan(c, func(cluster *keepermig.Cluster) (plan.Plan, error) {
+		return cluster.PlanCleanup(c.Context, queuesOf(c), cleanup)
 	})
 }

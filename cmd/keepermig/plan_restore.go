@@ -1,21 +1,18 @@
 package main
 
 import (
-	"strings"
+	"github.com/keepermig/keepermig"
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/internal/planning/planner"
 	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
 )
 
-func newPlanRestore(t *terminal) *cli.Command {
-	return t.command(spec{
+func newPlanRestore(t *terminal) spec {
+	return spec{
 		name: "restore", usage: "plan to write a backup back",
-		about: "It brings back a tree that is gone, or what a clean-up removed. It never overwrites a live\n" +
-			"tree. An orphan's backup opens its fenced skeleton again, with the tables detached first.\n" +
+		about: "It brings back a tree that is gone, or what a clean-up removed. It never overwrites a live " +
+			"tree. An orphan's backup opens its fenced skeleton again, with the tables detached first. " +
 			"A migration's backup, and any that goes to another Keeper or path, is fenced without --open.",
 		example: "keepermig plan restore --from events.backup -o restore.json",
 		exits:   planExits,
@@ -23,27 +20,19 @@ func newPlanRestore(t *terminal) *cli.Command {
 			&cli.StringFlag{Name: "from", Usage: "the `BACKUP` file"},
 			&cli.StringFlag{Name: "to", Usage: "restore onto the Keeper that ClickHouse calls `NAME`"},
 			&cli.StringFlag{Name: "to-path", Usage: "restore at `PATH`"},
-			&cli.BoolFlag{Name: "open", DisableDefaultText: true, Usage: "let tables read from the restored tree"},
+			&cli.BoolFlag{Name: "open", Usage: "let tables read from the restored tree"},
 			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
 			planFileFlag(),
 		},
 		run: t.planRestore,
-	})
+	}
 }
 
 func (t *terminal) planRestore(c *cli.Context) error {
-	if c.String("from") == "" {
-		return plan.BadInput("give --from BACKUP; a plan's backups are in PLAN.run/")
-	}
-	restoration, err := planner.ReadBackup(c.String("from"), c.Bool("open"))
-	if to := (s3queue.Location{Keeper: strings.TrimSpace(c.String("to")), Path: strings.TrimSpace(c.String("to-path"))}); err == nil && to != (s3queue.Location{}) {
-		restoration, err = planner.Elsewhere(restoration, to, c.Bool("open"))
-	}
-	if err != nil {
-		return err
-	}
-	restoration.ForgetHosts = c.StringSlice("forget-host")
-	return t.makePlan(c, needKeeper, func(cluster *survey.Cluster) (plan.Plan, error) {
-		return planner.Restore(c.Context, cluster, restoration)
+	return t.makePlan(c, func(cluster *keepermig.Cluster) (plan.Plan, error) {
+		return cluster.PlanRestore(c.Context, keepermig.Restore{
+			From: c.String("from"), To: c.String("to"), ToPath: c.String("to-path"), Open: c.Bool("open"),
+			ForgetHosts: c.StringSlice("forget-host"),
+		})
 	})
 }

@@ -1,21 +1,22 @@
 package main
 
 import (
+	"errors"
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
+	"github.com/keepermig/keepermig"
+
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
 )
 
-func newPlanSkip(t *terminal) *cli.Command {
-	return t.command(spec{
+func newPlanSkip(t *terminal) spec {
+	return spec{
 		name: "skip", usage: "plan to mark some unread files as done",
-		about: "Their rows never arrive, unless you replay them. The queue stops for seconds. An ordered\n" +
+		about: "Their rows never arrive, unless you replay them. The queue stops for seconds. An ordered " +
 			"queue can skip only the first unread files above each watermark.",
 		example: "keepermig plan skip --table logs.events --before 7d -o skip.json",
 		exits:   planExits,
@@ -23,20 +24,19 @@ func newPlanSkip(t *terminal) *cli.Command {
 			&cli.StringFlag{Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d"},
 			planFileFlag(), fullFlag()),
 		run: t.planSkip,
-	})
+	}
 }
 
 func (t *terminal) planSkip(c *cli.Context) (err error) {
-	wanted := tree.Selection{Code: s3queue.Skip}
-	if glob, err := chosenGlob(c); err == nil && (glob != "") == c.IsSet("before") {
-		return plan.BadInput("give either --match GLOB or --before TIME")
-	}
+	var before time.Time
 	if c.IsSet("before") {
-		if wanted.Before, err = pastTime(c.String("before"), time.Now()); err != nil {
+		if before, err = pastTime(c.String("before"), time.Now()); err != nil {
 			return err
 		}
 	}
-	return t.planSelection(c, wanted)
+	return t.makePlan(c, func(cluster *keepermig.Cluster) (plan.Plan, error) {
+		return cluster.PlanSkip(c.Context, queuesOf(c), c.String("match"), before)
+	})
 }
 
 // furthestAhead lets --before name tomorrow in any zone.
@@ -45,10 +45,11 @@ const furthestAhead = 48 * time.Hour
 // pastTime reads a date, a time or an age. One without a zone is in UTC, as all that keepermig prints is.
 func pastTime(given string, now time.Time) (time.Time, error) {
 	given = strings.TrimSpace(given)
-	if age, err := model.ParseDuration(strings.ToLower(given)); err == nil && strings.Contains(given, "M") {
-		return time.Time{}, plan.BadInput("--before %s could mean months or minutes; write days as in 30d, or minutes as in 30m", given)
-	} else if err == nil {
-		return now.Add(-time.Duration(age)).UTC(), nil
+	switch age, err := text.ParseDuration(given); {
+	case errors.Is(err, text.ErrMonthsOrMinutes):
+		return time.Time{}, plan.BadInput("--before %s: %w", given, err)
+	case err == nil && age >= 0:
+		return now.Add(-age).UTC(), nil
 	}
 	written := strings.Replace(strings.TrimSuffix(strings.ToUpper(given), " UTC"), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {

@@ -3,11 +3,14 @@ package main
 import (
 	"strings"
 
+	"github.com/keepermig/keepermig"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/plan"
 )
 
@@ -20,7 +23,7 @@ func queueFlags(usage string) []cli.Flag {
 }
 
 func fullFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "full", DisableDefaultText: true, Usage: "show all the details, also for several queues"}
+	return &cli.BoolFlag{Name: "full", Usage: "show all the details, also for several queues"}
 }
 
 // isBrief reports whether the jobs get only a row each.
@@ -30,11 +33,13 @@ func chosenQueues(c *cli.Context) choice.Choice {
 	return choice.Choice{Tables: unquoted(c.StringSlice("table")), Exclude: unquoted(c.StringSlice("exclude"))}
 }
 
+func queuesOf(c *cli.Context) keepermig.Queues { return keepermig.Queues(chosenQueues(c)) }
+
 // namedQueues is chosenQueues for a command that needs a --table.
 func namedQueues(c *cli.Context) (choice.Choice, error) {
 	queues := chosenQueues(c)
 	if len(queues.Tables) == 0 {
-		return queues, plan.BadInput("%s needs a --table DATABASE.TABLE", c.Command.HelpName)
+		return queues, plan.BadInput("%s needs a --table DATABASE.TABLE", nameOf(c))
 	}
 	return queues, nil
 }
@@ -54,12 +59,18 @@ func unquoted(given []string) (names []string) {
 	return names
 }
 
-// loadPlan reads the plan that is the command's argument, and finds the chosen part of it.
-func loadPlan(c *cli.Context) (plan.Plan, planfile.Part, error) {
-	p, err := planfile.Load(c.Args().First())
+// loadPlan reads the plan that is the command's argument.
+func (t *terminal) loadPlan(c *cli.Context) (keepermig.SavedPlan, error) {
+	t.target = report.Target{File: c.Args().First(), Choice: chosenQueues(c)}
+	return keepermig.Load(t.target.File)
+}
+
+// loadPart is loadPlan, and finds the chosen part too.
+func (t *terminal) loadPart(c *cli.Context) (plan.Plan, planfile.Part, error) {
+	saved, err := t.loadPlan(c)
 	if err != nil {
-		return p, planfile.Part{}, err
+		return plan.Plan{}, planfile.Part{}, err
 	}
-	part, err := planfile.PartOf(p, chosenQueues(c))
-	return p, part, err
+	part, err := planfile.PartOf(saved.Plan, chosenQueues(c))
+	return saved.Plan, part, err
 }

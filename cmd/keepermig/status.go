@@ -15,25 +15,25 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-func newStatus(t *terminal) *cli.Command {
-	return t.command(spec{
+func newStatus(t *terminal) spec {
+	return spec{
 		name: "status", argument: "PLAN", usage: "show how far a plan has come, and whether ingestion runs",
 		about:   "The answer comes from the cluster, so it is right on any machine that has the plan file.",
 		example: "keepermig status move.json",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags:   append(queueFlags("only the queue"), formatFlag("table or json"), fullFlag()),
 		run:     t.status,
-	})
+	}
 }
 
 func (t *terminal) status(c *cli.Context) error {
 	file := c.Args().First()
-	format, formatErr := wordOf(c, "format", "table", "json")
-	p, part, err := loadPlan(c)
+	format, formatErr := formatOf(c, asJSON)
+	p, part, err := t.loadPart(c)
 	if err := cmp.Or(formatErr, err); err != nil {
 		return err
 	}
-	return t.withCluster(c, planNeeds(p), func(cluster *survey.Cluster) error {
+	return t.withServers(c, live.Needs(p), func(cluster *survey.Cluster) error {
 		files := live.NewFiles(planfile.RunDir(file), p)
 		status, err := apply.ReadStatus(c.Context, live.New(cluster, files, keeper.Pace{}), part.Journal(files.Summary()), part.Plan)
 		if err != nil {
@@ -43,10 +43,10 @@ func (t *terminal) status(c *cli.Context) error {
 		for _, job := range status.Jobs {
 			stages = append(stages, job.Heading())
 		}
-		status.Next = report.Target{File: file, Choice: chosenQueues(c)}.Next(stages)
-		if format == "json" {
+		status.Next = t.target.Next(stages)
+		if format == asJSON {
 			return report.JSON(os.Stdout, status)
 		}
-		return report.Status(os.Stdout, status, palette(), isBrief(c, part.Plan.Jobs))
+		return report.Status(stdout(), status, isBrief(c, part.Plan.Jobs))
 	})
 }

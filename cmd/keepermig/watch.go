@@ -16,39 +16,35 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-func newWatch(t *terminal) *cli.Command {
-	return t.command(spec{
+func newWatch(t *terminal) spec {
+	return spec{
 		name: "watch", usage: "scan again and again, and serve the result to Prometheus",
-		about: "It only reads, and outlives outages. A scan lists no bucket, and no directory above 100,000\n" +
+		about: "It only reads, and outlives outages. A scan lists no bucket, and no directory above 100,000 " +
 			"znodes. With --lag-interval it also lists both, as keepermig lag does.",
 		example: "keepermig watch --listen 127.0.0.1:9364 --lag-interval 5m",
 		exits:   []int{exitDone, exitFailed, exitUsage},
 		flags: append(scopeFlags(),
 			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:9364", Usage: "serve /metrics at `ADDRESS`"},
-			&cli.DurationFlag{Name: "interval", Value: time.Minute, Usage: "rest for `TIME` between scans"},
-			&cli.DurationFlag{Name: "lag-interval", DefaultText: "off", Usage: "also measure the lag, with `TIME` between listings"}),
+			durationFlag("interval", time.Minute, "rest for `TIME` between scans"),
+			durationFlag("lag-interval", 0, "also measure the lag, with `TIME` between listings")),
 		run: t.watch,
-	})
+	}
 }
 
 func (t *terminal) watch(c *cli.Context) error {
-	scope, err := scopeOptions(c)
-	if err != nil {
+	if err := aboveZero("interval", c.Duration("interval")); err != nil {
 		return err
 	}
-	scope.Depth, scope.Checkup = tree.Glance, survey.CheckCaches
-	needs := needKeeper
-	switch {
-	case c.Duration("interval") <= 0:
-		return plan.BadInput("--interval must be above zero")
-	case c.Duration("lag-interval") < 0:
-		return plan.BadInput("--lag-interval cannot be negative")
-	case c.Duration("lag-interval") > 0:
-		needs |= needReplicas
+	scope := survey.Scope{
+		Choice: chosenQueues(c), Roots: c.StringSlice("path"), Criteria: criteriaOf(c),
+		Depth: tree.Glance, Checkup: survey.CheckCaches,
 	}
-	watcher, servers := watch.New(), connection(c)
-	servers.Observe = watcher.Observe
-	return t.withServers(c, servers, needs, func(cluster *survey.Cluster) error {
+	needs := survey.NeedKeeper
+	if c.Duration("lag-interval") > 0 {
+		needs = survey.NeedBoth
+	}
+	watcher := watch.New()
+	return t.withObservedServers(c, needs, watcher.Observe, func(cluster *survey.Cluster) error {
 		listener, err := net.Listen("tcp", c.String("listen"))
 		if err != nil {
 			return plan.BadInput("--listen: %w", err)

@@ -11,33 +11,33 @@ import (
 	"github.com/keepermig/keepermig/internal/show/report"
 )
 
-func newWhy(t *terminal) *cli.Command {
-	return t.command(spec{
+func newWhy(t *terminal) spec {
+	return spec{
 		name: "why", usage: "tell what has become of a file, and what mends it",
-		about: "It takes keys, and s3:// or HTTP URLs. The state is processed, under-watermark, failed,\n" +
+		about: "It takes keys, and s3:// or HTTP URLs. The state is processed, under-watermark, failed, " +
 			"processing, unread, outside-glob, not-in-bucket or unknown; all of them exit 0.",
 		example:  "keepermig why --table logs.events s3://logs/in/2026-12-01.csv",
 		argument: "KEY...",
 		exits:    []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags:    append(queueFlags("the queue"), formatFlag("table or json")),
 		run:      t.why,
-	})
+	}
 }
 
 func (t *terminal) why(c *cli.Context) error {
 	queues, tableErr := namedQueues(c)
-	format, formatErr := wordOf(c, "format", "table", "json")
+	format, formatErr := formatOf(c, asJSON)
 	if err := cmp.Or(tableErr, formatErr, why.CheckKeys(c.Args().Slice())); err != nil {
 		return err
 	}
-	return t.withCluster(c, needKeeper|needReplicas, func(cluster *survey.Cluster) error {
+	return t.withServers(c, survey.NeedBoth, func(cluster *survey.Cluster) error {
 		r, err := why.Ask(c.Context, cluster, queues, c.Args().Slice())
 		switch {
 		case err != nil:
 			return err
-		case format == "json":
+		case format == asJSON:
 			return report.JSON(os.Stdout, r)
 		}
-		return report.Why(os.Stdout, r, palette())
+		return report.Why(stdout(), r)
 	})
 }

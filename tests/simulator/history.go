@@ -90,7 +90,7 @@ type Guards struct {
 
 // Play plays a history, and returns its story and the first thing that it broke.
 func (h *History) Play(guards Guards) (string, error) {
-	s := &story{}
+	s := newStory()
 	err := h.play(guards, NewTally(), s, nil)
 	return s.String(), err
 }

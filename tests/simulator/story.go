@@ -8,17 +8,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/layout"
+
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 )
 
 // story tells what happened. A nil story tells nothing, and costs nothing.
 type story struct {
-	told   strings.Builder
+	told   layout.Page
 	indent string
 	// effects are the transitions since the last line.
 	effects []string
 }
+
+func newStory() *story { return &story{told: layout.Page{Width: 100}} }
 
 func (s *story) effect(t protocol.Transition) {
 	if s != nil && (len(s.effects) == 0 || s.effects[len(s.effects)-1] != string(t)) {
@@ -31,11 +35,11 @@ func (s *story) tellf(format string, args ...any) {
 		return
 	}
 	if len(s.effects) > 0 {
-		s.told.WriteString(text.Wrap(s.indent, strings.Join(s.effects, ", ")))
+		s.told.Paragraph(s.indent, strings.Join(s.effects, ", "))
 		s.effects = nil
 	}
 	told := planID.ReplaceAllString(fmt.Sprintf(format, args...), "${1}PLAN")
-	s.told.WriteString(text.Wrap(s.indent, told))
+	s.told.Paragraph(s.indent, told)
 }
 
 // planID matches what differs each time that a history is played.

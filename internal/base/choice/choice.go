@@ -83,8 +83,8 @@ func matches(patterns, known []string, what string) (map[string]match, error) {
 			return !asInShell && !glob.MatchString(withoutSlash(name))
 		})
 		if len(names) == 0 {
-			return nil, fault.BadInput("no %s is named %s; write DATABASE.TABLE, or a glob such as 'logs.*' (found: %s)",
-				what, pattern, cmp.Or(text.Some(known, 5), "none"))
+			return nil, fault.BadInput("no %s is named %s%s; write DATABASE.TABLE, or a glob such as 'logs.*' (found: %s)",
+				what, pattern, text.DidYouMean(pattern, known), cmp.Or(text.Some(known, 5), "none"))
 		}
 		for _, name := range names {
 			found[name] = max(found[name], byGlob)

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/layout"
 
 	"github.com/schollz/progressbar/v3"
 
@@ -20,7 +23,7 @@ type Style int
 
 // The styles of a Log.
 const (
-	Lines Style = iota
+	Plain Style = iota
 	Terminal
 	JSON
 )
@@ -32,11 +35,14 @@ type Log struct {
 	mu    sync.Mutex
 	out   *outbox
 	style Style
+	width int
 	bar   *progressbar.ProgressBar
 }
 
-// New returns a log that writes to out.
-func New(out io.Writer, style Style) *Log { return &Log{out: newOutbox(out), style: style} }
+// New returns a log that writes to out, in lines of that width. Zero means any.
+func New(out io.Writer, style Style, width int) *Log {
+	return &Log{out: newOutbox(out), style: style, width: width}
+}
 
 // Flush waits until all has been written. It gives up on a reader that has stopped:
 // after a few seconds or, on a terminal, where someone may have pressed Ctrl-S, once ctx has ended.
@@ -65,17 +71,29 @@ func (l *Log) write(level slog.Level, message string) {
 	if l.bar != nil {
 		_ = l.bar.Clear()
 	}
-	switch {
-	case l.style == JSON:
+	if l.style == JSON {
 		slog.New(slog.NewJSONHandler(l.out, nil)).Log(context.Background(), level, message)
-	case level == slog.LevelError:
-		fmt.Fprintln(l.out, text.Lines(message))
-	case level == slog.LevelWarn:
-		fmt.Fprintln(l.out, time.Now().Format(time.TimeOnly), "warning:", text.Line(message))
-	default:
-		fmt.Fprintln(l.out, time.Now().Format(time.TimeOnly), text.Line(message))
+		return
 	}
+	page, clock := layout.Page{Width: l.width}, time.Now().Format(time.TimeOnly)+" "
+	switch level {
+	case slog.LevelError:
+		for line := range strings.SplitSeq(message, "\n") {
+			if line == "" {
+				page.Blank()
+			}
+			page.Hint("", line)
+		}
+	case slog.LevelWarn:
+		page.Hint(clock, "warning: "+message)
+	default:
+		page.Paragraph(clock, message)
+	}
+	fmt.Fprint(l.out, page.String())
 }
+
+// barFigures is the room that a bar's label and figures take, and widestBar the most that it gets beside them.
+const barFigures, widestBar = 70, 25
 
 // Bar shows the count, the rate and the time left of about total znodes.
 // add may be called from any goroutine. While one bar is shown, another gets lines.
@@ -85,9 +103,9 @@ func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) 
 	var bar *progressbar.ProgressBar
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.style == Terminal && l.bar == nil {
+	if l.style == Terminal && l.bar == nil && l.width > barFigures {
 		bar = progressbar.NewOptions64(max(total, 1), progressbar.OptionSetWriter(l.out), progressbar.OptionSetDescription(label),
-			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("znodes"), progressbar.OptionSetWidth(25),
+			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("znodes"), progressbar.OptionSetWidth(min(widestBar, l.width-barFigures)),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		l.bar = bar
 	}

@@ -12,7 +12,7 @@ import (
 func TestLogNeverWaitsForItsReaderAndKeepsTheLastLines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
-		log := New(writer, Lines)
+		log := New(writer, Plain, 0)
 		log.Infof("first")
 		synctest.Wait()
 		for n := range 2 * outboxLimit {
@@ -36,7 +36,7 @@ func TestTerminalIsWaitedForUntilASignal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
 		defer func() { _ = reader.Close() }()
-		log := New(writer, Terminal)
+		log := New(writer, Terminal, 80)
 		log.Fail("the end")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()

@@ -1,5 +1,5 @@
-// Package text formats values for people, and keeps what comes from a cluster
-// from acting on their terminal or shell.
+// Package text formats values for people and reads what they type. It keeps what comes from a
+// cluster from acting on their terminal or shell. It imports nothing of keepermig.
 package text
 
 import (
@@ -33,43 +33,16 @@ func Line(s string) string {
 	return b.String()
 }
 
-// Lines is Line, except that it keeps line feeds.
-func Lines(s string) string {
-	lines := strings.Split(s, "\n")
-	for i := range lines {
-		lines[i] = Line(lines[i])
-	}
-	return strings.Join(lines, "\n")
-}
-
-// Width is the number of columns that reports fit.
-const Width = 100
-
-// Wrap breaks a paragraph at spaces to fit Width. The first line starts with
-// prefix and the others are indented to match. The text is made safe as by Line.
-func Wrap(prefix, paragraph string) string {
-	indent := utf8.RuneCountInString(prefix)
-	out, column := prefix, indent
-	for word := range strings.FieldsSeq(Line(paragraph)) {
-		size := utf8.RuneCountInString(word)
-		if column > indent && column+1+size > Width {
-			out, column = out+"\n"+strings.Repeat(" ", indent), indent
-		}
-		if column > indent {
-			out, column = out+" ", column+1
-		}
-		out, column = out+word, column+size
-	}
-	return out + "\n"
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+// shellSafe leaves out a first =, which zsh expands, and last characters that would pass for the sentence's.
+var shellSafe = regexp.MustCompile(`^[\w@%+:,./-]([\w@%+=:,./-]*[\w@%+=/-])?$`)
 
 // Shell quotes a word of a command that the reader may paste.
 func Shell(word string) string {
-	// zsh expands a word that starts with =.
-	if shellSafe.MatchString(word) && word[0] != '=' {
+	switch {
+	case shellSafe.MatchString(word) && word != "." && word != ",":
 		return word
+	case Line(word) != word:
+		return "$'" + Line(strings.NewReplacer(`\`, `\\`, "'", `\'`).Replace(word)) + "'"
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

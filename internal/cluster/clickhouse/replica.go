@@ -58,7 +58,8 @@ type Replica struct {
 // Open checks the DSN. It does not connect.
 func Open(o Options) (*Replica, error) {
 	// Parse errors quote the DSN, password included, so they are not passed on.
-	const form = "write clickhouse://USER:PASSWORD@HOST:9000 or http://USER:PASSWORD@HOST:8123, with special characters percent-encoded"
+	const form = "write it as in clickhouse://default@localhost:9000 or http://default@localhost:8123, " +
+		"and put the password in KEEPERMIG_CLICKHOUSE_PASSWORD or percent-encode it"
 	dsn, err := url.Parse(strings.TrimSpace(o.DSN))
 	if err != nil || dsn.Host == "" || strings.Contains(dsn.Path+dsn.Fragment, "@") || (dsn.User == nil && strings.Contains(dsn.RawQuery, "@") && !dsn.Query().Has("password")) {
 		return nil, errors.New("a --clickhouse value is not a DSN: " + form)

@@ -19,46 +19,42 @@ import (
 // standardConfigs are tried when neither a config nor a Keeper is named.
 var standardConfigs = []string{"/etc/clickhouse-server/config.xml", "/etc/clickhouse-server/config.yaml"}
 
-// Settings are the connection flags.
+// Settings are keepermig.Config, which says what each means and converts to this.
 type Settings struct {
-	DSNs          []string
-	Cluster       string
-	PasswordFile  string
-	ClickHouseTLS TLSFiles
-
-	Keepers             []string
-	IdentityFiles       []string
-	KeeperPasswordFiles []string
-	SecureKeepers       []string
-	KeeperTLS           TLSFiles
-
-	ServerConfig string
-	SecretFiles  []string
-	Patience     time.Duration
-	MaxListing   int
-	PlainReads   bool
-	// Observe, if set, is told of every Keeper request.
-	Observe func(ensemble string, purpose keeper.Purpose, err error)
+	ClickHouse                                                          []string
+	Cluster                                                             string
+	ClickHousePasswordFile, ClickHouseCA, ClickHouseCert, ClickHouseKey string
+	Keepers                                                             []string
+	ServerConfig                                                        string
+	KeeperIdentityFiles, KeeperPasswordFiles, KeeperTLS                 []string
+	KeeperCA, KeeperCert, KeeperKey                                     string
+	SecretsFrom                                                         []string
+	Timeout                                                             time.Duration
+	MaxListing                                                          int
+	PlainReads                                                          bool
 }
 
+// Observer is told of every Keeper request.
+type Observer func(ensemble string, purpose keeper.Purpose, err error)
+
 // Open prepares the connections. It reaches a server only to find a cluster's
-// other replicas, or to try the local one.
-func Open(ctx context.Context, s Settings, log *progress.Log) (*survey.Cluster, error) {
-	if s.Patience <= 0 || s.MaxListing <= 0 {
+// other replicas, or to try the local one. observe may be nil.
+func Open(ctx context.Context, s Settings, log progress.Reporter, observe Observer) (*survey.Cluster, error) {
+	if s.Timeout <= 0 || s.MaxListing <= 0 {
 		return nil, fault.BadInput("--timeout and --max-listing must be above zero")
 	}
 	server, err := s.serverConfig()
 	if err != nil {
 		return nil, fault.BadInput("%w", err)
 	}
-	cluster := &survey.Cluster{SecretFiles: s.SecretFiles, Log: log}
-	if cluster.Keepers, err = s.keepers(server); err != nil {
+	cluster := &survey.Cluster{SecretFiles: s.SecretsFrom, Log: log}
+	if cluster.Keepers, err = s.keepers(server, observe); err != nil {
 		return nil, fault.BadInput("%w", err)
 	}
-	if cluster.Replicas, err = s.replicas(s.DSNs); err != nil {
+	if cluster.Replicas, err = s.replicas(s.ClickHouse); err != nil {
 		return nil, fault.BadInput("%w", err)
 	}
-	if len(s.DSNs) == 0 && server.LocalDSN != "" {
+	if len(s.ClickHouse) == 0 && server.LocalDSN != "" {
 		cluster.Replicas = s.local(ctx, server.LocalDSN, log)
 	}
 	if s.Cluster != "" {
@@ -81,11 +77,11 @@ func (s Settings) serverConfig() (serverconfig.Server, error) {
 }
 
 func (s Settings) replicas(dsns []string) ([]*clickhouse.Replica, error) {
-	password, err := secret(s.PasswordFile, "KEEPERMIG_CLICKHOUSE_PASSWORD")
+	password, err := secret(s.ClickHousePasswordFile, "KEEPERMIG_CLICKHOUSE_PASSWORD")
 	if err != nil {
 		return nil, err
 	}
-	config, err := s.ClickHouseTLS.load()
+	config, err := TLSFiles{CA: s.ClickHouseCA, Cert: s.ClickHouseCert, Key: s.ClickHouseKey}.load()
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +97,7 @@ func (s Settings) replicas(dsns []string) ([]*clickhouse.Replica, error) {
 }
 
 // local tries the server whose config was read, since we may be on its host.
-func (s Settings) local(ctx context.Context, dsn string, log *progress.Log) []*clickhouse.Replica {
+func (s Settings) local(ctx context.Context, dsn string, log progress.Reporter) []*clickhouse.Replica {
 	replicas, err := s.replicas([]string{dsn})
 	if err == nil {
 		_, err = replicas[0].Instance(ctx)

@@ -6,12 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/serverconfig"
 	"github.com/keepermig/keepermig/keeper"
 )
 
 // keepers lays the flags over the server's config, ensemble by ensemble.
-func (s Settings) keepers(server serverconfig.Server) (map[string]*keeper.Client, error) {
+func (s Settings) keepers(server serverconfig.Server, observe Observer) (map[string]*keeper.Client, error) {
 	ensembles := maps.Clone(server.Ensembles)
 	if ensembles == nil {
 		ensembles = map[string]serverconfig.Ensemble{}
@@ -34,13 +35,14 @@ func (s Settings) keepers(server serverconfig.Server) (map[string]*keeper.Client
 		ensembles[config.Name] = e
 	}
 	for flag, names := range map[string][]string{
-		"--keeper-tls":           s.SecureKeepers,
-		"--keeper-identity-file": slices.Collect(maps.Keys(byEnsemble(s.IdentityFiles))),
+		"--keeper-tls":           s.KeeperTLS,
+		"--keeper-identity-file": slices.Collect(maps.Keys(byEnsemble(s.KeeperIdentityFiles))),
 		"--keeper-password-file": slices.Collect(maps.Keys(byEnsemble(s.KeeperPasswordFiles))),
 	} {
 		for _, name := range names {
 			if _, known := ensembles[name]; !known {
-				return nil, fmt.Errorf("%s names the ensemble %s, which no --keeper gives", flag, name)
+				return nil, fmt.Errorf("%s names the ensemble %s%s, which no --keeper gives",
+					flag, name, text.DidYouMean(name, slices.Sorted(maps.Keys(ensembles))))
 			}
 		}
 	}
@@ -50,21 +52,21 @@ func (s Settings) keepers(server serverconfig.Server) (map[string]*keeper.Client
 		if err != nil {
 			return nil, err
 		}
+		if observe != nil {
+			config.Observe = func(purpose keeper.Purpose, err error) { observe(name, purpose, err) }
+		}
 		clients[name] = keeper.New(config)
 	}
 	return clients, nil
 }
 
 func (s Settings) keeper(name string, e serverconfig.Ensemble, serverTLS serverconfig.TLS) (keeper.Config, error) {
-	config := keeper.Config{Name: name, Members: slices.Clone(e.Members), Root: e.Root, Patience: s.Patience, MaxListing: s.MaxListing, PlainReads: s.PlainReads}
-	if s.Observe != nil {
-		config.Observe = func(purpose keeper.Purpose, err error) { s.Observe(name, purpose, err) }
-	}
+	config := keeper.Config{Name: name, Members: slices.Clone(e.Members), Root: e.Root, Patience: s.Timeout, MaxListing: s.MaxListing, PlainReads: s.PlainReads}
 	if e.NoAddress != nil {
 		return config, fmt.Errorf("%w; give that ensemble with --keeper %s=HOST:PORT[/ROOT]", e.NoAddress, name)
 	}
 	var err error
-	if config.Identity, err = keeperSecret("identity", name, s.IdentityFiles, e.Identity); err != nil {
+	if config.Identity, err = keeperSecret("identity", name, s.KeeperIdentityFiles, e.Identity); err != nil {
 		return config, err
 	}
 	if config.Identity != "" && !strings.Contains(string(config.Identity), ":") {
@@ -79,11 +81,11 @@ func (s Settings) keeper(name string, e serverconfig.Ensemble, serverTLS serverc
 	}
 	secure := false
 	for i := range config.Members {
-		config.Members[i].Secure = config.Members[i].Secure || slices.Contains(s.SecureKeepers, name)
+		config.Members[i].Secure = config.Members[i].Secure || slices.Contains(s.KeeperTLS, name)
 		secure = secure || config.Members[i].Secure
 	}
 	if secure {
-		config.TLS, err = keeperTLS(s.KeeperTLS, serverTLS)
+		config.TLS, err = keeperTLS(TLSFiles{CA: s.KeeperCA, Cert: s.KeeperCert, Key: s.KeeperKey}, serverTLS)
 	}
 	return config, err
 }

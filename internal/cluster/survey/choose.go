@@ -10,11 +10,8 @@ import (
 
 // Choose returns a choice in exact names, out of the queues that a survey's replicas have attached.
 func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
-	var known []string
+	known := s.TableNames()
 	for _, r := range s.Replicas {
-		for _, t := range r.Tables {
-			known = append(known, t.FullName())
-		}
 		// A queue that has been detached for the moment can still be kept out.
 		for _, t := range r.Dormant {
 			if slices.Contains(c.Exclude, t.FullName()) {

@@ -11,6 +11,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/progress"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/keeper"
@@ -24,7 +25,7 @@ type Cluster struct {
 	// SecretFiles hold CREATE statements with the secrets that a server hides.
 	SecretFiles []string
 	// Log is told what a command that prints no notes could not see.
-	Log *progress.Log
+	Log progress.Reporter
 
 	mu        sync.Mutex
 	connected map[string]bool
@@ -46,6 +47,27 @@ func (c *Cluster) Close() {
 	closing.Wait()
 }
 
+// Need says which servers some work cannot do without.
+type Need int
+
+// The needs.
+const (
+	NeedKeeper Need = 1 << iota
+	NeedReplicas
+	NeedBoth = NeedKeeper | NeedReplicas
+)
+
+// Require returns an error that says how to name the servers that are missing.
+func (c *Cluster) Require(need Need) error {
+	switch {
+	case need&NeedKeeper != 0 && len(c.Keepers) == 0:
+		return fault.BadInput("no Keeper was given; add --keeper [NAME=]HOST:PORT for each ensemble, or --server-config FILE")
+	case need&NeedReplicas != 0 && len(c.Replicas) == 0:
+		return fault.BadInput("no replica was given; add --clickhouse DSN for each, as in clickhouse://default@localhost:9000")
+	}
+	return nil
+}
+
 // KeeperNames lists the ensembles in order.
 func (c *Cluster) KeeperNames() []string { return slices.Sorted(maps.Keys(c.Keepers)) }
 
@@ -61,7 +83,8 @@ func (c *Cluster) SetPace(pace keeper.Pace) {
 func (c *Cluster) Keeper(ctx context.Context, name string) (*keeper.Client, error) {
 	client := c.Keepers[name]
 	if client == nil {
-		return nil, fault.BadInput("no Keeper named %s was given; add --keeper %s=HOST:PORT, or --server-config FILE", name, name)
+		return nil, fault.BadInput("no Keeper named %s was given%s; add --keeper %s=HOST:PORT, or --server-config FILE",
+			name, text.DidYouMean(name, c.KeeperNames()), name)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

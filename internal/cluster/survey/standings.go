@@ -53,7 +53,7 @@ func Unlistable(err error) (why, remedy string) {
 	case isRefusal:
 		return refusal.Cause, refusal.Remedy
 	}
-	return err.Error(), "run keepermig lag when the servers answer"
+	return err.Error(), "when the servers answer: keepermig lag"
 }
 
 // explained turns the lack of a right or a secret into a refusal that says what is needed.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -182,7 +183,8 @@ func (c *Cluster) ReadTrees(ctx context.Context, s *s3queue.Survey, trees []s3qu
 	group.SetLimit(8)
 	for i, at := range trees {
 		if c.Keepers[at.Keeper] == nil {
-			queues[i] = s3queue.Queue{Location: at, Unread: "no Keeper named " + at.Keeper + " was given"}
+			unread := "no Keeper named " + at.Keeper + " was given" + text.DidYouMean(at.Keeper, c.KeeperNames())
+			queues[i] = s3queue.Queue{Location: at, Unread: unread}
 			continue
 		}
 		client, err := c.Keeper(ctx, at.Keeper)

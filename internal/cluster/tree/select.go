@@ -54,14 +54,14 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 	})
 }
 
-// exactPrefix makes the rest of a --match one key, and no glob.
-const exactPrefix = "="
+// ExactPrefix makes the rest of a --match one key, and no glob.
+const ExactPrefix = "="
 
 // MatchOnly is the --match that means one key and no other.
 func MatchOnly(key string) string {
-	if strings.ContainsAny(key, "*?{}") || !strings.Contains(key, "/") || strings.HasPrefix(key, exactPrefix) ||
+	if strings.ContainsAny(key, "*?{}") || !strings.Contains(key, "/") || strings.HasPrefix(key, ExactPrefix) ||
 		strings.TrimSpace(key) != key {
-		return exactPrefix + key
+		return ExactPrefix + key
 	}
 	return key
 }
@@ -71,7 +71,7 @@ func Matcher(glob string) (func(key string) bool, error) {
 	if glob == "" {
 		return func(string) bool { return true }, nil
 	}
-	if only, isKey := strings.CutPrefix(glob, exactPrefix); isKey {
+	if only, isKey := strings.CutPrefix(glob, ExactPrefix); isKey {
 		return func(key string) bool { return key == only }, nil
 	}
 	pattern, err := ddl.CompileGlob(glob)

@@ -150,7 +150,7 @@ func (s *selector) refusal() error {
 		return fault.Refuse("Choose those too, or let the queue read them first",
 			"an ordered queue can only move its watermarks, and that would also skip %s: %s", text.Count(others.Count, "other file"), others)
 	case changes > mostMoves:
-		return fault.Refuse("Choose fewer partitions at a time, or release the failed files first with keepermig plan retry",
+		return fault.Refuse("Choose fewer partitions at a time, or release the failed files first; see keepermig plan retry --help",
 			"it would change %d watermarks and failures, and one transaction holds %d", changes, mostMoves)
 	}
 	return nil

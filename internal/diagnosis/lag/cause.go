@@ -62,7 +62,7 @@ func (e *evidence) inCutover() *verdict {
 	if (!stopped(e.before) && !stopped(e.Subject)) || !e.attended() {
 		return nil
 	}
-	return behind(Cutover, "keepermig status PLAN", "a run of keepermig has stopped it for a moment, and is at work")
+	return behind(Cutover, "wait, then: keepermig lag "+e.Flag(), "a run of keepermig has stopped it for a moment, and is at work")
 }
 
 func (e *evidence) obstructed() *verdict {
@@ -105,7 +105,7 @@ func (e *evidence) paused() *verdict {
 		return nil
 	}
 	if e.Tree.InMaintenance() && e.Tree.Hold.Stopping() {
-		return stalled(NotPolling, "keepermig status PLAN", "it has stopped polling on %s: plan %s paused it, and no run is at work", hostsOf(e.readers()), e.Tree.Hold.Plan)
+		return stalled(NotPolling, e.Tree.Hold.SeeStatus(), "it has stopped polling on %s: plan %s paused it, and no run is at work", hostsOf(e.readers()), e.Tree.Hold.Plan)
 	}
 	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s, as after SYSTEM PAUSE or STOP", hostsOf(e.readers()))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -55,7 +56,8 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 		return s, nil, hidden
 	}
 	if len(subjects) == 0 && len(f.Choice.Tables) > 0 {
-		return s, nil, fault.BadInput("--table %s matches no S3Queue or AzureQueue table; keepermig inspect lists them", f.Choice.Tables[0])
+		return s, nil, fault.BadInput("--table %s matches no S3Queue or AzureQueue table%s; see keepermig inspect",
+			f.Choice.Tables[0], text.DidYouMean(f.Choice.Tables[0], s.TableNames()))
 	}
 	return s, subjects, nil
 }

@@ -115,7 +115,7 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 	}
 	if s.Tree.InMaintenance() && (reason == Fenced || reason == Detached) {
 		o.Cause += ", and plan " + s.Tree.Hold.Plan + " holds it"
-		o.Remedy = "attach nothing by hand; keepermig status PLAN"
+		o.Remedy = "attach nothing by hand; " + s.Tree.Hold.SeeStatus()
 	}
 	return o
 }

@@ -24,11 +24,11 @@ func options(d Diagnosis, keepers []string) []Option {
 
 // waysOut lays out the three ways out of Keeper pressure, for the heaviest queue.
 func waysOut(d Diagnosis, keepers []string) []Option {
-	top, target := d.Queues[0], "AUX"
-	if i := slices.IndexFunc(keepers, func(name string) bool { return name != top.Keeper && name != s3queue.DefaultKeeper }); i >= 0 {
-		target = text.Shell(keepers[i])
-	}
+	top, move := d.Queues[0], "keepermig plan migrate --help"
 	table := "--table " + text.Shell(top.Queue)
+	if i := slices.IndexFunc(keepers, func(name string) bool { return name != top.Keeper && name != s3queue.DefaultKeeper }); i >= 0 {
+		move = "keepermig plan migrate " + table + " --to " + text.Shell(keepers[i]) + " -o move.json"
+	}
 	tune := Option{
 		Name: "tune", Action: "Remove stale state, and commit more files at a time (max_processed_files_before_commit).",
 		Price: "It is cheap, but gains only as much as there is waste.", Commands: []string{"keepermig plan clean " + table + " -o clean.json"},
@@ -47,7 +47,7 @@ func waysOut(d Diagnosis, keepers []string) []Option {
 		},
 		{
 			"move", "Give the queue a Keeper of its own, so that it no longer competes with replication.",
-			"One more ensemble to run, and ingestion stops for seconds.", []string{"keepermig plan migrate " + table + " --to " + target + " -o move.json"},
+			"One more ensemble to run, and ingestion stops for seconds.", []string{move},
 		},
 	}
 }

@@ -111,7 +111,7 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 		}
 		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
 		if errors.Is(err, keeper.ErrNoNode) {
-			return nil, plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status", job.Name())
+			return nil, plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status PLAN", job.Name())
 		} else if err != nil {
 			return nil, err
 		}

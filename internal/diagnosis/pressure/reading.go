@@ -53,7 +53,7 @@ func troubleOf(queues []lag.Queue) string {
 	first := queues[0]
 	words := fmt.Sprintf("%s is %s: %s.", first.Label, first.State, strings.TrimSuffix(first.Cause, "."))
 	if len(queues) > 1 {
-		words += fmt.Sprintf(" See keepermig lag for %s more.", text.Number(len(queues)-1))
+		words += fmt.Sprintf(" For %s more, see keepermig lag.", text.Number(len(queues)-1))
 	}
 	return words
 }

@@ -114,7 +114,7 @@ func (f *facts) wasSkipped() bool {
 func (f *facts) skipped() {
 	f.sayReads()
 	f.file.Time, f.file.SkippedBy = f.Skipped.Time, f.Skipped.SkippedBy
-	f.say("It was skipped: keepermig plan %s marked it as done at %s, without reading it.", f.Skipped.SkippedBy, f.ago(f.Skipped.Time))
+	f.say("It was skipped: plan %s marked it as done at %s, without reading it.", f.Skipped.SkippedBy, f.ago(f.Skipped.Time))
 	f.file.Remedy = f.replay()
 }
 

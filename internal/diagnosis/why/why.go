@@ -69,7 +69,7 @@ type File struct {
 // CheckKeys refuses what cannot be a key, before any server is asked. It quotes none, since a URL may be signed.
 func CheckKeys(pasted []string) error {
 	if len(pasted) > MostKeys {
-		return fault.BadInput("why takes at most %d keys; for more, see keepermig files", MostKeys)
+		return fault.BadInput("why takes at most %d keys; for more, see keepermig files --help", MostKeys)
 	}
 	for i, one := range pasted {
 		switch key := ddl.ParseObject(one, "").Key; {

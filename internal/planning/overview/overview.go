@@ -4,8 +4,9 @@ package overview
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/layout"
 
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
@@ -113,10 +114,11 @@ func (r *Remarks) Add(job plan.Job, kind, words string) {
 	r.of[key] = append(r.of[key], Name(job))
 }
 
-func (r *Remarks) String() string {
-	var b strings.Builder
+// Write gives each remark with the queues that it holds for.
+func (r *Remarks) Write(p *layout.Page) {
 	for _, said := range r.said {
-		b.WriteString("\n" + text.Wrap("", text.Some(r.of[said], 3)+":") + text.Wrap("  "+said.kind+": ", said.words))
+		p.Blank()
+		p.Paragraph("", text.Some(r.of[said], 3)+":")
+		p.Hint("  "+said.kind+": ", said.words)
 	}
-	return b.String()
 }

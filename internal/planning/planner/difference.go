@@ -51,7 +51,7 @@ func (a altering) columns(ctx context.Context) error {
 		a.differs("~ order of columns: %s", strings.Join(keptAfter, ", "))
 	}
 	a.follows("Every object that is unread at the cutover must fit the new columns, and after a rollback the old ones. " +
-		"One that does not fit fails; keepermig plan retry releases it.")
+		"One that does not fit fails, until a plan retry releases it.")
 	return nil
 }
 
@@ -97,7 +97,8 @@ func (a altering) settings(context.Context) error {
 		a.follows("after_processing = '%s' holds for the objects that are read from the cutover on. Those read before stay as they are.", after)
 	}
 	if a.queue.Failed > 0 {
-		a.follows("The queue has given up on %s. To have them tried again afterwards, use keepermig plan retry.", text.Count(a.queue.Failed, "file"))
+		a.follows("The queue has given up on %s. To have them tried again afterwards: keepermig plan retry --table %s -o retry.json",
+			text.Count(a.queue.Failed, "file"), text.Shell(a.table.FullName()))
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/run/audit"
@@ -34,8 +35,8 @@ type Options struct {
 	Parallel int
 	// KeepGoing lets the other jobs go on when one has failed or is refused.
 	KeepGoing bool
-	// Flags is how the operator spelled these, for the journal.
-	Flags string
+	// Comment follows the command in the journal.
+	Comment string
 }
 
 // Executor runs one plan once.
@@ -64,7 +65,7 @@ func (e *Executor) Rollback(ctx context.Context) (Outcome, error) {
 
 func (e *Executor) execute(ctx context.Context, command string, goal protocol.Goal) (Outcome, error) {
 	e.Plan = withMembers(context.WithoutCancel(ctx), e.Cluster, e.Plan)
-	command += e.Flags
+	command = strings.TrimSpace(command + " " + strings.TrimSpace(e.Comment))
 	if err := e.makeDrivers(); err != nil {
 		return nil, err
 	}
@@ -284,7 +285,7 @@ func (e *Executor) discardRefused(ctx context.Context) {
 		d.arrived = false
 		if undoErr := d.drive(ctx, protocol.Goal{Undo: true}); undoErr != nil {
 			//nolint:errorlint // no longer a refusal
-			err = fmt.Errorf("%v Undoing what was prepared failed too, so run keepermig rollback: %v", cmp.Or(err, errOtherRefused), undoErr)
+			err = fmt.Errorf("%v Undoing what was prepared failed too (%v); run keepermig rollback PLAN", cmp.Or(err, errOtherRefused), undoErr)
 		}
 		d.end(err)
 		return true

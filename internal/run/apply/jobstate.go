@@ -56,7 +56,7 @@ func (d *driver) leftChanged() bool {
 // result is the job's error as the last observation has it. runErr is one that is no job's own.
 func (d *driver) result(ctx context.Context, runErr error) error {
 	if d.stopped {
-		cause := cmp.Or(d.err, runErr, d.unseen, errors.New("see keepermig status"))
+		cause := cmp.Or(d.err, runErr, d.unseen, errors.New("no cause is known"))
 		return fmt.Errorf("%w for %s on some replica, or cannot be seen to run: %w", ErrIngestionStopped, d.job.Name(), cause)
 	}
 	return resumable(ctx, d.err)

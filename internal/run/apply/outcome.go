@@ -21,7 +21,7 @@ var (
 
 	// ErrBusy and ErrLockLost are what Trees return when another run has the job.
 	ErrBusy     = errors.New("another run is at work")
-	ErrLockLost = errors.New("another run has taken over this plan, so this one stops; see keepermig status")
+	ErrLockLost = errors.New("another run has taken over this plan, so this one stops; see keepermig status PLAN")
 	// ErrMaxPause is why a cutover was undone.
 	ErrMaxPause = errors.New("the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
 )
@@ -136,9 +136,4 @@ func (e *Executor) outcome(ctx context.Context) Outcome {
 		}
 	}
 	return out
-}
-
-// Known reports whether the run learned every job's stage.
-func (o Outcome) Known() bool {
-	return !slices.ContainsFunc(o, func(j JobOutcome) bool { return j.Stage == "" })
 }

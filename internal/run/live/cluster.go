@@ -47,3 +47,14 @@ func (c *Cluster) Open(job *plan.Job, number int) (apply.Trees, apply.Replicas) 
 	}
 	return t, r
 }
+
+// HasTables reports whether a plan works on tables, and not on trees alone.
+func HasTables(p plan.Plan) bool { return len(p.Jobs) > 0 && len(p.Jobs[0].Tables) > 0 }
+
+// Needs says which servers a plan cannot be run without.
+func Needs(p plan.Plan) survey.Need {
+	if HasTables(p) {
+		return survey.NeedBoth
+	}
+	return survey.NeedKeeper
+}

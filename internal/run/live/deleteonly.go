@@ -41,7 +41,7 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 		case err != nil:
 			return nil, err
 		case hold.Binding() && hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
-			return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by keepermig plan %s", t.Location, hold.Plan)
+			return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
 		}
 		ops, err := t.deadLockDeletes(ctx)
 		if !hold.Binding() {

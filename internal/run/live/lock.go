@@ -124,7 +124,7 @@ func (t *lockedTree) locking(ctx context.Context, effect protocol.Lock, held boo
 	case !hold.Binding():
 		hold.Plan = t.planID
 	case hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
-		return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by keepermig plan %s", t.Location, hold.Plan)
+		return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
 	}
 	bump := keeper.Set(s3queue.HoldNode, hold.Bytes(), version)
 	if held {

@@ -55,7 +55,7 @@ func setAside(file string, replacement plan.Plan) (string, error) {
 func Load(file string) (plan.Plan, error) {
 	f, err := os.Open(file)
 	if err != nil {
-		return plan.Plan{}, plan.BadInput("%w; make a plan with keepermig plan", err)
+		return plan.Plan{}, plan.BadInput("%w; to make a plan, see keepermig plan --help", err)
 	}
 	defer f.Close()
 	p, err := plan.Read(f)

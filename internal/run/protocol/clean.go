@@ -73,14 +73,15 @@ func (v *view) conclude() (Action, error) {
 
 // hasNotRun refuses a rollback if there is a sign that the job has done its work.
 func (v *view) hasNotRun() error {
-	const remedy = "Bring back what it removed with keepermig plan restore --from BACKUP; the backups are in the .run directory beside the plan that was applied"
+	const remedy = "What it removed is backed up in the .run directory beside the plan that was applied; see keepermig plan restore --help"
 	job, q := v.Job, &v.Source
+	removeTree := "If no table needs the tree, remove it: " + s3queue.CleanByName(job.Source) + " --older-than 1s"
 	switch {
 	case v.Memory.Finished && job.Selects():
-		return plan.Refuse("keepermig plan skip and plan replay undo each other, but no row that has arrived",
+		return plan.Refuse("A skip and a replay undo each other, but take back no row that has arrived",
 			"the %s of %s is finished, and only a migration or an alter can be rolled back", job.Rule.Code, job.Name())
 	case v.Memory.Finished && job.Backup != nil:
-		return plan.Refuse("If no table needs the tree, remove it with keepermig plan clean",
+		return plan.Refuse(removeTree,
 			"the restore of %s is finished, and only a migration or an alter can be rolled back", job.Name())
 	case v.Memory.Finished:
 		return plan.Refuse(remedy, "the work on %s is finished, and only a migration or an alter can be rolled back", job.Name())
@@ -89,7 +90,7 @@ func (v *view) hasNotRun() error {
 	case job.Rule != nil && (!job.Applies(v.State) || (job.Rule.Code == s3queue.FailedFiles && q.Failed < job.Size.Nodes)):
 		return plan.Refuse(remedy, "what this plan removes from %s is no longer there, and only a migration or an alter can be rolled back", job.Name())
 	case job.Backup != nil && job.Backup.Whole() && q.Mode != "" && !q.IsSkeleton() && !job.Backup.Reopens(*q):
-		return plan.Refuse("If no table needs it, remove it with keepermig plan clean", "there is a tree at %s, and only a migration or an alter can be rolled back", job.Source)
+		return plan.Refuse(removeTree, "there is a tree at %s, and only a migration or an alter can be rolled back", job.Source)
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func readyToCommit(v *view) error {
 		return err
 	}
 	if to := v.to(); to.Open || to.Mode == "" || v.hold(v.cutover.from.Other()).Plan == "" {
-		return plan.Refuse("Find out who changed it, then undo this plan with keepermig rollback",
+		return plan.Refuse("Find out who changed it, then undo this plan with keepermig rollback PLAN",
 			"%s is no longer the fenced tree that this plan made", to.Location)
 	}
 	return v.everyTable(func(t table) error {

@@ -73,7 +73,7 @@ func abandon(v *view) (Effect, error) {
 	if !v.hold(Source).Binding() {
 		return nil, nil
 	}
-	v.warning = fmt.Sprintf("part of %s has been deleted; bring that back with keepermig plan restore --from the job's orphan-tree backup", v.Job.Source)
+	v.warning = fmt.Sprintf("part of %s has been deleted; the job's orphan-tree backup has it; see keepermig plan restore --help", v.Job.Source)
 	if v.Source.Open || v.Source.LacksMetadata() {
 		return v.setStage(Source, "")
 	}

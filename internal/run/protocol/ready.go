@@ -38,7 +38,7 @@ func (v *view) registered(t table, p *plan.Placement, q *s3queue.Queue) error {
 	if !attached(p) || (p.Table.Location == q.Location && slices.ContainsFunc(q.Entries(), p.Table.Registered)) {
 		return nil
 	}
-	return plan.Refuse("Make --keeper "+q.Keeper+"=... and that server's config name the same ensemble and root; keepermig rollback undoes what was prepared",
+	return plan.Refuse("Make --keeper "+q.Keeper+"=... and that server's config name the same ensemble and root; a rollback undoes what was prepared",
 		"%s.%s on %s did not register at %s, so that server means another ensemble by %s, or has no auxiliary Keepers for queues",
 		t.Database, p.Name, t.Host, q.Location, q.Keeper)
 }

@@ -26,7 +26,7 @@ func nextOfRestore(v *view) (Action, error) {
 	case action.Effect != nil || err != nil:
 		return action, err
 	case v.goal.Undo && v.hold(Source).Binding():
-		return Action{}, plan.Refuse("Finish it with keepermig apply", "%s is half restored, and no table can be created on it until it is whole", v.Job.Source)
+		return Action{}, plan.Refuse("Finish it with keepermig apply PLAN", "%s is half restored, and no table can be created on it until it is whole", v.Job.Source)
 	case v.goal.Undo:
 		return Action{}, nil
 	case !v.phaseOf(plan.StepRestore).Within(v.goal.Through):

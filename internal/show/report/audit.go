@@ -52,28 +52,29 @@ func (a Audit) rows() (rows []overview.Row) {
 const auditHint = "For the steps and their SQL, add --table QUEUE, or --full for every queue."
 
 // AuditTable writes the audit for a terminal.
-func AuditTable(w io.Writer, a Audit) error {
-	var p page
-	fmt.Fprintf(&p, "Plan %s, made %s\nSHA-256 %s\n", a.Plan.ID, text.Time(a.Plan.Created), a.Plan.Hash)
+func AuditTable(out Screen, a Audit) error {
+	p := out.page()
+	p.Paragraph("", "Plan "+a.Plan.ID+", made "+text.Time(a.Plan.Created))
+	p.Paragraph("SHA-256 ", a.Plan.Hash)
 	p.rows(a.rows(), "LAST RUN")
-	p.WriteString("\n")
+	p.Blank()
 	if a.Brief {
-		p.paragraph("", auditHint)
+		p.Paragraph("", auditHint)
 	} else {
-		p.WriteString(Summaries(a.Plan.Jobs))
+		p.summaries(a.Plan.Jobs)
 	}
 	for _, e := range a.Entries {
 		p.entry(e)
 	}
-	p.WriteString("\n")
+	p.Blank()
 	p.verdict(a.Verdict)
-	return p.flush(w)
+	return p.flush()
 }
 
 // AuditMarkdown writes the audit for a page. The journal is an indented block, which nothing in it can end.
 func AuditMarkdown(w io.Writer, a Audit) error {
-	var p, journal page
-	fmt.Fprintf(&p, "## keepermig plan %s\n\nMade %s, with SHA-256 `%s`.\n\n", text.Markdown(a.Plan.ID), text.Time(a.Plan.Created), a.Plan.Hash)
+	p, journal := Screen{Writer: w}.page(), Screen{}.page()
+	fmt.Fprintf(p, "## keepermig plan %s\n\nMade %s, with SHA-256 `%s`.\n\n", text.Markdown(a.Plan.ID), text.Time(a.Plan.Created), a.Plan.Hash)
 	p.WriteString(text.MarkdownTable(overview.Cells(a.rows(), "LAST RUN")))
 	for i := 0; !a.Brief && i < len(a.Plan.Jobs); i++ {
 		p.WriteString("\n" + text.Markdown(a.Plan.Jobs[i].Summary()) + "\n")
@@ -87,7 +88,7 @@ func AuditMarkdown(w io.Writer, a Audit) error {
 	for line := range strings.Lines(strings.TrimLeft(journal.String(), "\n")) {
 		p.WriteString(strings.TrimRight("    "+line, " \n") + "\n")
 	}
-	return p.flush(w)
+	return p.flush()
 }
 
 type auditJSON struct {
@@ -128,42 +129,43 @@ func (p *page) entry(e audit.Entry) {
 	const indent = "           "
 	switch e.Event {
 	case audit.RunStarted:
-		p.WriteString("\n")
-		p.paragraph("", fmt.Sprintf("%s: %s on %s ran keepermig %s", text.Time(e.Time), e.User, e.Host, e.Text))
+		p.Blank()
+		p.Paragraph("", fmt.Sprintf("%s: %s on %s ran keepermig %s", text.Time(e.Time), e.User, e.Host, e.Text))
 	case audit.RunEnded:
-		p.paragraph(clock, "the run ended: "+e.Result)
+		p.Paragraph(clock, "the run ended: "+e.Result)
 	case audit.StepStarted:
-		p.paragraph(clock, e.Queue+": "+e.Step+" started")
+		p.Paragraph(clock, e.Queue+": "+e.Step+" started")
 	case audit.StepEnded:
-		p.paragraph(clock, e.Queue+": "+e.Step+" ended: "+e.Result)
+		p.Paragraph(clock, e.Queue+": "+e.Step+" ended: "+e.Result)
 	case audit.Statement:
-		fmt.Fprintf(p, "%s%s> %s\n", indent, text.Line(e.Replica), text.Line(e.Text))
+		p.Statement(indent+text.Line(e.Replica)+"> ", e.Text)
 	case audit.JobFinished:
-		p.paragraph(clock, e.Queue+": finished")
+		p.Paragraph(clock, e.Queue+": finished")
 	case audit.JobLeft:
-		p.paragraph(clock, fmt.Sprintf("%s: at the stage %s: %s", e.Queue, cmp.Or(e.Stage, "unknown"), e.Result))
+		p.Paragraph(clock, fmt.Sprintf("%s: at the stage %s: %s", e.Queue, cmp.Or(e.Stage, "unknown"), e.Result))
 	case audit.Record:
 		if e.Nodes != nil {
 			e.Text += ": " + e.Nodes.String()
 		}
-		p.paragraph(indent, e.Text)
+		p.Paragraph(indent, e.Text)
 	}
 }
 
 // AuditVerdict writes only the state of the journal's hash chain.
-func AuditVerdict(w io.Writer, v audit.Verdict) error {
-	var p page
+func AuditVerdict(out Screen, v audit.Verdict) error {
+	p := out.page()
 	p.verdict(v)
-	return p.flush(w)
+	return p.flush()
 }
 
 func (p *page) verdict(v audit.Verdict) {
 	if v.Problem != "" {
-		p.paragraph("", "THE JOURNAL DOES NOT VERIFY: "+v.Problem+".")
+		p.Paragraph("", "THE JOURNAL DOES NOT VERIFY: "+v.Problem+".")
 	} else {
-		fmt.Fprintf(p, "The journal verifies: %s, chained up to\n%s\n", text.Count(v.Entries, "line"), v.Head)
+		p.Paragraph("", "The journal verifies: "+text.Count(v.Entries, "line")+", chained up to")
+		p.Paragraph("", v.Head)
 	}
 	if v.Problem == "" && v.Torn > 0 {
-		p.paragraph("", "A crash left "+text.Count(v.Torn, "torn line")+", which is not tampering.")
+		p.Paragraph("", "A crash left "+text.Count(v.Torn, "torn line")+", which is not tampering.")
 	}
 }

@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -13,60 +12,62 @@ import (
 )
 
 const (
-	sparkWidth = 60
-	topQueues  = 5
+	widestSpark = 60
+	// sparkMargins is the room for a sparkline's label and its peak.
+	sparkMargins = 34
+	topQueues    = 5
 )
 
 // Diagnosis writes the verdict and its grounds.
-func Diagnosis(w io.Writer, d pressure.Diagnosis, palette Palette) error {
-	var p page
+func Diagnosis(out Screen, d pressure.Diagnosis) error {
+	p := out.page()
 	severity := map[pressure.Verdict]s3queue.Severity{pressure.KeeperPressure: s3queue.Error, pressure.NotKeeper: s3queue.Warning}[d.Verdict]
-	fmt.Fprintf(&p, "Verdict: %s\n", palette.paint(severity, string(d.Verdict)))
-	p.paragraph("", d.Summary)
+	p.highlight("Verdict: ", string(d.Verdict), string(d.Verdict), severity)
+	p.Hint("", d.Summary)
 	if len(d.Lag) > 0 {
-		p.WriteString("\n")
+		p.Blank()
 		p.lagTable(d.Lag[:min(topQueues, len(d.Lag))])
 	}
 	if rest := len(d.Lag) - topQueues; rest > 0 {
-		fmt.Fprintf(&p, "and %s no worse; see keepermig lag\n", text.Count(rest, "queue"))
+		p.Hint("", "and "+text.Count(rest, "queue")+" no worse; see keepermig lag")
 	}
 	if len(d.Series) > 0 {
 		p.sparklines(d)
-		p.WriteString("\nSignals of Keeper pressure\n")
+		p.heading("Signals of Keeper pressure")
 		for _, s := range d.Signals {
 			presence := "absent"
 			if s.Present {
 				presence = "PRESENT"
 			}
-			p.paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, presence), s.Detail)
+			p.Paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, presence), s.Detail)
 		}
 	}
-	p.WriteString("\nOther suspects\n")
+	p.heading("Other suspects")
 	for _, s := range d.Suspects {
-		p.paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, s.Finding), s.Detail)
+		p.Paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, s.Finding), s.Detail)
 	}
 	for _, e := range d.Ensembles {
-		fmt.Fprintf(&p, "\nKeeper %s, affected: %s\n", text.Line(e.Name), e.Affected)
+		p.heading(fmt.Sprintf("Keeper %s, affected: %s", e.Name, e.Affected))
 		for _, m := range e.Members {
-			p.paragraph("  ", memberLine(m))
+			p.Paragraph("  ", memberLine(m))
 		}
 	}
 	if c := d.Comparison; c != nil {
-		fmt.Fprintf(&p, "\nAround the cutover at %s\n", text.Time(c.Cutover))
-		p.paragraph("  before: ", string(c.Before.Verdict)+", "+figures(c.Before.Figures))
-		p.paragraph("  after:  ", string(c.After.Verdict)+", "+figures(c.After.Figures))
+		p.heading("Around the cutover at " + text.Time(c.Cutover))
+		p.Paragraph("  before: ", string(c.Before.Verdict)+", "+figures(c.Before.Figures))
+		p.Paragraph("  after:  ", string(c.After.Verdict)+", "+figures(c.After.Figures))
 		if c.Recovered {
-			p.WriteString("  The move ended the pressure.\n")
+			p.Paragraph("  ", "The move ended the pressure.")
 		}
 	}
 	p.advice(d)
 	if len(d.Missing) > 0 {
-		p.WriteString("\nNot available\n")
+		p.heading("Not available")
 	}
 	for _, missing := range d.Missing {
-		p.paragraph("  ", missing)
+		p.Paragraph("  ", missing)
 	}
-	return p.flush(w)
+	return p.flush()
 }
 
 func figures(f pressure.Figures) string {
@@ -89,7 +90,11 @@ func windowLine(w pressure.Window) string {
 }
 
 func (p *page) sparklines(d pressure.Diagnosis) {
-	fmt.Fprintf(p, "\nFrom %s, in steps of %d s\n", text.Time(d.Series[0].Time), d.StepSeconds)
+	p.heading(fmt.Sprintf("From %s, in steps of %d s", text.Time(d.Series[0].Time), d.StepSeconds))
+	sparkWidth := widestSpark
+	if p.Width > 0 {
+		sparkWidth = min(widestSpark, max(1, p.Width-sparkMargins))
+	}
 	row := func(label string, glyphs string, value func(pressure.Point) float64) {
 		var peaks []float64
 		for chunk := range slices.Chunk(d.Series, (len(d.Series)+sparkWidth-1)/sparkWidth) {
@@ -116,25 +121,29 @@ func (p *page) sparklines(d pressure.Diagnosis) {
 		row("lagging", " ^", func(p pressure.Point) float64 { return float64(oneIf(p.Lagging)) })
 	}
 	for _, w := range d.Windows {
-		p.paragraph("  ", windowLine(w))
+		p.Paragraph("  ", windowLine(w))
 	}
 }
 
 func (p *page) advice(d pressure.Diagnosis) {
 	if len(d.Queues) > 0 {
-		p.WriteString("\nQueues, by their load on Keeper\n")
+		p.heading("Queues, by their load on Keeper")
 	}
 	for i, q := range d.Queues[:min(topQueues, len(d.Queues))] {
 		line := fmt.Sprintf("%s on %s: %s, about %s requests an hour", q.Queue, q.Keeper, text.Count(q.Znodes, "znode"), text.Number(q.RequestsPerHour))
-		p.paragraph(fmt.Sprintf("  %d. ", i+1), strings.Join(append([]string{line}, q.Amplifiers...), "; "))
+		p.Paragraph(fmt.Sprintf("  %d. ", i+1), strings.Join(append([]string{line}, q.Amplifiers...), "; "))
 	}
 	if len(d.Options) > 0 {
-		p.WriteString("\nWhat you can do\n")
+		p.heading("What you can do")
 	}
 	for _, o := range d.Options {
-		p.paragraph("  "+o.Name+": ", o.Action+" Price: "+o.Price)
+		p.Paragraph("  "+o.Name+": ", o.Action+" Price: "+o.Price)
 		for _, command := range o.Commands {
-			p.command("    ", command)
+			if strings.HasPrefix(command, "keepermig ") {
+				p.Command("    ", command)
+			} else {
+				p.Statement("    ", command)
+			}
 		}
 	}
 }

@@ -6,50 +6,61 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
+
+	"github.com/keepermig/keepermig/internal/base/layout"
 
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 )
 
-// Files streams the files that list yields, as a table or as JSON. If list
-// fails, the JSON is left unclosed, so that no reader takes it for the whole.
-func Files(w io.Writer, asJSON bool, list func(visit func(survey.File) error) (notes []string, err error)) error {
-	const row = "%-11s %-23s %s\n"
-	out, count := bufio.NewWriter(w), 0
-	head := func() {
-		if asJSON {
-			fmt.Fprint(out, `{"files": [`)
-		} else {
-			fmt.Fprintf(out, row, "STATE", "TIME", "KEY")
-		}
-	}
-	notes, err := list(func(f survey.File) (err error) {
-		if count++; count == 1 {
-			head()
-		} else if asJSON {
-			fmt.Fprint(out, ",")
-		}
-		if asJSON {
-			line, _ := json.Marshal(f)
-			_, err = fmt.Fprintf(out, "\n%s", line)
-			return err
-		}
-		_, err = fmt.Fprintf(out, row, f.State, text.Time(f.Time), text.Line(cmp.Or(f.Key, "(no name) "+f.Node)))
+// Listing yields files, and in the end returns notes on what it has left out.
+type Listing func(visit func(survey.File) error) (notes []string, err error)
+
+// Files streams a listing as a table.
+func Files(out Screen, list Listing) error {
+	const row, indent = "%-11s %-23s ", "            "
+	buffered := bufio.NewWriter(out)
+	// The head waits for the first file, so that an error before that stands alone.
+	head := sync.OnceFunc(func() { fmt.Fprintf(buffered, row+"KEY\n", "STATE", "TIME") })
+	_, err := list(func(f survey.File) error {
+		head()
+		p := layout.Page{Width: out.Width}
+		p.Paragraph(fmt.Sprintf(row, f.State, text.Time(f.Time)), cmp.Or(f.Key, "(no name) "+f.Node))
 		if detail := detailOf(f); detail != "" {
-			fmt.Fprint(out, text.Wrap("            ", detail))
+			p.Paragraph(indent, detail)
 		}
+		_, err := buffered.WriteString(p.String())
 		return err
 	})
-	if err == nil && count == 0 {
+	if err == nil {
 		head()
 	}
-	if err == nil && asJSON && len(notes) > 0 {
-		encoded, _ := json.Marshal(notes)
-		fmt.Fprintf(out, "\n], \"notes\": %s}\n", encoded)
-	} else if err == nil && asJSON {
-		fmt.Fprint(out, "\n]}\n")
+	return cmp.Or(err, buffered.Flush())
+}
+
+// FilesJSON streams a listing. If that fails, the JSON is left unclosed, so that no reader takes it for the whole.
+func FilesJSON(w io.Writer, list Listing) error {
+	buffered, separator := bufio.NewWriter(w), "\n"
+	head := sync.OnceFunc(func() { fmt.Fprint(buffered, `{"files": [`) })
+	notes, err := list(func(f survey.File) error {
+		head()
+		line, _ := json.Marshal(f)
+		_, err := fmt.Fprintf(buffered, "%s%s", separator, line)
+		separator = ",\n"
+		return err
+	})
+	if err != nil {
+		return cmp.Or(err, buffered.Flush())
 	}
-	return cmp.Or(err, out.Flush())
+	head()
+	fmt.Fprint(buffered, "\n]")
+	if len(notes) > 0 {
+		encoded, _ := json.Marshal(notes)
+		fmt.Fprintf(buffered, `, "notes": %s`, encoded)
+	}
+	fmt.Fprint(buffered, "}\n")
+	return buffered.Flush()
 }
 
 func detailOf(f survey.File) string {

@@ -3,39 +3,26 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-const (
-	queueRow  = "%-27s %-9s %21s %8s %9s %11s %8s\n"
-	nameWidth = 27
-)
-
 // Inspect writes a survey as a table, heaviest tree first.
-func Inspect(w io.Writer, s s3queue.Survey, palette Palette) error {
-	var p page
+func Inspect(out Screen, s s3queue.Survey) error {
+	p := out.page()
 	if len(s.Queues) == 0 {
-		p.WriteString("No queue was found.\n")
+		p.Paragraph("", "No queue was found.")
 	} else {
-		fmt.Fprintf(&p, queueRow, "QUEUE", "MODE", "TRACKED / LIMIT", "FAILED", "IN FLIGHT", "ZNODES", "BYTES")
-	}
-	for i, q := range s.Queues {
-		if i > 0 {
-			p.WriteString("\n")
-		}
-		p.queue(q, palette)
+		p.queues(s.Queues)
 	}
 	if slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Estimated }) {
 		s.Notes = append(slices.Clip(s.Notes), "~ marks estimates from a sample; --exact reads every payload.")
 	}
 	p.notes(s.Notes)
-	return p.flush(w)
+	return p.flush()
 }
 
 func queueName(q s3queue.Queue) string {
@@ -62,15 +49,27 @@ func about(q s3queue.Queue) string {
 	return ""
 }
 
-func (p *page) queue(q s3queue.Queue, palette Palette) {
-	name := text.Line(queueName(q))
-	if utf8.RuneCountInString(name) > nameWidth {
-		p.WriteString(name + "\n")
-		name = ""
+func (p *page) queues(queues []s3queue.Queue) {
+	cells := [][]string{{"QUEUE", "MODE", "TRACKED / LIMIT", "FAILED", "IN FLIGHT", "ZNODES", "BYTES"}}
+	for _, q := range queues {
+		cells = append(cells, []string{
+			queueName(q), cmp.Or(string(q.Mode), "?"), tracked(q), text.Number(q.Failed), text.Number(q.Processing),
+			text.Number(q.Znodes), about(q) + text.Bytes(q.Bytes),
+		})
 	}
-	fmt.Fprintf(p, queueRow, name, text.Line(cmp.Or(string(q.Mode), "?")), tracked(q), text.Number(q.Failed), text.Number(q.Processing),
-		text.Number(q.Znodes), about(q)+text.Bytes(q.Bytes))
-	p.paragraph("  tree:   ", q.Keeper+":"+q.Path)
+	rows := p.Rows(cells)
+	p.WriteString(rows[0])
+	for i, q := range queues {
+		if i > 0 {
+			p.Blank()
+		}
+		p.WriteString(rows[i+1])
+		p.queue(q)
+	}
+}
+
+func (p *page) queue(q s3queue.Queue) {
+	p.Paragraph("  tree:   ", q.Keeper+":"+q.Path)
 	var tables []string
 	for _, t := range q.Tables {
 		if tables = append(tables, t.Host); t.FullName() != queueName(q) {
@@ -78,26 +77,27 @@ func (p *page) queue(q s3queue.Queue, palette Palette) {
 		}
 	}
 	if len(tables) > 0 {
-		p.paragraph("  on:     ", strings.Join(tables, ", "))
+		p.Paragraph("  on:     ", strings.Join(tables, ", "))
 	}
 	if q.Unread != "" {
-		p.paragraph("  unread: ", q.Unread)
+		p.Paragraph("  unread: ", q.Unread)
 	}
 	if q.Oldest != nil {
-		p.paragraph("  oldest: ", about(q)+text.Time(q.Oldest.Time)+" "+q.Oldest.Key)
-		p.paragraph("  newest: ", about(q)+text.Time(q.Newest.Time)+" "+q.Newest.Key)
+		p.Paragraph("  oldest: ", about(q)+text.Time(q.Oldest.Time)+" "+q.Oldest.Key)
+		p.Paragraph("  newest: ", about(q)+text.Time(q.Newest.Time)+" "+q.Newest.Key)
 	}
 	for _, f := range q.Findings {
 		size := ""
 		if f.Nodes > 0 {
 			size = fmt.Sprintf(" (%s, %s%s)", text.Count(f.Nodes, "znode"), about(q), text.Bytes(f.Bytes))
 		}
-		p.finding(f, size, palette)
+		p.finding(f, size)
 	}
 }
 
-func (p *page) finding(f s3queue.Finding, size string, palette Palette) {
-	fmt.Fprintf(p, "  %s%s\n", palette.paint(f.Severity, string(f.Severity)+" "+string(f.Code)), size)
-	p.paragraph("    ", f.Message)
-	p.command("    -> ", f.Remedy)
+func (p *page) finding(f s3queue.Finding, size string) {
+	title := string(f.Severity) + " " + string(f.Code)
+	p.highlight("  ", title+size, title, f.Severity)
+	p.Paragraph("    ", f.Message)
+	p.Hint("    -> ", f.Remedy)
 }

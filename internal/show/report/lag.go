@@ -2,9 +2,7 @@ package report
 
 import (
 	"fmt"
-	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -53,18 +51,18 @@ func lagSeverity(q lag.Queue) s3queue.Severity {
 }
 
 // Lag writes a row for each queue, worst first, and then the causes.
-func Lag(w io.Writer, r lag.Report, palette Palette) error {
-	var p page
+func Lag(out Screen, r lag.Report) error {
+	p := out.page()
 	if len(r.Queues) == 0 {
-		p.WriteString("No queue was found.\n")
+		p.Paragraph("", "No queue was found.")
 	} else {
 		p.lagTable(r.Queues)
 	}
 	for _, q := range r.Queues {
-		p.lagDetails(q, palette)
+		p.lagDetails(q)
 	}
 	p.notes(r.Notes)
-	return p.flush(w)
+	return p.flush()
 }
 
 func (p *page) lagTable(queues []lag.Queue) {
@@ -73,7 +71,7 @@ func (p *page) lagTable(queues []lag.Queue) {
 		f := figuresOfLag(q)
 		rows = append(rows, []string{q.Label, string(q.State), f.Unread, f.Bytes, f.Oldest, f.Rate, f.CatchUp})
 	}
-	p.WriteString(text.Table(rows))
+	p.Table(rows)
 }
 
 // lagNotes are what is worth a line beside the cause.
@@ -89,53 +87,54 @@ func lagNotes(q lag.Queue) []string {
 	return notes
 }
 
-func (p *page) lagDetails(q lag.Queue, palette Palette) {
+func (p *page) lagDetails(q lag.Queue) {
 	notes := lagNotes(q)
 	if q.Cause == "" && len(notes) == 0 {
 		return
 	}
-	fmt.Fprintf(p, "\n%s is %s\n", text.Line(q.Label), palette.paint(lagSeverity(q), string(q.State)))
+	p.Blank()
+	p.highlight("", q.Label+" is "+string(q.State), string(q.State), lagSeverity(q))
 	if q.Cause != "" && q.Reason != lag.Accident {
-		p.paragraph("  cause:  ", q.Cause)
+		p.Paragraph("  cause:  ", q.Cause)
 		if q.OldestUnread != "" {
-			p.paragraph("  oldest: ", q.OldestUnread)
+			p.Paragraph("  oldest: ", q.OldestUnread)
 		}
 		if q.Remedy != "" {
-			p.command("  next:   ", q.Remedy)
+			p.Hint("  next:   ", q.Remedy)
 		}
 	}
 	for _, note := range notes {
-		p.paragraph("  note:   ", note)
+		p.Hint("  note:   ", note)
 	}
 	for _, f := range q.Findings {
-		p.finding(f, "", palette)
+		p.finding(f, "")
 	}
 }
 
 // Why writes each file's story.
-func Why(w io.Writer, r why.Report, palette Palette) error {
-	var p page
+func Why(out Screen, r why.Report) error {
+	p := out.page()
 	several := slices.ContainsFunc(r.Files, func(f why.File) bool { return f.Table != r.Files[0].Table || f.Location != r.Files[0].Location })
 	for i, f := range r.Files {
 		if i > 0 {
-			p.WriteString("\n")
+			p.Blank()
 		}
 		severity := s3queue.Warning
 		if f.State == why.Processed {
 			severity = s3queue.Info
 		}
-		head := []string{text.Line(f.Key) + ":", palette.paint(severity, string(f.State))}
+		head := f.Key
 		if several {
-			head = append(head, text.Line(fmt.Sprintf("in %s (%s)", f.Table, f.Location)))
+			head += fmt.Sprintf(" in %s (%s)", f.Table, f.Location)
 		}
-		p.WriteString(strings.Join(head, " ") + "\n")
+		p.highlight("", head+": "+string(f.State), string(f.State), severity)
 		for _, line := range f.Story {
-			p.paragraph("  ", line)
+			p.Paragraph("  ", line)
 		}
 		if f.Remedy != "" {
-			p.command("  -> ", f.Remedy)
+			p.Hint("  -> ", f.Remedy)
 		}
 	}
 	p.notes(r.Notes)
-	return p.flush(w)
+	return p.flush()
 }

@@ -3,9 +3,11 @@ package report
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig"
 
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/planning/overview"
@@ -17,12 +19,27 @@ import (
 // Run is a run of apply or rollback that has ended.
 type Run struct {
 	Target
-	apply.Outcome
+	Outcome keepermig.Outcome
 	// Err is how it ended.
 	Err      error
 	Rollback bool
 	// Through is the phase that it was told to stop after, if it was.
 	Through plan.Phase
+}
+
+// Culprit is the Target of a command that answers the run's error. In a fleet that is the one queue which has caused it.
+func (r Run) Culprit() Target {
+	for _, o := range r.Outcome {
+		if r.Err != nil && o.Err != nil && overview.IsFleet(r.jobs()) && strings.Contains(r.Err.Error(), o.Err.Error()) {
+			return r.only(overview.Name(o.Job))
+		}
+	}
+	return r.Target
+}
+
+// knowsStages reports whether the run has learned where every job stands.
+func (r Run) knowsStages() bool {
+	return !slices.ContainsFunc(r.Outcome, func(o keepermig.JobOutcome) bool { return o.Stage == "" })
 }
 
 func (r Run) jobs() (jobs []plan.Job) {
@@ -34,15 +51,15 @@ func (r Run) jobs() (jobs []plan.Job) {
 
 // Outcome writes what a run did, how long it stopped ingestion, and what to run next.
 // For one queue, an error says all that there is to say.
-func Outcome(w io.Writer, r Run) error {
-	var p page
+func Outcome(out Screen, r Run) error {
+	p := out.page()
 	switch ending := apply.EndingOf(r.Err); {
 	case overview.IsFleet(r.jobs()):
 		p.fleetOutcome(r)
-	case ending == apply.Succeeded || (ending == apply.Interrupted && r.Known()):
+	case ending == apply.Succeeded || (ending == apply.Interrupted && r.knowsStages()):
 		p.queueOutcome(r)
 	}
-	return p.flush(w)
+	return p.flush()
 }
 
 func (p *page) queueOutcome(r Run) {
@@ -55,7 +72,7 @@ func (p *page) queueOutcome(r Run) {
 		line := name + " " + describeStage(o.Job.Kind, o.Stage)
 		switch {
 		case r.Rollback && o.Job.Selects():
-			line = name + " is running. This plan may have been applied in part or whole before; keepermig why tells of each file."
+			line = name + " is running. This plan may have been applied in part or whole before; the command why tells of each file."
 		case r.Rollback && !o.Job.Migrates() && o.Paused > 0:
 			line = name + " is running again. " + leavesNoMark
 		case r.Rollback && !o.Job.Migrates():
@@ -72,30 +89,30 @@ func (p *page) queueOutcome(r Run) {
 		} else if o.Worked {
 			line += " This run did not stop ingestion."
 		}
-		p.paragraph("", line)
+		p.Paragraph("", line)
 		for _, backup := range o.Backups {
-			p.paragraph("  Backup: ", backup)
+			p.Paragraph("  Backup: ", backup)
 		}
 		if o.Stage == plan.Moved && !r.Rollback && i == len(r.Outcome)-1 {
-			p.WriteString(overview.Afterwards(o.Job))
+			overview.Afterwards(&p.Page, o.Job)
 			if o.Job.Returns() {
-				p.paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+", and so stops ingestion for seconds once more. Give it your --window.")
+				p.Paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+", and so stops ingestion for seconds once more. Give it your --window.")
 			}
 		}
 		if o.Arrived && o.Worked && !r.Rollback && o.Job.Backup != nil && o.Job.Backup.From != nil {
-			p.paragraph("  Create its table with: ", o.Job.Settings())
+			p.Statement("  Create its table with: ", o.Job.Settings())
 		}
 	}
 	if len(r.Outcome) == 0 {
-		p.WriteString("The plan has nothing to do.\n")
+		p.Paragraph("", "The plan has nothing to do.")
 	}
 	p.next(r)
 }
 
-const leavesNoMark = "Such a plan leaves no mark, so it may have run before; if so, only keepermig plan restore brings back what it removed."
+const leavesNoMark = "Such a plan leaves no mark, so it may have run before; if so, only a restore brings back what it removed."
 
 // written says what a clean-up has removed or a restore has written, or "".
-func written(o apply.JobOutcome) string {
+func written(o keepermig.JobOutcome) string {
 	switch {
 	case o.Job.Selects() && o.Stage != plan.Finished:
 	case o.Job.Selects() && o.Nodes < o.Job.Rule.Selection.Files:
@@ -130,10 +147,10 @@ func (p *page) next(r Run) {
 		stages = append(stages, o.Stage)
 	}
 	if next := r.Next(stages); next != "" {
-		p.command("Next: ", next)
+		p.Hint("Next: ", next)
 	}
 	if i := slices.Index(stages, plan.Moved); i >= 0 && r.Outcome[i].Job.Copies() {
-		p.command("Or, to go back: ", r.command(goBack))
+		p.Hint("Or, to go back: ", r.command(goBack))
 	}
 }
 
@@ -150,22 +167,22 @@ func (p *page) fleetOutcome(r Run) {
 			backups = filepath.Dir(o.Backups[0])
 		}
 	}
-	p.WriteString(text.Table(rows))
+	p.Table(rows)
 	p.causes(r)
-	p.WriteString("\n")
+	p.Blank()
 	if backups != "" {
-		p.paragraph("Backups: ", backups)
+		p.Paragraph("Backups: ", backups)
 	}
 	if r.Rollback && !r.Outcome[0].Job.Migrates() {
-		p.paragraph("", leavesNoMark)
+		p.Paragraph("", leavesNoMark)
 	}
 	switch refused, others := r.refused(); {
 	case r.Err == nil:
 		p.next(r)
 	case len(refused) == 0:
-		p.command("To go on with all of them: ", r.command(r.again()))
+		p.Hint("To go on with all of them: ", r.command(r.again()))
 	case others:
-		p.command("To go on without what is refused: ", r.without(refused).command(r.again()))
+		p.Hint("To go on without what is refused: ", r.without(refused).command(r.again()))
 	}
 }
 
@@ -185,7 +202,7 @@ var endingWords = map[apply.Ending]string{
 	apply.Refused: "refused", apply.Interrupted: "stopped early", apply.Failed: "failed", apply.LeftStopped: "INGESTION IS STOPPED",
 }
 
-func (r Run) resultOf(o apply.JobOutcome) string {
+func (r Run) resultOf(o keepermig.JobOutcome) string {
 	switch {
 	case o.Err != nil:
 		return endingWords[apply.EndingOf(o.Err)]
@@ -210,7 +227,7 @@ func (r Run) again() verb {
 	return goOn
 }
 
-func (r Run) nextOf(o apply.JobOutcome) verb {
+func (r Run) nextOf(o keepermig.JobOutcome) verb {
 	switch {
 	case apply.EndingOf(o.Err) == apply.Refused:
 		return verb{name: "see below"}
@@ -226,24 +243,24 @@ func (r Run) nextOf(o apply.JobOutcome) verb {
 // causes says why jobs got no further, the worst first.
 func (p *page) causes(r Run) {
 	const most = 20
-	failed := slices.DeleteFunc(slices.Clone(r.Outcome), func(o apply.JobOutcome) bool { return o.Err == nil })
+	failed := slices.DeleteFunc(slices.Clone(r.Outcome), func(o keepermig.JobOutcome) bool { return o.Err == nil })
 	// The shards of a Replicated database have one cause between them.
-	failed = slices.CompactFunc(failed, func(a, b apply.JobOutcome) bool { return a.Job.SharesStatements(b.Job) })
-	slices.SortStableFunc(failed, func(a, b apply.JobOutcome) int { return cmp.Compare(apply.EndingOf(b.Err), apply.EndingOf(a.Err)) })
+	failed = slices.CompactFunc(failed, func(a, b keepermig.JobOutcome) bool { return a.Job.SharesStatements(b.Job) })
+	slices.SortStableFunc(failed, func(a, b keepermig.JobOutcome) int { return cmp.Compare(apply.EndingOf(b.Err), apply.EndingOf(a.Err)) })
 	for _, o := range failed[:min(most, len(failed))] {
-		p.WriteString("\n")
-		p.paragraph("", overview.Name(o.Job)+":")
-		p.paragraph("  ", o.Err.Error())
+		p.Blank()
+		p.Paragraph("", overview.Name(o.Job)+":")
 		only, refused := r.only(overview.Name(o.Job)), apply.EndingOf(o.Err) == apply.Refused
+		p.Hint("  ", only.Fill(text.Joined(o.Err)))
 		switch {
 		case !refused:
-			p.command("  Then: ", only.command(r.again()))
+			p.Hint("  Then: ", only.command(r.again()))
 		case !r.Rollback && (o.Stage == plan.Preparing || o.Stage == plan.Prepared):
-			p.command("  To undo just this queue: ", only.command(goBack))
+			p.Hint("  To undo just this queue: ", only.command(goBack))
 		}
 	}
 	if len(failed) > most {
-		p.WriteString("\n")
-		p.command(fmt.Sprintf("For the other %d causes: ", len(failed)-most), "keepermig audit "+text.Shell(r.File))
+		p.Blank()
+		p.Hint(fmt.Sprintf("For the other %d causes: ", len(failed)-most), "keepermig audit "+text.Shell(r.File))
 	}
 }

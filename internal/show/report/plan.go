@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -12,9 +11,9 @@ import (
 )
 
 // Plan writes what a plan does. file is where it was saved, or "". With brief, a job has only its row, evidence and warnings.
-func Plan(w io.Writer, pl plan.Plan, file string, brief bool) error {
-	var p page
-	fmt.Fprintf(&p, "Plan %s\n", pl.ID)
+func Plan(out Screen, pl plan.Plan, file string, brief bool) error {
+	p := out.page()
+	p.Paragraph("Plan ", pl.ID)
 	var rows []overview.Row
 	for _, job := range pl.Jobs {
 		rows = append(rows, overview.Row{Job: job, Stage: string(plan.NotStarted)})
@@ -27,20 +26,22 @@ func Plan(w io.Writer, pl plan.Plan, file string, brief bool) error {
 		p.job(fmt.Sprintf("[%d/%d] ", i+1, len(pl.Jobs)), pl.Jobs[i])
 	}
 	p.notes(pl.Notes)
-	switch p.WriteString("\n"); {
+	p.Blank()
+	switch {
 	case len(pl.Jobs) == 0:
-		p.WriteString("There is nothing to do.\n")
+		p.Paragraph("", "There is nothing to do.")
 	case file == "":
-		p.WriteString("Nothing was saved or changed. To keep this plan, add -o PLAN.\n")
+		p.Paragraph("", "Nothing was saved or changed. To keep this plan, add -o PLAN.")
 	default:
-		p.command("Saved. Nothing has been changed. Next: ", "keepermig apply "+text.Shell(file)+" --dry-run")
+		p.Hint("", "Saved. Nothing has been changed. Next: keepermig apply "+text.Shell(file)+" --dry-run")
 	}
-	return p.flush(w)
+	return p.flush()
 }
 
 func (p *page) rows(rows []overview.Row, more ...string) {
 	if len(rows) > 0 {
-		p.WriteString("\n" + text.Table(overview.Cells(rows, more...)))
+		p.Blank()
+		p.Table(overview.Cells(rows, more...))
 	}
 }
 
@@ -54,22 +55,23 @@ func (p *page) remarks(jobs []plan.Job) {
 			remarks.Add(job, "Warning", warning)
 		}
 	}
-	p.WriteString(remarks.String() + "\nFor each queue's paths and steps, add --full.\n")
+	remarks.Write(&p.Page)
+	p.heading("For each queue's paths and steps, add --full.")
 }
 
 func (p *page) job(number string, job plan.Job) {
-	p.WriteString("\n")
-	p.paragraph(number, job.Summary())
+	p.Blank()
+	p.Paragraph(number, job.Summary())
 	if job.Stale.Nodes > 0 {
-		p.paragraph("  Stale: ", fmt.Sprintf("%s (%s) stay out of the copy.", text.Count(job.Stale.Nodes, "znode"), text.Bytes(job.Stale.Bytes)))
+		p.Paragraph("  Stale: ", fmt.Sprintf("%s (%s) stay out of the copy.", text.Count(job.Stale.Nodes, "znode"), text.Bytes(job.Stale.Bytes)))
 	}
 	switch {
 	case job.Returns():
-		p.paragraph("  Final keeper_path: ", job.Tables[0].Return.KeeperPath)
+		p.Paragraph("  Final keeper_path: ", job.Tables[0].Return.KeeperPath)
 	case job.Migrates():
-		p.paragraph("  New keeper_path: ", job.Tables[0].KeeperPath)
+		p.Paragraph("  New keeper_path: ", job.Tables[0].KeeperPath)
 	}
-	p.WriteString(overview.Alteration(job))
+	overview.Alteration(&p.Page, job)
 	var steps []string
 	for _, step := range job.Steps {
 		name := string(step.Name)
@@ -81,31 +83,36 @@ func (p *page) job(number string, job plan.Job) {
 	if job.Stops() {
 		steps[len(steps)-1] += " (* stops ingestion)"
 	}
-	p.paragraph("  Steps: ", strings.Join(steps, ", "))
+	p.Paragraph("  Steps: ", strings.Join(steps, ", "))
 	if job.Evidence != "" {
-		p.paragraph("  Evidence: ", job.Evidence+".")
+		p.Paragraph("  Evidence: ", job.Evidence+".")
 	}
 	for _, warning := range job.Warnings {
-		p.paragraph("  Warning: ", warning)
+		p.Hint("  Warning: ", warning)
 	}
-	p.WriteString(overview.Afterwards(job))
+	overview.Afterwards(&p.Page, job)
 }
 
-// Summaries says in a sentence what each job does.
-func Summaries(jobs []plan.Job) string {
-	var p page
+// Question asks whether to go on with some jobs, after a sentence on what each does.
+func Question(out Screen, jobs []plan.Job, question string) error {
+	p := out.page()
+	p.summaries(jobs)
+	p.Paragraph("", question)
+	return p.flush()
+}
+
+func (p *page) summaries(jobs []plan.Job) {
 	for _, job := range jobs {
-		p.paragraph("", job.Summary())
+		p.Paragraph("", job.Summary())
 	}
-	return p.String()
 }
 
 // Refusals words the refusals of several trees, each with the flag that gets past it. safe makes a line of a text.
-func Refusals(r *plan.Refusals, safe func(string) string) string {
+func Refusals(r *plan.Refusals, target Target, safe func(string) string) string {
 	lines := []string{fmt.Sprintf("refused: %d of %d, and nothing is left changed.", len(r.Refused), len(r.Refused)+len(r.Others))}
 	var flags []string
 	for _, refused := range r.Refused {
-		lines = append(lines, "", safe(refused.Err.Error()))
+		lines = append(lines, "", target.only(refused.Queues...).Fill(safe(refused.Err.Error())))
 		if flag := safe(refused.Exclusion()); flag != "" {
 			lines, flags = append(lines, "Or leave it out: "+flag), append(flags, flag)
 		}

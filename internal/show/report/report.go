@@ -5,9 +5,11 @@ package report
 import (
 	"encoding/json"
 	"io"
-	"strings"
 
-	"github.com/keepermig/keepermig/internal/base/text"
+	pretty "github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/keepermig/keepermig/internal/base/layout"
+
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -18,56 +20,50 @@ func JSON[T any](w io.Writer, value T) error {
 	return encoder.Encode(value)
 }
 
-// Palette colours text for a terminal. The zero value leaves it plain.
-type Palette struct{ On bool }
-
-func (p Palette) paint(severity s3queue.Severity, s string) string {
-	code := map[s3queue.Severity]string{s3queue.Warning: "33", s3queue.Error: "31"}[severity]
-	if !p.On || code == "" {
-		return s
-	}
-	return "\x1b[" + code + "m" + s + "\x1b[0m"
+// Screen is where a report for people goes.
+type Screen struct {
+	io.Writer
+	// Width is the number of columns to fit; with zero, no line is broken.
+	Width  int
+	Colour bool
 }
 
-// page gathers a report, so that it is written once and its error seen once.
-type page struct{ strings.Builder }
+// page is a report in the making.
+type page struct {
+	layout.Page
+	screen Screen
+}
 
-func (p *page) paragraph(prefix, words string) { p.WriteString(text.Wrap(prefix, words)) }
+func (s Screen) page() *page { return &page{Page: layout.Page{Width: s.Width}, screen: s} }
 
-// command writes a line that may be pasted. It continues with backslashes, as a shell expects.
-func (p *page) command(prefix, words string) {
-	if !strings.Contains(words, "keepermig ") {
-		p.paragraph(prefix, words)
-		return
-	}
-	line, indent := prefix, strings.Repeat(" ", len(prefix))
-	for i, part := range strings.SplitAfter(strings.ReplaceAll(text.Line(words), " keepermig ", " \x00keepermig "), " ") {
-		part, starts := strings.CutPrefix(part, "\x00")
-		quoted := strings.Count(line, "'")%2 == 1 && strings.Contains(line, "keepermig ")
-		if i > 0 && !quoted && (starts || len(line)+len(part) > text.Width-2) {
-			if !starts && (strings.Contains(line, "keepermig ") || strings.HasPrefix(line, indent+"  ")) {
-				p.WriteString(line + "\\\n")
-				line = indent + "  "
-			} else {
-				p.WriteString(strings.TrimRight(line, " ") + "\n")
-				line = indent
-			}
+var colours = map[s3queue.Severity]pretty.Color{s3queue.Warning: pretty.FgYellow, s3queue.Error: pretty.FgRed}
+
+// highlight writes a paragraph with one word in the colour of a severity.
+func (p *page) highlight(label, words, word string, severity s3queue.Severity) {
+	p.Highlight(label, words, word, func(word string) string {
+		if colour, coloured := colours[severity]; coloured && p.screen.Colour {
+			return colour.EscapeSeq() + word + pretty.EscapeReset
 		}
-		line += part
-	}
-	p.WriteString(line + "\n")
+		return word
+	})
+}
+
+// heading opens a section.
+func (p *page) heading(words string) {
+	p.Blank()
+	p.Paragraph("", words)
 }
 
 func (p *page) notes(notes []string) {
 	if len(notes) > 0 {
-		p.WriteString("\n")
+		p.Blank()
 	}
 	for _, note := range notes {
-		p.paragraph("Note: ", note)
+		p.Hint("Note: ", note)
 	}
 }
 
-func (p *page) flush(w io.Writer) error {
-	_, err := io.WriteString(w, p.String())
+func (p *page) flush() error {
+	_, err := io.WriteString(p.screen, p.String())
 	return err
 }

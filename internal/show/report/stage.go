@@ -1,7 +1,9 @@
 package report
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -59,9 +61,24 @@ func (t Target) command(v verb) string {
 	return "keepermig " + v.name + " " + text.Shell(t.File) + t.Flags() + v.flags + t.Limits
 }
 
-// only is the same file with one job chosen.
-func (t Target) only(name string) Target {
-	t.Choice = choice.Choice{Tables: []string{name}}
+// planHint is how a package that does not know the plan's file writes a command on it.
+var planHint = regexp.MustCompile(`(keepermig (?:apply|rollback|status|audit)) PLAN\b`)
+
+// Fill puts the file and the chosen queues into a message's commands.
+func (t Target) Fill(message string) string {
+	if t.File == "" {
+		return message
+	}
+	return planHint.ReplaceAllStringFunc(message, func(command string) string {
+		return strings.TrimSuffix(command, "PLAN") + text.Shell(t.File) + t.Flags()
+	})
+}
+
+// only is the same file with just those queues chosen, if there are any.
+func (t Target) only(names ...string) Target {
+	if len(names) > 0 {
+		t.Choice = choice.Choice{Tables: names}
+	}
 	return t
 }
 

@@ -53,7 +53,7 @@ func (l *loop) figures() prometheus.Gatherer {
 	return l.latest
 }
 
-func (l *loop) run(ctx context.Context, log *progress.Log) {
+func (l *loop) run(ctx context.Context, log progress.Reporter) {
 	for ctx.Err() == nil {
 		start := time.Now()
 		figures, err := l.look(ctx)

@@ -61,7 +61,7 @@ func (w *Watcher) metrics(out http.ResponseWriter, _ *http.Request) {
 }
 
 // Run runs the loops and serves /metrics, until ctx ends.
-func (w *Watcher) Run(ctx context.Context, listener net.Listener, log *progress.Log) error {
+func (w *Watcher) Run(ctx context.Context, listener net.Listener, log progress.Reporter) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", w.metrics)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/plan"
+)
+
+// This file has the kinds of flag that urfave/cli lacks.
+
+// format is a value of --format or --log-format.
+type format string
+
+const (
+	asTable      format = "table"
+	asText       format = "text"
+	asJSON       format = "json"
+	asPrometheus format = "prometheus"
+	asHTML       format = "html"
+	asMarkdown   format = "markdown"
+)
+
+func formatFlag(formats string) cli.Flag {
+	return &cli.StringFlag{Name: "format", Value: string(asTable), Usage: "output `FORMAT`: " + formats}
+}
+
+// formatOf reads --format, which takes table and those others.
+func formatOf(c *cli.Context, others ...format) (format, error) {
+	return wordOf(c, "format", append([]format{asTable}, others...)...)
+}
+
+// wordOf reads a flag that takes one of a few words, in any letter case.
+func wordOf[T ~string](c *cli.Context, flag string, allowed ...T) (T, error) {
+	return oneOf(flag, c.String(flag), allowed)
+}
+
+func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
+	word := T(strings.ToLower(strings.TrimSpace(value)))
+	if slices.Contains(allowed, word) {
+		return word, nil
+	}
+	var words []string
+	for _, a := range allowed {
+		if a != "" {
+			words = append(words, string(a))
+		}
+	}
+	return word, plan.BadInput("--%s takes %s, not %q%s",
+		flag, strings.Join(words, ", "), value, text.DidYouMean(string(word), words))
+}
+
+// duration is a flag's value that also takes days and weeks. Context.Duration reads it.
+type duration time.Duration
+
+func (d *duration) Set(given string) error {
+	parsed, err := text.ParseDuration(given)
+	if parsed < 0 {
+		return errors.New("it cannot be negative")
+	}
+	*d = duration(parsed)
+	return err
+}
+
+func (d *duration) String() string { return time.Duration(*d).String() }
+
+func durationFlag(name string, byDefault time.Duration, usage string) *cli.GenericFlag {
+	flag := &cli.GenericFlag{Name: name, Value: new(duration(byDefault)), Usage: usage}
+	if byDefault > 0 {
+		flag.DefaultText = text.TypedDuration(byDefault)
+	}
+	return flag
+}
+
+// glob is the value of --match. A second one would otherwise replace the first, unnoticed.
+type glob string
+
+func (g *glob) Set(given string) error {
+	if *g != "" {
+		return errors.New("it takes one glob; join them, as in 'in/{a,b}.csv'")
+	}
+	if !strings.HasPrefix(given, tree.ExactPrefix) {
+		given = strings.TrimSpace(given)
+	}
+	*g = glob(given)
+	return nil
+}
+
+func (g *glob) String() string { return string(*g) }
+
+// aboveZero is for the flags whose zero package keepermig would take for the default.
+func aboveZero[T int | time.Duration](flag string, value T) error {
+	if value <= 0 {
+		return plan.BadInput("--%s must be above zero", flag)
+	}
+	return nil
+}

@@ -1,0 +1,172 @@
+package keepermig
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/dryrun"
+	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/planning/overview"
+	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/live"
+	"github.com/keepermig/keepermig/internal/run/planfile"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/plan"
+)
+
+// The ways in which a run ends short, beside a refusal and a failure that leaves ingestion running.
+// Test for them in this order, since either may also hold a refusal.
+var (
+	// ErrIngestionStopped means that someone must act now: mend the cause, and run Apply or Rollback again.
+	ErrIngestionStopped = apply.ErrIngestionStopped
+	// ErrStoppedEarly means that ingestion is running, and that the same call goes on.
+	ErrStoppedEarly = apply.ErrStoppedEarly
+)
+
+// DefaultMaxPause is what a MaxPause of zero means.
+const DefaultMaxPause = 5 * time.Minute
+
+// RunOptions say when and how a run may work. The zero value is that of the command with no flag.
+type RunOptions struct {
+	// Queues chooses some of the plan's. Any other that is found stopped is still got running.
+	Queues
+	// Through is the last phase to run. By default a migration stops before prune, and any other plan runs whole.
+	Through plan.Phase
+	// MaxPause is how long one cutover may stop ingestion before it is undone.
+	MaxPause time.Duration
+	// Window is when cutovers may happen, as in "23:30-02:00 Europe/Berlin". Wait waits for it to open.
+	Window string
+	Wait   bool
+	// Parallel is how many queues are worked on at once. KeepGoing goes on with the others if one fails.
+	Parallel  int
+	KeepGoing bool
+	// FullPace does not yield to Keeper's other clients. MaxRate, if set, caps the znodes a second.
+	FullPace bool
+	MaxRate  int
+	// Comment follows the command's name in the journal.
+	Comment string
+	// Confirm, if set, is asked before anything is changed, and ends the run with its error.
+	Confirm func(chosen []plan.Job, through plan.Phase) error
+}
+
+// DryRunOptions say which run to foresee, and how to print it.
+type DryRunOptions struct {
+	RunOptions
+	Rollback bool
+	// Full gives the steps and their SQL also for several queues.
+	Full bool
+	// MaxZnodes, if set, is how many znodes a target may hold without a warning.
+	MaxZnodes int64
+	// Width, if set, is the number of columns to fit.
+	Width int
+}
+
+// Outcome is what a run has done, whether or not it got to its end.
+type Outcome []JobOutcome
+
+// JobOutcome is what a run has done for one job.
+type JobOutcome struct {
+	Job plan.Job
+	// Stage is empty if the last observation does not show it.
+	Stage plan.Stage
+	// Worked says that the run had something to do, and Arrived that the job has come as far as was asked.
+	Worked, Arrived bool
+	// Skipped says that it was not chosen, and is here because it was found stopped.
+	Skipped bool
+	// Paused is how long ingestion was stopped.
+	Paused time.Duration
+	// Nodes counts what a clean-up has deleted or a restore has written.
+	Nodes   int64
+	Backups []string
+	// Err is why the job got no further, unless that was another job.
+	Err error
+}
+
+// Apply carries a plan out, or goes on with it from wherever it stands.
+// If ctx ends in a cutover, Apply returns only once that is undone or finished.
+func (c *Cluster) Apply(ctx context.Context, saved SavedPlan, o RunOptions) (Outcome, error) {
+	return c.run(ctx, saved, o, (*apply.Executor).Apply)
+}
+
+// Rollback undoes a migration or an alteration, from any point before prune.
+func (c *Cluster) Rollback(ctx context.Context, saved SavedPlan, o RunOptions) (Outcome, error) {
+	return c.run(ctx, saved, o, (*apply.Executor).Rollback)
+}
+
+// DryRun makes every check that needs no write, and prints each step of a run with its SQL.
+func (c *Cluster) DryRun(ctx context.Context, out io.Writer, saved SavedPlan, o DryRunOptions) error {
+	options, part, err := c.prepare(saved.Plan, o.RunOptions)
+	if err := cmp.Or(err, c.servers.Require(live.Needs(saved.Plan))); err != nil {
+		return err
+	}
+	files := live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
+	preview := live.Preview{Servers: c.servers, Summary: part.Journal(files.Summary()), Undo: o.Rollback}
+	return public(dryrun.Run(ctx, out, preview, part.Plan, dryrun.Options{
+		Through: options.Through, Rollback: o.Rollback, Gentle: !o.FullPace, MaxRate: o.MaxRate,
+		MaxZnodes: o.MaxZnodes, Brief: overview.IsFleet(part.Plan.Jobs) && !o.Full, Width: o.Width,
+	}))
+}
+
+// direction is Apply or Rollback.
+type direction func(*apply.Executor, context.Context) (apply.Outcome, error)
+
+func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work direction) (Outcome, error) {
+	options, part, err := c.prepare(saved.Plan, o)
+	if err != nil {
+		return nil, err
+	}
+	// Whichever servers were given may show that ingestion is stopped, and that must be said first.
+	missing := c.servers.Require(live.Needs(saved.Plan))
+	if len(c.servers.Keepers) == 0 && (len(c.servers.Replicas) == 0 || !live.HasTables(saved.Plan)) {
+		return nil, missing
+	}
+	if o.Confirm != nil {
+		if err := o.Confirm(part.Plan.Jobs, options.Through); err != nil {
+			return nil, err
+		}
+	}
+	log, files := c.servers.Log, live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
+	pace := keeper.Pace{Gentle: !o.FullPace, MaxRate: o.MaxRate, Explain: func(why string) { log.Infof("%s", why) }}
+	jobs, err := work(&apply.Executor{
+		Plan: saved.Plan, Cluster: live.New(c.servers, files, pace), Journal: files, Host: live.Host{}, Log: log,
+		Options: options,
+	}, ctx)
+	if missing != nil && err != nil && !errors.Is(err, ErrIngestionStopped) {
+		return nil, missing
+	}
+	outcome := Outcome{}
+	for _, job := range jobs {
+		job.Err = public(job.Err)
+		outcome = append(outcome, JobOutcome(job))
+	}
+	return outcome, public(err)
+}
+
+// prepare checks the options, and finds the part of the plan that they choose.
+func (c *Cluster) prepare(p plan.Plan, o RunOptions) (options apply.Options, part planfile.Part, err error) {
+	options = apply.Options{
+		Through: cmp.Or(o.Through, p.LastPhase()), MaxPause: cmp.Or(o.MaxPause, DefaultMaxPause), Wait: o.Wait,
+		Patience: c.config.Timeout, MaxListing: c.config.MaxListing,
+		Parallel: cmp.Or(o.Parallel, 1), KeepGoing: o.KeepGoing, Comment: o.Comment,
+	}
+	switch {
+	case !slices.Contains(plan.Phases(), options.Through):
+		err = plan.BadInput("--through takes prepare, cutover or prune, not %q", o.Through)
+	case options.MaxPause < 0 || o.MaxRate < 0:
+		err = plan.BadInput("--max-pause and --max-rate cannot be negative")
+	case options.Parallel < 1 || options.Parallel > apply.MaxParallel:
+		err = plan.BadInput("--parallel must be from 1 to %d", apply.MaxParallel)
+	case o.Window != "":
+		options.Window, err = apply.ParseWindow(o.Window)
+	}
+	if err != nil {
+		return options, part, err
+	}
+	part, err = planfile.PartOf(p, choice.Choice(o.Queues))
+	options.Skip = part.Skip
+	return options, part, err
+}
