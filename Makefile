@@ -10,7 +10,7 @@ TOOLS := $(CURDIR)/bin/tools
 # The scenarios mostly wait on servers, so more of them run at once than there are cores.
 SCENARIOS := $(GO) test -count=1 -parallel 4 $(TESTFLAGS)
 
-.PHONY: build test test-quick simulate apidiff test-faults test-containers test-local-containers fuzz lint vuln demo lab bench dist clean
+.PHONY: build test test-quick simulate apidiff test-faults test-containers test-local-containers test-example generate fuzz lint vuln demo lab bench dist clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/keepermig ./cmd/keepermig
@@ -51,6 +51,15 @@ test-containers:
 test-local-containers:
 	tests/lab/private-docker.sh $(CONTAINER_SCENARIOS)
 
+test-example:
+	tests/lab/private-docker.sh tests/lab/stand-in-images.sh $(GO) test -C examples/rehearsal -count=1 $(TESTFLAGS) .
+
+# This rewrites what the quick tests compare with: the command reference, the reports and the stories.
+generate:
+	$(GO) run ./cmd/keepermig generate markdown > docs/commands.md
+	$(GO) test ./internal/show/report -update
+	$(GO) test ./tests/simulator -run Stories -update
+
 test-faults:
 	KEEPERMIG_FAULTS=all $(SCENARIOS) -timeout 120m ./tests
 
@@ -70,6 +79,7 @@ $(TOOLS)/golangci-lint:
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run ./...
+	cd examples/rehearsal && $(TOOLS)/golangci-lint run
 	$(TOOLS)/golangci-lint run --build-tags failpoints ./internal/run/apply/
 
 demo: build

@@ -47,7 +47,7 @@ func Example() {
 		}
 	}
 	// Output:
-	// SYSTEM PAUSE `logs`.`events`
+	// SYSTEM PAUSE `logs`.`events`;
 	// This run: about 5,620 Keeper requests, the largest reply about 24 MB,
 	// Warning: Keeper aux is short of room: it would need about 550 MB, and re
 }

@@ -204,7 +204,11 @@ func (v *preview) writeStep(page *layout.Page, s step) {
 	for _, script := range s.scripts() {
 		page.Paragraph(indent, fmt.Sprintf("On %s (%s)%s:", script.Table.Host, script.Table.Address, script.reach()))
 		for _, statement := range script.Statements {
-			page.Statement(indent+"  ", statement.SQL)
+			sql := statement.SQL
+			if page.Width > 0 { // a line break no longer shows where it ends
+				sql += ";"
+			}
+			page.Statement(indent+"  ", sql)
 		}
 	}
 }

@@ -170,13 +170,17 @@ func TestFindings(t *testing.T) {
 				t.Fatalf("the healthy look-alike raises %v", codes)
 			}
 			c.cause(q)
-			if codes := o.codes(args...); !slices.Contains(codes, code) {
-				t.Fatalf("got %v", codes)
+			var findings []s3queue.Finding
+			for _, tree := range o.inspect(args...).Queues {
+				findings = append(findings, tree.Findings...)
 			}
-			for line := range strings.Lines(o.ok(append([]string{"inspect"}, args...)...)) {
-				if len([]rune(line)) > 101 {
-					t.Errorf("wider than 100 columns: %s", line)
-				}
+			at := slices.IndexFunc(findings, func(f s3queue.Finding) bool { return f.Code == code })
+			if at < 0 {
+				t.Fatalf("got %v", findings)
+			}
+			o.fitsTerminal(80, append([]string{"inspect"}, args...)...)
+			if !strings.HasPrefix(findings[at].Remedy, "once the plan is pruned") {
+				o.follow(findings[at].Remedy)
 			}
 		})
 	}

@@ -170,6 +170,7 @@ func (p *process) wait() result {
 	_ = p.cmd.Wait()
 	r := result{p.cmd.ProcessState.ExitCode(), p.stdout.String(), p.stderr.String()}
 	p.o.search("the output", []byte(r.String()))
+	p.o.tryHints(p.cmd.Args[1:], r)
 	return r
 }
 

@@ -22,12 +22,18 @@ func main() {
 	stay := flag.Bool("stay", false, "leave a seeded cluster up until interrupted")
 	binary := flag.String("binary", "bin/keepermig", "the program to run")
 	install := flag.Bool("install", false, "only install the lab's servers")
+	library := flag.Bool("library", false, "only print where the engine's library is")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if *install {
+	switch {
+	case *install:
 		err = lab.Install(ctx)
-	} else {
+	case *library:
+		var file string
+		file, err = lab.InstallEngine(ctx, lab.Engine267)
+		fmt.Println(file)
+	default:
 		err = run(ctx, *binary, *stay)
 	}
 	if stop(); err != nil {

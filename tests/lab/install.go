@@ -97,8 +97,8 @@ func installZooKeeper(ctx context.Context) error {
 	})
 }
 
-// installEngine returns the path of the engine's library.
-func installEngine(ctx context.Context, engine Engine) (library string, err error) {
+// InstallEngine returns the path of the engine's library.
+func InstallEngine(ctx context.Context, engine Engine) (library string, err error) {
 	pkg, known := engines[engine]
 	if !known || runtime.GOARCH != "amd64" {
 		return "", fmt.Errorf("the process lab has no ClickHouse %s for %s: use make test-containers", engine, runtime.GOARCH)
@@ -162,7 +162,7 @@ func Install(ctx context.Context) error {
 	err := installZooKeeper(ctx)
 	for engine := range engines {
 		if err == nil {
-			_, err = installEngine(ctx, engine)
+			_, err = InstallEngine(ctx, engine)
 		}
 	}
 	if err == nil {

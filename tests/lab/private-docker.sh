@@ -9,7 +9,9 @@ if [ "${1:-}" != --inside ]; then
 		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends docker.io iproute2 >/dev/null
 	fi
 	go run ./tests/demo -install
-	go vet ./tests/... ./cmd/... # fetches every module while there is a network
+	# These fetch every module while there is a network.
+	go vet ./tests/... ./cmd/...
+	go vet -C examples/rehearsal .
 	exec unshare --net --mount "$0" --inside "$@"
 fi
 shift

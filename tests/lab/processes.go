@@ -136,7 +136,7 @@ func (Processes) Replica(ctx context.Context, spec ReplicaSpec) (Server, error) 
 }
 
 func replicaProcess(ctx context.Context, spec ReplicaSpec) (*process, error) {
-	library, err := installEngine(ctx, spec.Engine)
+	library, err := InstallEngine(ctx, spec.Engine)
 	if err != nil {
 		return nil, err
 	}

@@ -207,7 +207,7 @@ func (j judgement) summary() string {
 	lag := text.Duration(time.Duration(count(j.lagging)) * j.step)
 	switch {
 	case j.verdict == NotEnoughData:
-		return "There are too few counters to judge by. Try diagnose --live 30s, which needs no log table."
+		return "There are too few counters to judge by. This needs no log table: keepermig diagnose --live 30s."
 	case j.verdict == KeeperPressure && during.of[waitTime] == 0:
 		return fmt.Sprintf("The queues stood still for %s, on Keeper requests that were not answered.", lag)
 	case j.verdict == KeeperPressure:
