@@ -9,6 +9,7 @@ linters:
     - forbidigo
     - gocognit
     - intrange
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -27,6 +28,7 @@ linters:
         - os.RemoveAll
         - (io.Closer).Close
         - (*os.File).Close
+        - (*github.com/google/renameio/v2.PendingFile).Cleanup
         - (net.Conn).Close
         - (github.com/ClickHouse/clickhouse-go/v2/lib/driver.Rows).Close
     forbidigo:
@@ -37,10 +39,19 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports run one way:
-    # s3queue, keeper <- the readers <- plan <- protocol <- dryrun, apply <- live, report <- cmd.
+    lll:
+      line-length: 120
+      tab-width: 4
+    # Imports run one way: base <- s3queue, keeper <- cluster <- plan <- diagnosis, planning <- run <- keepermig <- show.
     depguard:
       rules:
+        base:
+          files: ["**/internal/base/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/keepermig/keepermig/internal/base
+          deny:
+            - { pkg: github.com/keepermig/keepermig, desc: base is below all else }
         s3queue:
           files: ["**/s3queue/*.go", "!$test"]
           list-mode: strict
@@ -54,17 +65,21 @@ linters:
             - { pkg: net, desc: this package does no I/O }
         keeper:
           files: ["**/keeper/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/keepermig/keepermig/internal/base/wait
           deny:
             - { pkg: github.com/keepermig/keepermig, desc: keeper knows nothing of queues }
-        readers:
-          files: ["**/internal/{audit,bucket,choice,clickhouse,connect,ddl,drain,fault,lag,latency,progress,serverconfig,survey,text,tree,why}/*.go", "!$test"]
+        cluster:
+          files: ["**/internal/cluster/**", "**/internal/run/audit/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/keepermig/keepermig/internal/base
+            - github.com/keepermig/keepermig/internal/cluster
+            - github.com/keepermig/keepermig/keeper
+            - github.com/keepermig/keepermig/s3queue
           deny:
-            - { pkg: github.com/keepermig/keepermig/plan, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/dryrun, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/run/protocol, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/run/apply, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/run/live, desc: reading a cluster knows nothing of plans }
-            - { pkg: github.com/keepermig/keepermig/internal/show/report, desc: reading a cluster knows nothing of plans }
+            - { pkg: github.com/keepermig/keepermig, desc: reading a cluster knows nothing of plans }
         plan:
           files: ["**/plan/*.go", "!$test"]
           list-mode: strict
@@ -76,14 +91,30 @@ linters:
             - github.com/keepermig/keepermig/internal/base/fault
             - github.com/keepermig/keepermig/internal/base/text
           deny: *no-io
-        planning:
-          files: ["**/internal/{overview,planner,pressure,statement,vet}/*.go", "!$test"]
+        diagnosis:
+          files: ["**/internal/diagnosis/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/keepermig/keepermig/internal/base
+            - github.com/keepermig/keepermig/internal/cluster
+            - github.com/keepermig/keepermig/internal/diagnosis
+            - github.com/keepermig/keepermig/keeper
+            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/s3queue
           deny:
-            - { pkg: github.com/keepermig/keepermig/dryrun, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/run/protocol, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/run/apply, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/run/live, desc: only commands run a plan }
-            - { pkg: github.com/keepermig/keepermig/internal/show/report, desc: only commands run a plan }
+            - { pkg: github.com/keepermig/keepermig, desc: a diagnosis only reads }
+        planning:
+          files: ["**/internal/planning/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/keepermig/keepermig/internal/base
+            - github.com/keepermig/keepermig/internal/cluster
+            - github.com/keepermig/keepermig/internal/planning
+            - github.com/keepermig/keepermig/keeper
+            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/s3queue
+          deny:
+            - { pkg: github.com/keepermig/keepermig, desc: planning runs no plan }
         protocol:
           files: ["**/internal/run/protocol/*.go", "!$test"]
           list-mode: strict
@@ -99,8 +130,8 @@ linters:
             - github.com/keepermig/keepermig/s3queue
             - github.com/keepermig/keepermig/internal/base/ddl
             - github.com/keepermig/keepermig/internal/base/fault
-            - github.com/keepermig/keepermig/internal/planning/statement
             - github.com/keepermig/keepermig/internal/base/text
+            - github.com/keepermig/keepermig/internal/planning/statement
         dryrun:
           files: ["**/dryrun/*.go", "!$test"]
           list-mode: strict
@@ -108,9 +139,9 @@ linters:
             - $gostd
             - github.com/keepermig/keepermig/plan
             - github.com/keepermig/keepermig/s3queue
+            - github.com/keepermig/keepermig/internal/base
             - github.com/keepermig/keepermig/internal/planning/overview
             - github.com/keepermig/keepermig/internal/run/protocol
-            - github.com/keepermig/keepermig/internal/base/text
           deny: *no-io
         apply:
           files: ["**/internal/run/apply/*.go", "!$test"]
@@ -120,10 +151,13 @@ linters:
             - github.com/keepermig/keepermig/keeper
             - github.com/keepermig/keepermig/plan
             - github.com/keepermig/keepermig/s3queue
+            - github.com/keepermig/keepermig/internal/base
             - github.com/keepermig/keepermig/internal/run/audit
-            - github.com/keepermig/keepermig/internal/base/fault
             - github.com/keepermig/keepermig/internal/run/protocol
-            - github.com/keepermig/keepermig/internal/base/text
+        show:
+          files: ["!**/internal/show/**", "!**/cmd/**", "!$test"]
+          deny:
+            - { pkg: github.com/keepermig/keepermig/internal/show, desc: only the command shows results }
         drivers:
           files: ["!**/keeper/*.go", "!**/internal/cluster/clickhouse/*.go", "!**/tests/**", "!$test"]
           deny:

@@ -24,7 +24,8 @@ import (
 func (c *Cluster) PlanMigration(ctx context.Context, queues Queues, m plan.Migration) (plan.Plan, error) {
 	to, err := destination(m.To, m.ToPath)
 	if err == nil && to.Keeper == "" {
-		err = plan.BadInput("give --to NAME, the target Keeper's name in ClickHouse's <auxiliary_zookeepers>, or default")
+		err = plan.BadInput(
+			"give --to NAME, the target Keeper's name in ClickHouse's <auxiliary_zookeepers>, or default")
 	}
 	if err != nil {
 		return plan.Plan{}, err
@@ -41,9 +42,11 @@ func destination(to, toPath string) (s3queue.Location, error) {
 	toPath = strings.TrimPrefix(strings.TrimSpace(toPath), name+":")
 	switch {
 	case strings.HasPrefix(name, "/"):
-		return s3queue.Location{}, plan.BadInput("--to takes a Keeper's name, such as default; give %s as --to-path", to)
+		return s3queue.Location{},
+			plan.BadInput("--to takes a Keeper's name, such as default; give %s as --to-path", to)
 	case path != "" && path[0] != '/':
-		return s3queue.Location{}, plan.BadInput("--to takes ClickHouse's name for a Keeper, such as aux, and not %s", to)
+		return s3queue.Location{},
+			plan.BadInput("--to takes ClickHouse's name for a Keeper, such as aux, and not %s", to)
 	case path != "" && toPath != "" && path != toPath:
 		return s3queue.Location{}, plan.BadInput("--to and --to-path name different paths; give only one")
 	}

@@ -41,8 +41,10 @@ func plus(a, b s3queue.Usage) s3queue.Usage {
 }
 
 func (c *cost) add(other cost) {
-	c.read, c.written, c.deleted = plus(c.read, other.read), plus(c.written, other.written), plus(c.deleted, other.deleted)
-	c.listed, c.largestListing, c.actions = c.listed+other.listed, max(c.largestListing, other.largestListing), c.actions+other.actions
+	c.read, c.written, c.deleted = plus(c.read, other.read), plus(c.written, other.written),
+		plus(c.deleted, other.deleted)
+	c.listed, c.largestListing, c.actions = c.listed+other.listed, max(c.largestListing, other.largestListing),
+		c.actions+other.actions
 }
 
 func (c cost) String() string {
@@ -52,7 +54,8 @@ func (c cost) String() string {
 	}
 	for i, usage := range []s3queue.Usage{c.read, c.written, c.deleted} {
 		if usage.Nodes > 0 {
-			parts = append(parts, fmt.Sprintf("%s %s (%s)", []string{"reads", "writes", "deletes"}[i], text.Count(usage.Nodes, "znode"), text.Bytes(usage.Bytes)))
+			parts = append(parts, fmt.Sprintf("%s %s (%s)", []string{"reads", "writes", "deletes"}[i],
+				text.Count(usage.Nodes, "znode"), text.Bytes(usage.Bytes)))
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -135,20 +138,26 @@ func (v *preview) forecast(c cost) string {
 	if !source.BatchedReads || (v.job.Migrates() && !target.BatchedReads) {
 		reads, readPrice = c.read.Nodes, perPlainRead
 	}
-	bulk, trip := reads+batches(c.written)+batches(s3queue.Usage{Nodes: c.deleted.Nodes}), max(source.RoundTrip, target.RoundTrip)
-	work := time.Duration(c.read.Nodes)*readPrice + time.Duration(c.written.Nodes)*perWrite + time.Duration(c.deleted.Nodes)*perDelete + time.Duration(c.listed)*perListed
-	work += time.Duration(min(bulk, batches(c.read)*32+batches(c.written)))*trip/inFlight + time.Duration(c.actions*actionRequests)*trip
+	bulk, trip := reads+batches(c.written)+batches(s3queue.Usage{Nodes: c.deleted.Nodes}),
+		max(source.RoundTrip, target.RoundTrip)
+	work := time.Duration(c.read.Nodes)*readPrice + time.Duration(c.written.Nodes)*perWrite +
+		time.Duration(c.deleted.Nodes)*perDelete + time.Duration(c.listed)*perListed
+	work += time.Duration(min(bulk, batches(c.read)*32+batches(c.written)))*trip/inFlight +
+		time.Duration(c.actions*actionRequests)*trip
 	if v.Gentle {
 		work *= 2
 	}
 	if v.MaxRate > 0 {
-		work = max(work, time.Duration(max(c.read.Nodes, c.written.Nodes, c.deleted.Nodes))*time.Second/time.Duration(v.MaxRate))
+		work = max(work, time.Duration(max(c.read.Nodes, c.written.Nodes, c.deleted.Nodes))*
+			time.Second/time.Duration(v.MaxRate))
 	}
 	if v.Gentle {
 		bulk += int64(work / probeEvery)
 	}
-	return fmt.Sprintf("about %s Keeper requests, the largest reply about %s, and roughly %s of Keeper work at %s pace if the servers are idle.",
-		text.Number(bulk+c.actions*actionRequests), text.Bytes(max(c.largestListing*listingBytes, min(c.read.Bytes, batchBytes), 1000)),
+	return fmt.Sprintf("about %s Keeper requests, the largest reply about %s, "+
+		"and roughly %s of Keeper work at %s pace if the servers are idle.",
+		text.Number(bulk+c.actions*actionRequests),
+		text.Bytes(max(c.largestListing*listingBytes, min(c.read.Bytes, batchBytes), 1000)),
 		text.Duration(max(work.Round(time.Second), time.Second)), pace)
 }
 
@@ -158,9 +167,11 @@ func (e Ensemble) shortOfRoom(more s3queue.Usage, maxZnodes int64) string {
 	need := e.DataBytes + more.Bytes + (e.Znodes+more.Nodes)*znodeOverhead
 	switch {
 	case e.MemoryLimit > 0 && float64(need) > safeShare*float64(e.MemoryLimit):
-		return fmt.Sprintf("it would need about %s, and refuses every client's writes at %s", text.Bytes(need), text.Bytes(e.MemoryLimit))
+		return fmt.Sprintf("it would need about %s, and refuses every client's writes at %s",
+			text.Bytes(need), text.Bytes(e.MemoryLimit))
 	case maxZnodes > 0 && e.Znodes+more.Nodes > maxZnodes:
-		return fmt.Sprintf("it would hold %s, about %s in memory, and --max-znodes is %s", text.Count(e.Znodes+more.Nodes, "znode"), text.Bytes(need), text.Number(maxZnodes))
+		return fmt.Sprintf("it would hold %s, about %s in memory, and --max-znodes is %s", text.Count(
+			e.Znodes+more.Nodes, "znode"), text.Bytes(need), text.Number(maxZnodes))
 	}
 	return ""
 }

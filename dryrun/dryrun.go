@@ -1,6 +1,8 @@
 // Package dryrun checks a plan against the live cluster and prints what applying
 // it would do: each step with its exact SQL, its cost, and whether it stops
 // ingestion. It reaches the cluster only through Cluster, which cannot write.
+//
+// It may import plan, s3queue, protocol, overview and the base packages.
 package dryrun
 
 import (
@@ -91,7 +93,8 @@ func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, optio
 		return err
 	}
 	page := &layout.Page{Width: options.Width}
-	page.Paragraph("", fmt.Sprintf("Dry run of plan %s, made %s. Nothing has been changed.", p.ID, text.Time(p.Created)))
+	page.Paragraph("", fmt.Sprintf("Dry run of plan %s, made %s. Nothing has been changed.", p.ID,
+		text.Time(p.Created)))
 	writeJobs(page, previews, options.Brief)
 	page.Blank()
 	for name, usage := range growth {

@@ -23,13 +23,16 @@ func (recorded) Ensemble(context.Context, string) (dryrun.Ensemble, error) {
 func Example() {
 	at, metadata := s3queue.ParseLocation("/queues/events"), s3queue.Metadata{Mode: s3queue.Unordered}
 	tables := []s3queue.Table{{
-		Host: "ch-1", Database: "logs", DatabaseEngine: "Atomic", Name: "events", UUID: "u1", Location: at, Declared: metadata,
-		DDL: "CREATE TABLE logs.events (line String) ENGINE = S3Queue('s3://bucket/*', 'CSV') SETTINGS mode = 'unordered'",
+		Host: "ch-1", Database: "logs", DatabaseEngine: "Atomic", Name: "events", UUID: "u1", Location: at,
+		Declared: metadata,
+		DDL: "CREATE TABLE logs.events (line String) ENGINE = S3Queue('s3://bucket/*', " +
+			"'CSV') SETTINGS mode = 'unordered'",
 	}}
 	s := s3queue.Survey{
 		Replicas: []s3queue.Replica{{Host: "ch-1", Version: "26.7.1", CanPause: true, Tables: tables}},
 		Queues: []s3queue.Queue{{
-			Location: at, Exists: true, Open: true, Mode: metadata.Mode, Metadata: metadata, HasRegistry: true, Registry: "0\nch-1\nu1\n", Tables: tables,
+			Location: at, Exists: true, Open: true, Mode: metadata.Mode, Metadata: metadata, HasRegistry: true,
+			Registry: "0\nch-1\nu1\n", Tables: tables,
 			Znodes: 1_000_000, Bytes: 150_000_000, LargestDir: 1_000_000,
 		}},
 	}
@@ -38,11 +41,13 @@ func Example() {
 		log.Fatal(err)
 	}
 	var out strings.Builder
-	if err := dryrun.Run(context.Background(), &out, recorded{s}, p, dryrun.Options{Through: plan.Cutover, Width: 100}); err != nil {
+	if err := dryrun.Run(context.Background(), &out, recorded{s}, p,
+		dryrun.Options{Through: plan.Cutover, Width: 100}); err != nil {
 		log.Fatal(err)
 	}
 	for line := range strings.Lines(out.String()) {
-		if strings.Contains(line, "SYSTEM PAUSE") || strings.Contains(line, "Warning") || strings.Contains(line, "This run") {
+		if strings.Contains(line, "SYSTEM PAUSE") || strings.Contains(line, "Warning") ||
+			strings.Contains(line, "This run") {
 			fmt.Println(strings.TrimSpace(line[:min(len(line), 72)]))
 		}
 	}

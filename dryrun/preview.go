@@ -56,7 +56,8 @@ func (v *preview) take(shard int, actions []protocol.Foreseen, err error, finish
 		last := len(v.steps) - 1
 		switch {
 		case a.Step == "" || a.Shard != shard:
-		case last >= 0 && v.steps[last].name == a.Step && v.steps[last].phase == a.Phase && v.steps[last].second == a.Second:
+		case last >= 0 && v.steps[last].name == a.Step && v.steps[last].phase == a.Phase &&
+			v.steps[last].second == a.Second:
 			v.steps[last].actions = append(v.steps[last].actions, a.Action)
 		default:
 			v.steps = append(v.steps, step{a.Step, a.Phase, []protocol.Action{a.Action}, a.Second})
@@ -121,7 +122,8 @@ func (v *preview) write(page *layout.Page, number, count int) {
 			phase, second = s.phase, s.second
 			title := phaseTitles[phase]
 			if second {
-				title = "the second cutover, back to the queue's own path; ingestion stops again, within --window and --max-pause"
+				title = "the second cutover, back to the queue's own path; " +
+					"ingestion stops again, within --window and --max-pause"
 			}
 			page.Blank()
 			page.Paragraph("  "+strings.ToUpper(string(phase))+": ", title)
@@ -231,7 +233,9 @@ func (s step) scripts() []script {
 	var byTable []script
 	for _, a := range s.actions {
 		for _, sent := range a.Scripts() {
-			at := slices.IndexFunc(byTable, func(known script) bool { return known.Table == sent.Table && known.logged == a.MovesLog() })
+			at := slices.IndexFunc(byTable, func(known script) bool {
+				return known.Table == sent.Table && known.logged == a.MovesLog()
+			})
 			if at < 0 {
 				at, byTable = len(byTable), append(byTable, script{protocol.Script{Table: sent.Table}, a.MovesLog()})
 			}

@@ -92,7 +92,8 @@ func encodeBackup(w io.Writer, header BackupHeader, fill func(add func(Node) err
 	if _, err := fmt.Fprintf(w, "%s %d\n", backupMagic, backupVersion); err != nil {
 		return err
 	}
-	packer, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(backupWindow), zstd.WithEncoderConcurrency(1))
+	packer, err := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(backupWindow),
+		zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return err
 	}
@@ -106,7 +107,9 @@ func encodeBackup(w io.Writer, header BackupHeader, fill func(add func(Node) err
 	if trailer.Marks, err = fill(func(n Node) error {
 		trailer.Digest.add(n)
 		record = appendField(appendField(record[:0], n.Path), n.Data)
-		for _, number := range [...]uint64{uint64(uint32(n.Stat.Version)), uint64(n.Stat.CreateZxid), uint64(n.Stat.Children)} {
+		for _, number := range [...]uint64{
+			uint64(uint32(n.Stat.Version)), uint64(n.Stat.CreateZxid), uint64(n.Stat.Children),
+		} {
 			record = binary.AppendUvarint(record, number)
 		}
 		_, err := out.Write(record)

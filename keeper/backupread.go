@@ -62,7 +62,8 @@ func decodeBackup(r io.Reader, visit func(Node) error) (Backup, error) {
 		return b, errors.New("keepermig did not write it")
 	}
 	if version != backupVersion {
-		return b, fmt.Errorf("it has format version %d and this keepermig reads %d; use a newer keepermig", version, backupVersion)
+		return b, fmt.Errorf("it has format version %d and this keepermig reads %d; use a newer keepermig",
+			version, backupVersion)
 	}
 	unpacker, err := zstd.NewReader(raw, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8*backupWindow))
 	if err != nil {
@@ -79,7 +80,10 @@ func decodeBackup(r io.Reader, visit func(Node) error) (Backup, error) {
 			break
 		}
 		n.Data = in.field(maxPayload)
-		n.Stat = Stat{Version: int32(in.number()), CreateZxid: int64(in.number()), Children: int(uint32(in.number())), Size: len(n.Data)}
+		n.Stat = Stat{
+			Version: int32(in.number()), CreateZxid: int64(in.number()), Children: int(uint32(in.number())),
+			Size: len(n.Data),
+		}
 		if in.err != nil {
 			break
 		}
@@ -97,7 +101,8 @@ func decodeBackup(r io.Reader, visit func(Node) error) (Backup, error) {
 func validPath(rel string) bool {
 	depth := 0
 	for name := range strings.SplitSeq(rel, "/") {
-		if depth++; name == "" || name == "." || name == ".." || depth > maxDepth {
+		depth++
+		if name == "" || name == "." || name == ".." || depth > maxDepth {
 			return false
 		}
 	}
@@ -133,7 +138,8 @@ func (f *fields) field(limit uint64) []byte {
 	if _, f.err = io.ReadFull(f.in, data); f.err != nil {
 		return nil
 	}
-	if f.unhashed = append(f.unhashed, data...); len(f.unhashed) > 64<<10 {
+	f.unhashed = append(f.unhashed, data...)
+	if len(f.unhashed) > 64<<10 {
 		f.sum.Write(f.unhashed)
 		f.unhashed = f.unhashed[:0]
 	}
@@ -148,7 +154,8 @@ func (f *fields) end(b *Backup) error {
 	f.sum.Write(f.unhashed)
 	stored, err := io.ReadAll(io.LimitReader(f.in, sha256.Size+1))
 	var trailer backupTrailer
-	if err != nil || !bytes.Equal(stored, f.sum.Sum(nil)) || json.Unmarshal(text, &trailer) != nil || trailer.Digest != b.Digest {
+	if err != nil || !bytes.Equal(stored, f.sum.Sum(nil)) || json.Unmarshal(text, &trailer) != nil ||
+		trailer.Digest != b.Digest {
 		return errors.New("it is cut short or damaged: its checksum does not match")
 	}
 	b.Marks, b.SHA256 = trailer.Marks, hex.EncodeToString(stored)

@@ -117,7 +117,8 @@ func (t Tree) erase(ctx context.Context, nodes []Node, readFirst bool) (kept []N
 		} else if err := t.pair(ctx, nodes, func(want Node, have *Node) {
 			switch {
 			case have == nil:
-			case want.Stat.Version == AnyVersion || (have.Stat.Version == want.Stat.Version && have.Stat.CreateZxid == want.Stat.CreateZxid):
+			case want.Stat.Version == AnyVersion ||
+				(have.Stat.Version == want.Stat.Version && have.Stat.CreateZxid == want.Stat.CreateZxid):
 				ops = append(ops, Delete(want.Path, have.Stat.Version))
 			default:
 				kept = append(kept, want)

@@ -89,7 +89,8 @@ func (m *mirror) level(pass *dirPass) error {
 		return err
 	}
 	kind, fresh, gone := m.rules.kind(pass.dir), theirs.minus(ours), ours.minus(theirs)
-	if pass.now = markOf(stat); kind != Mutable {
+	pass.now = markOf(stat)
+	if kind != Mutable {
 		m.changes.Marks[pass.dir] = pass.now
 	}
 	common := theirs.keepCommon(ours)
@@ -175,7 +176,8 @@ func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
 	after, err := m.to.Stat(m.workers.ctx, pass.dir)
 	m.changes.CopyMarks[pass.dir] = markOf(after)
 	if want := before.Children + pass.growth - gone.Len(); err == nil && after.Children != want {
-		return m.to.wrap("compare", pass.dir, fmt.Errorf("%w: it has %d children and should have %d", ErrChanged, after.Children, want))
+		return m.to.wrap("compare", pass.dir,
+			fmt.Errorf("%w: it has %d children and should have %d", ErrChanged, after.Children, want))
 	}
 	return err
 }

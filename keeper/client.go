@@ -139,7 +139,9 @@ func (c *Client) observe(purpose Purpose, err error) {
 func (c *Client) callTimeout() time.Duration { return c.config.Patience / 2 }
 
 // call makes one request on the current session.
-func call[T any](ctx context.Context, c *Client, purpose Purpose, request func(*zk.Conn) (T, error)) (value T, err error) {
+func call[T any](
+	ctx context.Context, c *Client, purpose Purpose, request func(*zk.Conn) (T, error),
+) (value T, err error) {
 	if ctx.Err() != nil {
 		return value, context.Cause(ctx)
 	}

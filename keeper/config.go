@@ -4,6 +4,8 @@
 //
 // Every call has a deadline. A write whose outcome is unknown is settled by
 // reading back, never by assuming.
+//
+// Of keepermig it imports only package wait.
 package keeper
 
 import (
@@ -86,7 +88,8 @@ const (
 func ParseConfig(text string) (Config, error) {
 	config := Config{Name: "default"}
 	if strings.Contains(text, "@") || strings.Contains(text, "://") {
-		return config, fmt.Errorf("a Keeper address takes no scheme or credentials: write [NAME=]HOST:PORT[,HOST:PORT][/ROOT]")
+		return config,
+			fmt.Errorf("a Keeper address takes no scheme or credentials: write [NAME=]HOST:PORT[,HOST:PORT][/ROOT]")
 	}
 	hosts, root, _ := strings.Cut(strings.TrimSpace(text), "/")
 	if name, rest, named := strings.Cut(hosts, "="); named {

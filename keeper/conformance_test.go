@@ -20,7 +20,8 @@ func TestGetManyLeavesOutWhatIsMissing(t *testing.T) {
 		noError(b.T, err)
 		one, err := b.from().Get(b.Context(), "ü")
 		noError(b.T, err)
-		if len(nodes) != 2 || string(nodes[0].Data) != "\x00\xff" || nodes[1].Stat != one.Stat || one.Stat.Children != 1 {
+		if len(nodes) != 2 || string(nodes[0].Data) != "\x00\xff" || nodes[1].Stat != one.Stat ||
+			one.Stat.Children != 1 {
 			b.Fatalf("%+v, and alone %+v", nodes, one)
 		}
 		if _, err := b.from().Get(b.Context(), "no"); !errors.Is(err, keeper.ErrNoNode) {
@@ -43,7 +44,8 @@ func TestCopyOfLargePayloads(t *testing.T) {
 // mutate changes a tree at random. Numbered files are deleted and created again, never rewritten.
 func (b *bench) mutate(random *rand.Rand, side string, changes int) {
 	for range changes {
-		file, other := fmt.Sprint(side, "/files/", random.IntN(40)), side+"/"+[]string{"a", "a/b", "a/b/7", "c", "c/007", "files/x.retriable"}[random.IntN(6)]
+		file, other := fmt.Sprint(side, "/files/", random.IntN(40)),
+			side+"/"+[]string{"a", "a/b", "a/b/7", "c", "c/007", "files/x.retriable"}[random.IntN(6)]
 		switch data := fmt.Sprint(random.Int()); random.IntN(6) {
 		case 0:
 			noError(b.T, b.zk.Remove(b.root+"/"+other))
@@ -81,7 +83,8 @@ func TestCopyAndCatchUpOnRandomChangingTrees(t *testing.T) {
 		marks := backup.Marks
 		for range 25 {
 			b.mutate(random, "from", random.IntN(6))
-			noError(b.T, b.zk.Remove(fmt.Sprint(b.root, "/to/files/", random.IntN(40)))) // a server evicts from the copy
+			// A server evicts from the copy.
+			noError(b.T, b.zk.Remove(fmt.Sprint(b.root, "/to/files/", random.IntN(40))))
 			changes, err := b.to().CatchUp(b.Context(), b.from(), rules, marks)
 			noError(b.T, err)
 			b.equal(b.dump("from"), b.dump("to"))
@@ -94,7 +97,9 @@ func TestCatchUpReadsOnlyWhatChanged(t *testing.T) {
 	onEveryReadPath(t, func(b *bench) {
 		b.fill(10_100, 10)
 		backup := b.copy()
-		noError(b.T, b.zk.Fill(b.root+"/from/files", 5, func(i int) (string, string) { return fmt.Sprint(90_000 + i), "new" }))
+		noError(b.T, b.zk.Fill(b.root+"/from/files", 5, func(i int) (string, string) {
+			return fmt.Sprint(90_000 + i), "new"
+		}))
 		noError(b.T, b.zk.Remove(b.root+"/from/files/7"))
 		b.put("from/files/123456", "") // as ClickHouse tests that a node is absent
 		noError(b.T, b.zk.Remove(b.root+"/from/files/123456"))
@@ -105,7 +110,8 @@ func TestCatchUpReadsOnlyWhatChanged(t *testing.T) {
 		}
 		full, before := b.backUp(nil), b.proxy.Requests.Load()
 		if built := b.backUp(backup); built.Digest != full.Digest || b.proxy.Requests.Load()-before > 14 {
-			b.Fatalf("the backup built on an earlier one took %d requests, and has %s, want %s", b.proxy.Requests.Load()-before, built.Digest, full.Digest)
+			b.Fatalf("the backup built on an earlier one took %d requests, and has %s, want %s",
+				b.proxy.Requests.Load()-before, built.Digest, full.Digest)
 		}
 	})
 }
@@ -122,7 +128,8 @@ func TestEraseDeletesOnlyWhatTheBackupHolds(t *testing.T) {
 		}
 		b.equal(map[string]string{"": "", "/files": "", "/files/late": "", "/rewritten": "2"}, b.dump("from"))
 		count, err := b.from().Clear(b.Context(), keeper.Rules{})
-		if noError(b.T, err); count != 3 || len(b.dump("from")) != 1 {
+		noError(b.T, err)
+		if count != 3 || len(b.dump("from")) != 1 {
 			b.Fatal(count, b.dump("from"))
 		}
 	})
@@ -146,7 +153,8 @@ func TestUnknownOutcomesAreSettledByReadingBack(t *testing.T) {
 		b.equal(b.dump("from"), b.dump("to"))
 		requests.Store(0)
 		_, err := b.from().Erase(b.Context(), backup, rules, false)
-		if noError(b.T, err); len(b.dump("from")) != 1 {
+		noError(b.T, err)
+		if len(b.dump("from")) != 1 {
 			b.Fatal("nodes are left")
 		}
 	})
@@ -157,7 +165,8 @@ func TestGuardStopsEveryWrite(t *testing.T) {
 	b.fill(10, 1)
 	b.put("to/lock", "")
 	guarded := b.to().Guarded(keeper.Check("lock", 0))
-	if _, err := guarded.Load(t.Context(), b.backUp(nil), rules); !errors.Is(err, keeper.ErrGuard) || len(b.dump("to")) != 2 {
+	if _, err := guarded.Load(t.Context(), b.backUp(nil), rules); !errors.Is(err, keeper.ErrGuard) ||
+		len(b.dump("to")) != 2 {
 		t.Fatal(err, b.dump("to"))
 	}
 	noError(t, guarded.Update(t.Context(), func() ([]keeper.Op, error) { return nil, nil }))
@@ -183,12 +192,16 @@ func TestBatchedReadsAreGivenUpOnAnyDoubt(t *testing.T) {
 			b := newBench(t, keeper.Config{})
 			var said []string
 			b.client.SetPace(keeper.Pace{Explain: func(why string) { said = append(said, why) }})
-			if b.fill(50, 1); name == "unimplemented" && !b.client.BatchedReads(t.Context()) {
+			b.fill(50, 1)
+			if name == "unimplemented" && !b.client.BatchedReads(t.Context()) {
 				t.Fatal("they must work before the fault")
 			}
-			b.proxy.SetRule(func(r lab.Request) lab.Verdict { return map[int32]lab.Verdict{lab.OpMultiRead: verdict}[r.Op] })
+			b.proxy.SetRule(func(r lab.Request) lab.Verdict {
+				return map[int32]lab.Verdict{lab.OpMultiRead: verdict}[r.Op]
+			})
 			b.copy()
-			if b.equal(b.dump("from"), b.dump("to")); b.client.BatchedReads(t.Context()) {
+			b.equal(b.dump("from"), b.dump("to"))
+			if b.client.BatchedReads(t.Context()) {
 				t.Fatal("they are still in use")
 			}
 			if len(said) != 1 || !strings.Contains(said[0], "one znode at a time") {

@@ -33,11 +33,14 @@ func sameHoweverItArrives(t *testing.T, body []byte) decoded {
 	t.Helper()
 	data := packet(body)
 	whole := decodeBoth(func() io.Reader { return bytes.NewReader(data) })
-	if got := decodeBoth(func() io.Reader { return iotest.OneByteReader(bytes.NewReader(data)) }); !reflect.DeepEqual(got, whole) {
+	if got := decodeBoth(func() io.Reader { return iotest.OneByteReader(bytes.NewReader(data)) }); !reflect.DeepEqual(
+		got, whole) {
 		t.Fatalf("byte by byte: %+v, want %+v", got, whole)
 	}
 	for cut := range min(len(data), 300) {
-		if got := decodeBoth(func() io.Reader { return io.MultiReader(bytes.NewReader(data[:cut]), bytes.NewReader(data[cut:])) }); !reflect.DeepEqual(got, whole) {
+		if got := decodeBoth(func() io.Reader {
+			return io.MultiReader(bytes.NewReader(data[:cut]), bytes.NewReader(data[cut:]))
+		}); !reflect.DeepEqual(got, whole) {
 			t.Fatalf("cut at %d: %+v, want %+v", cut, got, whole)
 		}
 	}
@@ -63,7 +66,8 @@ func TestBothEncodingsOfAFailedRead(t *testing.T) {
 	} {
 		f := framed([]byte(body))
 		nodes := f.multiRead([]string{"gone", "here"})
-		if err := f.finish(); (err == nil) != ok || (ok && (len(nodes) != 1 || nodes[0].Path != "here" || string(nodes[0].Data) != "a")) {
+		if err := f.finish(); (err == nil) != ok ||
+			(ok && (len(nodes) != 1 || nodes[0].Path != "here" || string(nodes[0].Data) != "a")) {
 			t.Errorf("%q: %v, %v", body, nodes, err)
 		}
 	}

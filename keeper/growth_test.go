@@ -13,11 +13,13 @@ func TestGrowthSparesTheListingOnlyIfItExplainsEverything(t *testing.T) {
 		meddle   func(*bench)
 		unlisted bool
 	}{
-		"every new file is named":          {named: []string{"90001", "90002"}, unlisted: true},
-		"old and unknown ones are too":     {named: []string{"7", "90001", "90001", "90002", "99999"}, unlisted: true},
-		"one is not named":                 {named: []string{"90001"}},
-		"another is named in its place":    {named: []string{"90001", "99999"}},
-		"the copy has gained one for that": {named: []string{"90001"}, meddle: func(b *bench) { b.put("to/files/88888", "stray") }},
+		"every new file is named":       {named: []string{"90001", "90002"}, unlisted: true},
+		"old and unknown ones are too":  {named: []string{"7", "90001", "90001", "90002", "99999"}, unlisted: true},
+		"one is not named":              {named: []string{"90001"}},
+		"another is named in its place": {named: []string{"90001", "99999"}},
+		"the copy has gained one for that": {named: []string{"90001"}, meddle: func(b *bench) {
+			b.put("to/files/88888", "stray")
+		}},
 		"the copy has swapped one": {named: []string{"90001", "90002"}, meddle: func(b *bench) {
 			b.put("to/files/88888", "stray")
 			noError(b.T, b.zk.Remove(b.root+"/to/files/7"))

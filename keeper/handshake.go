@@ -44,5 +44,7 @@ func (g *handshakeConn) explain(err error) error {
 	if !g.hungUp.Load() || !errors.Is(err, ErrUnreachable) {
 		return err
 	}
-	return fmt.Errorf("%w (it hung up on the handshake: it has no leader, or it demands TLS or another Keeper password)", ErrUnreachable)
+	return fmt.Errorf(
+		"%w (it hung up on the handshake: it has no leader, or it demands TLS or another Keeper password)",
+		ErrUnreachable)
 }

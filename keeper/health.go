@@ -33,7 +33,8 @@ func (c Config) Health(ctx context.Context, m Member) Health {
 	if err == nil && srvr["Mode"] == "" {
 		err = fmt.Errorf("%s is not serving, or does not allow srvr", m.Addr)
 	}
-	if h.Err = err; err != nil {
+	h.Err = err
+	if err != nil {
 		return h
 	}
 	h.RoundTrip, h.Mode = time.Since(start), srvr["Mode"]

@@ -20,7 +20,8 @@ func TestEmptyMultiIsRefused(t *testing.T) {
 	if err := guarded.send(t.Context(), nil); !errors.Is(err, errEmptyMulti) {
 		t.Fatal(err)
 	}
-	if err := guarded.send(t.Context(), []Op{Create("big", make([]byte, 1<<20))}); err == nil || !strings.Contains(err.Error(), "servers accept") {
+	if err := guarded.send(t.Context(), []Op{Create("big", make([]byte, 1<<20))}); err == nil ||
+		!strings.Contains(err.Error(), "servers accept") {
 		t.Fatal(err)
 	}
 }
@@ -55,12 +56,14 @@ func TestParseConfig(t *testing.T) {
 		"zookeeper://hunter2:2181/ch": "",
 	} {
 		config, err := ParseConfig(text)
-		if (err != nil) != (want == "") || (err == nil && config.String() != want) || strings.Contains(fmt.Sprint(err), "hunter2") {
+		if (err != nil) != (want == "") || (err == nil && config.String() != want) ||
+			strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("%q: %v, %v", text, config, err)
 		}
 	}
 	secret := Config{Identity: "u:hunter2"}.Identity
-	if encoded, _ := json.Marshal(secret); strings.Contains(fmt.Sprintf("%v %#v %s", secret, secret, encoded), "hunter2") {
+	if encoded, _ := json.Marshal(secret); strings.Contains(fmt.Sprintf("%v %#v %s", secret, secret, encoded),
+		"hunter2") {
 		t.Error("the identity shows")
 	}
 }
@@ -84,7 +87,8 @@ func TestBackupOfVersion1Opens(t *testing.T) {
 			files++
 		}
 		return nil
-	}); err != nil || files < 200 || backup.Marks["processed"].Children != files || backup.Purpose != "prepare" || backup.Keeper != "default" {
+	}); err != nil || files < 200 || backup.Marks["processed"].Children != files || backup.Purpose != "prepare" ||
+		backup.Keeper != "default" {
 		t.Fatalf("%d files, %+v, %v", files, backup, err)
 	}
 }
@@ -109,8 +113,9 @@ func TestDamagedBackupsAreRefused(t *testing.T) {
 		"not a usable":     flipped,
 		"checksum":         append(bytes.Clone(whole), packed(t, []byte("more"))[19:]...),
 		"above the limit":  packed(t, append(appendField(bytes.Clone(header), "a"), 0xff, 0xff, 0xff, 0xff, 0x7f)),
-		"levels deep":      packed(t, append(appendField(bytes.Clone(header), strings.Repeat("a/", 100)+"a"), 0, 0, 0, 0)),
-		"not valid":        packed(t, append(appendField(bytes.Clone(header), "../x"), 0, 0, 0, 0)),
+		"levels deep": packed(t,
+			append(appendField(bytes.Clone(header), strings.Repeat("a/", 100)+"a"), 0, 0, 0, 0)),
+		"not valid": packed(t, append(appendField(bytes.Clone(header), "../x"), 0, 0, 0, 0)),
 	} {
 		file := filepath.Join(t.TempDir(), "b")
 		if err := os.WriteFile(file, data, 0o600); err != nil {
@@ -125,7 +130,9 @@ func TestDamagedBackupsAreRefused(t *testing.T) {
 // The fuzzer edits the stream inside the compression, where it can get somewhere.
 func FuzzBackupReader(f *testing.F) {
 	var small bytes.Buffer
-	if err := encodeBackup(&small, BackupHeader{}, func(add func(Node) error) (Marks, error) { return nil, add(Node{Path: "a/b", Data: []byte("x")}) }); err != nil {
+	if err := encodeBackup(&small, BackupHeader{}, func(add func(Node) error) (Marks, error) {
+		return nil, add(Node{Path: "a/b", Data: []byte("x")})
+	}); err != nil {
 		f.Fatal(err)
 	}
 	unpacker, _ := zstd.NewReader(nil)
@@ -136,12 +143,13 @@ func FuzzBackupReader(f *testing.F) {
 	f.Add(stream)
 	packer, _ := zstd.NewWriter(nil, zstd.WithWindowSize(backupWindow))
 	f.Fuzz(func(t *testing.T, edited []byte) {
-		backup, err := decodeBackup(bytes.NewReader(packer.EncodeAll(edited, []byte("keepermig-backup 1\n"))), func(n Node) error {
-			if !validPath(n.Path) {
-				t.Fatalf("the path %q got through", n.Path)
-			}
-			return nil
-		})
+		backup, err := decodeBackup(bytes.NewReader(packer.EncodeAll(edited, []byte("keepermig-backup 1\n"))),
+			func(n Node) error {
+				if !validPath(n.Path) {
+					t.Fatalf("the path %q got through", n.Path)
+				}
+				return nil
+			})
 		if err == nil && backup.Digest.Nodes != 1 {
 			t.Fatalf("an edit got past the checksum: %+v", backup)
 		}

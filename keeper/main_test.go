@@ -19,7 +19,8 @@ var (
 	benches      atomic.Int64
 	cluster      *lab.Cluster
 	startCluster = sync.OnceValue(func() (err error) {
-		cluster, err = lab.Start(context.Background(), lab.Options{Replicas: -1, Ensembles: []lab.EnsembleOptions{{Name: "default"}}})
+		cluster, err = lab.Start(context.Background(),
+			lab.Options{Replicas: -1, Ensembles: []lab.EnsembleOptions{{Name: "default"}}})
 		return err
 	})
 )
@@ -55,7 +56,9 @@ func newBench(t *testing.T, config keeper.Config) *bench {
 	proxy, err := lab.StartProxy(zk.Addrs()[0])
 	noError(t, err)
 	config.Name, config.Members = "default", []keeper.Member{{Addr: proxy.Addr()}}
-	b := &bench{T: t, zk: zk, proxy: proxy, client: keeper.New(config), root: fmt.Sprint("/", t.Name(), "-", benches.Add(1))}
+	b := &bench{
+		T: t, zk: zk, proxy: proxy, client: keeper.New(config), root: fmt.Sprint("/", t.Name(), "-", benches.Add(1)),
+	}
 	t.Cleanup(func() {
 		b.client.Close()
 		proxy.Close()
@@ -91,7 +94,9 @@ func (b *bench) put(rel, data string) { noError(b.T, b.zk.Put(b.root+"/"+rel, da
 
 // fill creates many children of from/files quickly.
 func (b *bench) fill(count, size int) {
-	noError(b.T, b.zk.Fill(b.root+"/from/files", count, func(i int) (string, string) { return fmt.Sprint(i), strings.Repeat("x", size) }))
+	noError(b.T, b.zk.Fill(b.root+"/from/files", count, func(i int) (string, string) {
+		return fmt.Sprint(i), strings.Repeat("x", size)
+	}))
 }
 
 func (b *bench) dump(side string) map[string]string {
@@ -122,9 +127,10 @@ var rules = keeper.Rules{Kind: func(dir string) keeper.DirKind {
 
 func (b *bench) backUp(earlier *keeper.Backup) *keeper.Backup {
 	b.Helper()
-	backup, err := keeper.WriteBackup(filepath.Join(b.TempDir(), "b"), keeper.BackupHeader{}, func(add func(keeper.Node) error) (keeper.Marks, error) {
-		return b.from().WalkSince(b.Context(), rules, earlier, add)
-	})
+	backup, err := keeper.WriteBackup(filepath.Join(b.TempDir(), "b"), keeper.BackupHeader{},
+		func(add func(keeper.Node) error) (keeper.Marks, error) {
+			return b.from().WalkSince(b.Context(), rules, earlier, add)
+		})
 	noError(b.T, err)
 	return backup
 }

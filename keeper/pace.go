@@ -87,7 +87,8 @@ func (p *pacer) begin() (end func()) {
 	if !p.pace.Gentle {
 		return func() {}
 	}
-	if p.users++; p.users == 1 {
+	p.users++
+	if p.users == 1 {
 		ctx, cancel := context.WithCancel(context.Background())
 		p.stop = cancel
 		go p.watch(ctx)
@@ -95,7 +96,8 @@ func (p *pacer) begin() (end func()) {
 	return func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.users--; p.users == 0 {
+		p.users--
+		if p.users == 0 {
 			p.stop()
 		}
 	}
@@ -109,7 +111,8 @@ func (p *pacer) watch(ctx context.Context) {
 		member, start, pause := c.currentMember(), time.Now(), probeEvery
 		// Cancelling would cost the connection, and short operations are many.
 		lasting := context.WithoutCancel(ctx)
-		if err := c.readers.request(lasting, PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"), func(*frame) {}); err != nil {
+		if err := c.readers.request(lasting, PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"),
+			func(*frame) {}); err != nil {
 			pause = retryPause // a refused connection is quick, and must not pass for the server at its best
 		} else if w, full := p.record(member.Addr, time.Since(start)); full {
 			w.outstanding = c.config.outstanding(lasting, member)
@@ -129,7 +132,8 @@ func (p *pacer) record(member string, latency time.Duration) (w window, full boo
 		p.window = window{member: member}
 	}
 	p.window.latencies = append(p.window.latencies, latency)
-	if full = p.window.full(); full {
+	full = p.window.full()
+	if full {
 		w, p.window = p.window, window{}
 	}
 	return w, full

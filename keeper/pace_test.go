@@ -51,7 +51,8 @@ func TestSlowKeeperMakesThePaceDropAndRecover(t *testing.T) {
 	await("slowing down: Keeper default answers in", func(n int64) bool { return n == 100 || n == 50 || n == 25 })
 	b.proxy.SetDelay(0)
 	await("has recovered", func(n int64) bool { return n > 100 })
-	if cancel(); !errors.Is(<-done, context.Canceled) {
+	cancel()
+	if !errors.Is(<-done, context.Canceled) {
 		t.Fatal("the reads failed")
 	}
 }
@@ -63,7 +64,9 @@ func TestShortOperationsAreSteeredToo(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	var slowed atomic.Bool
-	b.client.SetPace(keeper.Pace{Gentle: true, Explain: func(why string) { slowed.CompareAndSwap(false, strings.Contains(why, "slowing down")) }})
+	b.client.SetPace(keeper.Pace{Gentle: true, Explain: func(why string) {
+		slowed.CompareAndSwap(false, strings.Contains(why, "slowing down"))
+	}})
 	names, _, err := b.from().List(ctx, "files")
 	noError(t, err)
 	for done := 0; !slowed.Load(); done++ {

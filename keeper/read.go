@@ -43,7 +43,8 @@ func (t Tree) wrap(operation, rel string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s %s on Keeper %s: %w", operation, strings.TrimPrefix(t.full(rel), t.client.config.Root), t.client.config.Name, err)
+	return fmt.Errorf("%s %s on Keeper %s: %w", operation, strings.TrimPrefix(t.full(rel), t.client.config.Root),
+		t.client.config.Name, err)
 }
 
 // Stat returns a node's stat, or ErrNoNode.
@@ -104,7 +105,8 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 		return Names{}, stat, err
 	}
 	if stat.Children > c.config.MaxListing {
-		return Names{}, stat, t.wrap("list", dir, fmt.Errorf("%w: %d children, and the limit is %d", ErrTooLarge, stat.Children, c.config.MaxListing))
+		return Names{}, stat, t.wrap("list", dir,
+			fmt.Errorf("%w: %d children, and the limit is %d", ErrTooLarge, stat.Children, c.config.MaxListing))
 	}
 	if stat.Children >= largeListing {
 		c.listing.Lock()
@@ -112,7 +114,8 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 	}
 	names, err := retry(ctx, c, func() (names Names, err error) {
 		limit := c.callTimeout() + time.Duration(stat.Children)*10*time.Microsecond
-		err = c.readers.request(ctx, PurposeList, limit, opChildren, append(appendText(nil, t.full(dir)), 0), func(f *frame) { names, stat = f.children() })
+		err = c.readers.request(ctx, PurposeList, limit, opChildren, append(appendText(nil, t.full(dir)), 0),
+			func(f *frame) { names, stat = f.children() })
 		return names, err
 	})
 	return names, stat, t.wrap("list", dir, err)
@@ -155,7 +158,9 @@ func (t Tree) batchedGets(ctx context.Context, paths []string) (nodes []Node, er
 	if len(request) > maxRequest && len(paths) > 1 {
 		return nil, errReplyLarge
 	}
-	err = t.client.readers.request(ctx, PurposeRead, t.client.callTimeout(), opMultiRead, request, func(f *frame) { nodes = f.multiRead(paths) })
+	err = t.client.readers.request(ctx, PurposeRead, t.client.callTimeout(), opMultiRead, request, func(f *frame) {
+		nodes = f.multiRead(paths)
+	})
 	return nodes, err
 }
 
@@ -167,7 +172,8 @@ func (t Tree) plainGets(ctx context.Context, paths []string) ([]Node, error) {
 	for i, rel := range paths {
 		group.Go(func() (err error) {
 			nodes[i], err = t.Get(ctx, rel)
-			if found[i] = err == nil; errors.Is(err, ErrNoNode) {
+			found[i] = err == nil
+			if errors.Is(err, ErrNoNode) {
 				return nil
 			}
 			return err

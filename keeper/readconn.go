@@ -61,7 +61,8 @@ func (w *readConn) handshake(password, identity Secret) error {
 		return err
 	}
 	reply := openFrame(w.in)
-	if reply.int32(); reply.int32() <= 0 && reply.err == nil {
+	reply.int32()
+	if reply.int32() <= 0 && reply.err == nil {
 		return fmt.Errorf("%w (the session was refused)", ErrUnreachable)
 	}
 	if err := reply.finish(); err != nil || identity == "" {
@@ -80,7 +81,9 @@ func (w *readConn) queue(xid, op int32, body []byte) {
 
 // request sends one read and hands its reply to decode. A sync or a ping that
 // is due travels in the same packet, so neither costs a round trip.
-func (w *readConn) request(ctx context.Context, limit time.Duration, epoch int64, op int32, body []byte, decode func(*frame)) error {
+func (w *readConn) request(
+	ctx context.Context, limit time.Duration, epoch int64, op int32, body []byte, decode func(*frame),
+) error {
 	w.lastUse = time.Now()
 	_ = w.socket.SetDeadline(w.lastUse.Add(limit))
 	defer context.AfterFunc(ctx, func() { _ = w.socket.SetDeadline(time.Unix(0, 0)) })()
@@ -113,7 +116,8 @@ func (w *readConn) exchange(xid int32, decode func(*frame)) error {
 		if got == xid && code == 0 {
 			decode(reply)
 		}
-		if err = errors.Join(reply.finish(), codeError(code)); got == xid {
+		err = errors.Join(reply.finish(), codeError(code))
+		if got == xid {
 			break
 		}
 	}

@@ -43,7 +43,9 @@ func (p *readerPool) take(ctx context.Context) (*readConn, error) {
 }
 
 // request makes one read on a pooled connection.
-func (p *readerPool) request(ctx context.Context, purpose Purpose, limit time.Duration, op int32, body []byte, decode func(*frame)) error {
+func (p *readerPool) request(
+	ctx context.Context, purpose Purpose, limit time.Duration, op int32, body []byte, decode func(*frame),
+) error {
 	w, err := p.take(ctx)
 	if err == nil {
 		err = w.request(ctx, limit, p.client.epoch.Load(), op, body, decode)
@@ -79,7 +81,8 @@ func (c *Client) BatchedReads(ctx context.Context) bool {
 	if !p.probed && !c.config.PlainReads {
 		works, err := p.probe(ctx)
 		p.probed = err == nil
-		if p.batched.Store(works); p.probed && !works {
+		p.batched.Store(works)
+		if p.probed && !works {
 			c.explainPlainReads("it has no batched reads that work")
 		}
 	}
@@ -87,7 +90,8 @@ func (c *Client) BatchedReads(ctx context.Context) bool {
 }
 
 func (c *Client) explainPlainReads(why string) {
-	c.pacer.explain(fmt.Sprintf("reading from Keeper %s one znode at a time, which is many times slower: %s", c.config.Name, why))
+	c.pacer.explain(fmt.Sprintf("reading from Keeper %s one znode at a time, which is many times slower: %s",
+		c.config.Name, why))
 }
 
 // probe returns an error only if the question could not be put.
@@ -112,6 +116,7 @@ func (p *readerPool) probe(ctx context.Context) (bool, error) {
 	}
 	got, err := root.batchedGets(ctx, paths)
 	return err == nil && slices.EqualFunc(got, want, func(a, b Node) bool {
-		return a.Path == b.Path && bytes.Equal(a.Data, b.Data) && a.Stat.CreateZxid == b.Stat.CreateZxid && a.Stat.Version == b.Stat.Version
+		return a.Path == b.Path && bytes.Equal(a.Data, b.Data) && a.Stat.CreateZxid == b.Stat.CreateZxid &&
+			a.Stat.Version == b.Stat.Version
 	}), ctx.Err()
 }

@@ -8,7 +8,8 @@ import (
 
 // probes is a window of twenty on a member whose round trip is base.
 func probes(member string, base time.Duration, slow int, wait time.Duration) window {
-	latencies := slices.Concat(slices.Repeat([]time.Duration{base}, 20-slow), slices.Repeat([]time.Duration{base + wait}, slow))
+	latencies := slices.Concat(slices.Repeat([]time.Duration{base}, 20-slow),
+		slices.Repeat([]time.Duration{base + wait}, slow))
 	return window{member: member, latencies: latencies}
 }
 
@@ -25,11 +26,18 @@ func TestGearbox(t *testing.T) {
 	}{
 		"a distant idle server gets the top speed": {[]window{calm, calm}, []int{400, 400}, false},
 		"a spike changes nothing":                  {[]window{calm, spike, spike}, []int{400, 400, 400}, false},
-		"some waits shrink batches, without rest":  {[]window{someWait, someWait, someWait, calm}, []int{150, 100, 100, 150}, false},
-		"sustained load leads to the last speed":   {[]window{calm, allWait, allWait, allWait, allWait, allWait, allWait, allWait}, []int{400, 250, 150, 100, 100, 50, 25, 25}, true},
-		"so does a queue on the server":            {[]window{queued, queued, queued}, []int{150, 100, 100}, true},
-		"rests end once most probes are quick":     {[]window{queued, queued, queued, someWait, someWait}, []int{150, 100, 100, 100, 100}, false},
-		"a farther member is not load":             {[]window{calm, farther, farther}, []int{400, 400, 400}, false},
+		"some waits shrink batches, without rest": {
+			[]window{someWait, someWait, someWait, calm}, []int{150, 100, 100, 150}, false,
+		},
+		"sustained load leads to the last speed": {
+			[]window{calm, allWait, allWait, allWait, allWait, allWait, allWait, allWait},
+			[]int{400, 250, 150, 100, 100, 50, 25, 25}, true,
+		},
+		"so does a queue on the server": {[]window{queued, queued, queued}, []int{150, 100, 100}, true},
+		"rests end once most probes are quick": {
+			[]window{queued, queued, queued, someWait, someWait}, []int{150, 100, 100, 100, 100}, false,
+		},
+		"a farther member is not load": {[]window{calm, farther, farther}, []int{400, 400, 400}, false},
 	} {
 		var box throttle
 		var batches []int

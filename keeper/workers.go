@@ -130,7 +130,8 @@ func (b *batcher) add(n Node) error {
 		b.nodes = make([]Node, 0, b.limit)
 	}
 	b.nodes = append(b.nodes, n)
-	if b.size += len(n.Data); len(b.nodes) >= b.limit || b.size >= maxRequest {
+	b.size += len(n.Data)
+	if len(b.nodes) >= b.limit || b.size >= maxRequest {
 		return b.flush()
 	}
 	return nil
@@ -138,7 +139,8 @@ func (b *batcher) add(n Node) error {
 
 func (b *batcher) flush() error {
 	nodes := b.nodes
-	if b.nodes, b.size = nil, 0; len(nodes) == 0 {
+	b.nodes, b.size = nil, 0
+	if len(nodes) == 0 {
 		return nil
 	}
 	return b.workers.start(len(nodes), func(ctx context.Context) error { return b.work(ctx, nodes) })

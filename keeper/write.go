@@ -79,10 +79,13 @@ func (t Tree) send(ctx context.Context, ops []Op) error {
 		size += t.size(op)
 	}
 	if size > serverRequestLimit {
-		return t.wrap("write", ops[0].path, fmt.Errorf("the request takes %d bytes, and servers accept %d", size, serverRequestLimit))
+		return t.wrap("write", ops[0].path,
+			fmt.Errorf("the request takes %d bytes, and servers accept %d", size, serverRequestLimit))
 	}
 	defer t.client.epoch.Add(1)
-	replies, err := call(ctx, t.client, PurposeWrite, func(conn *zk.Conn) ([]zk.MultiResponse, error) { return conn.Multi(requests...) })
+	replies, err := call(ctx, t.client, PurposeWrite, func(conn *zk.Conn) ([]zk.MultiResponse, error) {
+		return conn.Multi(requests...)
+	})
 	if err == nil {
 		return nil
 	}

@@ -62,7 +62,8 @@ func Alter(s s3queue.Survey, r Redefinition) (Plan, error) {
 		}
 		if i := slices.IndexFunc(p.Jobs, func(other Job) bool { return other.Touches(job.Target) }); i >= 0 {
 			return Plan{}, Refuse("Give the file's keeper_path a macro that tells them apart, such as {shard}",
-				"%s has several trees, and both %s and %s would go to %s", r.Table, p.Jobs[i].Source, job.Source, job.Target)
+				"%s has several trees, and both %s and %s would go to %s",
+				r.Table, p.Jobs[i].Source, job.Source, job.Target)
 		}
 		p.Jobs = append(p.Jobs, job)
 	}
@@ -86,14 +87,16 @@ func (r Redefinition) job(p *Plan, s s3queue.Survey, q s3queue.Queue) (Job, erro
 			return Job{}, err
 		}
 		if len(job.Tables) > 0 && target != job.Target {
-			return Job{}, BadInput("the keeper_path of %s resolves to both %s and %s, and replicas that share a tree must go on sharing it",
+			return Job{}, BadInput("the keeper_path of %s resolves to both %s and %s, "+
+				"and replicas that share a tree must go on sharing it",
 				r.File, job.Target, target)
 		}
 		job.Target, job.Tables = target, append(job.Tables, t)
 	}
 	if job.Returns() && q.HasForgotten() {
 		return Job{}, Refuse("Give the file another keeper_path",
-			"%s must stay as a fenced skeleton, since a table that a clean-up took from its registry may yet come back", q.Location)
+			"%s must stay as a fenced skeleton, "+
+				"since a table that a clean-up took from its registry may yet come back", q.Location)
 	}
 	job.Steps, job.Stale = job.ownSteps(), q.AllStale()
 	job.Size = s3queue.Usage{Nodes: q.Znodes - job.Stale.Nodes, Bytes: q.Bytes - job.Stale.Bytes}
@@ -107,12 +110,16 @@ func route(t *Table, r *s3queue.Replica, written string, job Job) (s3queue.Locat
 	written = strings.NewReplacer("{database}", t.Database, "{table}", t.Name).Replace(written)
 	identity := s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name, UUID: t.UUID}
 	end := r.Resolve(written, identity)
-	followsUUID := end != r.Resolve(written, s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name})
+	followsUUID := end != r.Resolve(written,
+		s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name})
 	switch {
 	case written == "", followsUUID && end == job.Source:
 		end, written = job.Source, Migration{}.keeperPath(*t, r, job.Source)
-	case followsUUID, end.Path == "/", strings.ContainsFunc(end.Path, func(r rune) bool { return r < ' ' || r == '{' || r == '}' }):
-		return end, BadInput("the keeper_path of %s must name a node, and use only macros in the config of %s", job.Alteration.File, t.Host)
+	case followsUUID, end.Path == "/", strings.ContainsFunc(end.Path, func(r rune) bool {
+		return r < ' ' || r == '{' || r == '}'
+	}):
+		return end, BadInput("the keeper_path of %s must name a node, and use only macros in the config of %s",
+			job.Alteration.File, t.Host)
 	}
 	if end != job.Source {
 		t.KeeperPath = written

@@ -18,7 +18,8 @@ func (r Redefinition) alterable(q s3queue.Queue, next *ddl.Create) error {
 	for _, t := range q.Tables {
 		if t.FullName() != r.Table {
 			return Refuse("Give each queue a tree of its own first",
-				"%s on %s also uses %s, and the tables of a tree must have the same columns and format", t.FullName(), t.Host, q.Location)
+				"%s on %s also uses %s, and the tables of a tree must have the same columns and format",
+				t.FullName(), t.Host, q.Location)
 		}
 		present, err := ddl.Parse(t.DDL)
 		if err != nil {
@@ -47,20 +48,25 @@ func (c change) sameMode() error {
 	case mode == c.queue.Mode:
 		return nil
 	case mode == "":
-		return Refuse("Add mode = '"+string(c.queue.Mode)+"' to the file's SETTINGS", "the file gives no mode, and %s is %s", name, c.queue.Mode)
+		return Refuse("Add mode = '"+string(c.queue.Mode)+"' to the file's SETTINGS",
+			"the file gives no mode, and %s is %s", name, c.queue.Mode)
 	case mode == s3queue.Ordered && c.queue.Mode == s3queue.Unordered:
-		return Refuse("Convert it first: keepermig plan migrate --table "+text.Shell(name)+" --to "+text.Shell(c.queue.Keeper)+" --mode ordered -o convert.json",
+		return Refuse("Convert it first: keepermig plan migrate --table "+text.Shell(name)+" --to "+
+			text.Shell(c.queue.Keeper)+" --mode ordered -o convert.json",
 			"the file would change the mode of %s, and its tracked files mean nothing to an ordered queue", name)
 	}
-	return Refuse("Keep the mode. The only change that keeps a queue's place is from unordered, by plan migrate --mode ordered",
-		"the file would change the mode of %s from %s to %s, and it would read the bucket again", name, c.queue.Mode, mode)
+	return Refuse(
+		"Keep the mode. The only change that keeps a queue's place is from unordered, by plan migrate --mode ordered",
+		"the file would change the mode of %s from %s to %s, and it would read the bucket again",
+		name, c.queue.Mode, mode)
 }
 
 func (c change) sameBucket() error {
 	before, after := c.present.Bucket(), c.next.Bucket()
 	switch {
 	case c.present.Engine != c.next.Engine:
-		return Refuse(newQueue, "the file would turn %s from %s into %s, and its progress is about another store's objects",
+		return Refuse(newQueue,
+			"the file would turn %s from %s into %s, and its progress is about another store's objects",
 			c.table.FullName(), c.present.Engine, c.next.Engine)
 	case before != after && before != "" && after != "":
 		return OtherBucket(c.table.FullName(), before, after)
@@ -70,8 +76,9 @@ func (c change) sameBucket() error {
 
 // OtherBucket is the refusal of a definition that reads from another bucket.
 func OtherBucket(table, before, after string) error {
-	return Refuse(newQueue, "%s reads the bucket %s, and the file names another bucket, %s. Progress goes by the key alone, "+
-		"so an object there could be taken for read", table, before, after)
+	return Refuse(newQueue,
+		"%s reads the bucket %s, and the file names another bucket, %s. Progress goes by the key alone, "+
+			"so an object there could be taken for read", table, before, after)
 }
 
 // declared is the metadata that a server will make of the new statement, as far as it bears on progress.
@@ -99,14 +106,17 @@ func carriesOver(table string, changes []string) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	return Refuse("Give the file the present values, or higher limits; a setting that it leaves out has the server's default",
-		"under the new definition the progress of %s would mean something else, and files would be read twice or never: %s",
+	return Refuse(
+		"Give the file the present values, or higher limits; a setting that it leaves out has the server's default",
+		"under the new definition the progress of %s would mean something else, "+
+			"and files would be read twice or never: %s",
 		table, strings.Join(changes, "; "))
 }
 
 func (c change) samePlacement() error {
 	defaults := map[string]string{
-		"bucketing_mode": "path", "partitioning_mode": "none", "use_hive_partitioning": "0", "partition_regex": "", "partition_component": "",
+		"bucketing_mode": "path", "partitioning_mode": "none", "use_hive_partitioning": "0", "partition_regex": "",
+		"partition_component": "",
 	}
 	var changes []string
 	for _, s := range c.present.SettingChanges(c.next) {
@@ -118,7 +128,8 @@ func (c change) samePlacement() error {
 			changes = append(changes, fmt.Sprintf("%s is %.60q and would be %.60q", s.Name, before, after))
 		case s.Name == ddl.WatermarkSetting && s.After != "":
 			return Refuse("Leave it as it is. To pass over files, see keepermig plan skip --help",
-				"the file changes %s, which only a new queue heeds; %s keeps its watermarks", s.Name, c.table.FullName())
+				"the file changes %s, which only a new queue heeds; %s keeps its watermarks",
+				s.Name, c.table.FullName())
 		}
 	}
 	return carriesOver(c.table.FullName(), changes)
@@ -132,7 +143,8 @@ func (c change) sameDrain() error {
 	}
 	setting, on := ddl.DeduplicationSetting, deduplicates
 	if deduplicates == c.table.Deduplicates {
-		if setting, on = ddl.HashRingSetting, c.next.UsesHashRing(); on == c.present.UsesHashRing() {
+		setting, on = ddl.HashRingSetting, c.next.UsesHashRing()
+		if on == c.present.UsesHashRing() {
 			return nil
 		}
 	}
@@ -144,10 +156,12 @@ func (c change) sameDrain() error {
 func (c change) readsOnce() error {
 	switch parallel := ddl.AsNumber(c.next.Setting("parallel_inserts")) == "1"; {
 	case parallel && !c.table.ParallelInserts && c.queue.Mode == s3queue.Ordered:
-		return Refuse("Take that setting out of the file", "with parallel_inserts, the ordered queue %s would duplicate rows", c.table.FullName())
+		return Refuse("Take that setting out of the file",
+			"with parallel_inserts, the ordered queue %s would duplicate rows", c.table.FullName())
 	case c.next.MovesIntoGlob() && !c.present.MovesIntoGlob():
 		return Refuse("Narrow the glob, or move objects elsewhere",
-			"the new glob of %s matches the objects that it moves to %s, so each would be read twice", c.table.FullName(), c.next.MovePrefix())
+			"the new glob of %s matches the objects that it moves to %s, so each would be read twice",
+			c.table.FullName(), c.next.MovePrefix())
 	}
 	return nil
 }
@@ -176,10 +190,12 @@ func (c checker) progressCarriesBack() error {
 	switch {
 	case c.Mode != s3queue.Unordered:
 	case keepsWhatWasRemoved(old, now.Metadata):
-		return Refuse(remedy, "%s keeps the objects that it reads now. The old table removes them, and so forgets its files in time: "+
-			"it would read the kept ones again", c.Name())
+		return Refuse(remedy,
+			"%s keeps the objects that it reads now. The old table removes them, and so forgets its files in time: "+
+				"it would read the kept ones again", c.Name())
 	case old.Limit > 0 && now.Processed > old.Limit && old.Limit != now.Metadata.Limit && old.KeepsObjects():
-		return Refuse(remedy, "%s tracks %s now, and the old table has a tracked_files_limit of %s. It would forget the rest, and read them again",
+		return Refuse(remedy, "%s tracks %s now, and the old table has a tracked_files_limit of %s. "+
+			"It would forget the rest, and read them again",
 			c.Name(), text.Count(now.Processed, "file"), text.Number(old.Limit))
 	}
 	return nil
@@ -198,14 +214,17 @@ func warningsOfKeeping(q s3queue.Queue, next *ddl.Create) (warnings []string) {
 		return nil
 	}
 	if keepsWhatWasRemoved(old, now) {
-		warnings = append(warnings, "Rollback is refused once the cutover has committed: the old table would in time read the kept objects again.")
+		warnings = append(warnings, "Rollback is refused once the cutover has committed: "+
+			"the old table would in time read the kept objects again.")
 	}
 	switch {
 	case forgets(now) && now.KeepsObjects():
-		warnings = append(warnings, "The queue will keep its objects, and reads each again once it passes tracked_files_limit or the TTL.")
+		warnings = append(warnings,
+			"The queue will keep its objects, and reads each again once it passes tracked_files_limit or the TTL.")
 	case forgets(now):
-		warnings = append(warnings, "The objects that were read so far stay in the bucket. Remove them before the queue passes "+
-			"tracked_files_limit or the TTL, or it reads them again.")
+		warnings = append(warnings,
+			"The objects that were read so far stay in the bucket. Remove them before the queue passes "+
+				"tracked_files_limit or the TTL, or it reads them again.")
 	}
 	return warnings
 }

@@ -26,10 +26,13 @@ func (t TableState) binds(written, uuid string, want s3queue.Location, names []s
 		return nil
 	}
 	for _, name := range names {
-		got := t.On.Resolve(written, s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: name, UUID: uuid})
+		got := t.On.Resolve(written,
+			s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: name, UUID: uuid})
 		if got != want {
-			return Refuse("Make the server's macros, and our user's s3queue_default_zookeeper_path, give that path whatever the table is named",
-				"attached as %s.%s on %s, the queue would bind to %s and not to %s, and would read the whole bucket again",
+			return Refuse("Make the server's macros, and our user's s3queue_default_zookeeper_path, "+
+				"give that path whatever the table is named",
+				"attached as %s.%s on %s, the queue would bind to %s and not to %s, "+
+					"and would read the whole bucket again",
 				t.Database, name, t.Host, got, want)
 		}
 	}

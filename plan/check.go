@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -50,9 +49,11 @@ func (j Job) CheckRollback(st State) error {
 	case st.Stage == Pruning || st.Stage == Finished:
 		return j.NoWayBack()
 	case st.Stage.Committed() && j.Kind == KindConvert:
-		return Refuse("Carry on with keepermig apply PLAN", "%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
+		return Refuse("Carry on with keepermig apply PLAN",
+			"%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
 	case st.Stage.Committed() && j.Kind == KindJoin:
-		return Refuse("Carry on with keepermig apply PLAN", "%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
+		return Refuse("Carry on with keepermig apply PLAN",
+			"%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
 	case st.Stage.Committed():
 		return first(c.replicas, c.trees, c.inSight, c.membersUntilFenced, c.returnable, c.bound, c.permitted)
 	}
@@ -82,7 +83,9 @@ func (c checker) discardable() error {
 	}
 	for _, t := range c.st.Tables {
 		if t.Old.Name == t.Spare {
-			return Refuse("Check that --keeper "+c.Target.Keeper+"=... names the ensemble and root that the plan was applied with",
+			return Refuse(
+				"Check that --keeper "+c.Target.Keeper+
+					"=... names the ensemble and root that the plan was applied with",
 				"%s has been swapped on %s, but %s shows no sign of this plan", t.FullName(), t.Host, c.Target)
 		}
 	}
@@ -124,7 +127,8 @@ func (c checker) stale(format string, args ...any) error {
 func (c checker) replicas() error {
 	for _, t := range c.st.Tables {
 		if t.On == nil {
-			return Refuse("Add it with --clickhouse, or wait until it answers", "the plan has %s on %s (%s), which is not among the replicas that answer",
+			return Refuse("Add it with --clickhouse, or wait until it answers",
+				"the plan has %s on %s (%s), which is not among the replicas that answer",
 				t.FullName(), t.Host, t.Address)
 		}
 	}
@@ -134,10 +138,12 @@ func (c checker) replicas() error {
 func (c checker) trees() error {
 	for _, q := range []s3queue.Queue{c.st.Source, c.st.Target} {
 		if q.Unread != "" {
-			return Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
+			return Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location,
+				q.Unread)
 		}
 		if q.InMaintenance() && q.Hold.Plan != c.PlanID && c.st.Stage != Finished && c.st.Stage != Pruning {
-			return Refuse("Finish that plan with apply --through prune, or undo it with rollback", "%s is held by plan %s", q.Location, q.Hold.Plan)
+			return Refuse("Finish that plan with apply --through prune, or undo it with rollback",
+				"%s is held by plan %s", q.Location, q.Hold.Plan)
 		}
 	}
 	return nil
@@ -154,7 +160,8 @@ func (j Job) InSight(st State) error {
 			used bool
 		}{{&st.Source, t.Old.Name != ""}, {&st.Target, t.New.Name == t.Name}} {
 			if q := side.tree; side.used && !q.Exists && q.RawMetadata == nil && q.Unread == "" {
-				return Refuse("Check that --keeper "+q.Keeper+"=... names the ensemble and root that the servers mean; "+
+				return Refuse("Check that --keeper "+q.Keeper+
+					"=... names the ensemble and root that the servers mean; "+
 					"if it does, see keepermig inspect, or drop by hand a table that is only parked there",
 					"a table of %s on %s uses %s, but there is nothing at that path", j.Name(), t.Host, q.Location)
 			}
@@ -237,21 +244,27 @@ func differences(before, after string, ignore ...string) string {
 // stoppable holds if the tables can be detached and will attach again.
 func (c checker) stoppable() error {
 	if c.Mode != s3queue.Ordered && c.Mode != s3queue.Unordered {
-		return Refuse("Leave this queue out", "%s is in %s mode, which keeps its progress in memory: a table that is recreated reads everything again", c.Name(), c.Mode)
+		return Refuse("Leave this queue out",
+			"%s is in %s mode, which keeps its progress in memory: a table that is recreated reads everything again",
+			c.Name(), c.Mode)
 	}
 	for _, t := range c.st.Tables {
 		now := t.Old.Table
-		switch known := now != nil && (now.DatabaseEngine == "Atomic" || (inReplicated(*now) && c.Replication != nil)); {
+		known := now != nil && (now.DatabaseEngine == "Atomic" || (inReplicated(*now) && c.Replication != nil))
+		switch {
 		case now == nil:
 		case !known && c.Kind == KindReopen:
 			return Refuse("Detach it on every replica, plan again, and attach it once that plan has run",
-				"%s on %s is in a database with the %s engine, and keepermig detaches only tables of Atomic and Replicated ones",
+				"%s on %s is in a database with the %s engine, "+
+					"and keepermig detaches only tables of Atomic and Replicated ones",
 				t.FullName(), t.Host, now.DatabaseEngine)
 		case !known:
-			return Refuse("Leave this queue out", "%s on %s is in a database with the %s engine, and only Atomic and Replicated have been proved safe",
+			return Refuse("Leave this queue out",
+				"%s on %s is in a database with the %s engine, and only Atomic and Replicated have been proved safe",
 				t.FullName(), t.Host, now.DatabaseEngine)
 		case len(c.st.Source.Mismatches(*now)) > 0:
-			return Refuse("On that replica, ALTER TABLE ... MODIFY SETTING to the value in metadata, then make a new plan",
+			return Refuse(
+				"On that replica, ALTER TABLE ... MODIFY SETTING to the value in metadata, then make a new plan",
 				"the DDL of %s on %s disagrees with the tree's metadata, so the table could not be attached again: %s",
 				t.FullName(), t.Host, strings.Join(c.st.Source.Mismatches(*now), "; "))
 		}
@@ -264,7 +277,9 @@ func (c checker) stoppable() error {
 
 func (c checker) open() error {
 	if !c.st.Source.Open && c.st.Stage != CuttingOver {
-		return Refuse("See keepermig inspect", "%s is fenced: it has no %s node, so its progress may have moved elsewhere", c.Source, s3queue.ProcessingNode)
+		return Refuse("See keepermig inspect",
+			"%s is fenced: it has no %s node, so its progress may have moved elsewhere",
+			c.Source, s3queue.ProcessingNode)
 	}
 	return nil
 }
@@ -272,7 +287,8 @@ func (c checker) open() error {
 // understood holds if everything under the tree is this queue's and known to us.
 func understood(q s3queue.Queue) error {
 	if len(q.Below) > 0 {
-		return Refuse("Move the inner queue elsewhere first", "another queue's tree lies inside %s, at %s, and would be deleted with it", q.Location, q.Below[0])
+		return Refuse("Move the inner queue elsewhere first",
+			"another queue's tree lies inside %s, at %s, and would be deleted with it", q.Location, q.Below[0])
 	}
 	if len(q.Unknown) > 0 {
 		return UnknownNode(q.Location, q.Unknown[0])
@@ -282,63 +298,3 @@ func understood(q s3queue.Queue) error {
 
 // UnknownNode is the refusal for a node whose name this version does not know.
 func UnknownNode(tree s3queue.Location, rel string) error { return exported(tree.UnknownNode(rel)) }
-
-func (c checker) movable() error {
-	if !c.st.Source.HasRegistry {
-		return Refuse("Upgrade ClickHouse first", "%s has no registry, so nothing shows which tables use it", c.Source)
-	}
-	return understood(c.st.Source)
-}
-
-func (c checker) freeTarget() error {
-	q := c.st.Target
-	ours := c.HoldOn(q).Binding() || c.HoldOn(c.st.Source).Seeding
-	otherPath := "Choose another --to-path"
-	if c.Kind == KindAlter {
-		otherPath = "Give the file another keeper_path"
-	} else if c.IsSecondCutover() {
-		otherPath = "The queue runs on " + c.Source.String() + " meanwhile. For what is there, see keepermig inspect"
-	}
-	switch {
-	case c.Source.Contains(c.Target) || c.Target.Contains(c.Source):
-		return Refuse(otherPath, "the target %s overlaps the source %s", c.Target, c.Source)
-	case len(q.Around) > 0:
-		return Refuse(otherPath, "the target %s lies inside another queue's tree, %s, whose DROP would delete it", c.Target, q.Around[0])
-	case ours:
-		return cmp.Or(understood(q), c.owners(q, func(t TableState) Placement { return t.New }, c.ofMembers(q)))
-	case q.IsSkeleton():
-		return Refuse(otherPath+", or remove it first: "+s3queue.CleanByName(c.Target), "the target %s is a fenced skeleton", c.Target)
-	case len(q.Tables) > 0 && c.Target.Keeper == c.Source.Keeper:
-		return Refuse(otherPath, "the target %s is not empty: it is the tree of %s", c.Target, q.Tables[0].FullName())
-	case q.Children > 0 && c.Target.Keeper == c.Source.Keeper:
-		return Refuse(otherPath, "the target %s is not empty", c.Target)
-	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Seeds()):
-		return Refuse(otherPath+"; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
-			"the target %s is not empty", c.Target)
-	}
-	return nil
-}
-
-func (c checker) successors() error {
-	for _, t := range c.st.Tables {
-		if c.Copies() && c.st.Stage == CuttingOver && t.New.Name != t.Spare {
-			return Refuse("Run this again, which creates it anew", "the successor %s is gone from %s", t.Spare, t.Host)
-		}
-		if c.Kind == KindConvert || t.New.Table == nil {
-			continue
-		}
-		if t.New.Table.Location != c.Target {
-			return Refuse("Upgrade that server: auxiliary Keepers for queues came in ClickHouse 26.2",
-				"%s resolved %s to %s, not to %s", t.Host, t.KeeperPath, t.New.Table.Location, c.Target)
-		}
-		// The server spells the file's statement in its own way, and a drain changes the outgoing one.
-		if c.Kind == KindAlter || (c.IsSecondCutover() && c.st.Stage == CuttingOver) {
-			continue
-		}
-		ignore := append(offBehindFence(c.st.Target, t.New.Table), ddl.PathSetting)
-		if diffs := differences(t.DDL, t.New.Table.DDL, ignore...); diffs != "" {
-			return c.stale("the successor for %s on %s differs from the old one: %s", t.FullName(), t.Host, diffs)
-		}
-	}
-	return c.progressCarriesOver()
-}

@@ -13,13 +13,16 @@ func (c checker) loggable() error {
 		switch {
 		case t.UUID != first.UUID:
 			return Refuse("Give each queue a tree of its own first",
-				"%s and %s on %s share %s, and one of them is in a Replicated database", first.FullName(), t.FullName(), t.Host, c.Source)
+				"%s and %s on %s share %s, and one of them is in a Replicated database",
+				first.FullName(), t.FullName(), t.Host, c.Source)
 		case !t.On.CanPause:
 			return Refuse("Upgrade that server to ClickHouse 26.7, or leave this queue out",
-				"%s is in a Replicated database, and %s has no SYSTEM PAUSE. Without it, the DETACH could catch a replica in the middle of a file",
+				"%s is in a Replicated database, and %s has no SYSTEM PAUSE. "+
+					"Without it, the DETACH could catch a replica in the middle of a file",
 				t.FullName(), t.Host)
 		case t.Member == "":
-			return Refuse("Check that the server reaches its Keeper, and that our user may read system.database_replicas and system.clusters",
+			return Refuse("Check that the server reaches its Keeper, "+
+				"and that our user may read system.database_replicas and system.clusters",
 				"%s does not show the replicas of the database %s", t.Host, t.Database)
 		}
 	}
@@ -42,10 +45,12 @@ func (c checker) members() error {
 		case slices.Contains(c.Replication.Members, m.Name):
 		case down && c.st.Stage.Committed():
 			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply PLAN",
-				"the replica %s of the database %s was left behind. Once back, it would replay a DETACH on a tree that is open again, "+
+				"the replica %s of the database %s was left behind. "+
+					"Once back, it would replay a DETACH on a tree that is open again, "+
 					"and repeat the rows of the file that it was reading", m.Name, database)
 		case down && m.Active:
-			return c.stale("the replica %s of the database %s was to be left behind, but it is active", m.Name, database)
+			return c.stale("the replica %s of the database %s was to be left behind, but it is active",
+				m.Name, database)
 		case !down:
 			return c.otherMember(m)
 		}
@@ -54,7 +59,8 @@ func (c checker) members() error {
 }
 
 func (c checker) otherMember(m s3queue.Member) error {
-	remedy := "Add it with --clickhouse, and make the plan with --table " + c.Name() + ", which takes every tree of the queue"
+	remedy := "Add it with --clickhouse, and make the plan with --table " + c.Name() +
+		", which takes every tree of the queue"
 	switch {
 	case !m.Active:
 		remedy = "Wait until it is back; or, if it is gone for good, remove it with SYSTEM DROP DATABASE REPLICA"
@@ -63,7 +69,8 @@ func (c checker) otherMember(m s3queue.Member) error {
 	case c.Kind == KindReopen:
 		remedy = "Detach the database on each replica, plan again, and attach it once that plan has run"
 	}
-	return Refuse(remedy, "the database %s also has the replica %s, which is not in the plan. Every statement on %s would run there too",
+	return Refuse(remedy,
+		"the database %s also has the replica %s, which is not in the plan. Every statement on %s would run there too",
 		c.Tables[0].Database, m.Name, c.Name())
 }
 
@@ -81,7 +88,9 @@ func (c checker) ofMembers(q s3queue.Queue) []s3queue.Registration {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Concat(q.Entries(), q.Polling), func(entry s3queue.Registration) bool {
-		return !slices.ContainsFunc(c.st.Tables, func(t TableState) bool { return entry.Table == t.UUID || entry.Table == t.New.UUID })
+		return !slices.ContainsFunc(c.st.Tables, func(t TableState) bool {
+			return entry.Table == t.UUID || entry.Table == t.New.UUID
+		})
 	})
 }
 
@@ -95,15 +104,19 @@ func (j Job) movesWith(earlier []Job, q s3queue.Queue) error {
 			"%s on %s was left behind, and its database is Replicated", j.Name(), j.Tables[0].Host)
 	}
 	first := j
-	if i := slices.IndexFunc(earlier, func(other Job) bool { return slices.ContainsFunc(q.Tables, other.hasTable) }); i >= 0 {
+	if i := slices.IndexFunc(earlier, func(other Job) bool {
+		return slices.ContainsFunc(q.Tables, other.hasTable)
+	}); i >= 0 {
 		first = earlier[i]
 	}
 	switch {
 	case first.Source.Keeper != j.Source.Keeper:
-		return Refuse("Leave this queue out", "the trees of %s are on different Keepers, %s and %s", j.Name(), first.Source, j.Source)
+		return Refuse("Leave this queue out", "the trees of %s are on different Keepers, %s and %s", j.Name(),
+			first.Source, j.Source)
 	case first.Source != j.Source && j.Kind == KindConvert:
-		return Refuse("Move the queue as it is, without --mode", "%s has several trees, each with a watermark of its own, "+
-			"and in a Replicated database one CREATE would give them all the same", j.Name())
+		return Refuse("Move the queue as it is, without --mode",
+			"%s has several trees, each with a watermark of its own, "+
+				"and in a Replicated database one CREATE would give them all the same", j.Name())
 	case first.Source != j.Source && first.Target == j.Target,
 		slices.ContainsFunc(j.Tables, func(t Table) bool { return t.KeeperPath != first.Tables[0].KeeperPath }):
 		macro := "{shard}"
@@ -112,10 +125,13 @@ func (j Job) movesWith(earlier []Job, q s3queue.Queue) error {
 		}
 		if j.Kind == KindAlter {
 			return Refuse("Give the file's keeper_path a macro that tells them apart, such as "+macro,
-				"%s has several trees, and in a Replicated database one keeper_path must give each a target of its own", j.Name())
+				"%s has several trees, and in a Replicated database one keeper_path must give each a target of its "+
+					"own", j.Name())
 		}
-		return Refuse("Give --to-path with a macro that tells its trees apart, as in /clickhouse/s3queue/"+macro+"/"+j.Tables[0].Name,
-			"%s has several trees, and in a Replicated database one keeper_path must give each a target of its own", j.Name())
+		return Refuse("Give --to-path with a macro that tells its trees apart, as in /clickhouse/s3queue/"+macro+"/"+
+			j.Tables[0].Name,
+			"%s has several trees, and in a Replicated database one keeper_path must give each a target of its own",
+			j.Name())
 	}
 	return nil
 }

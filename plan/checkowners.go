@@ -14,17 +14,23 @@ func (c checker) sourceOwners() error {
 		return err
 	}
 	for _, t := range c.st.Tables {
-		if t.Old.Table != nil && c.st.Source.HasRegistry && !slices.ContainsFunc(c.st.Source.Entries(), t.Old.Table.Registered) {
-			return Refuse("Check that --keeper names the ensemble and root that the server uses; if it does, detach and attach the table",
-				"%s on %s is not in the registry of %s, so that may not be the tree that it uses", t.FullName(), t.Host, c.Source)
+		if t.Old.Table != nil && c.st.Source.HasRegistry &&
+			!slices.ContainsFunc(c.st.Source.Entries(), t.Old.Table.Registered) {
+			return Refuse("Check that --keeper names the ensemble and root that the server uses; "+
+				"if it does, detach and attach the table",
+				"%s on %s is not in the registry of %s, so that may not be the tree that it uses",
+				t.FullName(), t.Host, c.Source)
 		}
 	}
 	for _, entry := range c.LeftBehind {
 		if slices.Contains(c.st.Source.Polling, entry) {
-			return Refuse("Add it with --clickhouse and make a new plan; if it died a moment ago, wait until its Keeper session ends",
+			return Refuse("Add it with --clickhouse and make a new plan; "+
+				"if it died a moment ago, wait until its Keeper session ends",
 				"%s was to be left behind, but it is polling %s", entry.Host, c.Source)
 		}
-		if slices.ContainsFunc(c.st.Survey.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && r.Has(entry.Table) }) {
+		if slices.ContainsFunc(c.st.Survey.Replicas, func(r s3queue.Replica) bool {
+			return r.Wrote(entry) && r.Has(entry.Table)
+		}) {
 			return c.stale("%s was to be left behind, but it answers", entry.Host)
 		}
 		if claims := c.claimsOf(entry.Host); claims > 0 && c.Migrates() {
@@ -51,7 +57,8 @@ func (c checker) claimsOf(host string) (count int) {
 func ClaimsLeftBehind(tree s3queue.Location, claims int, host string) error {
 	return Refuse("Bring it back; or, if it is gone for good: "+s3queue.CleanByName(tree)+
 		" --only abandoned-claim --older-than 0s --forget-host "+text.Shell(host),
-		"%s still has %s, and %s, which is left behind, may be alive and reading", tree, text.Count(claims, "claim"), host)
+		"%s still has %s, and %s, which is left behind, may be alive and reading",
+		tree, text.Count(claims, "claim"), host)
 }
 
 // owners holds if every table on the tree, and every entry of its registry, is
@@ -68,7 +75,9 @@ func (c checker) owners(q s3queue.Queue, side func(TableState) Placement, excuse
 			return own.On.Address == t.Address && side(own).UUID == t.UUID
 		}) {
 			return Refuse("Select it too, with another --table, in a new plan",
-				"%s on %s also uses %s and is not in the plan. It would stay on the old tree, and every new file would arrive twice", t.FullName(), t.Host, q.Location)
+				"%s on %s also uses %s and is not in the plan. "+
+					"It would stay on the old tree, and every new file would arrive twice",
+				t.FullName(), t.Host, q.Location)
 		}
 	}
 	entries, err := q.Registry.Entries()
@@ -85,9 +94,12 @@ func (c checker) owners(q s3queue.Queue, side func(TableState) Placement, excuse
 
 func (c checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 	for _, r := range c.st.Survey.Replicas {
-		if i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.Registered(entry) }); i >= 0 && r.Wrote(entry) {
-			return Refuse("Attach it and make a new plan, or drop it with SYNC", "%s is also registered by %s.%s on %s, which is detached or being dropped. "+
-				"Once back, it would use the old tree", q.Location, r.Dormant[i].Database, r.Dormant[i].Name, r.Host)
+		if i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.Registered(entry) }); i >= 0 &&
+			r.Wrote(entry) {
+			return Refuse("Attach it and make a new plan, or drop it with SYNC",
+				"%s is also registered by %s.%s on %s, which is detached or being dropped. "+
+					"Once back, it would use the old tree", q.Location, r.Dormant[i].Database, r.Dormant[i].Name,
+				r.Host)
 		}
 	}
 	remedy := "Add it with --clickhouse, or pass --leave-behind " + entry.Host + " if it is down"
@@ -97,12 +109,15 @@ func (c checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 	asked := slices.ContainsFunc(c.st.Survey.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) })
 	switch table := c.st.Survey.TableOf(entry, q, s3queue.Criteria{}); {
 	case table.Presence == s3queue.Absent:
-		return Refuse("If its database is detached there, attach that. If the table no longer exists, remove its entry: "+
-			s3queue.CleanByName(q.Location)+" --only ghost-registration",
-			"%s is also registered by %s (table %s), which does not show that table. Once back, it would use the old tree", q.Location, entry.Host, entry.Table)
+		return Refuse(
+			"If its database is detached there, attach that. If the table no longer exists, remove its entry: "+
+				s3queue.CleanByName(q.Location)+" --only ghost-registration",
+			"%s is also registered by %s (table %s), which does not show that table. "+
+				"Once back, it would use the old tree", q.Location, entry.Host, entry.Table)
 	case table.Presence == s3queue.Unknown && asked:
 		return Refuse("First "+strings.Replace(table.Remedy, "inspect", "plan", 1),
-			"%s is also registered by %s (table %s), and %s. Once back, it would use the old tree", q.Location, entry.Host, entry.Table, table.Why)
+			"%s is also registered by %s (table %s), and %s. Once back, it would use the old tree",
+			q.Location, entry.Host, entry.Table, table.Why)
 	}
 	return Refuse(remedy, "%s is also registered by %s (table %s), which is not among the replicas given. "+
 		"It would go on reading from that tree, and files would arrive twice", q.Location, entry.Host, entry.Table)
@@ -114,7 +129,8 @@ func (c checker) joinable() error {
 	case !c.st.Source.IsSkeleton() || c.st.Source.Open:
 		return c.stale("%s is no longer the fenced skeleton of a moved queue", c.Source)
 	case !target.Open || len(target.Entries()) == 0:
-		return Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join", c.Target)
+		return Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join",
+			c.Target)
 	}
 	return c.sameMetadata(target)
 }
@@ -125,14 +141,17 @@ func (c checker) prunable() error {
 		return nil
 	}
 	if c.st.Source.Open {
-		return Refuse("Find out who lifted the fence, and whether rows arrived twice", "%s has a %s node again, so a table may be reading from it", c.Source, s3queue.ProcessingNode)
+		return Refuse("Find out who lifted the fence, and whether rows arrived twice",
+			"%s has a %s node again, so a table may be reading from it", c.Source, s3queue.ProcessingNode)
 	}
 	for _, t := range c.st.Tables {
 		if t.Old.Name != "" && t.Old.Name != t.Spare {
-			return Refuse("Put the tables back as the cutover left them", "the old table on %s is now named %s, not %s", t.Host, t.Old.Name, t.Spare)
+			return Refuse("Put the tables back as the cutover left them", "the old table on %s is now named %s, not %s",
+				t.Host, t.Old.Name, t.Spare)
 		}
 		if view := t.ViewOn(t.Old); view != "" {
-			return Refuse("Point that view at the queue", "the view %s reads from the parked table %s on %s", view, t.Spare, t.Host)
+			return Refuse("Point that view at the queue", "the view %s reads from the parked table %s on %s", view,
+				t.Spare, t.Host)
 		}
 	}
 	if c.Kind == KindJoin {
@@ -147,14 +166,16 @@ func (c checker) prunable() error {
 
 // parkedOwners is owners for a source that is fenced.
 func (c checker) parkedOwners() error {
-	return c.owners(c.st.Source, func(t TableState) Placement { return t.Old }, slices.Concat(c.LeftBehind, c.ofMembers(c.st.Source)))
+	return c.owners(c.st.Source, func(t TableState) Placement { return t.Old },
+		slices.Concat(c.LeftBehind, c.ofMembers(c.st.Source)))
 }
 
 func (c checker) returnable() error {
 	for _, t := range c.st.Tables {
 		const otherWay = "then plan a migration the other way"
 		if t.New.Name == "" {
-			return Refuse("Create it again with keeper_path = '"+t.KeeperPath+"', which goes on from where it was; prune; "+otherWay,
+			return Refuse("Create it again with keeper_path = '"+t.KeeperPath+
+				"', which goes on from where it was; prune; "+otherWay,
 				"%s on %s has lost its successor", t.FullName(), t.Host)
 		}
 		if t.Old.Name == "" {
@@ -184,11 +205,13 @@ func (c checker) returnable() error {
 // that has run behind it holds wrong caches, and must be detached first.
 func (j Job) LeftBehindAnswers(st State) error {
 	for _, entry := range j.LeftBehind {
-		if j.Replication == nil && st.Source.Registry.Has(entry) && !slices.ContainsFunc(st.Survey.Replicas, func(r s3queue.Replica) bool {
-			return r.Wrote(entry) && (r.Has(entry.Table) || r.Blind == "")
-		}) {
+		if j.Replication == nil && st.Source.Registry.Has(entry) &&
+			!slices.ContainsFunc(st.Survey.Replicas, func(r s3queue.Replica) bool {
+				return r.Wrote(entry) && (r.Has(entry.Table) || r.Blind == "")
+			}) {
 			return Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply PLAN",
-				"%s was left behind and may be attached to %s. Lifting the fence under it would lose rows", entry.Host, j.Source)
+				"%s was left behind and may be attached to %s. Lifting the fence under it would lose rows",
+				entry.Host, j.Source)
 		}
 	}
 	return nil

@@ -113,16 +113,20 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 		case f.Code == s3queue.UnknownOwner && c.wants(s3queue.OrphanTree):
 			c.leave(q, f.Message, f.Remedy)
 		case f.Code == s3queue.PassedUnread && !c.wants(f.Code):
-			c.Notes = append(c.Notes, fmt.Sprintf("The record of files that %s has passed unread stays: %s. See keepermig inspect.",
-				q.Location, text.Some(q.Passed, 5)))
+			c.Notes = append(c.Notes,
+				fmt.Sprintf("The record of files that %s has passed unread stays: %s. See keepermig inspect.",
+					q.Location, text.Some(q.Passed, 5)))
 		case c.wants(f.Code) && !(Rule{Code: f.Code}).RemovesTree():
 			if err := c.part(q, f); err != nil {
 				return err
 			}
 		}
 	}
-	if c.wants(s3queue.AbandonedClaim) && slices.ContainsFunc(q.Claims, s3queue.Claim.MayBeAbandoned) && finding(findings, s3queue.AbandonedClaim) == nil {
-		c.Notes = append(c.Notes, fmt.Sprintf("The claims on %s are younger than 20 minutes. To release them now, pass --older-than 0s.", q.Location))
+	if c.wants(s3queue.AbandonedClaim) && slices.ContainsFunc(q.Claims, s3queue.Claim.MayBeAbandoned) &&
+		finding(findings, s3queue.AbandonedClaim) == nil {
+		c.Notes = append(c.Notes,
+			fmt.Sprintf("The claims on %s are younger than 20 minutes. To release them now, pass --older-than 0s.",
+				q.Location))
 	}
 	return nil
 }
@@ -148,10 +152,12 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 	job.warnOfKeys()
 	if hidden := job.FenceStays(st); hidden != "" {
 		job.Warnings = append(job.Warnings, "A fenced skeleton stays, because "+hidden+". "+
-			"A table that is attached or created on it reads nothing, until the backup is restored or the skeleton is cleaned by name.")
+			"A table that is attached or created on it reads nothing, "+
+			"until the backup is restored or the skeleton is cleaned by name.")
 	}
 	if f.Code == s3queue.Fenced {
-		job.Warnings = append(job.Warnings, "From then on, a table that is attached or created on this path reads the whole bucket.")
+		job.Warnings = append(job.Warnings,
+			"From then on, a table that is attached or created on this path reads the whole bucket.")
 	}
 	c.Jobs = append(c.Jobs, job)
 	return true
@@ -160,14 +166,18 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 // removable holds for a skeleton that is named, or that is only there for hosts that are.
 func removable(q s3queue.Queue, criteria s3queue.Criteria) bool {
 	hosts := s3queue.Hosts(q.Entries())
-	forgotten := len(hosts) > 0 && !slices.ContainsFunc(hosts, func(host string) bool { return !slices.Contains(criteria.ForgetHosts, host) })
+	forgotten := len(hosts) > 0 && !slices.ContainsFunc(hosts, func(host string) bool {
+		return !slices.Contains(criteria.ForgetHosts, host)
+	})
 	return criteria.Names(q.Location) || (forgotten && !q.Hold.Kept)
 }
 
 func (j *Job) warnOfKeys() {
 	if len(j.Rule.Keys) > 0 {
-		j.Warnings = append(j.Warnings, fmt.Sprintf("This removes the last record of %s that a watermark has passed, and that may never have been read: %s",
-			text.Count(len(j.Rule.Keys), "file"), strings.Join(j.Rule.Keys, ", ")))
+		j.Warnings = append(j.Warnings,
+			fmt.Sprintf("This removes the last record of %s that a watermark has passed, "+
+				"and that may never have been read: %s",
+				text.Count(len(j.Rule.Keys), "file"), strings.Join(j.Rule.Keys, ", ")))
 	}
 }
 
@@ -185,11 +195,13 @@ func (c *cleaning) part(q s3queue.Queue, f s3queue.Finding) error {
 	case s3queue.AbandonedClaim:
 		if q.UnnamedClaims != "" {
 			return Refuse("Let our user list the bucket, as for departed-files",
-				"a claim on %s may be the only trace of a file that the watermark has passed, and its file cannot be named (%s)", q.Location, q.UnnamedClaims)
+				"a claim on %s may be the only trace of a file that the watermark has passed, "+
+					"and its file cannot be named (%s)", q.Location, q.UnnamedClaims)
 		}
 		job, rule.Keys = c.newJob(KindRelease, q), q.PassedClaims
 		job.Tables, job.LeftBehind = tablesOf(c.survey, q), absent(c.survey, q, c.ForgetHosts)
-		job.Warnings = []string{"Rows that a dead owner had inserted from a claimed file, without committing it, arrive again when the file is read."}
+		job.Warnings = []string{"Rows that a dead owner had inserted from a claimed file, without committing it, " +
+			"arrive again when the file is read."}
 	case s3queue.DepartedFiles:
 		job.Tables = tablesOf(c.survey, q)
 		job.Warnings = []string{"An object that is uploaded again under one of these keys will be read."}

@@ -110,8 +110,10 @@ func decode(r io.Reader) (Plan, error) {
 	case err != nil || head.Format != format:
 		return p, errors.New("it is not a plan; see keepermig plan --help")
 	case head.Version < 1 || head.Version > newestVersion:
-		return p, fmt.Errorf("the plan has format version %d and this keepermig reads up to %d; use the keepermig that made it",
-			head.Version, newestVersion)
+		return p,
+			fmt.Errorf(
+				"the plan has format version %d and this keepermig reads up to %d; use the keepermig that made it",
+				head.Version, newestVersion)
 	}
 	if p, err = unmarshal(data, head.Version); err != nil || p.Hash != p.hash() {
 		return p, errors.New("the plan was edited or damaged, since its checksum does not match" + again)
@@ -155,7 +157,8 @@ func checkShape(data []byte) error {
 			values++
 		}
 		if len(open) > maxNesting || values > maxValues {
-			return fmt.Errorf("it is not a plan, which nests at most %d deep and has at most %d parts", maxNesting, maxValues)
+			return fmt.Errorf("it is not a plan, which nests at most %d deep and has at most %d parts",
+				maxNesting, maxValues)
 		}
 	}
 	return nil

@@ -30,9 +30,11 @@ func (j Job) Grounds(st State) s3queue.Observation {
 		return s3queue.RuledOut("no watermark lies over any of the files, so each will be read")
 	case s3queue.AbandonedClaim:
 		if j.Replication != nil {
-			return s3queue.RuledOut("every table on the tree is paused first and detached before it reads again, so no claim has a reader")
+			return s3queue.RuledOut(
+				"every table on the tree is paused first and detached before it reads again, so no claim has a reader")
 		}
-		return s3queue.RuledOut("every table on the tree is detached first, so no claim that is left has a living owner")
+		return s3queue.RuledOut(
+			"every table on the tree is detached first, so no claim that is left has a living owner")
 	case s3queue.Replay, s3queue.Skip:
 		return s3queue.RuledOut("it takes no file that has come or been read again since the plan was made, " +
 			"and every table on the tree is stopped first and attached anew, which empties its cache")
@@ -66,9 +68,12 @@ func (j Job) groundsOfTree(st State) s3queue.Observation {
 func (j Job) groundsOfRemnant(st State) s3queue.Observation {
 	s, q, criteria := st.Survey, st.Source, j.Rule.Criteria
 	if q.Malformed.Nodes > 0 {
-		return s3queue.Unseen("Read it with a Keeper client", "%s holds what no queue writes, so it may be someone else's", q.MalformedExample)
+		return s3queue.Unseen("Read it with a Keeper client",
+			"%s holds what no queue writes, so it may be someone else's", q.MalformedExample)
 	}
-	all := []s3queue.Observation{s3queue.RuledOut("it has no metadata, so no table can start on it"), s.Owner(q, criteria)}
+	all := []s3queue.Observation{
+		s3queue.RuledOut("it has no metadata, so no table can start on it"), s.Owner(q, criteria),
+	}
 	if criteria.Names(q.Location) || j.HoldOn(q).Binding() {
 		return s3queue.NoneOf(all...)
 	}
@@ -87,7 +92,8 @@ func groundsOfGhosts(s s3queue.Survey, q s3queue.Queue, criteria s3queue.Criteri
 	for _, ghost := range s.Owners(q, criteria).Ghosts {
 		hidden := s.HiddenTable(ghost)
 		if hidden.Presence != s3queue.Absent {
-			hidden = s3queue.RuledOut("%s, so a pin takes the entry's place, and a prune will keep the fence", hidden.Why)
+			hidden = s3queue.RuledOut("%s, so a pin takes the entry's place, and a prune will keep the fence",
+				hidden.Why)
 		}
 		all = append(all, s.TableOf(ghost, q, criteria), hidden)
 	}
@@ -95,11 +101,14 @@ func groundsOfGhosts(s s3queue.Survey, q s3queue.Queue, criteria s3queue.Criteri
 }
 
 func unorderedReader(q s3queue.Queue) s3queue.Observation {
-	if i := slices.IndexFunc(q.Tables, func(t s3queue.Table) bool { return t.Declared.Mode == s3queue.Unordered }); i >= 0 {
+	if i := slices.IndexFunc(q.Tables, func(t s3queue.Table) bool {
+		return t.Declared.Mode == s3queue.Unordered
+	}); i >= 0 {
 		return s3queue.Seen("see metadata-mismatch in keepermig inspect",
 			"%s on %s is unordered, and may still rely on those nodes", q.Tables[i].FullName(), q.Tables[i].Host)
 	}
-	return s3queue.RuledOut("the tree is ordered, no table on it is unordered, and each node's name is the hash of the key in it")
+	return s3queue.RuledOut(
+		"the tree is ordered, no table on it is unordered, and each node's name is the hash of the key in it")
 }
 
 // FenceStays says why the removal of a tree must leave its fence, or "".
@@ -123,7 +132,8 @@ func (j Job) FenceStays(st State) string {
 // sign that the listing is not whole and one that keys arrive out of order.
 func (c Conversion) Grounds(omission, disorder s3queue.Observation) s3queue.Observation {
 	if c.Vouched && disorder.Presence == s3queue.Unknown {
-		disorder = s3queue.RuledOut("the history does not show the order of the keys, and the operator vouches for it with --vouch-for-order")
+		disorder = s3queue.RuledOut(
+			"the history does not show the order of the keys, and the operator vouches for it with --vouch-for-order")
 	}
 	return s3queue.NoneOf(omission, disorder)
 }
@@ -132,13 +142,15 @@ func (c Conversion) Grounds(omission, disorder s3queue.Observation) s3queue.Obse
 // tree's tracked files still exist.
 func Listable(s s3queue.Survey, q s3queue.Queue) error {
 	if len(q.Tables) == 0 || q.Mode != s3queue.Unordered {
-		return Refuse("Choose an unordered queue with --table", "%s has no attached table in unordered mode", q.Location)
+		return Refuse("Choose an unordered queue with --table", "%s has no attached table in unordered mode",
+			q.Location)
 	}
 	for _, entry := range q.Entries() {
 		if slices.ContainsFunc(q.Tables, func(t s3queue.Table) bool { return t.Registered(entry) }) {
 			continue
 		}
-		if owner := s3queue.NoneOf(s.TableOf(entry, q, s3queue.Criteria{}), s.HiddenTable(entry)); owner.Presence != s3queue.Absent {
+		if owner := s3queue.NoneOf(s.TableOf(entry, q, s3queue.Criteria{}),
+			s.HiddenTable(entry)); owner.Presence != s3queue.Absent {
 			remedy := "Add that replica with --clickhouse, with the table attached"
 			if slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) }) {
 				remedy = "Attach the table there"
@@ -153,7 +165,8 @@ func Listable(s s3queue.Survey, q s3queue.Queue) error {
 	return sameObjects(q)
 }
 
-// Selectable returns a *Refusal unless a tree's files can be chosen for a replay or a skip, by a listing if that is needed.
+// Selectable returns a *Refusal unless a tree's files can be chosen for a replay or a skip, by a listing if that is
+// needed.
 func Selectable(q s3queue.Queue, lists bool) error {
 	if err := (checker{Job{Mode: q.Mode, Source: q.Location}, State{Source: q}}).trees(); err != nil {
 		return err
@@ -185,7 +198,8 @@ func (c checker) cleanable() error {
 	case grounds.Presence == s3queue.Absent:
 		return nil
 	case c.Rule.Code == s3queue.OrphanTree && q.FencedByUs() && c.HoldOn(q).Binding():
-		return Refuse("Run keepermig rollback PLAN, and then restore the job's orphan-tree backup, which opens it again",
+		return Refuse(
+			"Run keepermig rollback PLAN, and then restore the job's orphan-tree backup, which opens it again",
 			"%s is no longer provably an orphan: %s. It is fenced, so no table reads from it", q.Location, grounds.Why)
 	case c.Rule.RemovesTree():
 		return c.stale("%s is no longer provably an orphan: %s", q.Location, grounds.Why)

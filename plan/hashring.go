@@ -17,9 +17,11 @@ func survivesFence(job Job) error {
 		switch {
 		case !t.crashesBehindFence():
 		case len(job.LeftBehind) > 0:
-			return Refuse("Wait until every replica is back", "%s uses the hash ring. %s, as the one left behind would", t.FullName(), ringCrash)
+			return Refuse("Wait until every replica is back", "%s uses the hash ring. %s, as the one left behind would",
+				t.FullName(), ringCrash)
 		case !t.Deduplicates:
-			return Refuse("On every replica, ALTER TABLE ... MODIFY SETTING "+ddl.HashRingSetting+" = 0, and turn it on again after the move",
+			return Refuse("On every replica, ALTER TABLE ... MODIFY SETTING "+ddl.HashRingSetting+
+				" = 0, and turn it on again after the move",
 				"%s on %s uses the hash ring. %s", t.FullName(), t.Host, ringCrash)
 		}
 	}

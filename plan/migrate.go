@@ -67,7 +67,8 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 	target := s3queue.Location{Keeper: m.To, Path: q.Path}
 	if peer := movedTo(q); peer != nil {
 		if peer.Keeper != m.To {
-			return target, Refuse("Let it join the queue first, with --to "+peer.Keeper, "%s was left behind when its queue moved to %s", q.Tables[0].FullName(), peer)
+			return target, Refuse("Let it join the queue first, with --to "+peer.Keeper,
+				"%s was left behind when its queue moved to %s", q.Tables[0].FullName(), peer)
 		}
 		return *peer, nil
 	}
@@ -79,11 +80,16 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 	}
 	for i, t := range tablesOf(s, q) {
 		resolved := path.Clean(expand(m.ToPath, t.Replica(s)))
-		if !path.IsAbs(resolved) || resolved == "/" || strings.ContainsAny(resolved, "{}") || strings.ContainsFunc(resolved, func(r rune) bool { return r < ' ' }) {
-			return target, BadInput("--to-path %s must start with /, name a node, and use only macros in the config of %s", m.ToPath, t.Host)
+		if !path.IsAbs(resolved) || resolved == "/" || strings.ContainsAny(resolved, "{}") ||
+			strings.ContainsFunc(resolved, func(r rune) bool { return r < ' ' }) {
+			return target,
+				BadInput("--to-path %s must start with /, name a node, and use only macros in the config of %s",
+					m.ToPath, t.Host)
 		}
 		if i > 0 && resolved != target.Path {
-			return target, BadInput("--to-path resolves to both %s and %s, and replicas that share a tree must go on sharing it", target.Path, resolved)
+			return target,
+				BadInput("--to-path resolves to both %s and %s, and replicas that share a tree must go on sharing it",
+					target.Path, resolved)
 		}
 		target.Path = resolved
 	}
@@ -107,9 +113,11 @@ func (m Migration) keeperPath(t Table, r *s3queue.Replica, target s3queue.Locati
 		}
 		// Written out, these would differ from shard to shard, and they mean something else for the successor.
 		if t.Member != "" {
-			pattern = strings.NewReplacer("{uuid}", t.UUID, "{database}", t.Database, "{table}", t.Name).Replace(pattern)
+			pattern = strings.NewReplacer("{uuid}", t.UUID, "{database}", t.Database, "{table}",
+				t.Name).Replace(pattern)
 		}
-		if prefix, found := strings.CutSuffix(target.Path, path.Clean("/"+expand(pattern, r))); found && !path.IsAbs(pattern) {
+		if prefix, found := strings.CutSuffix(target.Path, path.Clean("/"+expand(pattern, r))); found &&
+			!path.IsAbs(pattern) {
 			pattern = prefix + "/" + pattern
 		}
 	}
@@ -147,7 +155,8 @@ func (m Migration) add(p *Plan, s s3queue.Survey, q s3queue.Queue) error {
 		return err
 	}
 	if target == q.Location {
-		p.Notes = append(p.Notes, fmt.Sprintf("%s on %s is at %s already.", q.Tables[0].FullName(), q.Tables[0].Host, target))
+		p.Notes = append(p.Notes,
+			fmt.Sprintf("%s on %s is at %s already.", q.Tables[0].FullName(), q.Tables[0].Host, target))
 		return nil
 	}
 	job, err := m.job(p, s, q, target)
@@ -162,7 +171,8 @@ func (m Migration) add(p *Plan, s s3queue.Survey, q s3queue.Queue) error {
 	}
 	for _, other := range p.Jobs {
 		if target.Overlaps(other.Target) {
-			return Refuse("Move them in separate plans, with --to-path", "the targets of %s and %s overlap, at %s", job.Name(), other.Name(), target)
+			return Refuse("Move them in separate plans, with --to-path", "the targets of %s and %s overlap, at %s",
+				job.Name(), other.Name(), target)
 		}
 	}
 	p.Jobs = append(p.Jobs, job)
@@ -171,12 +181,16 @@ func (m Migration) add(p *Plan, s s3queue.Survey, q s3queue.Queue) error {
 
 func (m Migration) checkWhole(p Plan) error {
 	if len(p.Jobs) == 0 && len(m.Tables) > 0 {
-		return Refuse("Choose another --to or --to-path", "the target is the source: %s", strings.TrimSuffix(p.Notes[0], "."))
+		return Refuse("Choose another --to or --to-path", "the target is the source: %s",
+			strings.TrimSuffix(p.Notes[0], "."))
 	}
 	for _, host := range m.LeaveBehind {
-		if !slices.ContainsFunc(p.Jobs, func(j Job) bool { return slices.Contains(s3queue.Hosts(j.LeftBehind), host) }) {
+		if !slices.ContainsFunc(p.Jobs, func(j Job) bool {
+			return slices.Contains(s3queue.Hosts(j.LeftBehind), host)
+		}) {
 			return Refuse("Check the name against the registry, or leave the flag out",
-				"--leave-behind %s names no registered replica that is down; one that answers must move with the rest", host)
+				"--leave-behind %s names no registered replica that is down; "+
+					"one that answers must move with the rest", host)
 		}
 	}
 	return nil
@@ -234,7 +248,9 @@ func readable(q s3queue.Queue) error {
 // absent returns the entries of those hosts whose tables we cannot see.
 func absent(s s3queue.Survey, q s3queue.Queue, hosts []string) []s3queue.Registration {
 	return slices.DeleteFunc(q.Entries(), func(entry s3queue.Registration) bool {
-		return !slices.Contains(hosts, entry.Host) || slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && r.Owns(entry) })
+		return !slices.Contains(hosts, entry.Host) || slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool {
+			return r.Wrote(entry) && r.Owns(entry)
+		})
 	})
 }
 
@@ -246,15 +262,18 @@ func convertible(q s3queue.Queue, job Job) error {
 	case q.Metadata.Partitioned:
 		return Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table", job.Name())
 	case len(job.LeftBehind) > 0:
-		return Refuse("Wait until every replica is back", "a replica that is left behind could not join a queue that has changed its mode")
+		return Refuse("Wait until every replica is back",
+			"a replica that is left behind could not join a queue that has changed its mode")
 	}
 	for _, t := range q.Tables {
 		create, err := ddl.Parse(t.DDL)
 		if err != nil || slices.Contains([]string{"1", "true"}, create.Setting("use_hive_partitioning")) {
-			return Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table", job.Name())
+			return Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table",
+				job.Name())
 		}
 		if t.ParallelInserts {
-			return Refuse("Recreate it without that setting, or leave it unordered", "%s has parallel_inserts, with which ordered mode duplicates rows", t.FullName())
+			return Refuse("Recreate it without that setting, or leave it unordered",
+				"%s has parallel_inserts, with which ordered mode duplicates rows", t.FullName())
 		}
 	}
 	return sameObjects(q)
@@ -263,7 +282,8 @@ func convertible(q s3queue.Queue, job Job) error {
 func sameObjects(q s3queue.Queue) error {
 	for _, t := range q.Tables {
 		if t.Source != q.Tables[0].Source {
-			return Refuse("Give each queue a tree of its own first", "the tables of %s differ in URL, so no one listing shows what exists", q.Location)
+			return Refuse("Give each queue a tree of its own first",
+				"the tables of %s differ in URL, so no one listing shows what exists", q.Location)
 		}
 	}
 	return nil
@@ -272,8 +292,11 @@ func sameObjects(q s3queue.Queue) error {
 func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
 	var out []string
 	for _, t := range job.Tables {
-		if v := t.Replica(s).Version; !slices.ContainsFunc(testedVersions, func(line string) bool { return strings.HasPrefix(v, line) }) {
-			out = append(out, fmt.Sprintf("%s runs ClickHouse %s, and keepermig has been tested on 26.5 and 26.7 only. Rehearse on a queue that does not matter.", t.Host, v))
+		if v := t.Replica(s).Version; !slices.ContainsFunc(testedVersions, func(line string) bool {
+			return strings.HasPrefix(v, line)
+		}) {
+			out = append(out, fmt.Sprintf("%s runs ClickHouse %s, and keepermig has been tested on 26.5 and 26.7 "+
+				"only. Rehearse on a queue that does not matter.", t.Host, v))
 		}
 	}
 	for _, f := range s.Examine(q, s3queue.Criteria{OlderThan: DefaultOlderThan}) {
@@ -282,16 +305,21 @@ func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
 		}
 	}
 	if len(q.PassedClaims) > 0 {
-		out = append(out, "The cutover deletes claims that have no owner, and with them the last record of files that a watermark has passed: "+
+		out = append(out, "The cutover deletes claims that have no owner, "+
+			"and with them the last record of files that a watermark has passed: "+
 			strings.Join(q.PassedClaims, ", "))
 	} else if q.UnnamedClaims != "" {
-		out = append(out, "The cutover deletes claims that have no owner. One may be the last record of a file that a watermark has passed, "+
+		out = append(out, "The cutover deletes claims that have no owner. "+
+			"One may be the last record of a file that a watermark has passed, "+
 			"but its file cannot be named: "+q.UnnamedClaims)
 	}
 	if job.KeepFence || q.HasForgotten() {
-		out = append(out, fmt.Sprintf("Prune leaves a fenced skeleton at %s, so that a table that is attached or created there reads nothing.", q.Location))
+		out = append(out,
+			fmt.Sprintf("Prune leaves a fenced skeleton at %s, "+
+				"so that a table that is attached or created there reads nothing.", q.Location))
 		if slices.ContainsFunc(job.Tables, Table.crashesBehindFence) {
-			out = append(out, ringCrash+", so take "+ddl.HashRingSetting+" out of any DDL that still names the old path.")
+			out = append(out, ringCrash+", so take "+ddl.HashRingSetting+
+				" out of any DDL that still names the old path.")
 		}
 	}
 	if len(job.LeftBehind) > 0 {
@@ -299,11 +327,13 @@ func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
 		if slices.ContainsFunc(q.Tables, inReplicated) {
 			joins = "It joins by itself, as it replays the database's log."
 		}
-		out = append(out, strings.Join(s3queue.Hosts(job.LeftBehind), ", ")+" is left behind. Once the source is fenced, the cutover can only go forward, "+
+		out = append(out, strings.Join(s3queue.Hosts(job.LeftBehind), ", ")+
+			" is left behind. Once the source is fenced, the cutover can only go forward, "+
 			"and rollback is refused until that replica answers. "+joins)
 	}
 	if job.Kind == KindConvert {
-		out = append(out, "Rollback is refused once the cutover has committed: an ordered queue keeps no record of single files, so going back would read them again.",
+		out = append(out, "Rollback is refused once the cutover has committed: "+
+			"an ordered queue keeps no record of single files, so going back would read them again.",
 			"From then on, an object whose key sorts below one already read is never read.")
 	}
 	return slices.Compact(out)

@@ -1,6 +1,8 @@
 // Package plan turns a survey into a Plan, and says whether a Plan still holds
 // and how far it has come. It does no I/O on a cluster: a Plan is a value, and
 // the plan file is its JSON.
+//
+// It may import s3queue and the base packages.
 package plan
 
 import (
@@ -204,7 +206,8 @@ const (
 // Whole reports whether the backup holds an entire tree.
 func (b Backup) Whole() bool {
 	switch b.Purpose {
-	case PurposeManual, PurposePrepare, PurposePrune, PurposeRollback, string(s3queue.OrphanTree), string(s3queue.Fenced):
+	case PurposeManual, PurposePrepare, PurposePrune, PurposeRollback, string(s3queue.OrphanTree),
+		string(s3queue.Fenced):
 		return true
 	}
 	return false
@@ -215,15 +218,19 @@ func newPlan(s s3queue.Survey) Plan {
 }
 
 func (p *Plan) newJob(kind Kind, q s3queue.Queue) Job {
-	return Job{PlanID: p.ID, Kind: kind, Source: q.Location, Mode: q.Mode, Metadata: string(q.RawMetadata), Steps: stepsOf(kind)}
+	return Job{
+		PlanID: p.ID, Kind: kind, Source: q.Location, Mode: q.Mode, Metadata: string(q.RawMetadata),
+		Steps: stepsOf(kind),
+	}
 }
 
 func tablesOf(s s3queue.Survey, q s3queue.Queue) []Table {
 	var tables []Table
 	for _, t := range q.Tables {
 		planned := Table{
-			Host: t.Host, Address: t.Address, ServerUUID: t.ServerUUID, Database: t.Database, DatabaseUUID: t.DatabaseUUID,
-			Name: t.Name, UUID: t.UUID, DDL: t.DDL, Views: t.Views, Deduplicates: t.Deduplicates,
+			Host: t.Host, Address: t.Address, ServerUUID: t.ServerUUID, Database: t.Database,
+			DatabaseUUID: t.DatabaseUUID,
+			Name:         t.Name, UUID: t.UUID, DDL: t.DDL, Views: t.Views, Deduplicates: t.Deduplicates,
 		}
 		if r := planned.Replica(s); r != nil {
 			planned.CanPause, planned.Member = r.CanPause, r.Memberships[t.Database].Self
@@ -239,7 +246,9 @@ func (p Plan) finish(s s3queue.Survey, earlier ...Refused) (Plan, error) {
 	p.noteReplication(s)
 	// The other trees of a Replicated table stand or fall with the one that is refused.
 	p.Jobs = slices.DeleteFunc(p.Jobs, func(job Job) bool {
-		return job.Replication != nil && slices.ContainsFunc(earlier, func(r Refused) bool { return slices.Contains(r.Queues, job.Name()) })
+		return job.Replication != nil && slices.ContainsFunc(earlier, func(r Refused) bool {
+			return slices.Contains(r.Queues, job.Name())
+		})
 	})
 	refusals := &Refusals{Refused: earlier, Others: p.Jobs}
 	err := refusals.Sift(func(job *Job) error {

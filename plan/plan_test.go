@@ -21,13 +21,16 @@ func survey(edit func(*s3queue.Replica, *s3queue.Table)) s3queue.Survey {
 	at := s3queue.Location{Keeper: "default", Path: "/queues/events"}
 	replica := s3queue.Replica{Host: "ch-1", Address: "ch-1:9000", Version: "26.7.1", CanPause: true}
 	table := s3queue.Table{
-		Host: "ch-1", Address: replica.Address, Database: "logs", DatabaseEngine: "Atomic", Name: "events", UUID: "u1", Location: at, Declared: metadata,
-		DDL: "CREATE TABLE logs.events (line String) ENGINE = S3Queue('s3://bucket/*', 'CSV') SETTINGS mode = 'unordered', keeper_path = '/queues/events'",
+		Host: "ch-1", Address: replica.Address, Database: "logs", DatabaseEngine: "Atomic", Name: "events", UUID: "u1",
+		Location: at, Declared: metadata,
+		DDL: "CREATE TABLE logs.events (line String) ENGINE = S3Queue('s3://bucket/*', " +
+			"'CSV') SETTINGS mode = 'unordered', keeper_path = '/queues/events'",
 	}
 	edit(&replica, &table)
 	replica.Tables = []s3queue.Table{table}
 	return s3queue.Survey{Replicas: []s3queue.Replica{replica}, Queues: []s3queue.Queue{{
-		Location: at, Exists: true, Open: true, Mode: metadata.Mode, Metadata: metadata, RawMetadata: []byte(`{"mode":"unordered","format_name":"CSV"}`),
+		Location: at, Exists: true, Open: true, Mode: metadata.Mode, Metadata: metadata,
+		RawMetadata: []byte(`{"mode":"unordered","format_name":"CSV"}`),
 		HasRegistry: true, Registry: "0\nch-1\nu1\n", Tables: replica.Tables, Znodes: 1007, Bytes: 150_000,
 	}}}
 }
@@ -48,9 +51,11 @@ func Example() {
 
 func TestRefusalsAndWarningsFromASurvey(t *testing.T) {
 	for want, edit := range map[string]func(*s3queue.Replica, *s3queue.Table){
-		"Shared engine":                func(_ *s3queue.Replica, t *s3queue.Table) { t.DatabaseEngine = "Shared" },
-		"does not show the replicas":   func(_ *s3queue.Replica, t *s3queue.Table) { t.DatabaseEngine = "Replicated" },
-		"run: GRANT a; GRANT b":        func(_ *s3queue.Replica, t *s3queue.Table) { t.MissingGrants = []string{"GRANT a", "GRANT b"} },
+		"Shared engine":              func(_ *s3queue.Replica, t *s3queue.Table) { t.DatabaseEngine = "Shared" },
+		"does not show the replicas": func(_ *s3queue.Replica, t *s3queue.Table) { t.DatabaseEngine = "Replicated" },
+		"run: GRANT a; GRANT b": func(_ *s3queue.Replica, t *s3queue.Table) {
+			t.MissingGrants = []string{"GRANT a", "GRANT b"}
+		},
 		"tested on 26.5 and 26.7 only": func(r *s3queue.Replica, _ *s3queue.Table) { r.Version = "26.3.1" },
 	} {
 		p, err := plan.Migrate(survey(edit), plan.Migration{To: "aux"})
@@ -71,9 +76,11 @@ func TestListingThatCanStallAKeeperIsWarnedOf(t *testing.T) {
 		}
 		// A dry run warns of a tree that has grown since its plan, and does not repeat the plan's warning.
 		for _, warnings := range [][]string{
-			large.Jobs[0].Warnings, large.Jobs[0].WarningsAt(large.Jobs[0].Locate(s)), small.Jobs[0].WarningsAt(small.Jobs[0].Locate(s)),
+			large.Jobs[0].Warnings, large.Jobs[0].WarningsAt(large.Jobs[0].Locate(s)),
+			small.Jobs[0].WarningsAt(small.Jobs[0].Locate(s)),
 		} {
-			if got := strings.Count(fmt.Sprint(warnings), "can stall a ClickHouse Keeper"); got > 1 || (got == 1) != warned {
+			if got := strings.Count(fmt.Sprint(warnings), "can stall a ClickHouse Keeper"); got > 1 ||
+				(got == 1) != warned {
 				t.Errorf("%d names: %q", names, warnings)
 			}
 		}
@@ -89,7 +96,8 @@ func TestReplicaIsFoundFromAnotherMachine(t *testing.T) {
 	if r := table.Replica(s); r == nil || r.Host != "pod-b" {
 		t.Fatal(r)
 	}
-	if s.Replicas = s.Replicas[:1]; table.Replica(s) != nil {
+	s.Replicas = s.Replicas[:1]
+	if table.Replica(s) != nil {
 		t.Fatal("another server at the same address passes for the planned one")
 	}
 }
@@ -129,14 +137,16 @@ func TestPlanOfVersion2Opens(t *testing.T) {
 	if err != nil || p.Write(&again) != nil || !bytes.Equal(again.Bytes(), sample) {
 		t.Fatal(err)
 	}
-	if _, err := plan.Read(bytes.NewReader(bytes.Replace(sample, []byte(`"keep_fence": true`), []byte(`"keep_fence": false`), 1))); err == nil {
+	if _, err := plan.Read(bytes.NewReader(bytes.Replace(sample, []byte(`"keep_fence": true`),
+		[]byte(`"keep_fence": false`), 1))); err == nil {
 		t.Error("an edit of a field that format 1 lacks goes unnoticed")
 	}
 }
 
 func TestPlanIsWrittenInTheOldestFormatThatHoldsIt(t *testing.T) {
 	for keepFence, version := range map[bool]int{false: 1, true: 2} {
-		p, err := plan.Migrate(survey(func(*s3queue.Replica, *s3queue.Table) {}), plan.Migration{To: "aux", KeepFence: keepFence})
+		p, err := plan.Migrate(survey(func(*s3queue.Replica, *s3queue.Table) {}),
+			plan.Migration{To: "aux", KeepFence: keepFence})
 		if err != nil || p.Version != version {
 			t.Errorf("with KeepFence %t: version %d, %v", keepFence, p.Version, err)
 		}
@@ -144,8 +154,12 @@ func TestPlanIsWrittenInTheOldestFormatThatHoldsIt(t *testing.T) {
 }
 
 func TestOversizedPlansAreRefused(t *testing.T) {
-	for _, data := range []string{strings.Repeat("[", 1_000_000), strings.Repeat(" ", 17_000_000), `{"jobs":[` + strings.Repeat("null,", 1_000_000) + "null]}"} {
-		if _, err := plan.Read(strings.NewReader(data)); !errors.Is(err, plan.ErrBadInput) || !strings.Contains(err.Error(), "at most") && !strings.Contains(err.Error(), "limit") {
+	for _, data := range []string{
+		strings.Repeat("[", 1_000_000), strings.Repeat(" ", 17_000_000),
+		`{"jobs":[` + strings.Repeat("null,", 1_000_000) + "null]}",
+	} {
+		if _, err := plan.Read(strings.NewReader(data)); !errors.Is(err, plan.ErrBadInput) ||
+			!strings.Contains(err.Error(), "at most") && !strings.Contains(err.Error(), "limit") {
 			t.Errorf("%.20s: %v", data, err)
 		}
 	}

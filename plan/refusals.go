@@ -54,7 +54,9 @@ func (r *Refusals) Keep(queues []string, err error) error {
 		return err
 	}
 	// The shards of a queue often have one refusal between them.
-	if !slices.ContainsFunc(r.Refused, func(kept Refused) bool { return slices.Equal(kept.Queues, queues) && kept.Err.Error() == err.Error() }) {
+	if !slices.ContainsFunc(r.Refused, func(kept Refused) bool {
+		return slices.Equal(kept.Queues, queues) && kept.Err.Error() == err.Error()
+	}) {
 		r.Refused = append(r.Refused, Refused{queues, err})
 	}
 	return nil

@@ -57,7 +57,9 @@ func (p *Plan) addOtherShards(s s3queue.Survey) {
 			rule.Selection = &Selection{}
 		}
 		job.Tables, job.Rule = tablesOf(s, q), &rule
-		job.Warnings = []string{"This tree has nothing to release. It stops with the table's other trees, since they share one DETACH."}
+		job.Warnings = []string{
+			"This tree has nothing to release. It stops with the table's other trees, since they share one DETACH.",
+		}
 		job.warnOfKeys()
 		p.Jobs = append(p.Jobs, job)
 	}
@@ -161,7 +163,9 @@ func (j *Job) takeIn(r *s3queue.Replica, s s3queue.Survey) {
 	j.Tables = append(slices.Clip(j.Tables), t)
 	j.LeftBehind = slices.DeleteFunc(slices.Clone(j.LeftBehind), r.Wrote)
 	j.Replication.Members = append(slices.Clip(j.Replication.Members), self)
-	j.Replication.Down = slices.DeleteFunc(slices.Clone(j.Replication.Down), func(name s3queue.MemberName) bool { return name == self })
+	j.Replication.Down = slices.DeleteFunc(slices.Clone(j.Replication.Down), func(name s3queue.MemberName) bool {
+		return name == self
+	})
 }
 
 // isOn reports whether a server has the planned table on the job's source, attached or not.

@@ -24,7 +24,8 @@ type Restoration struct {
 // Restore plans to write a backup back. The survey must cover its tree.
 func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 	if r.Purpose == string(s3queue.MissingMetadata) {
-		return Plan{}, Refuse("Keep the file as a record only", "%s holds a root without metadata. Put back, it would make every CREATE on that path fail", r.File)
+		return Plan{}, Refuse("Keep the file as a record only",
+			"%s holds a root without metadata. Put back, it would make every CREATE on that path fail", r.File)
 	}
 	metadata, err := s3queue.ParseMetadata(r.Metadata)
 	if err != nil {
@@ -32,17 +33,23 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 	}
 	switch r.Purpose {
 	case string(s3queue.AbandonedClaim):
-		return Plan{}, Refuse("Keep the file as a record only", "%s holds claims whose owners are gone. Put back, they would stall their files for hours or lose them", r.File)
+		return Plan{}, Refuse("Keep the file as a record only",
+			"%s holds claims whose owners are gone. Put back, they would stall their files for hours or lose them",
+			r.File)
 	case string(s3queue.Replay), string(s3queue.Skip):
-		return Plan{}, Refuse("Keep the file as a record only; plan skip and plan replay undo each other", "%s names the files of a %s", r.File, r.Purpose)
+		return Plan{}, Refuse("Keep the file as a record only; plan skip and plan replay undo each other",
+			"%s names the files of a %s", r.File, r.Purpose)
 	case PurposeRemainder:
-		return Plan{}, Refuse("Restore the earlier backup of this tree, in the same directory", "%s holds only what an interrupted deletion had left", r.File)
+		return Plan{}, Refuse("Restore the earlier backup of this tree, in the same directory",
+			"%s holds only what an interrupted deletion had left", r.File)
 	}
 	if r.Purpose == string(s3queue.Fenced) && r.Open {
-		return Plan{}, Refuse("Restore it without --open", "%s holds a skeleton with no progress, so a table would read the whole bucket again", r.File)
+		return Plan{}, Refuse("Restore it without --open",
+			"%s holds a skeleton with no progress, so a table would read the whole bucket again", r.File)
 	}
 	if r.From != nil && !r.Whole() {
-		return Plan{}, Refuse("Restore a backup of the whole tree", "%s holds only what a clean-up removed, which means nothing on another tree", r.File)
+		return Plan{}, Refuse("Restore a backup of the whole tree",
+			"%s holds only what a clean-up removed, which means nothing on another tree", r.File)
 	}
 	p, q, kind := newPlan(s), s.Queue(r.Tree), KindRestore
 	if r.Reopens(q) {
@@ -54,19 +61,25 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 		job.Tables, job.LeftBehind = tablesOf(s, q), absent(s, q, r.ForgetHosts)
 	}
 	if r.Whole() {
-		job.Warnings = []string{fmt.Sprintf("The backup is from %s. A table created on this tree reads every object that is not in it.", text.Time(r.Taken))}
+		job.Warnings = []string{
+			fmt.Sprintf("The backup is from %s. A table created on this tree reads every object that is not in it.",
+				text.Time(r.Taken)),
+		}
 		if !r.Open && r.Purpose == string(s3queue.OrphanTree) {
-			job.Warnings = append(job.Warnings, "The orphan was fenced already, so an interrupted clean-up may have deleted part of it. Prefer that clean-up's backup.")
+			job.Warnings = append(job.Warnings, "The orphan was fenced already, "+
+				"so an interrupted clean-up may have deleted part of it. Prefer that clean-up's backup.")
 		}
 		if !r.Open && r.Purpose != string(s3queue.Fenced) {
-			job.Warnings = append(job.Warnings, "The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
-				"If the queue runs nowhere else, plan with --open instead.")
+			job.Warnings = append(job.Warnings,
+				"The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
+					"If the queue runs nowhere else, plan with --open instead.")
 		}
 	}
 	if r.From != nil {
 		job.Warnings = append(job.Warnings, fmt.Sprintf("Two open trees on one bucket read every file twice. "+
 			"No table may read from %s, now or if its Keeper comes back, once one reads from %s.", r.From, r.Tree))
-		p.Notes = append(p.Notes, "Once it is restored, create the table on every replica as it was, but with: "+job.Settings())
+		p.Notes = append(p.Notes, "Once it is restored, create the table on every replica as it was, but with: "+
+			job.Settings())
 	}
 	p.Jobs = append(p.Jobs, job)
 	return p.finish(s)
@@ -75,8 +88,10 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 // Settings is the clause with which a table uses a restored tree. The server demands these to be as the tree has them.
 func (j Job) Settings() string {
 	m, _ := s3queue.ParseMetadata([]byte(j.Metadata))
-	clause := fmt.Sprintf("SETTINGS %s = %s, mode = '%s', after_processing = %s, tracked_files_limit = %d, tracked_file_ttl_sec = %d",
-		ddl.PathSetting, ddl.String(j.Source.String()), m.Mode, ddl.String(cmp.Or(m.AfterProcessing, "keep")), m.Limit, m.TTLSeconds)
+	clause := fmt.Sprintf(
+		"SETTINGS %s = %s, mode = '%s', after_processing = %s, tracked_files_limit = %d, tracked_file_ttl_sec = %d",
+		ddl.PathSetting, ddl.String(j.Source.String()), m.Mode, ddl.String(cmp.Or(m.AfterProcessing, "keep")), m.Limit,
+		m.TTLSeconds)
 	switch {
 	case m.Mode != s3queue.Ordered:
 	case m.Buckets > 0:
@@ -92,32 +107,39 @@ func (c checker) restorable() error {
 	skeleton := q.IsSkeleton()
 	switch {
 	case !b.Whole() && q.Mode != c.Mode:
-		return Refuse("Restore a backup of the whole tree first", "%s holds part of a tree in %s mode, and there is none at %s", b.File, c.Mode, c.Source)
+		return Refuse("Restore a backup of the whole tree first",
+			"%s holds part of a tree in %s mode, and there is none at %s", b.File, c.Mode, c.Source)
 	case b.Purpose == string(s3queue.DepartedFiles) && q.Limit > 0 && q.Processed+c.Size.Nodes > q.Limit:
-		return Refuse("Raise tracked_files_limit on every replica first", "%s would pass its limit, and the server would evict files that are still in the bucket", c.Source)
+		return Refuse("Raise tracked_files_limit on every replica first",
+			"%s would pass its limit, and the server would evict files that are still in the bucket", c.Source)
 	case b.Reopens(q) && c.Kind == KindReopen:
 		return first(c.unchanged, c.stoppable, c.reopenable, c.members, c.bound, c.permitted)
 	case c.Kind == KindReopen && !b.Refills(q):
-		return Refuse("Check that --keeper names the ensemble and root that the plan was made with; if it does, make a new plan",
+		return Refuse(
+			"Check that --keeper names the ensemble and root that the plan was made with; if it does, make a new plan",
 			"%s is not the fenced tree that this plan opens", c.Source)
 	case b.Reopens(q):
 		return c.stale("%s has been fenced", c.Source)
 	case !b.Whole() || b.Refills(q):
 		return nil
 	case skeleton && b.From != nil:
-		return Refuse("Choose another --to-path, or remove it first: "+s3queue.CleanByName(c.Source), "%s is a fenced skeleton", c.Source)
+		return Refuse("Choose another --to-path, or remove it first: "+s3queue.CleanByName(c.Source),
+			"%s is a fenced skeleton", c.Source)
 	case skeleton && b.Open:
 		return Refuse("Restore it fenced, from a migration's backup and without --open",
-			"%s is a skeleton whose progress is not in this backup, and lifting the fence would make rows arrive twice", c.Source)
+			"%s is a skeleton whose progress is not in this backup, "+
+				"and lifting the fence would make rows arrive twice", c.Source)
 	case skeleton:
 		return c.sameMetadata(q)
 	case len(q.Around) > 0:
 		return Refuse("Move that queue first", "%s lies inside another queue's tree, %s", c.Source, q.Around[0])
 	case len(q.Tables) > 0:
 		return Refuse("Restore is for a tree that is gone. Detach or drop the table on every replica first",
-			"%s on %s uses %s, and restore never overwrites a live tree", q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
+			"%s on %s uses %s, and restore never overwrites a live tree",
+			q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
 	case q.Hold == nil && q.Children > 0, q.Children > 1 && !c.HoldOn(q).Binding():
-		return Refuse("If no table uses it, remove it first: "+s3queue.CleanByName(c.Source)+" --older-than 1s", "%s is not empty, and restore never overwrites a tree", c.Source)
+		return Refuse("If no table uses it, remove it first: "+s3queue.CleanByName(c.Source)+" --older-than 1s",
+			"%s is not empty, and restore never overwrites a tree", c.Source)
 	}
 	return nil
 }
@@ -138,21 +160,27 @@ func (c checker) reopenable() error {
 	const cached = "A table takes the files that it skips behind a fence for read, until it is detached"
 	s, q := c.st.Survey, c.st.Source
 	if len(s.Replicas) == 0 {
-		return Refuse("Add each replica with --clickhouse", "no replica was asked whether it has a table on %s. %s", c.Source, cached)
+		return Refuse("Add each replica with --clickhouse", "no replica was asked whether it has a table on %s. %s",
+			c.Source, cached)
 	}
 	if err := s.Sighted(); err != nil {
 		return exported(err)
 	}
 	for _, t := range q.Tables {
-		if !slices.ContainsFunc(c.st.Tables, func(own TableState) bool { return own.On.Address == t.Address && own.UUID == t.UUID }) {
+		if !slices.ContainsFunc(c.st.Tables, func(own TableState) bool {
+			return own.On.Address == t.Address && own.UUID == t.UUID
+		}) {
 			return Refuse("Detach it, run this again, and attach it afterwards",
 				"%s on %s has been attached to %s since the plan was made. %s", t.FullName(), t.Host, c.Source, cached)
 		}
 	}
 	for _, entry := range slices.Concat(q.Entries(), q.Polling) {
-		asked := slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && r.Blind == "" })
+		asked := slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool {
+			return r.Wrote(entry) && r.Blind == ""
+		})
 		if !asked && (!slices.Contains(c.LeftBehind, entry) || slices.Contains(q.Polling, entry)) {
-			return Refuse("Add it with --clickhouse, or pass --forget-host "+text.Shell(entry.Host)+" if it is gone for good",
+			return Refuse(
+				"Add it with --clickhouse, or pass --forget-host "+text.Shell(entry.Host)+" if it is gone for good",
 				"%s is registered by %s, which we cannot see. %s", c.Source, entry.Host, cached)
 		}
 	}

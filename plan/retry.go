@@ -27,9 +27,12 @@ func Retry(s s3queue.Survey, match string, failures []Failures) (Plan, error) {
 		job := p.newJob(KindRelease, q)
 		job.Tables, job.Size = tablesOf(s, q), f.Usage
 		job.Rule = &Rule{Code: s3queue.FailedFiles, Match: match, UpToZxid: f.UpToZxid}
-		job.Warnings = []string{"Rows that the server inserted from a file before it failed arrive again when the file is read."}
+		job.Warnings = []string{
+			"Rows that the server inserted from a file before it failed arrive again when the file is read.",
+		}
 		if slices.ContainsFunc(q.Tables, inReplicated) && q.Processing > 0 {
-			job.Warnings = append(job.Warnings, "In a Replicated database the stop also deletes claims that have no owner. The journal records them.")
+			job.Warnings = append(job.Warnings,
+				"In a Replicated database the stop also deletes claims that have no owner. The journal records them.")
 		}
 		job.Evidence = job.Grounds(job.Locate(s)).Why
 		p.Jobs = append(p.Jobs, job)

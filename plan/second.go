@@ -84,7 +84,8 @@ func isAtSecondCutover(group []Job, s s3queue.Survey) bool {
 			return true
 		}
 		seen := st.Source.Unread == "" && st.Target.Unread == "" && len(st.Answering().Tables) > 0
-		done = done && seen && st.Stage == Finished && job.HoldOn(st.Source).Plan == "" && job.HoldOn(st.Target).Plan == ""
+		done = done && seen && st.Stage == Finished && job.HoldOn(st.Source).Plan == "" &&
+			job.HoldOn(st.Target).Plan == ""
 	}
 	return done
 }
@@ -97,10 +98,11 @@ func (j Job) SecondSpare(t Table) string { return t.Name + ddl.SpareInfix + j.Pl
 // secondHasBegun needs only Keeper or only one replica, since that cutover may have stopped the queue.
 func (j Job) secondHasBegun(st State) bool {
 	isHeld := func(q s3queue.Queue) bool { return q.Hold != nil && q.Hold.Plan == j.secondID() }
-	return isHeld(st.Source) || isHeld(st.Target) || slices.ContainsFunc(st.Answering().Tables, func(t TableState) bool {
-		isMark := func(name string) bool { return strings.Contains(name, t.SuccessorUUID) }
-		return t.On.Has(t.Return.UUID) || slices.ContainsFunc(t.On.Placeholders, isMark)
-	})
+	return isHeld(st.Source) || isHeld(st.Target) ||
+		slices.ContainsFunc(st.Answering().Tables, func(t TableState) bool {
+			isMark := func(name string) bool { return strings.Contains(name, t.SuccessorUUID) }
+			return t.On.Has(t.Return.UUID) || slices.ContainsFunc(t.On.Placeholders, isMark)
+		})
 }
 
 func (j Job) secondCutover() Job {
@@ -115,7 +117,8 @@ func (j Job) secondCutover() Job {
 			continue
 		}
 		if create, err := ddl.Parse(j.Alteration.DDL); err == nil {
-			t.DDL = create.Rewrite(ddl.Name(t.Database, t.Name), []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(t.KeeperPath)}})
+			t.DDL = create.Rewrite(ddl.Name(t.Database, t.Name),
+				[]ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(t.KeeperPath)}})
 		}
 		t.Spare = j.SecondSpare(t)
 		t.UUID, t.SuccessorUUID, t.KeeperPath, t.Return = t.SuccessorUUID, t.Return.UUID, t.Return.KeeperPath, nil
@@ -131,7 +134,8 @@ func (j Job) secondCutover() Job {
 	return second
 }
 
-// follow takes the altered queue as it is now. Days may have passed since the plan, and its views may well have changed.
+// follow takes the altered queue as it is now. Days may have passed since the plan, and its views may well have
+// changed.
 func (j *Job) follow(s s3queue.Survey) {
 	st := j.Locate(s)
 	for _, q := range []s3queue.Queue{st.Target, st.Source} {

@@ -86,8 +86,11 @@ func RoomForMarks(q s3queue.Queue, marks int64) error {
 	if q.Mode != s3queue.Unordered || q.Limit == 0 || q.Processed+marks <= q.Limit {
 		return nil
 	}
-	return Refuse(fmt.Sprintf("Raise tracked_files_limit to well over %d on every replica first, or remove those objects from the bucket", q.Processed+marks),
-		"%s tracks %s, and %s more would pass its tracked_files_limit of %s. The server would forget the oldest, and read any that is still in the bucket",
+	return Refuse(fmt.Sprintf(
+		"Raise tracked_files_limit to well over %d on every replica first, or remove those objects from the bucket",
+		q.Processed+marks),
+		"%s tracks %s, and %s more would pass its tracked_files_limit of %s. "+
+			"The server would forget the oldest, and read any that is still in the bucket",
 		q.Location, text.Count(q.Processed, "file"), text.Number(marks), text.Number(q.Limit))
 }
 
@@ -102,12 +105,17 @@ func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string)
 		"A target that deduplicates may instead drop those of an object that has not changed.")
 	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
 	warn(!replays, "Their rows will never arrive, unless you replay them.")
-	warn(skipsByNodes && q.Metadata.TTLSeconds > 0, "tracked_file_ttl_sec undoes this: after %s the server forgets the marks, and reads each object that is still there.",
+	warn(skipsByNodes && q.Metadata.TTLSeconds > 0,
+		"tracked_file_ttl_sec undoes this: "+
+			"after %s the server forgets the marks, and reads each object that is still there.",
 		text.Duration(time.Duration(min(q.Metadata.TTLSeconds, 1<<32))*time.Second))
-	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. After %s the server begins to forget them, and reads each object that is still there.",
+	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. "+
+		"After %s the server begins to forget them, and reads each object that is still there.",
 		text.Count(q.Limit-c.Files+1, "more file"))
-	warn(!replays && !q.Metadata.KeepsObjects(), "after_processing does not apply to skipped objects, so they stay in the bucket.")
-	warn(q.Mode == s3queue.Ordered, "It moves %s. The bucket is listed again while the queue is stopped, and if other files would then go along, nothing is changed.",
+	warn(!replays && !q.Metadata.KeepsObjects(),
+		"after_processing does not apply to skipped objects, so they stay in the bucket.")
+	warn(q.Mode == s3queue.Ordered, "It moves %s. The bucket is listed again while the queue is stopped, "+
+		"and if other files would then go along, nothing is changed.",
 		text.Count(c.Watermarks, "watermark"))
 	return warnings
 }
@@ -117,12 +125,15 @@ func (j Job) Selects() bool { return j.Rule != nil && j.Rule.Selection != nil }
 
 // Lists reports whether the job's rule rests on a listing of the bucket.
 func (j Job) Lists() bool {
-	return j.Rule != nil && (j.Rule.Code == s3queue.DepartedFiles || j.Rule.Code == s3queue.Skip || (j.Selects() && j.Mode == s3queue.Ordered))
+	return j.Rule != nil && (j.Rule.Code == s3queue.DepartedFiles || j.Rule.Code == s3queue.Skip ||
+		(j.Selects() && j.Mode == s3queue.Ordered))
 }
 
-// selectionSteps find the files while the queue runs. Those of an ordered queue must be found again once it has stopped.
+// selectionSteps find the files while the queue runs. Those of an ordered queue must be found again once it has
+// stopped.
 func (j Job) selectionSteps() []Step {
-	check, drain, detach := Step{StepCheck, Prepare, runs}, Step{StepDrain, Cutover, stops}, Step{StepDetach, Cutover, stops}
+	check, drain, detach := Step{StepCheck, Prepare, runs}, Step{StepDrain, Cutover, stops},
+		Step{StepDetach, Cutover, stops}
 	change, resume := Step{StepMark, Cutover, stops}, Step{StepResume, Cutover, stops}
 	switch {
 	case j.Mode == s3queue.Ordered:
@@ -152,7 +163,8 @@ func (j Job) selectionSummary(on string) string {
 // NoMoreThanPlanned returns a *Refusal if the job's rule now means more files than its plan has counted.
 func (j Job) NoMoreThanPlanned(files int64) error {
 	if planned := j.Rule.Selection.Files; files > planned {
-		return Refuse("Make a new plan", "the plan is stale: it counts %s of %s, and would now take %s", text.Count(planned, "file"), j.Name(), text.Number(files))
+		return Refuse("Make a new plan", "the plan is stale: it counts %s of %s, and would now take %s",
+			text.Count(planned, "file"), j.Name(), text.Number(files))
 	}
 	return nil
 }

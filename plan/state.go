@@ -82,7 +82,8 @@ func (t Table) Replica(s s3queue.Survey) *s3queue.Replica {
 	var best *s3queue.Replica
 	bestScore := 0
 	for i, r := range s.Replicas {
-		sameServer, sameDatabase := t.ServerUUID != "" && r.ServerUUID == t.ServerUUID, slices.Contains(r.Databases, t.DatabaseUUID)
+		sameServer, sameDatabase := t.ServerUUID != "" && r.ServerUUID == t.ServerUUID,
+			slices.Contains(r.Databases, t.DatabaseUUID)
 		sameHost := (r.Host == t.Host || r.FQDN == t.Host) && r.ServerUUID == t.ServerUUID
 		sameAddress := r.Address == t.Address
 		if !sameServer && (!sameHost || (!sameDatabase && !sameAddress)) {
@@ -90,7 +91,8 @@ func (t Table) Replica(s s3queue.Survey) *s3queue.Replica {
 		}
 		score := 1
 		for _, evidence := range []bool{sameDatabase, sameHost, sameAddress} {
-			if score *= 2; evidence {
+			score *= 2
+			if evidence {
 				score++
 			}
 		}
@@ -138,13 +140,17 @@ func (j Job) locateTable(t Table, st State) TableState {
 	}
 	for i := range ts.On.Tables {
 		if other := &ts.On.Tables[i]; other.Database == t.Database {
-			place(Placement{other.Name, other.UUID, other}, func(q *s3queue.Queue) bool { return other.Location == q.Location })
+			place(Placement{other.Name, other.UUID, other}, func(q *s3queue.Queue) bool {
+				return other.Location == q.Location
+			})
 		}
 	}
 	for _, other := range ts.On.Dormant {
 		if other.Database == t.Database && !other.Dropped {
 			place(Placement{Name: other.Name, UUID: other.UUID}, func(q *s3queue.Queue) bool {
-				return slices.ContainsFunc(q.Entries(), func(e s3queue.Registration) bool { return e.Table == other.UUID })
+				return slices.ContainsFunc(q.Entries(), func(e s3queue.Registration) bool {
+					return e.Table == other.UUID
+				})
 			})
 		}
 	}
@@ -185,11 +191,14 @@ func (j Job) stage(st State) Stage {
 		return Finished
 	case j.Kind == KindJoin:
 		return joinStage(st, replaced, waiting, noSuccessor)
-	case source.Received && (source.Stage != s3queue.HoldConfirmed || target.Stopping() || st.someNamed(func(t TableState) Placement { return t.New })):
+	case source.Received && (source.Stage != s3queue.HoldConfirmed || target.Stopping() ||
+		st.someNamed(func(t TableState) Placement { return t.New })):
 		return Returned
 	case source.Received:
 		return Preparing // a rollback that has only its leftovers to discard
-	case target.Received && !target.Stopping() && (source.Stopping() || st.someNamed(func(t TableState) Placement { return t.Old })):
+	case target.Received && !target.Stopping() && (source.Stopping() || st.someNamed(func(t TableState) Placement {
+		return t.Old
+	})):
 		return Swapping // also after an EXCHANGE too many
 	case target.Received:
 		return committedStage(target)
@@ -242,7 +251,8 @@ func (j Job) Done(st State, step Step) bool {
 	case Prepared, CuttingOver:
 		return step.Phase == Prepare
 	case Preparing:
-		copied := j.HoldOn(st.Target).Stage == s3queue.HoldCopied && j.HoldOn(st.Source).Binding() && !j.HoldOn(st.Source).Received
+		copied := j.HoldOn(st.Target).Stage == s3queue.HoldCopied && j.HoldOn(st.Source).Binding() &&
+			!j.HoldOn(st.Source).Received
 		return copied && (step.Name == StepPin || step.Name == StepBackUp || step.Name == StepCopy)
 	}
 	return false

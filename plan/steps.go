@@ -104,7 +104,8 @@ func (j Job) inOrder(steps []Step) []Step {
 // that is the cutover again with the sides swapped, which carries back the files
 // read meanwhile.
 func (j Job) RollbackSteps(stage Stage) []Step {
-	swap, confirm, discard := Step{StepSwap, Cutover, stops}, Step{StepConfirm, Cutover, runs}, Step{StepDiscard, Prune, runs}
+	swap, confirm, discard := Step{StepSwap, Cutover, stops}, Step{StepConfirm, Cutover, runs},
+		Step{StepDiscard, Prune, runs}
 	switch stage {
 	case Preparing, Prepared:
 		return []Step{discard}
@@ -115,7 +116,8 @@ func (j Job) RollbackSteps(stage Stage) []Step {
 		return []Step{{StepResume, Cutover, stops}, discard}
 	case Swapping, Moved, Returning:
 		return j.inOrder([]Step{
-			{StepDrain, Cutover, stops}, {StepDetach, Cutover, stops}, {StepFence, Cutover, stops}, {StepCatchUp, Cutover, stops},
+			{StepDrain, Cutover, stops}, {StepDetach, Cutover, stops}, {StepFence, Cutover, stops},
+			{StepCatchUp, Cutover, stops},
 			swap, confirm, discard,
 		})
 	case Returned:

@@ -23,23 +23,29 @@ func (j Job) Summary() string {
 		return j.selectionSummary(on)
 	}
 	if j.IsSecondCutover() {
-		return fmt.Sprintf("Take the altered %s on %s from %s back to its own path, %s. This stops ingestion for seconds.",
+		return fmt.Sprintf(
+			"Take the altered %s on %s from %s back to its own path, %s. This stops ingestion for seconds.",
 			j.Name(), on, where(j.Source), where(j.Target))
 	}
 	switch j.Kind {
 	case KindAlter:
-		summary := fmt.Sprintf("Alter %s (%s; %s) on %s as %s defines it, keeping its progress.", j.Name(), j.Mode, size, on, j.Alteration.File)
+		summary := fmt.Sprintf("Alter %s (%s; %s) on %s as %s defines it, keeping its progress.",
+			j.Name(), j.Mode, size, on, j.Alteration.File)
 		if j.Returns() {
 			return summary + fmt.Sprintf(" It runs on %s until prune, which takes it back to %s in a second cutover: "+
-				"prune also stops ingestion for seconds, and obeys --window and --max-pause.", where(j.Target), where(j.Source))
+				"prune also stops ingestion for seconds, and obeys --window and --max-pause.",
+				where(j.Target), where(j.Source))
 		}
 		return summary + fmt.Sprintf(" It moves from %s to %s.", where(j.Source), where(j.Target))
 	case KindMove:
-		return fmt.Sprintf("Move %s (%s; %s) on %s from %s to %s.", j.Name(), j.Mode, size, on, where(j.Source), where(j.Target))
+		return fmt.Sprintf("Move %s (%s; %s) on %s from %s to %s.", j.Name(), j.Mode, size, on, where(j.Source),
+			where(j.Target))
 	case KindConvert:
-		return fmt.Sprintf("Convert %s on %s from unordered at %s (%s) to ordered with %d buckets at %s.", j.Name(), on, where(j.Source), size, j.Conversion.Buckets, where(j.Target))
+		return fmt.Sprintf("Convert %s on %s from unordered at %s (%s) to ordered with %d buckets at %s.",
+			j.Name(), on, where(j.Source), size, j.Conversion.Buckets, where(j.Target))
 	case KindJoin:
-		return fmt.Sprintf("Let %s on %s join the queue that has moved from %s to %s. Nothing is copied.", j.Name(), on, where(j.Source), where(j.Target))
+		return fmt.Sprintf("Let %s on %s join the queue that has moved from %s to %s. Nothing is copied.",
+			j.Name(), on, where(j.Source), where(j.Target))
 	case KindRestore:
 		return fmt.Sprintf("Restore %s to %s from %s.", size, where(j.Source), j.Backup.File)
 	case KindReopen:
@@ -49,7 +55,8 @@ func (j Job) Summary() string {
 		}
 		return summary + "."
 	case KindRelease:
-		return fmt.Sprintf("Release %s (%s) of %s at %s, with the queue stopped for seconds on %s.", j.Rule.Code, size, j.Name(), where(j.Source), on)
+		return fmt.Sprintf("Release %s (%s) of %s at %s, with the queue stopped for seconds on %s.",
+			j.Rule.Code, size, j.Name(), where(j.Source), on)
 	}
 	if j.Rule.Code == s3queue.GhostRegistration {
 		return fmt.Sprintf("Remove %s entries from the registry of %s.", j.Rule.Code, where(j.Source))
@@ -101,10 +108,14 @@ const (
 
 // WarningsAt returns the job's warnings, with the one on the size of a listing as it is now.
 func (j Job) WarningsAt(st State) []string {
-	warnings := slices.DeleteFunc(slices.Clone(j.Warnings), func(w string) bool { return strings.HasPrefix(w, stallWarning) })
+	warnings := slices.DeleteFunc(slices.Clone(j.Warnings), func(w string) bool {
+		return strings.HasPrefix(w, stallWarning)
+	})
 	if names := j.largestListing(st); names > stallingListing {
-		warnings = append(warnings, fmt.Sprintf("%s, until it has been sent: a directory has %s, which is one reply of about %s. "+
-			"Choose a quiet time, and run keepermig close to Keeper.", stallWarning, text.Count(names, "znode"), text.Bytes(names*bytesPerName)))
+		warnings = append(warnings,
+			fmt.Sprintf("%s, until it has been sent: a directory has %s, which is one reply of about %s. "+
+				"Choose a quiet time, and run keepermig close to Keeper.",
+				stallWarning, text.Count(names, "znode"), text.Bytes(names*bytesPerName)))
 	}
 	return warnings
 }
@@ -119,7 +130,8 @@ func (j Job) largestListing(st State) int64 {
 		return 0
 	case j.Rule == nil:
 		return largest
-	case j.Rule.Code == s3queue.FailedFiles || j.Rule.Code == s3queue.StaleRetryMarker || j.Rule.Code == s3queue.PassedUnread:
+	case j.Rule.Code == s3queue.FailedFiles || j.Rule.Code == s3queue.StaleRetryMarker ||
+		j.Rule.Code == s3queue.PassedUnread:
 		return st.Source.Failed + st.Source.Retriable
 	case j.Rule.Code == s3queue.AbandonedClaim || j.Rule.Code == s3queue.GhostRegistration:
 		return 0
@@ -133,6 +145,7 @@ func WithinListing(q s3queue.Queue, limit int) error {
 	if limit == 0 || q.LargestDir <= limit {
 		return nil
 	}
-	return Refuse("If Keeper has the memory for that, raise --max-listing", "%s has a directory of %s, above the limit of %s. Listing it is one reply of about %s",
+	return Refuse("If Keeper has the memory for that, raise --max-listing",
+		"%s has a directory of %s, above the limit of %s. Listing it is one reply of about %s",
 		q.Location, text.Count(q.LargestDir, "znode"), text.Number(limit), text.Bytes(int64(q.LargestDir)*bytesPerName))
 }

@@ -20,17 +20,21 @@ func (e *examination) accidents() {
 
 // IsAccident reports whether a finding says that the queue is losing, doubling or passing over rows.
 func (f Finding) IsAccident() bool {
-	return slices.Contains([]Code{TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache}, f.Code)
+	return slices.Contains([]Code{TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache},
+		f.Code)
 }
 
 func (e *examination) twoTrees() {
 	for _, mine := range e.q.Tables {
 		for _, other := range e.Queues {
 			// The two trees of a move were read one after the other, and only one is open at a time.
-			if !e.q.Open || !other.Open || other.Location == e.q.Location || e.q.isPeerOf(other) || other.isPeerOf(e.q) {
+			if !e.q.Open || !other.Open || other.Location == e.q.Location || e.q.isPeerOf(other) ||
+				other.isPeerOf(e.q) {
 				continue
 			}
-			if i := slices.IndexFunc(other.Tables, func(theirs Table) bool { return e.readTwice(mine, theirs) }); i >= 0 {
+			if i := slices.IndexFunc(other.Tables, func(theirs Table) bool {
+				return e.readTwice(mine, theirs)
+			}); i >= 0 {
 				e.addTwoTrees(mine, other.Tables[i])
 				return
 			}
@@ -47,7 +51,9 @@ func (s Survey) readTwice(a, b Table) bool {
 	if a.Source == "" || a.Source != b.Source || len(a.Views) == 0 || len(b.Views) == 0 {
 		return false
 	}
-	sharesTarget := slices.ContainsFunc(a.Targets, func(target string) bool { return slices.Contains(b.Targets, target) })
+	sharesTarget := slices.ContainsFunc(a.Targets, func(target string) bool {
+		return slices.Contains(b.Targets, target)
+	})
 	meant := s.differsByMacro(a, b) && s.differsByMacro(b, a)
 	return (a.FullName() == b.FullName() || sharesTarget) && !meant
 }
@@ -57,7 +63,8 @@ func (s Survey) differsByMacro(t, other Table) bool {
 	at := func(address string) Replica {
 		return s.Replicas[max(0, slices.IndexFunc(s.Replicas, func(r Replica) bool { return r.Address == address }))]
 	}
-	mine, theirs := at(t.Address).Resolve(t.WrittenPath, Identity{}), at(other.Address).Resolve(t.WrittenPath, Identity{})
+	mine, theirs := at(t.Address).Resolve(t.WrittenPath, Identity{}),
+		at(other.Address).Resolve(t.WrittenPath, Identity{})
 	return t.Address != other.Address && (mine != theirs || strings.Contains(mine.Path, "{"))
 }
 
@@ -67,7 +74,8 @@ func (e *examination) addTwoTrees(mine, theirs Table) {
 		younger, older = theirs, mine
 	}
 	e.add(TwoTrees, Error, Usage{},
-		fmt.Sprintf("the tree %s is the younger; if it is the stray one, drop %s on %s and create it with keeper_path = '%s', "+
+		fmt.Sprintf("the tree %s is the younger; "+
+			"if it is the stray one, drop %s on %s and create it with keeper_path = '%s', "+
 			"then remove the doubled rows", younger.Location, younger.FullName(), younger.Host, older.Location),
 		"%s on %s reads the same objects as %s on %s, whose tree is %s, so every file arrives twice",
 		mine.FullName(), mine.Host, theirs.FullName(), theirs.Host, theirs.Location)
@@ -81,8 +89,10 @@ func (e *examination) renamed() {
 	t := e.q.Tables[i]
 	view := t.Severed[0]
 	e.add(RenamedUnderView, Error, Usage{},
-		fmt.Sprintf("rename it back to %s on each replica; then load again what was read since the rename", view.Selects),
-		"%s on %s was renamed under its view %s, which still selects from %s. The queue marks files as read and discards their rows",
+		fmt.Sprintf("rename it back to %s on each replica; then load again what was read since the rename",
+			view.Selects),
+		"%s on %s was renamed under its view %s, which still selects from %s. "+
+			"The queue marks files as read and discards their rows",
 		t.FullName(), t.Host, view.Name, view.Selects)
 }
 
@@ -95,7 +105,8 @@ func (e *examination) movesIntoGlob() {
 			e.add(MoveIntoGlob, Error, Usage{},
 				"on every replica, with a directory outside the glob: ALTER TABLE "+text.SQLName(t.Database, t.Name)+
 					" MODIFY SETTING after_processing_move_prefix = 'DIRECTORY'",
-				"%s moves what it has read to %s/, where its own glob finds it, so each object is read again", t.FullName(), t.MovePrefix)
+				"%s moves what it has read to %s/, where its own glob finds it, so each object is read again",
+				t.FullName(), t.MovePrefix)
 			return
 		}
 	}
@@ -111,7 +122,8 @@ func (e *examination) lateKeys() {
 func (e *examination) leftovers() {
 	if again := e.q.Rewritten; again.Count > 0 {
 		e.add(UndeletedObjects, Warning, Usage{}, "do not remove them; copy each to a new key",
-			"the bucket has %s under a key that it was done with: %s. The queue goes by the key, and has not read the new content",
+			"the bucket has %s under a key that it was done with: %s. "+
+				"The queue goes by the key, and has not read the new content",
 			again.Size("new object"), again)
 	}
 	left := e.q.Leftovers
@@ -131,14 +143,17 @@ func (e *examination) leftovers() {
 func (e *examination) staleCaches() {
 	q, m := e.q, e.q.Metadata
 	// A cache outlasts another replica's evictions, which does no harm if the objects are gone.
-	evicts := q.Mode == Unordered && (m.TTLSeconds > 0 || (m.Limit > 0 && float64(q.Processed) >= nearLimitShare*float64(m.Limit)))
+	evicts := q.Mode == Unordered &&
+		(m.TTLSeconds > 0 || (m.Limit > 0 && float64(q.Processed) >= nearLimitShare*float64(m.Limit)))
 	if !q.Listed && evicts && !m.KeepsObjects() {
 		return
 	}
 	for _, stale := range q.StaleCaches {
 		e.add(StaleCache, Warning, Usage{},
-			"look for their rows first, since they will be read; then, on "+stale.Host+", DETACH and ATTACH the table while it is idle",
-			"%s remembers %s as taken or read, of which Keeper has no record: %s. If such an object is in the bucket, it passes over it until its table is attached again",
+			"look for their rows first, since they will be read; then, on "+stale.Host+
+				", DETACH and ATTACH the table while it is idle",
+			"%s remembers %s as taken or read, of which Keeper has no record: %s. "+
+				"If such an object is in the bucket, it passes over it until its table is attached again",
 			stale.Host, text.Count(len(stale.Keys), "file"), text.Some(stale.Keys, 5))
 	}
 }

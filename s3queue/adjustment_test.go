@@ -26,7 +26,8 @@ func TestAdjustmentOfVersion1Opens(t *testing.T) {
 }
 
 func TestProgressChanges(t *testing.T) {
-	const ordered = `{"mode":"ordered","format_name":"CSV","columns":"a","tracked_files_limit":10,"buckets":0,"processing_threads_num":4}`
+	const ordered = `{"mode":"ordered","format_name":"CSV","columns":"a","tracked_files_limit":10,"buckets":0,` +
+		`"processing_threads_num":4}`
 	for to, want := range map[[2]string][]string{
 		{`"CSV","columns":"a"`, `"TSV","columns":"b"`}: nil,
 		{`:10`, `:0`}: nil,
@@ -36,7 +37,8 @@ func TestProgressChanges(t *testing.T) {
 		{`}`, `,"bucketing_mode":"other"}`}: {`bucketing_mode is "path" and would be "other"`},
 		{`"ordered"`, `"unordered"`}:        {"mode is ordered and would be unordered"},
 	} {
-		if got := s3queue.ProgressChanges([]byte(ordered), []byte(strings.Replace(ordered, to[0], to[1], 1))); !slices.Equal(got, want) {
+		if got := s3queue.ProgressChanges([]byte(ordered),
+			[]byte(strings.Replace(ordered, to[0], to[1], 1))); !slices.Equal(got, want) {
 			t.Errorf("with %s: %q", to, got)
 		}
 	}

@@ -9,13 +9,15 @@ import (
 )
 
 // LateRows says how to get the rows of files that lie under a watermark.
-const LateRows = "copy each object to a key that sorts after the queue's newest, or INSERT its rows with the s3 or azureBlobStorage function"
+const LateRows = "copy each object to a key that sorts after the queue's newest, " +
+	"or INSERT its rows with the s3 or azureBlobStorage function"
 
 func (e *examination) failures() {
 	q := e.q
 	if q.StaleRetries.Nodes > 0 {
 		e.add(StaleRetryMarker, Info, q.StaleRetries, e.clean(StaleRetryMarker),
-			"%s for files that have since been read, or whose last failure is on record", text.Count(q.StaleRetries.Nodes, "retry counter"))
+			"%s for files that have since been read, or whose last failure is on record",
+			text.Count(q.StaleRetries.Nodes, "retry counter"))
 	}
 	if len(q.Passed) > 0 {
 		const mostNamed = 20
@@ -65,7 +67,8 @@ func (e *examination) fateOfFailures() string {
 		}
 		return fmt.Sprintf("failed. The server forgets each after %s%s, and then %s", text.Duration(ttl), when, again)
 	case m.Limit > 0 && q.Failed+q.Retriable >= m.Limit:
-		return "failed. That is the tracking limit, so the server forgets the oldest at each new failure, and then " + again
+		return "failed. That is the tracking limit, so the server forgets the oldest at each new failure, and then " +
+			again
 	}
 	return "failed for good and will not be read again"
 }

@@ -52,9 +52,12 @@ const DepartedFiles Code = "departed-files"
 // Codes lists the code of every finding.
 func Codes() []Code {
 	return []Code{
-		StaleUnordered, OrphanTree, UnknownOwner, AbandonedClaim, StaleRetryMarker, GhostRegistration, FailedFiles, NearLimit, ReingestRisk,
-		Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced, MisroutedAux, MalformedPayload, MissingTree, InMaintenance,
-		PassedUnread, MissingMetadata, TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects, UnboundedTracking,
+		StaleUnordered, OrphanTree, UnknownOwner, AbandonedClaim, StaleRetryMarker, GhostRegistration, FailedFiles,
+		NearLimit, ReingestRisk,
+		Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced, MisroutedAux, MalformedPayload,
+		MissingTree, InMaintenance,
+		PassedUnread, MissingMetadata, TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects,
+		UnboundedTracking,
 	}
 }
 
@@ -105,10 +108,12 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 		e.inMaintenance()
 	case q.LacksMetadata() && len(q.Tables) > 0 && q.HasRegistry:
 		e.add(MissingTree, Error, Usage{}, "do not detach it or restart its server yet; "+putMetadataBack,
-			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail", q.Tables[0].FullName(), MetadataNode)
+			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail",
+			q.Tables[0].FullName(), MetadataNode)
 	case q.RawMetadata == nil && len(q.Tables) > 0:
 		e.add(MissingTree, Error, Usage{}, "check --keeper; if it is right, restore a backup of the tree; "+seeRestore,
-			"%s resolves here, but this Keeper has no such tree; at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
+			"%s resolves here, but this Keeper has no such tree; "+
+				"at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
 	case q.LacksMetadata():
 		e.withoutMetadata()
 	case q.Exists:
@@ -116,7 +121,9 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 		e.inUse()
 		e.fence()
 	}
-	slices.SortStableFunc(e.findings, func(a, b Finding) int { return cmp.Compare(b.Severity.rank(), a.Severity.rank()) })
+	slices.SortStableFunc(e.findings, func(a, b Finding) int {
+		return cmp.Compare(b.Severity.rank(), a.Severity.rank())
+	})
 	return e.findings
 }
 
@@ -151,7 +158,8 @@ func (e *examination) inMaintenance() {
 			}
 		}
 	case !q.Open && reading >= 0 && !q.Attended(e.Taken) && !e.handedOverSince(q):
-		e.add(Fenced, Error, Usage{}, q.Hold.SeeStatus(), "%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
+		e.add(Fenced, Error, Usage{}, q.Hold.SeeStatus(),
+			"%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
 			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
 	}
 	e.add(InMaintenance, Info, Usage{}, q.Hold.SeeStatus(), "plan %s holds this tree", q.Hold.Plan)
@@ -192,10 +200,12 @@ func (e *examination) debris() {
 	q := e.q
 	if q.Stale.Nodes > 0 {
 		e.add(StaleUnordered, Warning, q.Stale, e.clean(StaleUnordered),
-			"%s of unordered mode under an ordered tree; no server reads or removes them", text.Count(q.Stale.Nodes, "per-file znode"))
+			"%s of unordered mode under an ordered tree; no server reads or removes them",
+			text.Count(q.Stale.Nodes, "per-file znode"))
 	}
 	if q.Malformed.Nodes > 0 {
-		e.add(MalformedPayload, Warning, q.Malformed, "read the node with a Keeper client; keepermig copies such nodes and never cleans them",
+		e.add(MalformedPayload, Warning, q.Malformed,
+			"read the node with a Keeper client; keepermig copies such nodes and never cleans them",
 			"%s that cannot be read, such as %s", text.Count(q.Malformed.Nodes, "payload"), q.MalformedExample)
 	}
 }
@@ -222,7 +232,8 @@ func (e *examination) claims() {
 	if e.criteria.OlderThan < ClaimAge {
 		remedy += " --older-than " + e.criteria.OlderThan.String()
 	}
-	e.add(AbandonedClaim, Error, usage, remedy, "%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
+	e.add(AbandonedClaim, Error, usage, remedy,
+		"%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
 		text.Count(usage.Nodes, "claim"), oldest.Owner(), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
 }
 

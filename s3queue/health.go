@@ -26,7 +26,8 @@ func (k Keys) Size(noun string) string {
 // Add notes one more.
 func (k *Keys) Add(key string) {
 	const mostExamples = 5
-	if k.Count++; len(k.Examples) < mostExamples {
+	k.Count++
+	if len(k.Examples) < mostExamples {
 		k.Examples = append(k.Examples, key)
 	}
 }

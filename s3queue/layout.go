@@ -1,6 +1,8 @@
 // Package s3queue says what the znodes of an S3Queue or AzureQueue table mean:
 // their layout, their payloads, the registry, and what can be wrong with them.
 // It does no I/O. A Survey is the value that everything else reasons about.
+//
+// It may import only base packages.
 package s3queue
 
 import (
@@ -63,7 +65,8 @@ func (l Location) String() string {
 
 // Contains reports whether other lies strictly below l.
 func (l Location) Contains(other Location) bool {
-	return l.Keeper == other.Keeper && l.Path != other.Path && strings.HasPrefix(other.Path, strings.TrimSuffix(l.Path, "/")+"/")
+	return l.Keeper == other.Keeper && l.Path != other.Path &&
+		strings.HasPrefix(other.Path, strings.TrimSuffix(l.Path, "/")+"/")
 }
 
 // Overlaps reports whether the two are the same tree, or one lies inside the other.

@@ -66,14 +66,16 @@ func ParseMetadata(data []byte) (Metadata, error) {
 		return Metadata{}, err
 	}
 	m := Metadata{
-		Mode: Mode(strings.ToLower(keys["mode"])), Format: keys["format_name"], AfterProcessing: strings.ToLower(keys["after_processing"]),
-		Partitioned: !strings.EqualFold(cmp.Or(keys["partitioning_mode"], "none"), "none"),
+		Mode: Mode(strings.ToLower(keys["mode"])), Format: keys["format_name"],
+		AfterProcessing: strings.ToLower(keys["after_processing"]),
+		Partitioned:     !strings.EqualFold(cmp.Or(keys["partitioning_mode"], "none"), "none"),
 	}
 	if m.Mode == "" || m.Format == "" {
 		return m, errors.New("metadata names no mode or no format")
 	}
 	for key, field := range map[string]*int64{
-		"tracked_files_limit": &m.Limit, "tracked_files_ttl_sec": &m.TTLSeconds, "buckets": &m.Buckets, "processing_threads_num": &m.Threads,
+		"tracked_files_limit": &m.Limit, "tracked_files_ttl_sec": &m.TTLSeconds, "buckets": &m.Buckets,
+		"processing_threads_num": &m.Threads,
 	} {
 		n, err := strconv.ParseUint(cmp.Or(keys[key], "0"), 10, 64)
 		if err != nil {
@@ -171,8 +173,9 @@ func (m Metadata) Outgrows(other Metadata) (changes []string) {
 	lowered("tracked_files_limit", m.Limit, other.Limit)
 	lowered("tracked_file_ttl_sec", m.TTLSeconds, other.TTLSeconds)
 	if m.Mode == Ordered && m.BucketCount() != other.BucketCount() {
-		changes = append(changes, fmt.Sprintf("it has %d buckets and would have %d, unless the file says buckets = %[1]d",
-			m.BucketCount(), other.BucketCount()))
+		changes = append(changes,
+			fmt.Sprintf("it has %d buckets and would have %d, unless the file says buckets = %[1]d",
+				m.BucketCount(), other.BucketCount()))
 	}
 	return changes
 }

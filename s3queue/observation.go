@@ -67,5 +67,6 @@ func (o Observation) Evidence() (string, error) {
 	if o.Presence == Absent {
 		return o.Why, nil
 	}
-	return "", fault.Refuse(cmp.Or(o.Remedy, "See keepermig inspect"), "%s", cmp.Or(o.Why, "it has not been looked for"))
+	return "", fault.Refuse(cmp.Or(o.Remedy, "See keepermig inspect"), "%s",
+		cmp.Or(o.Why, "it has not been looked for"))
 }

@@ -50,7 +50,8 @@ func (q Queue) signOfLife() Observation {
 	case len(q.Polling) > 0:
 		return Unseen("add "+q.Polling[0].Host+" with --clickhouse", "%s is polling it right now", q.Polling[0].Host)
 	case q.Ephemeral != "":
-		return Unseen("add that server with --clickhouse, or wait until it is done", "a server holds %s in it right now", q.Ephemeral)
+		return Unseen("add that server with --clickhouse, or wait until it is done",
+			"a server holds %s in it right now", q.Ephemeral)
 	}
 	return Observation{Presence: Absent}
 }
@@ -151,13 +152,15 @@ func (e *examination) unowned() {
 		e.ghosts()
 	case e.q.IsSkeleton():
 	case owner.Presence == Unknown:
-		e.add(UnknownOwner, Info, e.whole(), owner.Remedy, "no table on the given replicas uses this tree, but %s", owner.Why)
+		e.add(UnknownOwner, Info, e.whole(), owner.Remedy, "no table on the given replicas uses this tree, but %s",
+			owner.Why)
 	case activity.Presence == Absent && !e.q.LacksMetadata():
 		e.add(OrphanTree, Warning, e.whole(), e.clean(OrphanTree), "no table owns this tree, and %s", activity.Why)
 	}
 }
 
-const putMetadataBack = "to keep the progress, create a table from the same DDL with another keeper_path and no view, " +
+const putMetadataBack = "to keep the progress, create a table from the same DDL with another keeper_path and no " +
+	"view, " +
 	"copy its metadata node here with a Keeper client, and drop that table"
 
 func (e *examination) withoutMetadata() {
@@ -166,7 +169,8 @@ func (e *examination) withoutMetadata() {
 		remedy = owner.Why + ", which cannot attach; " + putMetadataBack
 	}
 	e.add(MissingMetadata, Warning, e.whole(), remedy,
-		"this root has no %s node, as after an interrupted DROP, so every CREATE of a queue on this path fails", MetadataNode)
+		"this root has no %s node, as after an interrupted DROP, so every CREATE of a queue on this path fails",
+		MetadataNode)
 	e.unowned()
 }
 
@@ -181,8 +185,9 @@ func (e *examination) fence() {
 	case q.IsSkeleton():
 		e.skeleton()
 	case len(q.Tables) > 0:
-		e.add(Fenced, Error, Usage{}, "if its progress is whole, detach the table on every replica, create the node, and only then attach; "+
-			"if a clean-up fenced it, "+restoreOrphan,
+		e.add(Fenced, Error, Usage{},
+			"if its progress is whole, detach the table on every replica, create the node, and only then attach; "+
+				"if a clean-up fenced it, "+restoreOrphan,
 			"the tree has no %s node, so its tables read nothing", ProcessingNode)
 	}
 }
@@ -194,16 +199,20 @@ func (e *examination) skeleton() {
 		story = "the queue moved to " + peer.String()
 		remedy = "once that server is back, inspect again with it, for the plan migrate that lets it join"
 		if len(q.Tables) > 0 {
-			remedy = fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", e.selector(), text.Shell(peer.Keeper))
+			remedy = fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", e.selector(),
+				text.Shell(peer.Keeper))
 		}
 	}
 	switch hosts := strings.Join(Hosts(q.Entries()), ", "); {
 	case len(q.Tables) > 0:
-		e.add(Fenced, Error, e.whole(), remedy, "%s, and %s on %s reads nothing from what is left", story, q.Tables[0].FullName(), q.Tables[0].Host)
+		e.add(Fenced, Error, e.whole(), remedy, "%s, and %s on %s reads nothing from what is left", story,
+			q.Tables[0].FullName(), q.Tables[0].Host)
 	case hosts != "":
-		e.add(Fenced, Info, e.whole(), remedy, "%s without %s, whose table reads nothing from this skeleton", story, hosts)
+		e.add(Fenced, Info, e.whole(), remedy, "%s without %s, whose table reads nothing from this skeleton", story,
+			hosts)
 	default:
 		e.add(Fenced, Info, e.whole(), "once no table can come back: "+e.clean(Fenced),
-			"%s, and this fenced skeleton keeps any table that is attached or created here from reading the whole bucket again", story)
+			"%s, and this fenced skeleton keeps any table that is attached or created here from reading the whole "+
+				"bucket again", story)
 	}
 }

@@ -111,7 +111,8 @@ func (s Survey) HiddenTable(ghost Registration) Observation {
 func detachedDatabase(replicas []Replica) Observation {
 	all := make([]Observation, len(replicas))
 	for i, r := range replicas {
-		if all[i] = r.DetachedDatabase; all[i] == (Observation{}) {
+		all[i] = r.DetachedDatabase
+		if all[i] == (Observation{}) {
 			all[i] = Unseen("", "%s was not asked whether a database is detached", r.Host)
 		}
 	}
@@ -133,7 +134,8 @@ func (e *examination) ghosts() {
 	// Without a living entry the next DROP would delete the tree, so the last ones stay.
 	if len(owners.Ghosts) > 0 && len(owners.Living) > 0 {
 		e.add(GhostRegistration, Warning, Usage{}, e.clean(GhostRegistration),
-			"the registry names %s that %s does not show; the tree would outlive its last DROP, and a migration is refused",
+			"the registry names %s that %s does not show; "+
+				"the tree would outlive its last DROP, and a migration is refused",
 			text.Count(len(owners.Ghosts), "table"), strings.Join(Hosts(owners.Ghosts), ", "))
 	}
 }

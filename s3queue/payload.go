@@ -31,7 +31,10 @@ func ParseFile(data []byte) (File, error) {
 		return File{}, errors.New("not a file's JSON")
 	}
 	const year9999 = 253402300799
-	file := File{Key: *raw.Key, Time: time.Unix(min(max(raw.Timestamp, 0), year9999), 0).UTC(), Retries: raw.Retries, Exception: raw.Exception}
+	file := File{
+		Key: *raw.Key, Time: time.Unix(min(max(raw.Timestamp, 0), year9999), 0).UTC(), Retries: raw.Retries,
+		Exception: raw.Exception,
+	}
 	if len(raw.Processor) > len(skipperPrefix) {
 		file.SkippedBy = skipperOf(raw.Processor)
 	}

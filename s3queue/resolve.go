@@ -41,5 +41,6 @@ func (r Replica) expandMacros(text string, t Identity) string {
 	if !strings.Contains(text, "{") {
 		return text
 	}
-	return strings.NewReplacer("{uuid}", t.UUID, "{database}", t.Database, "{table}", t.Name, "{server_uuid}", r.ServerUUID).Replace(text)
+	return strings.NewReplacer("{uuid}", t.UUID, "{database}", t.Database, "{table}", t.Name, "{server_uuid}",
+		r.ServerUUID).Replace(text)
 }

@@ -35,14 +35,16 @@ func (e *examination) limits() {
 		shrink = "move it to an auxiliary Keeper; see keepermig plan migrate --help"
 	}
 	if q.Znodes >= hurtsKeeper || (q.Mode == Unordered && m.Limit > hurtsKeeper) {
-		e.add(Oversized, Warning, e.whole(), shrink, "the tree has %s and may track %s; at this size one listing can stall Keeper",
+		e.add(Oversized, Warning, e.whole(), shrink,
+			"the tree has %s and may track %s; at this size one listing can stall Keeper",
 			text.Count(q.Znodes, "znode"), limitText(m.Limit))
 	}
 	if q.Mode != Unordered {
 		return
 	}
 	if m.Limit == 0 && m.TTLSeconds == 0 {
-		e.add(UnboundedTracking, Warning, Usage{q.Processed, q.Bytes}, "remove read objects from the bucket now and then, and run: "+e.clean(DepartedFiles),
+		e.add(UnboundedTracking, Warning, Usage{q.Processed, q.Bytes},
+			"remove read objects from the bucket now and then, and run: "+e.clean(DepartedFiles),
 			"tracked files have no limit and no TTL, so the tree grows by a znode with each file, for ever")
 	}
 	if !m.KeepsObjects() && q.Leftovers.Count == 0 {
@@ -56,14 +58,18 @@ func (e *examination) limits() {
 			growth += " and reaches the limit in about " + text.Duration(time.Duration(left*float64(time.Hour)))
 		}
 	}
-	remedy := "raise tracked_files_limit on every replica, or remove read objects from the bucket and run: " + e.clean(DepartedFiles)
+	remedy := "raise tracked_files_limit on every replica, or remove read objects from the bucket and run: " +
+		e.clean(DepartedFiles)
 	switch {
 	case m.Limit == 0:
 	case q.Processed >= m.Limit:
-		e.add(ReingestRisk, Error, tracked, remedy, "%s tracked, and the limit is %s: the server evicts the oldest now, and reads again any that are still in the bucket%s",
+		e.add(ReingestRisk, Error, tracked, remedy,
+			"%s tracked, and the limit is %s: "+
+				"the server evicts the oldest now, and reads again any that are still in the bucket%s",
 			text.Count(q.Processed, "file"), text.Number(m.Limit), growth)
 	case float64(q.Processed) >= nearLimitShare*float64(m.Limit):
-		e.add(NearLimit, Warning, tracked, remedy, "%s of at most %s files are tracked%s; past the limit, kept objects are read again",
+		e.add(NearLimit, Warning, tracked, remedy,
+			"%s of at most %s files are tracked%s; past the limit, kept objects are read again",
 			text.Number(q.Processed), text.Number(m.Limit), growth)
 	}
 	if m.TTLSeconds > 0 && m.TTLSeconds < 1<<32 {
@@ -71,8 +77,10 @@ func (e *examination) limits() {
 		if q.Oldest != nil {
 			when = ", the first at " + text.Time(q.Oldest.Time.Add(ttl))
 		}
-		e.add(ReingestRisk, Warning, tracked, "expire the objects sooner than that, or set tracked_file_ttl_sec = 0 on every replica",
-			"files are forgotten after %s%s, and any still in the bucket are then read again%s", text.Duration(ttl), when, growth)
+		e.add(ReingestRisk, Warning, tracked,
+			"expire the objects sooner than that, or set tracked_file_ttl_sec = 0 on every replica",
+			"files are forgotten after %s%s, and any still in the bucket are then read again%s",
+			text.Duration(ttl), when, growth)
 	}
 }
 
@@ -80,11 +88,14 @@ func (e *examination) limits() {
 // setting was altered after its oldest file was read, but not which.
 func (e *examination) alteredNearLimit() {
 	q, m := e.q, e.q.Metadata
-	if q.Listed || m.Limit == 0 || float64(q.Processed) < nearLimitShare*float64(m.Limit) || q.Oldest == nil || q.Oldest.Time.After(q.Altered) {
+	if q.Listed || m.Limit == 0 || float64(q.Processed) < nearLimitShare*float64(m.Limit) || q.Oldest == nil ||
+		q.Oldest.Time.After(q.Altered) {
 		return
 	}
-	e.add(NearLimit, Warning, Usage{q.Processed, q.Bytes}, "remove the objects that were read before the ALTER, or raise tracked_files_limit on every replica",
-		"%s of at most %s files are tracked, and the table was altered at %s. If it kept its objects until then, they are read again past the limit; "+
+	e.add(NearLimit, Warning, Usage{q.Processed, q.Bytes},
+		"remove the objects that were read before the ALTER, or raise tracked_files_limit on every replica",
+		"%s of at most %s files are tracked, and the table was altered at %s. "+
+			"If it kept its objects until then, they are read again past the limit; "+
 			"the bucket was not looked into", text.Number(q.Processed), text.Number(m.Limit), text.Time(q.Altered))
 }
 
@@ -99,7 +110,8 @@ func (e *examination) setup() {
 	q := e.q
 	for _, t := range q.Tables {
 		if diffs := q.Mismatches(t); len(diffs) > 0 && q.Mode != "" {
-			e.add(MetadataMismatch, Error, Usage{}, "on "+t.Host+", ALTER TABLE ... MODIFY SETTING to the value in metadata",
+			e.add(MetadataMismatch, Error, Usage{},
+				"on "+t.Host+", ALTER TABLE ... MODIFY SETTING to the value in metadata",
 				"%s on %s will fail its next ATTACH: %s", t.FullName(), t.Host, strings.Join(diffs, "; "))
 		}
 	}
@@ -108,18 +120,22 @@ func (e *examination) setup() {
 	}); i >= 0 {
 		a, b := q.Tables[0], q.Tables[i]
 		e.add(SharedPath, Warning, Usage{}, "if that is not meant, recreate one of them with a keeper_path of its own",
-			"%s on %s and %s on %s differ in name or URL but share this tree, so each key is read by only one of them", a.FullName(), a.Host, b.FullName(), b.Host)
+			"%s on %s and %s on %s differ in name or URL but share this tree, "+
+				"so each key is read by only one of them", a.FullName(), a.Host, b.FullName(), b.Host)
 	}
 	for _, below := range q.Below {
 		e.add(NestedPath, Error, Usage{}, e.moveOut(below),
 			"another queue's tree is inside this one, at %s, and the last DROP here would delete it too", below)
 	}
 	if why := q.UnsafeOrdered(); why != "" {
-		e.add(UnsafeOrdered, Error, Usage{}, "recreate the queue with at least two buckets and without parallel_inserts", "%s, which duplicates rows by itself", why)
+		e.add(UnsafeOrdered, Error, Usage{},
+			"recreate the queue with at least two buckets and without parallel_inserts",
+			"%s, which duplicates rows by itself", why)
 	}
 	if q.Keeper == DefaultKeeper && strings.Contains(q.Path, ":/") {
 		e.add(MisroutedAux, Error, e.whole(), e.reroute(),
-			"a server without auxiliary Keepers put this path on the default Keeper; once upgraded it will look elsewhere and read the whole bucket again")
+			"a server without auxiliary Keepers put this path on the default Keeper; "+
+				"once upgraded it will look elsewhere and read the whole bucket again")
 	}
 }
 

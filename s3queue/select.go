@@ -19,8 +19,9 @@ func (s Survey) Select(names []string) ([]Queue, error) {
 		if err := s.Sighted(); err != nil {
 			return nil, err
 		}
-		return nil, fault.BadInput("no attached S3Queue or AzureQueue table is named %s%s; write DATABASE.TABLE (found: %s)",
-			name, text.DidYouMean(name, known), cmp.Or(strings.Join(known[:min(5, len(known))], ", "), "none"))
+		return nil,
+			fault.BadInput("no attached S3Queue or AzureQueue table is named %s%s; write DATABASE.TABLE (found: %s)",
+				name, text.DidYouMean(name, known), cmp.Or(strings.Join(known[:min(5, len(known))], ", "), "none"))
 	}
 	named := func(t Table) bool { return len(names) == 0 || slices.Contains(names, t.FullName()) }
 	var queues []Queue

@@ -92,7 +92,9 @@ func (r Replica) Shows(t DormantTable) bool {
 // Owns reports whether the server has an entry's table in any state.
 func (r Replica) Owns(entry Registration) bool {
 	return r.Has(entry.Table) ||
-		slices.ContainsFunc(r.Tables, func(t Table) bool { return t.UUID == zeroUUID && entry.hasName(t.Database, t.Name) }) ||
+		slices.ContainsFunc(r.Tables, func(t Table) bool {
+			return t.UUID == zeroUUID && entry.hasName(t.Database, t.Name)
+		}) ||
 		slices.ContainsFunc(r.Dormant, func(t DormantTable) bool { return t.Registered(entry) })
 }
 

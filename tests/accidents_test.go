@@ -51,7 +51,8 @@ var accidentCases = map[s3queue.Code]findingCase{
 			q.o.ok(applyAll...)
 			q.rebuild()
 			q.counts(doubled)
-			q.o.contains(q.o.fails(4, "", "inspect", "--table", q.Name(), "--fail-on", "error").stdout, "with keeper_path = 'aux:"+q.Path+"'")
+			q.o.contains(q.o.fails(4, "", "inspect", "--table", q.Name(), "--fail-on", "error").stdout,
+				"with keeper_path = 'aux:"+q.Path+"'")
 			q.o.contains(q.o.ok("lag", "--table", q.Name()), q.Name()+" on ch-2", "error two-trees")
 		},
 	},
@@ -72,7 +73,9 @@ var accidentCases = map[s3queue.Code]findingCase{
 		}
 	}},
 	s3queue.MoveIntoGlob: {
-		spec: lab.QueueSpec{Settings: settings{"after_processing": "'move'", "after_processing_move_prefix": "'done/in'"}},
+		spec: lab.QueueSpec{
+			Settings: settings{"after_processing": "'move'", "after_processing_move_prefix": "'done/in'"},
+		},
 		cause: func(q *queue) {
 			q.alter("after_processing_move_prefix = 'in/done'")
 			noError(q.o.T, q.Write(1, 3))
@@ -93,13 +96,16 @@ var accidentCases = map[s3queue.Code]findingCase{
 		spec:      lab.QueueSpec{Settings: settings{"after_processing": "'delete'", "after_processing_retries": "0"}},
 		lookAlike: func(q *queue) { q.stopWith(q.dropView, 2) },
 		cause: func(q *queue) {
-			q.intercept(deny("AccessDenied", func(r *http.Request) bool { return r.Method == http.MethodDelete || r.URL.Query().Has("delete") }))
+			q.intercept(deny("AccessDenied", func(r *http.Request) bool {
+				return r.Method == http.MethodDelete || r.URL.Query().Has("delete")
+			}))
 			q.createView()
 			q.feed(0)
 			q.o.lags(q, lag.Current, lag.Accident, "still has 2 objects")
 			time.Sleep(time.Second) // the times are whole seconds
 			noError(q.o.T, q.Store.Put(q.Bucket, q.Key(1), []byte("new,1\n")))
-			q.o.contains(q.o.ok("inspect", "--table", q.Name()), "1 new object under a key that it was done with", "do not remove them")
+			q.o.contains(q.o.ok("inspect", "--table", q.Name()), "1 new object under a key that it was done with",
+				"do not remove them")
 		},
 	},
 	s3queue.UnboundedTracking: {cause: func(q *queue) { q.alter("tracked_files_limit = 0") }},
@@ -144,7 +150,8 @@ func TestFindingsGoOnBetweenCutoverAndPrune(t *testing.T) {
 	q.plan()
 	o.ok(applyMove...)
 	q.feed(3)
-	if codes := o.codes("--path", q.Path); !slices.Equal(codes, []s3queue.Code{s3queue.NearLimit, s3queue.InMaintenance, s3queue.InMaintenance}) {
+	if codes := o.codes("--path", q.Path); !slices.Equal(codes,
+		[]s3queue.Code{s3queue.NearLimit, s3queue.InMaintenance, s3queue.InMaintenance}) {
 		t.Errorf("got %v", codes)
 	}
 	o.contains(o.ok("inspect", "--table", q.Name()), "once the plan is pruned or rolled back")

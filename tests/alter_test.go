@@ -27,7 +27,8 @@ func ofJSON(spec lab.QueueSpec, store lab.Store) lab.QueueSpec {
 
 // widened is the queue's statement with another column and a wider glob.
 func (q *queue) widened() string {
-	return strings.NewReplacer("row UInt32", "row UInt32, note String DEFAULT 'none'", "in/**.csv", "in/**.{csv,late}").Replace(q.DDL(q.SQLName("")))
+	return strings.NewReplacer("row UInt32", "row UInt32, note String DEFAULT 'none'", "in/**.csv",
+		"in/**.{csv,late}").Replace(q.DDL(q.SQLName("")))
 }
 
 func (q *queue) planAlter(statement string) []string {
@@ -68,7 +69,8 @@ func (q *queue) altersAndGoesBack() {
 		q.putLate(4)
 	}
 	planned := o.ok(q.planAlter(q.widened())...)
-	o.contains(planned, "+ column note String DEFAULT 'none'", "second cutover", "MODIFY QUERY SELECT file, row, note FROM")
+	o.contains(planned, "+ column note String DEFAULT 'none'", "second cutover",
+		"MODIFY QUERY SELECT file, row, note FROM")
 	if unordered {
 		o.contains(planned, "brings in 4 more objects")
 	}
@@ -82,7 +84,8 @@ func (q *queue) altersAndGoesBack() {
 	}
 	o.ok(applyMove...)
 	q.runs()
-	closed := time.Now().UTC().Add(3*time.Hour).Format("15:04") + "-" + time.Now().UTC().Add(4*time.Hour).Format("15:04") + " UTC"
+	closed := time.Now().UTC().Add(3*time.Hour).Format("15:04") + "-" +
+		time.Now().UTC().Add(4*time.Hour).Format("15:04") + " UTC"
 	o.fails(5, "window", append(applyAll, "--window", closed)...)
 	o.contains(o.ok(applyAll...), "is finished", "Ingestion was stopped for")
 	o.contains(o.ok(applyAll...), "nothing to do")
@@ -111,7 +114,8 @@ func TestAlterAddsAColumnAndWidensTheGlob(t *testing.T) {
 	t.Run("26.5", func(t *testing.T) {
 		t.Parallel()
 		o := newOperator(t, sharedCluster(t, lab.Engine265))
-		o.busy(ofJSON(lab.QueueSpec{Settings: settings{"enable_hash_ring_filtering": "1"}}, o.cluster.S3)).altersAndGoesBack()
+		o.busy(ofJSON(lab.QueueSpec{Settings: settings{"enable_hash_ring_filtering": "1"}},
+			o.cluster.S3)).altersAndGoesBack()
 	})
 	t.Run("Azure", func(t *testing.T) {
 		o := onOwn(t, lab.Options{})
@@ -179,13 +183,15 @@ func TestAlterMindsTheViews(t *testing.T) {
 	o.fails(3, "the column row", edited("row UInt32", "row Array(String)")...)
 	o.same(before, q.snapshot())
 
-	o.everywhere("CREATE MATERIALIZED VIEW " + q.SQLName("_all") + " ENGINE = Memory AS SELECT *, _path AS path FROM " + q.SQLName(""))
+	o.everywhere("CREATE MATERIALIZED VIEW " + q.SQLName("_all") + " ENGINE = Memory AS SELECT *, _path AS path FROM " +
+		q.SQLName(""))
 	o.fails(3, "no longer fill the column extra", edited("extra String", "other String")...)
 	planned := o.ok(edited("extra String", "extra String, note String")...)
 	o.ok(applyMove...)
 	q.feed(3)
 	for line := range strings.Lines(planned) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "ALTER TABLE") && strings.HasSuffix(line, ";") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "ALTER TABLE") && strings.HasSuffix(line, ";") {
 			o.everywhere(line)
 		}
 	}
@@ -197,7 +203,8 @@ func TestAlterMindsTheViews(t *testing.T) {
 
 func TestAlterThatKeepsObjectsCannotGoBack(t *testing.T) {
 	q := onShared(t).idle(lagLayouts["deleting"])
-	q.o.contains(q.o.ok(q.planAlter(strings.Replace(q.DDL(q.Table), "'delete'", "'keep'", 1))...), "Rollback is refused")
+	q.o.contains(q.o.ok(q.planAlter(strings.Replace(q.DDL(q.Table), "'delete'", "'keep'", 1))...),
+		"Rollback is refused")
 	q.o.ok(applyMove...)
 	q.feed(3)
 	q.o.fails(3, "would read the kept ones again", rollback...)
@@ -233,7 +240,8 @@ func TestAltersThatAreRefused(t *testing.T) {
 	o.fails(2, "and not "+q.Name(), edited(q.Table, "other")...)
 
 	o.fails(2, "no_such_setting", edited("= 15", "= 15, no_such_setting = 1")...)
-	o.fails(2, "not a statement that the server takes", edited("row UInt32", "row UInt32, twice UInt64 MATERIALIZED 2 * row")...)
+	o.fails(2, "not a statement that the server takes",
+		edited("row UInt32", "row UInt32, twice UInt64 MATERIALIZED 2 * row")...)
 	o.fails(2, "the format CSVWithName,", edited("'CSV'", "'CSVWithName'")...)
 	o.fails(2, "names no format", edited("'CSV'", "'TabSeperated'")...)
 	o.fails(2, "matches no object", edited("in/**", "inn/**")...)
@@ -256,7 +264,9 @@ func TestAltersThatAreRefused(t *testing.T) {
 	ordered := o.idle(lagLayouts["ordered"])
 	noError(t, ordered.Store.Put(ordered.Bucket, "early/1.csv", []byte("x,1\n")))
 	statement := ordered.DDL(ordered.SQLName(""))
-	o.fails(3, "has 4 buckets and would have 8", ordered.planAlter(strings.Replace(statement, "buckets = 4", "buckets = 8", 1))...)
+	o.fails(3, "has 4 buckets and would have 8",
+		ordered.planAlter(strings.Replace(statement, "buckets = 4", "buckets = 8", 1))...)
 	o.fails(3, "use_hive_partitioning", ordered.planAlter(statement+", use_hive_partitioning = 1")...)
-	o.contains(o.ok(ordered.planAlter(strings.Replace(statement, "in/**", "*/**", 1))...), "will never be read: early/1.csv")
+	o.contains(o.ok(ordered.planAlter(strings.Replace(statement, "in/**", "*/**", 1))...),
+		"will never be read: early/1.csv")
 }

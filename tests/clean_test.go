@@ -53,7 +53,8 @@ func TestCleanStaleUnorderedUnderALiveQueue(t *testing.T) {
 	p := o.stopAt("after:backup", applyMove...)
 	o.put("default", changed, before[changed])
 	p.ends(0, "1 znode changed since the backup", "29 removed")
-	if left := o.dump("default", q.Path+"/processed"); len(left) != 4 || left[malformed] != "{" || left[misnamed] == "" || left[changed] == "" {
+	if left := o.dump("default", q.Path+"/processed"); len(left) != 4 || left[malformed] != "{" ||
+		left[misnamed] == "" || left[changed] == "" {
 		t.Fatalf("left: %v", left)
 	}
 	o.contains(o.ok(applyMove...), "nothing to do")
@@ -90,7 +91,8 @@ func TestCleanRetryMarkersAndGhosts(t *testing.T) {
 	o.fails(3, "ghost-registration", q.planArgs()...)
 	o.contains(o.clean("--table", q.Name()), "stale-retry-marker", "ghost-registration")
 	o.ok(applyMove...)
-	if codes, failed := o.codes("--table", q.Name()), o.dump("default", q.Path+"/failed"); len(codes) > 0 || len(failed) != 2 {
+	if codes, failed := o.codes("--table", q.Name()), o.dump("default", q.Path+"/failed"); len(codes) > 0 ||
+		len(failed) != 2 {
 		t.Fatalf("%v, %v", codes, failed)
 	}
 	o.restore(planFile + ".run/*retry*")
@@ -144,7 +146,8 @@ func TestAbandonedClaimIsReleased(t *testing.T) {
 
 func (o *operator) files(q *queue, state string, flags ...string) (keys []string) {
 	o.Helper()
-	for _, f := range decoded[struct{ Files []survey.File }](o, append([]string{"files", "--table", q.Name(), "--state", state}, flags...)...).Files {
+	for _, f := range decoded[struct{ Files []survey.File }](o,
+		append([]string{"files", "--table", q.Name(), "--state", state}, flags...)...).Files {
 		keys = append(keys, f.Key)
 	}
 	slices.Sort(keys)
@@ -156,7 +159,8 @@ func TestRetryReadsARepairedFileOnce(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
 	q.fail("in/a/bad.csv")
 	q.fail("in/b/bad.csv")
-	if got := fmt.Sprint(o.files(q, "failed"), o.files(q, "processed", "--match", "00000{1..2}.csv"), o.files(q, "processing")); got != "[in/a/bad.csv in/b/bad.csv] [in/000001.csv in/000002.csv] []" {
+	if got := fmt.Sprint(o.files(q, "failed"), o.files(q, "processed", "--match", "00000{1..2}.csv"),
+		o.files(q, "processing")); got != "[in/a/bad.csv in/b/bad.csv] [in/000001.csv in/000002.csv] []" {
 		t.Fatal(got)
 	}
 	noError(t, q.Put("in/a/bad.csv", 5))
@@ -214,20 +218,25 @@ func TestCleanDepartedFiles(t *testing.T) {
 	}
 	o.cluster.S3.Intercept.Store(&deny)
 	denying.Store(true)
-	if o.fails(1, "list the bucket", applyMove...); !slices.Equal(before, o.files(q, "processed")) {
+	o.fails(1, "list the bucket", applyMove...)
+	if !slices.Equal(before, o.files(q, "processed")) {
 		t.Fatal("a failed listing removed something")
 	}
 	denying.Store(false)
-	cut := o.spy(q.Replicas[0], func(sql string) string { return strings.Replace(sql, " ORDER BY p", " ORDER BY p LIMIT 3", 1) })
+	cut := o.spy(q.Replicas[0], func(sql string) string {
+		return strings.Replace(sql, " ORDER BY p", " ORDER BY p LIMIT 3", 1)
+	})
 	o.only(cut, q.Replicas[1]).fails(1, "sent 3 of 8 objects", applyMove...)
 
 	q.load()
 	o.contains(o.ok(applyMove...), "4 removed")
 	q.exact()
-	if left := o.files(q, "processed"); slices.Contains(left, q.Key(4)) || !slices.Contains(left, "outside/glob.csv") || !slices.Contains(left, "in/empty.csv") {
+	if left := o.files(q, "processed"); slices.Contains(left, q.Key(4)) || !slices.Contains(left, "outside/glob.csv") ||
+		!slices.Contains(left, "in/empty.csv") {
 		t.Fatal(left)
 	}
-	if o.restore(planFile + ".run/*.backup"); !slices.Contains(o.files(q, "processed"), q.Key(4)) {
+	o.restore(planFile + ".run/*.backup")
+	if !slices.Contains(o.files(q, "processed"), q.Key(4)) {
 		t.Fatal("restore brought nothing back")
 	}
 
@@ -264,12 +273,14 @@ func TestRestoreAPrunedTreeFenced(t *testing.T) {
 	before := o.dump("default", q.Path+"/processed")
 	o.ok(applyAll...)
 	o.restore(planFile + ".run/*prune*")
-	if o.same(before, o.dump("default", q.Path+"/processed")); len(before) != 16 || o.exists("default", q.Path+"/processing") {
+	o.same(before, o.dump("default", q.Path+"/processed"))
+	if len(before) != 16 || o.exists("default", q.Path+"/processing") {
 		t.Fatalf("%d nodes; the tree must come back whole and fenced", len(before))
 	}
 	o.fails(3, "not empty", "plan", "restore", "--open", "--from", planFile+".run/001-prune-1.backup")
 	noError(t, o.cluster.Ensemble("default").Remove(q.Path))
-	if o.restore(planFile+".run/*prune*", "--open"); !o.exists("default", q.Path+"/processing") {
+	o.restore(planFile+".run/*prune*", "--open")
+	if !o.exists("default", q.Path+"/processing") {
 		t.Fatal("--open left the tree fenced")
 	}
 	q.exact()

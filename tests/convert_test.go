@@ -30,7 +30,8 @@ func TestConvertToOrdered(t *testing.T) {
 			q := o.queue(lab.QueueSpec{Where: lab.Backlog, Settings: settings{"loading_retries": "0"}})
 			q.fail("in/zzz.csv")
 			q.load()
-			o.contains(q.plan("--mode", "ordered", "--buckets", "3", "--to", c.to, "--attempts", "20", "--max-disorder", "10m"), "Rollback is refused")
+			o.contains(q.plan("--mode", "ordered", "--buckets", "3", "--to", c.to, "--attempts", "20", "--max-disorder",
+				"10m"), "Rollback is refused")
 			o.contains(o.ok("apply", planFile, "--dry-run"), "last_processed_path", "[HIDDEN]")
 			if c.kill != "" {
 				o.stopAt(c.kill, applyMove...).kill()
@@ -40,7 +41,8 @@ func TestConvertToOrdered(t *testing.T) {
 			o.ok(applyAll...)
 			noError(t, q.Store.Put(q.Bucket, "in/zzz.csv", []byte("in/zzz.csv,0\n")))
 			q.exact()
-			if got := o.inspect("--table", q.Name()).Queues; len(got) != 1 || got[0].Mode != "ordered" || got[0].Failed != 1 || got[0].Hold != nil || o.exists("default", q.Path) {
+			if got := o.inspect("--table", q.Name()).Queues; len(got) != 1 || got[0].Mode != "ordered" ||
+				got[0].Failed != 1 || got[0].Hold != nil || o.exists("default", q.Path) {
 				t.Fatalf("%+v", got)
 			}
 		})

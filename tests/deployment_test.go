@@ -15,28 +15,36 @@ import (
 func TestSecuredCluster(t *testing.T) {
 	const mainIdentity, auxIdentity = "clickhouse:main-s3cret", "queues:aux-s3cret"
 	o := onOwn(t, lab.Options{Ensembles: []lab.EnsembleOptions{
-		{Name: "default", Secure: true, Root: "/prod/main", Identity: mainIdentity}, {Name: "aux", Root: "/queues", Identity: auxIdentity},
+		{Name: "default", Secure: true, Root: "/prod/main", Identity: mainIdentity},
+		{Name: "aux", Root: "/queues", Identity: auxIdentity},
 	}})
 	o.secrets = append(o.secrets, "main-s3cret", "aux-s3cret", "wr0ng")
 	certs, files := o.cluster.Certs, t.TempDir()
-	noError(t, lab.WriteFiles(files, map[string]string{"password": "\uFEFF" + lab.Password + "\r\n", "aux": auxIdentity + " \n", "wrong": "queues:wr0ng"}))
+	noError(t, lab.WriteFiles(files,
+		map[string]string{
+			"password": "\uFEFF" + lab.Password + "\r\n", "aux": auxIdentity + " \n", "wrong": "queues:wr0ng",
+		}))
 	q := o.busy(lab.QueueSpec{})
 
 	// Given only the replicas and the server's config.
-	fromConfig := o.as(lab.Mover, lab.NativeTLS).with("KEEPERMIG_KEEPER=", "KEEPERMIG_SERVER_CONFIG="+q.Replicas[0].Config)
+	fromConfig := o.as(lab.Mover, lab.NativeTLS).with("KEEPERMIG_KEEPER=",
+		"KEEPERMIG_SERVER_CONFIG="+q.Replicas[0].Config)
 	fromConfig.ok(q.planArgs()...)
 	before := o.dump("aux", "/")
 	fromConfig.fails(1, "access denied", append(applyMove, "--keeper-identity-file", "aux="+files+"/wrong")...)
 	fromConfig.with("KEEPERMIG_KEEPER_IDENTITY_AUX=queues:wr0ng").fails(1, "access denied", "inspect")
 	fromConfig.with("KEEPERMIG_CLICKHOUSE_CA=").fails(1, "certificate", applyMove...)
-	fromConfig.fails(1, "Authentication failed", "inspect", "--clickhouse", "https://mover:wr0ng@"+q.Replicas[0].AddrOf(lab.HTTPS))
-	if o.same(before, o.dump("aux", "/")); o.exists("default", q.Path+"/keepermig") {
+	fromConfig.fails(1, "Authentication failed", "inspect", "--clickhouse",
+		"https://mover:wr0ng@"+q.Replicas[0].AddrOf(lab.HTTPS))
+	o.same(before, o.dump("aux", "/"))
+	if o.exists("default", q.Path+"/keepermig") {
 		t.Fatal("a wrong password was caught only after a change")
 	}
 	fromConfig.ok(applyMove...)
 
 	// Given everything by flag, file and variable.
-	byFlags := o.with("KEEPERMIG_CLICKHOUSE=https://mover@"+q.Replicas[0].AddrOf(lab.HTTPS)+" https://mover@"+q.Replicas[1].AddrOf(lab.HTTPS),
+	byFlags := o.with("KEEPERMIG_CLICKHOUSE=https://mover@"+q.Replicas[0].AddrOf(lab.HTTPS)+" https://mover@"+
+		q.Replicas[1].AddrOf(lab.HTTPS),
 		"KEEPERMIG_CLICKHOUSE_PASSWORD_FILE="+files+"/password",
 		"KEEPERMIG_CLICKHOUSE_CA="+certs.CA, "KEEPERMIG_KEEPER_TLS=default", "KEEPERMIG_KEEPER_CA="+certs.CA,
 		"KEEPERMIG_KEEPER_IDENTITY="+mainIdentity, "KEEPERMIG_KEEPER_IDENTITY_FILE=aux="+files+"/aux")
@@ -49,7 +57,8 @@ func TestSecuredCluster(t *testing.T) {
 	ours, _, err := aux.Conn.GetACL(aux.Root + q.Path + "/metadata")
 	noError(t, err)
 	theirs, _, err := aux.Conn.GetACL(aux.Root + "/clickhouse/sessions")
-	if noError(t, err); !slices.Equal(ours, theirs) || ours[0].Scheme != "digest" {
+	noError(t, err)
+	if !slices.Equal(ours, theirs) || ours[0].Scheme != "digest" {
 		t.Fatalf("our nodes have the ACL %v, and the server's %v", ours, theirs)
 	}
 }
@@ -59,7 +68,8 @@ func TestSeveralHostsAndIPv6(t *testing.T) {
 	q := o.idle(lab.QueueSpec{})
 	six := must(lab.StartProxyOn("[::1]:0", o.cluster.Ensemble("default").Addrs()[0]))(t)
 	defer six.Close()
-	if got := o.inspect("--table", q.Name(), "--keeper", must(lab.FreeAddr())(t)+","+six.Addr()).Queues[0]; got.Processed != 10 {
+	if got := o.inspect("--table", q.Name(), "--keeper",
+		must(lab.FreeAddr())(t)+","+six.Addr()).Queues[0]; got.Processed != 10 {
 		t.Fatalf("%+v", got)
 	}
 }
@@ -73,7 +83,8 @@ func TestKeeperWithAHandshakePassword(t *testing.T) {
 	q := o.busy(lab.QueueSpec{})
 	o.with("KEEPERMIG_KEEPER=", "KEEPERMIG_SERVER_CONFIG="+q.Replicas[0].Config).ok(q.planArgs()...)
 
-	bare := o.with("KEEPERMIG_KEEPER=" + o.cluster.Ensemble("default").Front.Addr() + " aux=" + o.cluster.Ensemble("aux").Front.Addr())
+	bare := o.with("KEEPERMIG_KEEPER=" + o.cluster.Ensemble("default").Front.Addr() + " aux=" +
+		o.cluster.Ensemble("aux").Front.Addr())
 	bare.fails(1, "Keeper password", applyMove...)
 	bare.with("KEEPERMIG_KEEPER_PASSWORD=wr0ng").fails(1, "Keeper password", applyMove...)
 	bare.with("KEEPERMIG_KEEPER_PASSWORD=seventeen-wr0ng-x").fails(2, "16 bytes", applyMove...)
@@ -98,7 +109,8 @@ func TestClusterFlagFindsTheReplicas(t *testing.T) {
 	}
 	for i, host := range hosts {
 		name := fmt.Sprint("ch-", i+1)
-		config := o.cluster.ServerConfig(name, o.cluster.KeeperSections()+"<remote_servers><main><shard>"+members+"</shard></main></remote_servers>")
+		config := o.cluster.ServerConfig(name, o.cluster.KeeperSections()+"<remote_servers><main><shard>"+members+
+			"</shard></main></remote_servers>")
 		r := must(o.cluster.StartReplica(t.Context(), name, map[string]string{"config.xml": config}))(t)
 		o.cluster.Replicas = append(o.cluster.Replicas, r)
 		for protocol, port := range ports {
@@ -109,7 +121,8 @@ func TestClusterFlagFindsTheReplicas(t *testing.T) {
 	q := o.idle(lab.QueueSpec{UUID: "aaaaaaaa-1111-4222-8333-444444444444"})
 	first := func(protocol lab.Protocol) string {
 		r := q.Replicas[0]
-		return strings.Replace(r.DSNFor(lab.Mover, protocol), r.AddrOf(protocol), net.JoinHostPort(hosts[0], ports[protocol]), 1)
+		return strings.Replace(r.DSNFor(lab.Mover, protocol), r.AddrOf(protocol),
+			net.JoinHostPort(hosts[0], ports[protocol]), 1)
 	}
 	for protocol := range ports {
 		one := o.as(lab.Mover, protocol).with("KEEPERMIG_CLICKHOUSE=" + first(protocol))
@@ -118,7 +131,8 @@ func TestClusterFlagFindsTheReplicas(t *testing.T) {
 		one.ok(q.planArgs("--cluster", "main")...)
 	}
 	// The first replica twice over is still one replica.
-	o.as(lab.Mover, lab.NativeTLS).ok(append(applyAll, "--cluster", "main", "--clickhouse", first(lab.NativeTLS), "--clickhouse", q.Replicas[0].DSN)...)
+	o.as(lab.Mover, lab.NativeTLS).ok(append(applyAll, "--cluster", "main", "--clickhouse", first(lab.NativeTLS),
+		"--clickhouse", q.Replicas[0].DSN)...)
 	q.exact()
 	q.livesOn("aux", "default")
 }

@@ -24,15 +24,22 @@ func (o *operator) verdicts(want pressure.Verdict, during func()) {
 
 // It is not parallel: other tests' load on the machine would be real lag.
 func TestDiagnose(t *testing.T) {
-	c := ownCluster(t, lab.Options{Replicas: 1, Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: true}, {Name: "aux"}}})
-	transposed := c.ServerConfig("ch-2", c.KeeperSections()+"<metric_log><schema_type>transposed</schema_type></metric_log>")
-	c.Replicas = append(c.Replicas, must(c.StartReplica(t.Context(), "ch-2", map[string]string{"config.xml": transposed}))(t))
+	c := ownCluster(t, lab.Options{
+		Replicas: 1, Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: true}, {Name: "aux"}},
+	})
+	transposed := c.ServerConfig("ch-2",
+		c.KeeperSections()+"<metric_log><schema_type>transposed</schema_type></metric_log>")
+	c.Replicas = append(c.Replicas,
+		must(c.StartReplica(t.Context(), "ch-2", map[string]string{"config.xml": transposed}))(t))
 	front := c.Ensemble("default").Front
 	o := newOperator(t, c).with("KEEPERMIG_KEEPER=" + front.Addr() + " " + c.Ensemble("aux").Flag())
-	o.contains(o.spied(strings.NewReplacer("'metric_log'", "'turned_off'").Replace).ok("diagnose"), "not-enough-data", "has no system.metric_log")
+	o.contains(o.spied(strings.NewReplacer("'metric_log'", "'turned_off'").Replace).ok("diagnose"), "not-enough-data",
+		"has no system.metric_log")
 
 	// Objects are deleted once read, so that each poll stays small however long the test runs.
-	q := o.idle(lab.QueueSpec{Database: "logs", Settings: settings{"max_processed_files_before_commit": "20", "after_processing": "'delete'"}})
+	q := o.idle(lab.QueueSpec{
+		Database: "logs", Settings: settings{"max_processed_files_before_commit": "20", "after_processing": "'delete'"},
+	})
 	o.verdicts(pressure.Healthy, func() {}) // idle
 
 	q.resumeWriter()
@@ -48,7 +55,10 @@ func TestDiagnose(t *testing.T) {
 	c.S3.SetDelay(0)
 	q.quiesce()
 
-	slowView := o.queue(lab.QueueSpec{Where: "sleepEachRow(0.3) = 0", Settings: settings{"processing_threads_num": "1", "max_processed_files_before_commit": "1"}})
+	slowView := o.queue(lab.QueueSpec{
+		Where:    "sleepEachRow(0.3) = 0",
+		Settings: settings{"processing_threads_num": "1", "max_processed_files_before_commit": "1"},
+	})
 	o.verdicts(pressure.NotKeeper, func() { noError(t, slowView.Write(60, 3)) })
 	noError(t, slowView.Drop(t.Context()))
 
@@ -56,9 +66,11 @@ func TestDiagnose(t *testing.T) {
 	front.SetDelay(100 * time.Millisecond)
 	o.verdicts(pressure.KeeperPressure, func() {})
 	t.Log(o.ok("diagnose"))
-	shortOfAColumn := strings.NewReplacer("FROM system.columns WHERE", "FROM system.columns WHERE name NOT LIKE '%KeeperCommitsFailed' AND")
+	shortOfAColumn := strings.NewReplacer("FROM system.columns WHERE",
+		"FROM system.columns WHERE name NOT LIKE '%KeeperCommitsFailed' AND")
 	o.contains(o.spied(shortOfAColumn.Replace).ok("diagnose"), "keeper-pressure", "KeeperCommitsFailed")
-	o.contains(o.ok("diagnose"), "keeper-wait PRESENT", "2 replicas compete", "keepermig plan migrate --table logs.events --to aux", "lower concurrency")
+	o.contains(o.ok("diagnose"), "keeper-wait PRESENT", "2 replicas compete",
+		"keepermig plan migrate --table logs.events --to aux", "lower concurrency")
 
 	direct := o.with(c.Env()...)
 	o.everywhere("SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.metric_log")
@@ -68,7 +80,8 @@ func TestDiagnose(t *testing.T) {
 	direct.ok(applyMove...)
 	time.Sleep(22 * time.Second)
 	o.everywhere("SYSTEM FLUSH LOGS")
-	if d := decoded[pressure.Diagnosis](o, "diagnose", "--plan", planFile); !d.Comparison.Recovered || len(d.Queues) != 1 || d.Comparison.After.WaitMillis*3 > d.Comparison.Before.WaitMillis {
+	if d := decoded[pressure.Diagnosis](o, "diagnose", "--plan", planFile); !d.Comparison.Recovered ||
+		len(d.Queues) != 1 || d.Comparison.After.WaitMillis*3 > d.Comparison.Before.WaitMillis {
 		t.Fatalf("no recovery:\n%s", o.ok("diagnose", "--plan", planFile))
 	}
 	t.Log(o.ok("diagnose", "--plan", planFile))

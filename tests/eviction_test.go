@@ -10,7 +10,9 @@ import (
 )
 
 func limitedTo(files int) settings {
-	return settings{"tracked_files_limit": fmt.Sprint(files), "cleanup_interval_min_ms": "300", "cleanup_interval_max_ms": "400"}
+	return settings{
+		"tracked_files_limit": fmt.Sprint(files), "cleanup_interval_min_ms": "300", "cleanup_interval_max_ms": "400",
+	}
 }
 
 // trackLongAgo adds a tracked file that is older than those of pad, and returns its node.

@@ -26,7 +26,8 @@ func (o *operator) codes(args ...string) (codes []s3queue.Code) {
 	o.Helper()
 	for _, q := range o.inspect(args...).Queues {
 		for _, f := range q.Findings {
-			if codes = append(codes, f.Code); f.Message == "" || f.Remedy == "" || f.Severity == "" {
+			codes = append(codes, f.Code)
+			if f.Message == "" || f.Remedy == "" || f.Severity == "" {
 				o.Errorf("the finding is incomplete: %+v", f)
 			}
 		}
@@ -36,7 +37,9 @@ func (o *operator) codes(args ...string) (codes []s3queue.Code) {
 
 func filePayload(key string) string {
 	quoted, _ := json.Marshal(key)
-	return fmt.Sprintf(`{"file_path":%s,"last_exception":"","last_processed_timestamp":1700000000,"processor_id":"","retries":0}`, quoted)
+	return fmt.Sprintf(
+		`{"file_path":%s,"last_exception":"","last_processed_timestamp":1700000000,"processor_id":"","retries":0}`,
+		quoted)
 }
 
 func (q *queue) track(dir, key, suffix string) {
@@ -46,7 +49,8 @@ func (q *queue) track(dir, key, suffix string) {
 
 // ownEntry is a registry entry of the first replica, for a table of that UUID.
 func (q *queue) ownEntry(uuid string) string {
-	return q.o.value(q.Replicas[0], "SELECT concat('1\\n', hostName(), '\\n"+uuid+"\\n', toString(serverUUID()), '\\n')")
+	return q.o.value(q.Replicas[0],
+		"SELECT concat('1\\n', hostName(), '\\n"+uuid+"\\n', toString(serverUUID()), '\\n')")
 }
 
 // orphan drops the queue as a server does that fails to remove the tree.
@@ -70,9 +74,11 @@ type findingCase struct {
 
 var findingCases = map[s3queue.Code]findingCase{
 	s3queue.StaleUnordered: {
-		spec: lab.QueueSpec{Key: func(n int) string { return fmt.Sprintf("in/%d_%06d.csv", n%3+1, n) }, Settings: settings{
-			"mode": "'ordered'", "processing_threads_num": "1", "partitioning_mode": "'regex'", "partition_regex": `'(?P<host>[0-9]+)_.*'`, "partition_component": "'host'",
-		}},
+		spec: lab.QueueSpec{Key: func(n int) string { return fmt.Sprintf("in/%d_%06d.csv", n%3+1, n) },
+			Settings: settings{
+				"mode": "'ordered'", "processing_threads_num": "1", "partitioning_mode": "'regex'",
+				"partition_regex": `'(?P<host>[0-9]+)_.*'`, "partition_component": "'host'",
+			}},
 		cause: func(q *queue) { q.track("processed", "in/old.csv", "") },
 	},
 	s3queue.OrphanTree: {
@@ -98,8 +104,12 @@ var findingCases = map[s3queue.Code]findingCase{
 		lookAlike: func(q *queue) { q.track("failed", "in/pending.csv", ".retriable") },
 		cause:     func(q *queue) { q.fail("in/bad.csv") },
 	},
-	s3queue.NearLimit:    {spec: lab.QueueSpec{Settings: settings{"tracked_files_limit": "15"}}, cause: func(q *queue) { q.feed(3) }},
-	s3queue.ReingestRisk: {spec: lab.QueueSpec{Settings: settings{"tracked_files_limit": "11"}}, cause: func(q *queue) { q.feed(1) }},
+	s3queue.NearLimit: {spec: lab.QueueSpec{Settings: settings{"tracked_files_limit": "15"}}, cause: func(q *queue) {
+		q.feed(3)
+	}},
+	s3queue.ReingestRisk: {spec: lab.QueueSpec{Settings: settings{"tracked_files_limit": "11"}}, cause: func(q *queue) {
+		q.feed(1)
+	}},
 	s3queue.Oversized: {cause: func(q *queue) {
 		q.o.everywhere("ALTER TABLE " + q.SQLName("") + " MODIFY SETTING tracked_files_limit = 10000000")
 	}},
@@ -112,15 +122,21 @@ var findingCases = map[s3queue.Code]findingCase{
 		},
 	},
 	s3queue.SharedPath: {cause: func(q *queue) { q.twin("_twin", q.Path) }},
-	s3queue.NestedPath: {lookAlike: func(q *queue) { q.twin("_beside", q.Path+"_beside") }, cause: func(q *queue) { q.twin("_inner", q.Path+"/deep/inner") }},
+	s3queue.NestedPath: {lookAlike: func(q *queue) { q.twin("_beside", q.Path+"_beside") }, cause: func(q *queue) {
+		q.twin("_inner", q.Path+"/deep/inner")
+	}},
 	s3queue.UnsafeOrdered: {
 		spec:  lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1"}},
 		cause: func(q *queue) { noError(q.o.T, q.CreateOn(q.o.Context(), q.o.cluster.Replicas[1])) },
 	},
-	s3queue.Fenced:           {cause: func(q *queue) { noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/processing")) }},
+	s3queue.Fenced: {cause: func(q *queue) {
+		noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/processing"))
+	}},
 	s3queue.MalformedPayload: {cause: func(q *queue) { q.o.put("default", q.Path+"/processed/123", "\x00{not json") }},
-	s3queue.MissingTree:      {cause: func(q *queue) { noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/metadata")) }},
-	s3queue.InMaintenance:    {cause: func(q *queue) { q.plan(); q.o.ok(prepare...) }},
+	s3queue.MissingTree: {cause: func(q *queue) {
+		noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/metadata"))
+	}},
+	s3queue.InMaintenance: {cause: func(q *queue) { q.plan(); q.o.ok(prepare...) }},
 	s3queue.AbandonedClaim: {
 		flags: []string{"--older-than", "0s"},
 		cause: func(q *queue) {
@@ -131,9 +147,12 @@ var findingCases = map[s3queue.Code]findingCase{
 		},
 	},
 	s3queue.PassedUnread: {
-		spec:      lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1"}},
-		lookAlike: func(q *queue) { q.track("failed", q.Key(10), ".retriable"); q.track("failed", q.Key(99), ".retriable") },
-		cause:     func(q *queue) { q.track("failed", q.Key(0), ".retriable") },
+		spec: lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1"}},
+		lookAlike: func(q *queue) {
+			q.track("failed", q.Key(10), ".retriable")
+			q.track("failed", q.Key(99), ".retriable")
+		},
+		cause: func(q *queue) { q.track("failed", q.Key(0), ".retriable") },
 	},
 	s3queue.MissingMetadata: {lookAlike: (*queue).orphan, cause: func(q *queue) { q.remove("/metadata") }},
 	s3queue.MisroutedAux: {
@@ -188,7 +207,8 @@ func TestFindings(t *testing.T) {
 
 func TestInspectCountsAndOrders(t *testing.T) {
 	o := onShared(t)
-	light, heavy := o.idle(lab.QueueSpec{Settings: settings{"tracked_file_ttl_sec": "3600"}}), o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
+	light, heavy := o.idle(lab.QueueSpec{Settings: settings{"tracked_file_ttl_sec": "3600"}}),
+		o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
 	heavy.feed(15)
 	heavy.fail("in/bad.csv")
 	// Without a view the tables do not poll, so no ephemeral node comes and goes.
@@ -206,8 +226,10 @@ func TestInspectCountsAndOrders(t *testing.T) {
 		}
 		return nil
 	})
-	if q := got[0]; len(got) != 2 || q.Keeper != "default" || q.Mode != "unordered" || q.Processed != 25 || q.Failed != 1 || q.Processing != 0 ||
-		q.Limit != 100000 || len(q.Tables) != 2 || q.Estimated || q.Oldest.Key > "in/000010.csv" || q.Newest.Key <= "in/000010.csv" {
+	if q := got[0]; len(got) != 2 || q.Keeper != "default" || q.Mode != "unordered" || q.Processed != 25 ||
+		q.Failed != 1 || q.Processing != 0 ||
+		q.Limit != 100000 || len(q.Tables) != 2 || q.Estimated || q.Oldest.Key > "in/000010.csv" ||
+		q.Newest.Key <= "in/000010.csv" {
 		t.Fatalf("%+v", got)
 	}
 	o.contains(got[1].Findings[0].Message, "forgotten after 1h", "the first at")
@@ -231,7 +253,9 @@ func TestNothingIsAnOrphanWithoutProof(t *testing.T) {
 	expect(o, "", "--path", q.Path)
 	expect(o.only(), "", args...)
 	o.contains(o.only().ok("inspect", "--path", q.Path), "cannot tell the owners")
-	for from, to := range map[string]string{"CHECK GRANT SHOW TABLES ON *.*": "SELECT 0", "!= 'OK'": "= 'OK'", "system.dropped_tables": "system.forbidden"} {
+	for from, to := range map[string]string{
+		"CHECK GRANT SHOW TABLES ON *.*": "SELECT 0", "!= 'OK'": "= 'OK'", "system.dropped_tables": "system.forbidden",
+	} {
 		blind := o.spy(q.Replicas[1], func(sql string) string { return strings.Replace(sql, from, to, 1) })
 		expect(o.only(q.Replicas[0], blind), s3queue.UnknownOwner, args...)
 	}
@@ -250,7 +274,8 @@ func TestNothingIsAnOrphanWithoutProof(t *testing.T) {
 func TestSearchDoesNotEnterReplicatedTables(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Settings: settings{"keeper_path": "'/mixed/a/b/queue'"}})
-	o.sql(q.Replicas[0], "CREATE TABLE "+q.SQLName("_replicated")+" (a UInt8) ENGINE = ReplicatedMergeTree('/mixed/a/table', 'r1') ORDER BY a")
+	o.sql(q.Replicas[0], "CREATE TABLE "+q.SQLName("_replicated")+
+		" (a UInt8) ENGINE = ReplicatedMergeTree('/mixed/a/table', 'r1') ORDER BY a")
 	through, main, _ := o.only().proxied()
 	main.SetRule(func(r lab.Request) lab.Verdict {
 		if r.Mentions("/table/replicas/") || r.Mentions("/table/blocks") {
@@ -258,7 +283,8 @@ func TestSearchDoesNotEnterReplicatedTables(t *testing.T) {
 		}
 		return lab.Verdict{}
 	})
-	if found := through.inspect("--path", "/mixed").Queues; len(found) != 1 || found[0].Path != "/mixed/a/b/queue" || found[0].Processed != 10 {
+	if found := through.inspect("--path", "/mixed").Queues; len(found) != 1 || found[0].Path != "/mixed/a/b/queue" ||
+		found[0].Processed != 10 {
 		t.Fatalf("%+v", found)
 	}
 }

@@ -80,7 +80,9 @@ func TestFleetMovesAroundAQueueThatFails(t *testing.T) {
 	}{
 		"six":               {6, lab.QueueSpec{}},
 		"six in Replicated": {6, replicated},
-		"forty":             {40, lab.QueueSpec{Settings: settings{"polling_min_timeout_ms": "500", "polling_max_timeout_ms": "1000"}}},
+		"forty": {
+			40, lab.QueueSpec{Settings: settings{"polling_min_timeout_ms": "500", "polling_max_timeout_ms": "1000"}},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)
@@ -151,17 +153,21 @@ func TestFleetIsChosenRefusedAndRead(t *testing.T) {
 	preview := o.ok("apply", planFile, "--dry-run")
 	for _, output := range []string{planned, preview, o.ok("status", planFile)} {
 		o.rowOf(output, f[0])
-		if o.rowOf(output, f[2]); strings.Contains(output, f[1].Name()) || strings.Contains(output, "EXCHANGE TABLES") {
+		o.rowOf(output, f[2])
+		if strings.Contains(output, f[1].Name()) || strings.Contains(output, "EXCHANGE TABLES") {
 			t.Errorf("want a row for each of two queues, and no SQL:\n%s", output)
 		}
 	}
-	o.contains(o.ok("apply", planFile, "--dry-run", "--full"), "EXCHANGE TABLES "+f[0].SQLName(""), "EXCHANGE TABLES "+f[2].SQLName(""))
+	o.contains(o.ok("apply", planFile, "--dry-run", "--full"), "EXCHANGE TABLES "+f[0].SQLName(""),
+		"EXCHANGE TABLES "+f[2].SQLName(""))
 	o.contains(o.ok("apply", planFile, "--dry-run", "--table", f[2].Name()), "EXCHANGE TABLES "+f[2].SQLName(""))
 	o.fails(2, f[1].Name(), append(applyMove, "--table", f[1].Name())...)
 
 	// A command to paste keeps the window, and a queue that is refused is not offered again.
-	window := time.Now().UTC().Add(2*time.Hour).Format("15:04") + "-" + time.Now().UTC().Add(3*time.Hour).Format("15:04") + " UTC"
-	o.fails(5, "keepermig apply "+planFile+" --window '"+window+"' --max-pause 1m0s", append(applyMove, "--window", window, "--max-pause", "1m")...)
+	window := time.Now().UTC().Add(2*time.Hour).Format("15:04") + "-" +
+		time.Now().UTC().Add(3*time.Hour).Format("15:04") + " UTC"
+	o.fails(5, "keepermig apply "+planFile+" --window '"+window+"' --max-pause 1m0s",
+		append(applyMove, "--window", window, "--max-pause", "1m")...)
 	o.ok(append(rollback, "--table", f[0].Name())...)
 	o.everywhere("ALTER TABLE " + f[0].SQLName("") + " MODIFY SETTING polling_backoff_ms = 7")
 	o.fails(3, "keepermig apply "+planFile+" --exclude "+f[0].Name(), applyMove...)

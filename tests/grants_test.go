@@ -16,7 +16,8 @@ var documentedGrants = slices.Concat(lab.ReadGrants, lab.MoveGrants, lab.ListGra
 
 func TestDocsListTheGrantsThatTheLabGives(t *testing.T) {
 	var listed []string
-	for _, match := range regexp.MustCompile(`(?m)^GRANT (.*) TO keepermig;`).FindAllStringSubmatch(string(must(os.ReadFile("../docs/connecting.md"))(t)), -1) {
+	for _, match := range regexp.MustCompile(`(?m)^GRANT (.*) TO keepermig;`).FindAllStringSubmatch(
+		string(must(os.ReadFile("../docs/connecting.md"))(t)), -1) {
 		listed = append(listed, match[1])
 	}
 	if !slices.Equal(listed, documentedGrants) {
@@ -38,7 +39,8 @@ func singly(grants []string) (all []string) {
 // fromCollection is a queue whose address and keys are in the named collection logs_bucket.
 func (o *operator) fromCollection(spec lab.QueueSpec) lab.QueueSpec {
 	o.Helper()
-	o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/', access_key_id = 'key', secret_access_key = '%s', format = 'CSV'",
+	o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/', "+
+		"access_key_id = 'key', secret_access_key = '%s', format = 'CSV'",
 		o.cluster.S3.URL(), lab.SecretKey))
 	spec.Engine = func(bucket string) string { return "S3Queue(logs_bucket, filename = '" + bucket + "/in/**.csv')" }
 	return spec
@@ -57,10 +59,11 @@ func (q *queue) running() {
 
 func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 	const (
-		show, system, alter, create, drop = "SHOW TABLES ON *.*", "SELECT ON system.*", "ALTER SETTINGS ON logs.*", "CREATE TABLE ON logs.*", "DROP TABLE ON logs.*"
-		selects, insert, streaming        = "SELECT ON logs.*", "INSERT ON logs.*", "SYSTEM STREAMING ENGINES ON logs.*"
-		engine, list, collection          = "TABLE ENGINE ON S3Queue", "S3 ON *.*", "NAMED COLLECTION ON logs_bucket"
-		temporary                         = "CREATE TEMPORARY TABLE ON *.*"
+		show, system, alter, create, drop = "SHOW TABLES ON *.*", "SELECT ON system.*", "ALTER SETTINGS ON logs.*",
+			"CREATE TABLE ON logs.*", "DROP TABLE ON logs.*"
+		selects, insert, streaming = "SELECT ON logs.*", "INSERT ON logs.*", "SYSTEM STREAMING ENGINES ON logs.*"
+		engine, list, collection   = "TABLE ENGINE ON S3Queue", "S3 ON *.*", "NAMED COLLECTION ON logs_bucket"
+		temporary                  = "CREATE TEMPORARY TABLE ON *.*"
 	)
 	// A grant that another implies is gone only with that one.
 	impliedBy := map[string]string{engine: list, temporary: create}
@@ -70,7 +73,9 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 	all := singly(documentedGrants)
 	var users []lab.User
 	for i, missing := range all {
-		left := slices.DeleteFunc(slices.Clone(all), func(grant string) bool { return grant == missing || grant == impliedBy[missing] })
+		left := slices.DeleteFunc(slices.Clone(all), func(grant string) bool {
+			return grant == missing || grant == impliedBy[missing]
+		})
 		users = append(users, lab.User{Name: fmt.Sprint("without", i), Grants: left})
 	}
 	t.Parallel()
@@ -79,7 +84,9 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 		t.Run(missing, func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t, cluster)
-			q := o.idle(o.fromCollection(lab.QueueSpec{Settings: settings{"loading_retries": "0", "max_processed_files_before_commit": "1"}}))
+			q := o.idle(o.fromCollection(lab.QueueSpec{
+				Settings: settings{"loading_retries": "0", "max_processed_files_before_commit": "1"},
+			}))
 			q.fail("in/0bad.csv")
 			q.plan()
 			listed := o.idle(lab.QueueSpec{}) // departed-files cannot read a glob in a collection
@@ -89,9 +96,13 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 				before := q.snapshot()
 				r := lacking.run(args...)
 				said := strings.NewReplacer("`"+q.Database+"`.*", "logs.*", "`", "").Replace(r.stderr)
-				lacked := slices.DeleteFunc(slices.Clone(needs), func(grant string) bool { return slices.Contains(users[i].Grants, grant) })
+				lacked := slices.DeleteFunc(slices.Clone(needs), func(grant string) bool {
+					return slices.Contains(users[i].Grants, grant)
+				})
 				needed := len(lacked) > 0
-				named := slices.ContainsFunc(lacked, func(grant string) bool { return strings.Contains(said, "GRANT "+grant+" TO "+users[i].Name) })
+				named := slices.ContainsFunc(lacked, func(grant string) bool {
+					return strings.Contains(said, "GRANT "+grant+" TO "+users[i].Name)
+				})
 				switch {
 				case needed && (r.code != 3 || !named):
 					t.Errorf("%v must refuse, and ask for %s: %s", args, lacked, r)
@@ -108,7 +119,8 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 			try(read, "status", planFile)
 			try([]string{system}, "diagnose")
 			try(read, append([]string{"plan", "clean"}, table...)...)
-			try(slices.Concat(read, []string{list, temporary}), "plan", "clean", "--only", "departed-files", "--table", listed.Name())
+			try(slices.Concat(read, []string{list, temporary}), "plan", "clean", "--only", "departed-files", "--table",
+				listed.Name())
 			try(stop, append([]string{"plan", "retry"}, table...)...)
 			try(move, q.planArgs("-o", "other.json")...)
 			try(slices.Concat(move, []string{list}), q.planArgs("-o", "other.json", "--mode", "ordered")...)
@@ -127,7 +139,9 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 
 func TestNamedCollectionIsAskedForBeforeAnyDetach(t *testing.T) {
 	o := onShared(t)
-	q := o.idle(o.fromCollection(lab.QueueSpec{Settings: settings{"loading_retries": "0", "max_processed_files_before_commit": "1"}}))
+	q := o.idle(o.fromCollection(lab.QueueSpec{
+		Settings: settings{"loading_retries": "0", "max_processed_files_before_commit": "1"},
+	}))
 	q.fail("in/bad.csv")
 	const grant = "GRANT NAMED COLLECTION ON `logs_bucket` TO `mover`"
 	retry, mover := []string{"plan", "retry", "--table", q.Name(), "-o", planFile}, o.as(lab.Mover, lab.Native)
@@ -152,7 +166,10 @@ func TestProfilesThatWouldFailInTheWindowAreRefusedAtPlanning(t *testing.T) {
 		{lab.User{Settings: settings{"restore_replace_external_engines_to_null": "1"}}, "does not do what it says"},
 		{lab.User{Settings: settings{"limit": "1000"}, Fixed: []string{"limit"}}, "can cut short"},
 		{lab.User{Settings: settings{"readonly": "2"}}, "readonly = 2"},
-		{lab.User{Settings: settings{"check_referential_table_dependencies": "1"}}, "check_referential_table_dependencies = 1"},
+		{
+			lab.User{Settings: settings{"check_referential_table_dependencies": "1"}},
+			"check_referential_table_dependencies = 1",
+		},
 		{lab.User{Settings: settings{"log_comment": "ops"}, Fixed: []string{"log_comment"}}, "may not set log_comment"},
 		{lab.User{Settings: settings{"poll_interval": "10"}, Fixed: []string{"poll_interval"}}, "may not lower"},
 		{lab.User{Settings: settings{"allow_named_collection_override_by_default": "0"}}, "could not attach"},

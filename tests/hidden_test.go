@@ -156,7 +156,8 @@ func TestOrphanIsFencedBeforeAnyOfItIsDeleted(t *testing.T) {
 	q.orphan()
 	o.ok(q.cleanOrphan()...)
 	p := o.stopAt("do:erase-orphan", applyMove...)
-	if tracked := len(o.dump("default", q.Path+"/processed")) - 1; tracked != 10 || o.exists("default", q.Path+"/processing") {
+	if tracked := len(o.dump("default", q.Path+"/processed")) - 1; tracked != 10 ||
+		o.exists("default", q.Path+"/processing") {
 		t.Fatalf("%d files are tracked, or there is no fence", tracked)
 	}
 	o.everywhere(q.DDL(q.SQLName("")))
@@ -182,7 +183,8 @@ func TestKeptFenceStopsATableFromOldDDL(t *testing.T) {
 	if codes := o.codes("--path", q.Path); !slices.Equal(codes, []s3queue.Code{s3queue.Fenced}) {
 		t.Errorf("got %v", codes)
 	}
-	if all := o.ok("plan", "clean", "--older-than", "0s", "--path", "/clickhouse/s3queue", "--only", "fenced"); strings.Contains(all, "Remove fenced") {
+	if all := o.ok("plan", "clean", "--older-than", "0s", "--path", "/clickhouse/s3queue", "--only",
+		"fenced"); strings.Contains(all, "Remove fenced") {
 		t.Errorf("a skeleton that is not named is cleaned:\n%s", all)
 	}
 	o.contains(o.ok("plan", "clean", "--path", "default:"+q.Path, "-o", "clean.json"), "reads the whole bucket")
@@ -213,7 +215,9 @@ func TestRootWithoutMetadataIsMended(t *testing.T) {
 	t.Parallel()
 	for name, gone := range map[string][]string{
 		"with its progress": {"/metadata", "/registry"},
-		"a bare root":       {"/metadata", "/registry", "/processed", "/failed", "/processing", "/persistent_processing"},
+		"a bare root": {
+			"/metadata", "/registry", "/processed", "/failed", "/processing", "/persistent_processing",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)
@@ -249,10 +253,12 @@ func TestCleanupsAtKeepersMemoryLimit(t *testing.T) {
 	full.ok("plan", "clean", "--table", live.Name(), "--path", dropped.Path, "--older-than", "0s", "-o", planFile)
 	full.stopAt("do:erase-orphan", applyMove...).kill()
 	full.start("", applyMove...).ends(0, "memory limit")
-	if left := o.dump("default", live.Path+"/processed"); len(left) > 1 || len(o.dump("default", live.Path+"/failed")) != 2 {
+	if left := o.dump("default", live.Path+"/processed"); len(left) > 1 ||
+		len(o.dump("default", live.Path+"/failed")) != 2 {
 		t.Errorf("left: %v", left)
 	}
-	if left := o.dump("default", dropped.Path+"/processed"); len(left) > 1 || o.exists("default", dropped.Path+"/processing") {
+	if left := o.dump("default", dropped.Path+"/processed"); len(left) > 1 ||
+		o.exists("default", dropped.Path+"/processing") {
 		t.Errorf("left of the orphan: %v", left)
 	}
 

@@ -13,7 +13,10 @@ import (
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
-var moveSteps = []string{"check", "pin", "backup", "copy", "successor", "drain", "detach", "fence", "catch-up", "swap", "confirm", "drop", "delete", "unpin"}
+var moveSteps = []string{
+	"check", "pin", "backup", "copy", "successor", "drain", "detach", "fence", "catch-up", "swap", "confirm", "drop",
+	"delete", "unpin",
+}
 
 // points returns every failpoint around the steps, with some inside them; or,
 // unless all faults are asked for, only the representative ones.
@@ -40,8 +43,10 @@ func (o *operator) elsewhere() *operator {
 
 func TestKilledThenRolledBackThenKilledThenResumed(t *testing.T) {
 	t.Parallel()
-	for _, point := range points(moveSteps, []string{"committing", "sql:SYSTEM PAUSE", "sql:ATTACH", "sql:EXCHANGE", "sql:DROP", "deleting"},
-		"after:copy", "after:drain", "after:fence", "committing", "after:catch-up", "sql:EXCHANGE", "after:drop", "after:delete") {
+	for _, point := range points(moveSteps,
+		[]string{"committing", "sql:SYSTEM PAUSE", "sql:ATTACH", "sql:EXCHANGE", "sql:DROP", "deleting"},
+		"after:copy", "after:drain", "after:fence", "committing", "after:catch-up", "sql:EXCHANGE", "after:drop",
+		"after:delete") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)
 			q := o.busy(lab.QueueSpec{})
@@ -67,7 +72,8 @@ func TestKilledThenRolledBackThenKilledThenResumed(t *testing.T) {
 func TestRollbackKilled(t *testing.T) {
 	t.Parallel()
 	steps := []string{"drain", "detach", "fence", "catch-up", "swap", "confirm", "discard"}
-	for _, point := range points(steps, []string{"committing", "sql:EXCHANGE", "sql:DROP"}, "after:fence", "after:catch-up", "sql:DROP") {
+	for _, point := range points(steps, []string{"committing", "sql:EXCHANGE", "sql:DROP"}, "after:fence",
+		"after:catch-up", "sql:DROP") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)
 			var spec lab.QueueSpec
@@ -120,7 +126,8 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 		t.Helper()
 		status := o.elsewhere().status()
 		job := status.Jobs[0]
-		if job.Stage != stage || job.Step != step || job.Replicas[0].Ingestion != ingestion || job.Replicas[1].Ingestion != ingestion || status.Next != next {
+		if job.Stage != stage || job.Step != step || job.Replicas[0].Ingestion != ingestion ||
+			job.Replicas[1].Ingestion != ingestion || status.Next != next {
 			t.Fatalf("want %s, %s, %s and %q, got %+v", stage, step, ingestion, next, status)
 		}
 	}
@@ -186,7 +193,8 @@ func TestSignalsAndMaxPause(t *testing.T) {
 	expect := func(stage plan.Stage) {
 		t.Helper()
 		q.runs()
-		if got := o.status().Jobs[0]; got.Stage != stage || got.Replicas[0].Ingestion != apply.Running || got.Replicas[1].Ingestion != apply.Running {
+		if got := o.status().Jobs[0]; got.Stage != stage || got.Replicas[0].Ingestion != apply.Running ||
+			got.Replicas[1].Ingestion != apply.Running {
 			t.Fatalf("want %s and running, got %+v", stage, got)
 		}
 	}
@@ -241,7 +249,9 @@ func TestJournalThatCannotBeWritten(t *testing.T) {
 	noError(t, os.Rename(journal+".kept", journal))
 	o.ok(applyAll...)
 	q.exact()
-	o.contains(o.ok("audit", planFile), "ran keepermig apply --through prune", "EXCHANGE TABLES", "checksum", "The journal verifies")
-	o.write(planFile+".run/journal.jsonl", strings.Replace(o.read(planFile+".run/journal.jsonl"), "EXCHANGE", "EXCHANGF", 1))
+	o.contains(o.ok("audit", planFile), "ran keepermig apply --through prune", "EXCHANGE TABLES", "checksum",
+		"The journal verifies")
+	o.write(planFile+".run/journal.jsonl",
+		strings.Replace(o.read(planFile+".run/journal.jsonl"), "EXCHANGE", "EXCHANGF", 1))
 	o.fails(1, "was edited", "audit", planFile, "--verify")
 }

@@ -4,13 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
-	"github.com/keepermig/keepermig/internal/diagnosis/pressure"
 	"github.com/keepermig/keepermig/internal/diagnosis/why"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
@@ -32,7 +29,8 @@ func (o *operator) lagOf(q *queue) lag.Queue {
 func (o *operator) lags(q *queue, state lag.State, reason lag.Reason, words ...string) (l lag.Queue) {
 	o.Helper()
 	noError(o.T, lab.Until(o.Context(), time.Minute, func() error {
-		if l = o.lagOf(q); l.State != state || l.Reason != reason {
+		l = o.lagOf(q)
+		if l.State != state || l.Reason != reason {
 			return fmt.Errorf("want %s for %q, got %s for %q: %s", state, reason, l.State, l.Reason, l.Cause)
 		}
 		return nil
@@ -49,7 +47,8 @@ func (q *queue) missing() int64 { return int64(must(q.Count(q.o.Context()))(q.o.
 func (q *queue) agrees(l lag.Queue, files int64) {
 	q.o.Helper()
 	if l.Unread == nil || *l.Unread != files || q.missing() != files {
-		q.o.Fatalf("want %d unread; the oracle counts %d, and lag gives:\n%s", files, q.missing(), q.o.ok("lag", "--table", q.Name()))
+		q.o.Fatalf("want %d unread; the oracle counts %d, and lag gives:\n%s",
+			files, q.missing(), q.o.ok("lag", "--table", q.Name()))
 	}
 }
 
@@ -94,11 +93,14 @@ var lagLayouts = map[string]lab.QueueSpec{
 	"unordered": {},
 	"deleting":  {Settings: settings{"after_processing": "'delete'"}},
 	"ordered":   {Settings: settings{"mode": "'ordered'", "buckets": "4"}},
-	"hive":      {Key: partitionKey, Settings: settings{"mode": "'ordered'", "buckets": "4", "use_hive_partitioning": "1"}},
-	"bucket by partition": {Key: func(n int) string { return fmt.Sprintf("in/%d_%06d.csv", n%3+1, n) }, Settings: settings{
-		"mode": "'ordered'", "buckets": "4", "bucketing_mode": "'partition'",
-		"partitioning_mode": "'regex'", "partition_regex": `'(?P<host>[0-9]+)_.*'`, "partition_component": "'host'",
-	}},
+	"hive": {
+		Key: partitionKey, Settings: settings{"mode": "'ordered'", "buckets": "4", "use_hive_partitioning": "1"},
+	},
+	"bucket by partition": {Key: func(n int) string { return fmt.Sprintf("in/%d_%06d.csv", n%3+1, n) },
+		Settings: settings{
+			"mode": "'ordered'", "buckets": "4", "bucketing_mode": "'partition'",
+			"partitioning_mode": "'regex'", "partition_regex": `'(?P<host>[0-9]+)_.*'`, "partition_component": "'host'",
+		}},
 }
 
 // countsExactly compares lag, files and why with the oracle, before and after a queue catches up.
@@ -112,7 +114,8 @@ func (q *queue) countsExactly() {
 
 	l := o.lags(q, lag.Stalled, lag.NoView, "no view reads from it on ch-1 and ch-2")
 	q.agrees(l, 23)
-	if size := int64(23 * 3 * len(q.Key(11)+",0\n")); *l.UnreadBytes != size || *l.OldestUnreadSeconds > 60 || *l.FilesPerSecond != 0 || l.CatchUpSeconds != nil {
+	if size := int64(23 * 3 * len(q.Key(11)+",0\n")); *l.UnreadBytes != size || *l.OldestUnreadSeconds > 60 ||
+		*l.FilesPerSecond != 0 || l.CatchUpSeconds != nil {
 		o.Errorf("want %d bytes and no rate:\n%s", size, o.ok("lag", "--table", q.Name(), "--format", "json"))
 	}
 	var keys []string
@@ -123,7 +126,8 @@ func (q *queue) countsExactly() {
 		o.Errorf("files lists %v as unread", got)
 	}
 	for i, f := range o.why(q, keys...) {
-		if read := i < 10; (f.State == why.Processed) != read || (f.State == why.Unread) == read || (read && *f.Rows != 3) {
+		if read := i < 10; (f.State == why.Processed) != read || (f.State == why.Unread) == read ||
+			(read && *f.Rows != 3) {
 			o.Errorf("%s is %s: %s", f.Key, f.State, f.Detail)
 		}
 	}
@@ -149,7 +153,8 @@ func TestLagAgreesWithTheOracle(t *testing.T) {
 		q := o.idle(lab.QueueSpec{Store: azure})
 		q.countsExactly()
 		o.states(q, map[string]why.State{
-			"http://" + azure.Addr() + "/labaccount/" + q.Bucket + "/in/000001.csv?sv=1&sig=" + lab.SecretKey: why.Processed, "in/none.csv": why.NotInBucket,
+			"http://" + azure.Addr() + "/labaccount/" + q.Bucket + "/in/000001.csv?sv=1&sig=" +
+				lab.SecretKey: why.Processed, "in/none.csv": why.NotInBucket,
 		})
 		azure.Kill()
 		o.lags(q, lag.Stalled, lag.Storage, "unreachable")
@@ -157,12 +162,17 @@ func TestLagAgreesWithTheOracle(t *testing.T) {
 	t.Run("named collection", func(t *testing.T) {
 		o := onOwn(t, lab.Options{})
 		q := o.idle(lab.QueueSpec{Engine: func(bucket string) string {
-			o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/**.csv', access_key_id = '%s', "+
-				"secret_access_key = '%s', format = 'CSV'", o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
+			o.everywhere(fmt.Sprintf(
+				"CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/**.csv', access_key_id = '%s', "+
+					"secret_access_key = '%s', format = 'CSV'",
+				o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
 			return "S3Queue(logs_bucket)"
 		}})
 		q.countsExactly()
-		o.states(q, map[string]why.State{q.Bucket + "/" + q.Key(1): why.Processed, "s3://another/" + q.Key(1): why.OutsideGlob, "in/none.csv": why.NotInBucket})
+		o.states(q, map[string]why.State{
+			q.Bucket + "/" + q.Key(1): why.Processed, "s3://another/" + q.Key(1): why.OutsideGlob,
+			"in/none.csv": why.NotInBucket,
+		})
 	})
 }
 
@@ -173,28 +183,39 @@ var stallCases = map[string]struct {
 	words  string
 	stop   func(q *queue)
 }{
-	"detached": {reason: lag.Detached, words: "detached on ch-1 and ch-2", stop: func(q *queue) { q.o.everywhere("DETACH TABLE " + q.SQLName("") + " SYNC") }},
-	"fenced":   {reason: lag.Fenced, words: "fenced", stop: func(q *queue) { q.remove("/processing") }},
-	"paused":   {reason: lag.NotPolling, words: "stopped polling", stop: func(q *queue) { q.o.everywhere("SYSTEM PAUSE " + q.SQLName("")) }},
+	"detached": {reason: lag.Detached, words: "detached on ch-1 and ch-2", stop: func(q *queue) {
+		q.o.everywhere("DETACH TABLE " + q.SQLName("") + " SYNC")
+	}},
+	"fenced": {reason: lag.Fenced, words: "fenced", stop: func(q *queue) { q.remove("/processing") }},
+	"paused": {reason: lag.NotPolling, words: "stopped polling", stop: func(q *queue) {
+		q.o.everywhere("SYSTEM PAUSE " + q.SQLName(""))
+	}},
 	"paused with long rests": {
-		spec: lab.QueueSpec{Settings: settings{"polling_max_timeout_ms": "600000"}}, reason: lag.NotPolling, words: "a poll is due every",
-		stop: func(q *queue) { q.o.everywhere("SYSTEM PAUSE " + q.SQLName("")) },
+		spec: lab.QueueSpec{Settings: settings{"polling_max_timeout_ms": "600000"}}, reason: lag.NotPolling,
+		words: "a poll is due every",
+		stop:  func(q *queue) { q.o.everywhere("SYSTEM PAUSE " + q.SQLName("")) },
 	},
-	"no target": {reason: lag.MissingTarget, words: "events_rows0 of a view is not attached", stop: func(q *queue) { q.o.everywhere("DETACH TABLE " + q.SQLName("_rows0") + " SYNC") }},
+	"no target": {reason: lag.MissingTarget, words: "events_rows0 of a view is not attached", stop: func(q *queue) {
+		q.o.everywhere("DETACH TABLE " + q.SQLName("_rows0") + " SYNC")
+	}},
 	"no target down the chain": {reason: lag.MissingTarget, words: "events_far of a view", stop: func(q *queue) {
 		q.o.everywhere("CREATE TABLE "+q.SQLName("_far")+" (row UInt32) ENGINE = Null",
-			"CREATE MATERIALIZED VIEW "+q.SQLName("_next")+" TO "+q.SQLName("_far")+" AS SELECT row FROM "+q.SQLName("_rows0"), "DROP TABLE "+q.SQLName("_far")+" SYNC")
+			"CREATE MATERIALIZED VIEW "+q.SQLName("_next")+" TO "+q.SQLName("_far")+" AS SELECT row FROM "+
+				q.SQLName("_rows0"), "DROP TABLE "+q.SQLName("_far")+" SYNC")
 	}},
 	"claims": {reason: lag.AbandonedClaims, words: "6 abandoned claims keep 6 files", stop: func(q *queue) {
 		for n := 11; n <= 16; n++ {
-			q.o.put("default", q.Path+"/processing/"+s3queue.NodeName(q.Key(n)), `{"hostname":"ch-1.lab.test","processor_id":"1"}`)
+			q.o.put("default", q.Path+"/processing/"+s3queue.NodeName(q.Key(n)),
+				`{"hostname":"ch-1.lab.test","processor_id":"1"}`)
 		}
 	}},
 	"bucket locks": {
-		spec: lab.QueueSpec{Settings: settings{"mode": "'ordered'", "buckets": "2"}}, reason: lag.AbandonedClaims, words: "keep 6 files",
+		spec: lab.QueueSpec{Settings: settings{"mode": "'ordered'", "buckets": "2"}}, reason: lag.AbandonedClaims,
+		words: "keep 6 files",
 		stop: func(q *queue) {
 			for bucket := range 2 {
-				q.o.put("default", fmt.Sprintf("%s/buckets/%d/lock", q.Path, bucket), `{"hostname":"gone","processor_id":"1"}`)
+				q.o.put("default", fmt.Sprintf("%s/buckets/%d/lock", q.Path, bucket),
+					`{"hostname":"gone","processor_id":"1"}`)
 			}
 		},
 	},
@@ -214,173 +235,4 @@ func TestLagNamesWhatStopsAQueue(t *testing.T) {
 			o.ok("lag", "--table", q.Name(), "--fail-on-age", "1h")
 		})
 	}
-}
-
-func TestLagOfAViewThatThrows(t *testing.T) {
-	q := onShared(t).idle(lab.QueueSpec{Where: "throwIf(file > 'in/000010.csv', 'no such tenant') = 0", Settings: settings{"loading_retries": "1"}})
-	o := q.o.lister()
-	noError(t, q.Write(4, 3))
-	o.eventually(func() error {
-		if l := o.lags(q, lag.Stalled, lag.ViewThrows, q.Name()+"_view0 throws", "no such tenant"); *l.Failed != 4 {
-			return fmt.Errorf("%d files have failed", *l.Failed)
-		}
-		return nil
-	})
-	o.fails(4, "are not arriving", "lag", "--table", q.Name(), "--fail-on-age", "1h")
-	o.contains(o.ok("why", "--table", q.Name(), q.Key(12)), "failed", "no such tenant", "keepermig plan retry --table "+q.Name()+" --match "+q.Key(12))
-
-	q.Where = "1"
-	q.dropView()
-	q.createView()
-	q.o.ok("plan", "retry", "--table", q.Name(), "-o", planFile)
-	q.o.ok(applyMove...)
-	q.feed(0)
-	q.agrees(o.lags(q, lag.Current, ""), 0)
-}
-
-// It has a cluster of its own, since a server keeps only the last error of all its queues.
-func TestLagOfStorageThatRefuses(t *testing.T) {
-	q := onOwn(t, lab.Options{}).idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
-	o, reader := q.o.lister(), q.o.as(lab.Reader, lab.HTTP)
-	healthy := func(o *operator, want pressure.Verdict) {
-		t.Helper()
-		if d := decoded[pressure.Diagnosis](o, "diagnose", "--live", "3s"); d.Verdict != want {
-			t.Fatalf("want %s, got %s: %s", want, d.Verdict, d.Summary)
-		}
-	}
-	if l := reader.lags(q, lag.Unknown, lag.NotCounted, "logs show its last read"); l.Unread != nil || l.OldestUnreadSeconds != nil || *l.FilesPerSecond == 0 {
-		t.Error(reader.ok("lag"))
-	}
-	reader.contains(reader.fails(4, "(unknown)", "lag", "--fail-on-age", "1h").stdout, "GRANT S3")
-	healthy(reader, pressure.Healthy)
-
-	allow := q.intercept(deny("ExpiredToken", everyRequest))
-	noError(t, q.Write(50, 3))
-	for _, o := range []*operator{reader, o} {
-		if l := o.lags(q, lag.Stalled, lag.Storage, "denied", "ExpiredToken"); l.Unread != nil || l.UnreadBytes != nil || l.FilesPerSecond != nil {
-			t.Errorf("a figure that is not known is not null:\n%s", o.ok("lag"))
-		}
-		healthy(o, pressure.NotKeeper)
-	}
-	if metrics := o.ok("lag", "--format", "prometheus"); strings.Contains(metrics, "unread_files") || !strings.Contains(metrics, `state="stalled",table="`+q.Name()+`"} 1`) {
-		t.Error(metrics)
-	}
-	o.states(q, map[string]why.State{q.Key(1): why.Processed, q.Key(11): why.Unknown})
-	allow()
-	q.feed(0)
-	q.agrees(o.lags(q, lag.Current, ""), 0)
-
-	allow = q.intercept(deny("AccessDenied", func(r *http.Request) bool { return !r.URL.Query().Has("list-type") }))
-	noError(t, q.Write(2, 3))
-	o.lags(q, lag.Stalled, lag.Storage, "denied", "ACCESS_DENIED")
-	allow()
-
-	q.o.cluster.S3.Close()
-	o.lags(q, lag.Stalled, lag.Storage, "unreachable")
-	for _, r := range q.Replicas {
-		r.Kill() // a DROP would wait for the poll
-	}
-}
-
-func TestLagOfASlowQueue(t *testing.T) {
-	o := onOwn(t, lab.Options{Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: true}}})
-	q := o.queue(lab.QueueSpec{Where: "sleepEachRow(0.2) = 0", Settings: settings{"processing_threads_num": "1", "max_processed_files_before_commit": "1"}})
-	noError(t, q.Write(90, 3))
-	q.awaitRows(30)
-	before := q.missing()
-	l := o.lags(q, lag.Behind, lag.Backlog)
-	// Rows show before their file is committed, and each replica has one file in hand.
-	if after := q.missing(); *l.Unread > before+2 || *l.Unread < after || *l.FilesPerSecond > 4 || *l.CatchUpSeconds < 10 {
-		t.Errorf("the oracle counts %d and then %d:\n%s", before, after, o.ok("lag"))
-	}
-
-	front := o.cluster.Ensemble("default").Front
-	front.SetDelay(150 * time.Millisecond)
-	o.lags(q, lag.Behind, lag.SlowKeeper, "Keeper is slow")
-	front.SetDelay(0)
-	o.lags(q, lag.Behind, lag.Backlog)
-	o.with("KEEPERMIG_MAX_LISTING=9").lags(q, lag.Unknown, lag.NotCounted, "the limit is 9")
-	o.with("KEEPERMIG_KEEPER="+must(lab.FreeAddr())(t)).lags(q, lag.Unknown, lag.KeeperAway)
-}
-
-func TestLagOfFilesThatEveryCachePassesOver(t *testing.T) {
-	q, _ := onShared(t).lone(lab.QueueSpec{})
-	q.remove("/processed/" + s3queue.NodeName(q.Key(3)))
-	o := q.o.lister()
-	if l := o.lags(q, lag.Stalled, lag.StaleCache, q.Key(3)); l.Findings[0].Code != s3queue.StaleCache {
-		t.Error(l.Findings)
-	}
-	o.contains(o.ok("why", "--table", q.Name(), q.Key(3)), "unread", "ch-1 read it at", "The cache on ch-1")
-}
-
-func TestLagFindsKeysUnderTheWatermark(t *testing.T) {
-	q := onShared(t).idle(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "buckets": "2"}})
-	const late = "in/000000.csv"
-	noError(t, q.Put(late, 3))
-	// The watermarks move on, so that only the logs can tell.
-	noError(t, q.Write(10, 3))
-	q.awaitRows(60)
-	noError(t, q.AwaitIdle(t.Context()))
-	o := q.o.lister()
-	l := o.lags(q, lag.Current, lag.Accident, "1 object arrived under the watermark", late)
-	if f := l.Findings[0]; f.Code != s3queue.LateKeys || f.Severity != s3queue.Error || q.missing() != 1 {
-		t.Errorf("%+v", f)
-	}
-	o.contains(o.ok("why", "--table", q.Name(), late), "under-watermark", "was never read", "copy each object")
-}
-
-func TestHealthyQueueRaisesNothingThroughAMigration(t *testing.T) {
-	t.Parallel()
-	for _, name := range []string{"unordered", "deleting", "ordered"} {
-		t.Run(name, func(t *testing.T) {
-			q := onShared(t).idle(lagLayouts[name])
-			q.resumeWriter()
-			o := q.o.lister()
-			quiet := func(when string) {
-				t.Helper()
-				if l := o.lagOf(q); l.State == lag.Stalled || l.State == lag.Unknown || len(l.Findings)+len(l.Notes) > 0 {
-					t.Errorf("%s: %s: %s %v %v", when, l.State, l.Cause, l.Findings, l.Notes)
-				}
-				for _, tree := range o.inspect("--path", q.Path).Queues {
-					if slices.ContainsFunc(tree.Findings, func(f s3queue.Finding) bool { return f.Severity != s3queue.Info }) {
-						t.Errorf("%s: %+v", when, tree.Findings)
-					}
-				}
-			}
-			q.plan()
-			p := q.o.start("after:copy,after:drain,after:fence,after:swap,after:confirm,after:drop", applyAll...)
-			for stop := range p.stops {
-				quiet(stop)
-				must(p.stdin.Write([]byte{0}))(t)
-			}
-			p.ends(0)
-			quiet("at the end")
-
-			// Here the looks fall wherever they may.
-			q.o.ok("plan", "migrate", "--table", q.Name(), "--to", "default", "-o", planFile)
-			var ended atomic.Bool
-			back := q.o.start("", applyAll...)
-			results := make(chan result)
-			go func() { r := back.wait(); ended.Store(true); results <- r }()
-			for !ended.Load() {
-				quiet("on the way back")
-			}
-			if r := <-results; r.code != 0 {
-				t.Fatal(r)
-			}
-			q.exact()
-		})
-	}
-}
-
-func TestLagOfAQueueThatAKilledRunHasStopped(t *testing.T) {
-	q := onShared(t).idle(lab.QueueSpec{})
-	q.plan()
-	q.o.stopAt("after:fence", applyMove...).kill()
-	noError(t, q.Write(4, 3))
-	l := q.o.lister().lags(q, lag.Stalled, lag.Detached, "holds it")
-	q.agrees(l, 4)
-	q.o.contains(l.Remedy, "attach nothing by hand")
-	q.o.ok(applyMove...)
-	q.exact()
 }

@@ -34,7 +34,8 @@ func TestWrongRootIsNamedAndNeverTakenForSuccess(t *testing.T) {
 	main, aux := o.cluster.Ensemble("default").Addrs()[0], o.cluster.Ensemble("aux").Addrs()[0]
 	o.put("default", "/elsewhere", "")
 	o.put("aux", "/elsewhere", "")
-	wrongMain, wrongAux := o.with("KEEPERMIG_KEEPER="+main+"/elsewhere aux="+aux), o.with("KEEPERMIG_KEEPER="+main+" aux="+aux+"/elsewhere")
+	wrongMain, wrongAux := o.with("KEEPERMIG_KEEPER="+main+"/elsewhere aux="+aux),
+		o.with("KEEPERMIG_KEEPER="+main+" aux="+aux+"/elsewhere")
 	q.plan()
 	o.ok("apply", planFile, "--yes", "--through", "prepare")
 	wrongMain.fails(3, "--keeper default=", rollback...)
@@ -78,7 +79,8 @@ func TestDryRunAndRunAgreeAfterACleanUp(t *testing.T) {
 		}
 		for _, command := range [][]string{append(applyMove, "--dry-run"), applyMove} {
 			said := at.ok(command...)
-			if o.contains(said, "nothing to do"); strings.Contains(said, ". remove") {
+			o.contains(said, "nothing to do")
+			if strings.Contains(said, ". remove") {
 				t.Errorf("%v lists a step:\n%s", command, said)
 			}
 		}

@@ -25,7 +25,8 @@ func TestStatementOfAReplacedRunIsNotTaken(t *testing.T) {
 			r := first.wait()
 
 			o.sql(replica, "SYSTEM FLUSH LOGS query_log")
-			exchanges := o.value(replica, "SELECT count() FROM system.query_log WHERE type = 'QueryStart' AND startsWith(query, 'EXCHANGE TABLES "+q.SQLName("")+"')")
+			exchanges := o.value(replica, "SELECT count() FROM system.query_log WHERE type = 'QueryStart' AND "+
+				"startsWith(query, 'EXCHANGE TABLES "+q.SQLName("")+"')")
 			if stage := o.status().Jobs[0].Stage; exchanges != "1" || stage != plan.Moved {
 				t.Fatalf("the server took %s, and the stage is %s: %s", exchanges, stage, r)
 			}

@@ -18,7 +18,9 @@ func (q *queue) cleanDeparted() []string {
 func (q *queue) losesOnlyDeparted() {
 	o := q.o
 	o.Helper()
-	want := slices.DeleteFunc(o.files(q, "processed"), func(key string) bool { return key == q.Key(1) || key == q.Key(2) })
+	want := slices.DeleteFunc(o.files(q, "processed"), func(key string) bool {
+		return key == q.Key(1) || key == q.Key(2)
+	})
 	evidence := fmt.Sprintf("the bucket's listing shows %d of %d tracked keys", len(want), len(want)+2)
 	o.contains(o.ok(q.cleanDeparted()...), "nothing to do")
 	noError(o.T, q.Store.Delete(q.Bucket, q.Key(1)))
@@ -42,7 +44,9 @@ func TestListingIsTheQueuesOwn(t *testing.T) {
 		"a compression":             {"'URL/in/*.csv', " + keys + ", 'CSV', 'none'", "in/%06d.csv"},
 		"a session token":           {"'URL/in/*.csv', " + keys + ", 'token', 'CSV', 'auto'", "in/%06d.csv"},
 		"no signature":              {"'URL/{in,out}/??????.{csv,tsv}', NOSIGN, 'CSV', 'none'", "in/%06d.csv"},
-		"headers, and an odd key":   {"'URL/in/**', " + keys + ", 'CSV', headers('X-Lab' = '1')", "in/a b+%%41é/%06d.csv"},
+		"headers, and an odd key": {
+			"'URL/in/**', " + keys + ", 'CSV', headers('X-Lab' = '1')", "in/a b+%%41é/%06d.csv",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)
@@ -76,8 +80,11 @@ func TestListingThroughANamedCollection(t *testing.T) {
 	o := onOwn(t, lab.Options{Replicas: 1})
 	replica := o.cluster.Replicas[0]
 	q := o.idle(lab.QueueSpec{Engine: func(bucket string) string {
-		o.sql(replica, fmt.Sprintf("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/', access_key_id = '%s', "+
-			"secret_access_key = '%s', format = 'CSV'", o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
+		o.sql(replica,
+			fmt.Sprintf(
+				"CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/', access_key_id = '%s', "+
+					"secret_access_key = '%s', format = 'CSV'",
+				o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
 		return "S3Queue(logs_bucket)"
 	}})
 	noError(t, q.Store.Put(q.Bucket, "in/", nil))
@@ -107,7 +114,8 @@ func TestListingThatLacksWhatIsThereIsNoEvidence(t *testing.T) {
 		}
 		o.cluster.S3.Intercept.Store(&skip)
 		o.fails(3, "is there when asked for by name", applyMove...)
-		o.fails(3, "is there when asked for by name", q.planArgs("-o", "", "--mode", "ordered", "--max-disorder", "10m")...)
+		o.fails(3, "is there when asked for by name",
+			q.planArgs("-o", "", "--mode", "ordered", "--max-disorder", "10m")...)
 	}
 	o.cluster.S3.Intercept.Store(nil)
 	o.same(before, q.snapshot())

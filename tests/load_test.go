@@ -13,7 +13,8 @@ import (
 func (o *operator) keeperRequests() (sum float64) {
 	o.Helper()
 	for _, r := range o.cluster.Replicas {
-		sum += must(strconv.ParseFloat(o.value(r, "SELECT value FROM system.events WHERE event = 'ZooKeeperTransactions'"), 64))(o.T)
+		sum += must(strconv.ParseFloat(o.value(r,
+			"SELECT value FROM system.events WHERE event = 'ZooKeeperTransactions'"), 64))(o.T)
 	}
 	return sum
 }
@@ -25,7 +26,8 @@ func (o *operator) loadAgrees(what string) pressure.Diagnosis {
 	d := decoded[pressure.Diagnosis](o, "diagnose", "--live", "5s")
 	counted := (o.keeperRequests() - before) / time.Since(start).Hours()
 	share := float64(d.Queues[0].RequestsPerHour) / counted
-	if o.Logf("%s: estimated %d requests an hour, counted %.0f: %.2f", what, d.Queues[0].RequestsPerHour, counted, share); share < 0.5 || share > 2 {
+	o.Logf("%s: estimated %d requests an hour, counted %.0f: %.2f", what, d.Queues[0].RequestsPerHour, counted, share)
+	if share < 0.5 || share > 2 {
 		o.Fail()
 	}
 	return d
@@ -49,7 +51,8 @@ func TestLoadIsEstimatedWithinAFactorOfTwo(t *testing.T) {
 			d := o.loadAgrees("idle")
 			if advised := len(d.Options) > 0; name == "unordered" {
 				o.contains(o.ok("diagnose", "--live", "3s"), "asks about each of 300 objects", "poll less often")
-				if o.everywhere(d.Options[0].Commands...); d.Verdict != pressure.Healthy {
+				o.everywhere(d.Options[0].Commands...)
+				if d.Verdict != pressure.Healthy {
 					t.Error(d.Summary)
 				}
 				q.alter("polling_max_timeout_ms = 400, polling_backoff_ms = 100")

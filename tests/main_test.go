@@ -40,12 +40,14 @@ func runTests(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	if binary = os.Getenv("KEEPERMIG_BINARY"); binary == "" {
+	binary = os.Getenv("KEEPERMIG_BINARY")
+	if binary == "" {
 		if binary, err = lab.Build(context.Background(), dir, "cmd/keepermig"); err != nil {
 			return 0, err
 		}
 	}
-	if stoppable, err = lab.Build(context.Background(), dir+"/failpoints", "cmd/keepermig", "-tags", "failpoints"); err != nil {
+	if stoppable, err = lab.Build(context.Background(), dir+"/failpoints", "cmd/keepermig", "-tags",
+		"failpoints"); err != nil {
 		return 0, err
 	}
 	released = sync.OnceValues(func() (string, error) {

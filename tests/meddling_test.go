@@ -26,7 +26,8 @@ func TestQueueCreatedInsideTheCopyIsNotDeleted(t *testing.T) {
 func TestSuccessorDroppedOrTableAttachedBehindTheFence(t *testing.T) {
 	o := onShared(t)
 	q := o.killedBehindTheFence()
-	spare := o.value(q.Replicas[0], "SELECT table FROM system.detached_tables"+q.where()+" AND table LIKE '%keepermig%'")
+	spare := o.value(q.Replicas[0],
+		"SELECT table FROM system.detached_tables"+q.where()+" AND table LIKE '%keepermig%'")
 	o.sql(q.Replicas[0], "ATTACH TABLE "+q.Database+"."+spare, "DROP TABLE "+q.Database+"."+spare+" SYNC")
 	o.everywhere("ATTACH TABLE " + q.SQLName(""))
 	time.Sleep(2 * time.Second) // for the tables to cache the files that they cannot claim
@@ -40,7 +41,8 @@ func TestRollbackAfterTheMoveChecksWhatItRestsOn(t *testing.T) {
 	o.ok(applyMove...)
 	before := q.snapshot()
 	o.put("aux", "/another-root", "")
-	o.with("KEEPERMIG_KEEPER="+o.cluster.Ensemble("default").Flag()+" "+o.cluster.Ensemble("aux").Flag()+"/another-root").fails(3, "no sign of this plan", rollback...)
+	o.with("KEEPERMIG_KEEPER="+o.cluster.Ensemble("default").Flag()+" "+o.cluster.Ensemble("aux").Flag()+
+		"/another-root").fails(3, "no sign of this plan", rollback...)
 	o.same(before, q.snapshot())
 	o.everywhere("ALTER TABLE " + q.SQLName("") + " MODIFY SETTING deduplication_v2 = 0")
 	o.fails(3, "deduplication_v2", rollback...)

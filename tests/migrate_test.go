@@ -33,7 +33,8 @@ var scenarios = []struct {
 	{name: "regex partitions", partIDs: true, spec: lab.QueueSpec{
 		Key: func(n int) string { return fmt.Sprintf("in/%d_%06d.csv", n%3+1, n) },
 		Settings: settings{
-			"mode": "'ordered'", "buckets": "4", "partitioning_mode": "'regex'", "partition_regex": `'(?P<host>[0-9]+)_.*'`, "partition_component": "'host'",
+			"mode": "'ordered'", "buckets": "4", "partitioning_mode": "'regex'",
+			"partition_regex": `'(?P<host>[0-9]+)_.*'`, "partition_component": "'host'",
 		},
 	}},
 	{name: "several views", spec: lab.QueueSpec{Views: 3}},
@@ -106,7 +107,8 @@ func TestOracleCatchesNaiveCutover(t *testing.T) {
 	q.runs()
 	q.runs()
 	for path, data := range copied {
-		if s3queue.RoleOf(s3queue.Unordered, strings.TrimPrefix(path, q.Path+"/")) != s3queue.RoleClaim && !strings.HasSuffix(path, "registry") {
+		if s3queue.RoleOf(s3queue.Unordered, strings.TrimPrefix(path, q.Path+"/")) != s3queue.RoleClaim &&
+			!strings.HasSuffix(path, "registry") {
 			o.put("aux", path, data)
 		}
 	}
@@ -174,11 +176,16 @@ func TestCutoverInTheMiddleOfAFile(t *testing.T) {
 
 func TestFailedAndRetriableFilesMove(t *testing.T) {
 	o := onShared(t)
-	q := o.queue(lab.QueueSpec{Settings: settings{"loading_retries": "0", "max_processed_files_before_commit": "1", "processing_threads_num": "1"}, Where: lab.Backlog})
+	q := o.queue(lab.QueueSpec{
+		Settings: settings{
+			"loading_retries": "0", "max_processed_files_before_commit": "1", "processing_threads_num": "1",
+		}, Where: lab.Backlog,
+	})
 	q.fail("in/bad.csv")
 	// A counter for a file that is not there stays as it is, so the copy can be compared.
 	marker := q.Path + "/failed/" + s3queue.NodeName("in/flaky.csv") + ".retriable"
-	payload := `{"file_path":"in/flaky.csv","last_exception":"x","last_processed_timestamp":1,"processor_id":"","retries":2,"from_the_future":[1]}`
+	payload := `{"file_path":"in/flaky.csv","last_exception":"x","last_processed_timestamp":1,"processor_id":"",` +
+		`"retries":2,"from_the_future":[1]}`
 	o.put("default", marker, payload)
 	failure := o.dump("default", q.Path+"/failed")
 	q.load()
@@ -203,7 +210,9 @@ func (q *queue) fail(key string) {
 }
 
 func TestAllQueuesInOnePlanAndBackAgain(t *testing.T) {
-	o := onOwn(t, lab.Options{SharedHostName: true, Ensembles: []lab.EnsembleOptions{{Name: "default"}, {Name: "aux"}, {Name: "zookeeper"}}})
+	o := onOwn(t, lab.Options{
+		SharedHostName: true, Ensembles: []lab.EnsembleOptions{{Name: "default"}, {Name: "aux"}, {Name: "zookeeper"}},
+	})
 	queues := []*queue{o.busy(lab.QueueSpec{}), o.busy(lab.QueueSpec{Settings: ordered})}
 	from := "default"
 	for _, to := range []string{"aux", "zookeeper", "default"} {
@@ -231,18 +240,34 @@ func TestPathsOfEveryKind(t *testing.T) {
 		flags    []string
 		want     string
 	}{
-		"default":          {settings{"keeper_path": ""}, nil, "keeper_path = 'aux:/clickhouse/s3queue/"},
-		"relative":         {settings{"keeper_path": "'rel/{shard}/a'"}, nil, "keeper_path = 'aux:/clickhouse/s3queue/rel/{shard}/a'"},
-		"macro":            {settings{"keeper_path": "'/macro/{shard}/b'"}, nil, "keeper_path = 'aux:/macro/{shard}/b'"},
-		"macro by host":    {settings{"keeper_path": "'/macro/{replica}/c'"}, nil, "keeper_path = 'aux:/macro/{replica}/c'"},
-		"uuid macro":       {settings{"keeper_path": "'/macro/{uuid}/d'"}, nil, "/d'"},
-		"second spelling":  {settings{"keeper_path": "", "s3queue_keeper_path": "'/spelled/e'"}, nil, "s3queue_keeper_path = 'aux:/spelled/e'"},
-		"to another path":  {settings{"keeper_path": "'/old/f'"}, []string{"--to-path", "/new/{shard}/f"}, "keeper_path = 'aux:/new/{shard}/f'"},
-		"on the same side": {settings{"keeper_path": "'/old/g'"}, []string{"--to", "default", "--to-path", "/new/g"}, "keeper_path = '/new/g'"},
+		"default": {settings{"keeper_path": ""}, nil, "keeper_path = 'aux:/clickhouse/s3queue/"},
+		"relative": {
+			settings{"keeper_path": "'rel/{shard}/a'"}, nil, "keeper_path = 'aux:/clickhouse/s3queue/rel/{shard}/a'",
+		},
+		"macro": {settings{"keeper_path": "'/macro/{shard}/b'"}, nil, "keeper_path = 'aux:/macro/{shard}/b'"},
+		"macro by host": {
+			settings{"keeper_path": "'/macro/{replica}/c'"}, nil, "keeper_path = 'aux:/macro/{replica}/c'",
+		},
+		"uuid macro": {settings{"keeper_path": "'/macro/{uuid}/d'"}, nil, "/d'"},
+		"second spelling": {
+			settings{"keeper_path": "", "s3queue_keeper_path": "'/spelled/e'"}, nil,
+			"s3queue_keeper_path = 'aux:/spelled/e'",
+		},
+		"to another path": {
+			settings{"keeper_path": "'/old/f'"}, []string{"--to-path", "/new/{shard}/f"},
+			"keeper_path = 'aux:/new/{shard}/f'",
+		},
+		"on the same side": {
+			settings{"keeper_path": "'/old/g'"}, []string{"--to", "default", "--to-path", "/new/g"},
+			"keeper_path = '/new/g'",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)
-			spec := lab.QueueSpec{Settings: c.settings, Replicas: o.cluster.Replicas[:1], Columns: "file String COMMENT 'it''s, (odd)' CODEC(ZSTD(3)), row UInt32 DEFAULT 7"}
+			spec := lab.QueueSpec{
+				Settings: c.settings, Replicas: o.cluster.Replicas[:1],
+				Columns: "file String COMMENT 'it''s, (odd)' CODEC(ZSTD(3)), row UInt32 DEFAULT 7",
+			}
 			if name == "uuid macro" {
 				spec.UUID = uuid.NewString()
 			}
@@ -251,7 +276,8 @@ func TestPathsOfEveryKind(t *testing.T) {
 			q.plan(c.flags...)
 			// Without the settings table, keepermig must come to the same path by itself.
 			failing := o.spy(q.Replicas[0], func(sql string) string {
-				return strings.Replace(sql, "system.s3_queue_settings WHERE", "system.s3_queue_settings WHERE NOT throwIf(1, 'as during a DROP', toInt32(49)) AND", 1)
+				return strings.Replace(sql, "system.s3_queue_settings WHERE",
+					"system.s3_queue_settings WHERE NOT throwIf(1, 'as during a DROP', toInt32(49)) AND", 1)
 			})
 			failing.DSN += "?allow_custom_error_code_in_throwif=1"
 			if derived := o.only(failing).inspect("--table", q.Name()).Queues[0].Path; derived != old {
@@ -259,7 +285,8 @@ func TestPathsOfEveryKind(t *testing.T) {
 			}
 			o.ok(applyAll...)
 			after := q.ddl(q.Replicas[0])
-			if o.contains(after, c.want); !sameButPath(before, after) || o.exists("default", old) {
+			o.contains(after, c.want)
+			if !sameButPath(before, after) || o.exists("default", old) {
 				t.Errorf("the table changed in more than its path, or %s is left:\n%s\n%s", old, before, after)
 			}
 			if now := q.resolved(q.Replicas[0]); c.flags == nil && now != "aux:"+old {
@@ -274,7 +301,8 @@ func TestPathsOfEveryKind(t *testing.T) {
 func TestQueueAtItsLimitMoves(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(lab.QueueSpec{Settings: settings{
-		"after_processing": "'delete'", "tracked_files_limit": "15", "cleanup_interval_min_ms": "300", "cleanup_interval_max_ms": "400",
+		"after_processing": "'delete'", "tracked_files_limit": "15", "cleanup_interval_min_ms": "300",
+		"cleanup_interval_max_ms": "400",
 	}})
 	q.plan()
 	o.ok(prepare...)

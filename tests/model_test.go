@@ -104,7 +104,8 @@ func TestModelLastDropDeletesTheTree(t *testing.T) {
 	for entry, stays := range map[string]bool{"": false, strangerEntry: true} {
 		q, replica := o.lone(lab.QueueSpec{})
 		q.register(entry)
-		if o.sql(replica, "DROP TABLE "+q.SQLName("")+" SYNC"); o.exists("default", q.Path) != stays {
+		o.sql(replica, "DROP TABLE "+q.SQLName("")+" SYNC")
+		if o.exists("default", q.Path) != stays {
 			t.Errorf("with the other entry %q, the tree stays: %t", entry, !stays)
 		}
 	}
@@ -138,7 +139,8 @@ func TestModelDetachAbandonsAFileOnlyIfItsBatchDeduplicates(t *testing.T) {
 			noError(t, q.Write(1, 7_000_000))
 			q.awaitRows(1)
 			noError(t, q.Reload(t.Context()))
-			if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Lost != 0 || (tally.Duplicate > 0) != repeats {
+			if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Lost != 0 ||
+				(tally.Duplicate > 0) != repeats {
 				t.Fatal(tally)
 			}
 		})
@@ -165,7 +167,8 @@ func TestModelTableWithNoViewEvictsTheOldestUnlessTheLockIsHeld(t *testing.T) {
 	})
 	q.pad(0, 2)
 	oldest := q.trackLongAgo("in/last-created.csv")
-	if time.Sleep(2 * time.Second); !o.exists("default", oldest) {
+	time.Sleep(2 * time.Second)
+	if !o.exists("default", oldest) {
 		t.Fatal("a node was evicted while the lock was held")
 	}
 	q.remove("/cleanup_lock")

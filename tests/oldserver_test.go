@@ -41,7 +41,8 @@ func TestOldServerIsInspectedAndCleaned(t *testing.T) {
 	o.contains(old.ok("files", "--table", q.Name(), "--state", "processing"), q.Key(3))
 	noError(t, o.cluster.Ensemble("default").Remove(q.Path+"/processing/"+s3queue.NodeName(q.Key(3))))
 
-	old.start("", "plan", "clean", "--older-than", "0s", "--only", "orphan-tree", "--only", "departed-files", "-o", planFile).ends(0, unseen)
+	old.start("", "plan", "clean", "--older-than", "0s", "--only", "orphan-tree", "--only", "departed-files", "-o",
+		planFile).ends(0, unseen)
 	old.ok(applyMove...)
 	if o.exists("default", dropped.Path) || o.exists("default", q.Path+"/processed/"+s3queue.NodeName(q.Key(3))) {
 		t.Error("the orphan or the departed file is left")

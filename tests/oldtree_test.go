@@ -14,9 +14,12 @@ type nodes = map[string]string
 
 // The keys of the metadata node, as each release's source writes them.
 const (
-	keysOf243 = `"s3queue_tracked_files_limit":1000,"s3queue_tracked_file_ttl_sec":0,"s3queue_total_shards_num":%d,"s3queue_processing_threads_num":2`
-	keysOf248 = `"tracked_files_limit":1000,"tracked_file_ttl_sec":0,"buckets":%d,"processing_threads_num":1,"last_processed_file":""`
-	keysOf25  = `"tracked_files_limit":1000,"tracked_files_ttl_sec":0,"buckets":%d,"processing_threads_num":16,"last_processed_file":"","loading_retries":10`
+	keysOf243 = `"s3queue_tracked_files_limit":1000,"s3queue_tracked_file_ttl_sec":0,"s3queue_total_shards_num":%d,` +
+		`"s3queue_processing_threads_num":2`
+	keysOf248 = `"tracked_files_limit":1000,"tracked_file_ttl_sec":0,"buckets":%d,"processing_threads_num":1,` +
+		`"last_processed_file":""`
+	keysOf25 = `"tracked_files_limit":1000,"tracked_files_ttl_sec":0,"buckets":%d,"processing_threads_num":16,` +
+		`"last_processed_file":"","loading_retries":10`
 )
 
 func oldTree(mode s3queue.Mode, keys string, count int, more nodes) nodes {
@@ -70,7 +73,8 @@ func TestTreesOfOlderServers(t *testing.T) {
 	for _, q := range found {
 		files := strings.Count(fmt.Sprint(trees[q.Path]), "file_path")
 		if len(found) != len(trees) || len(q.Findings) != 1 || q.Findings[0].Code != s3queue.OrphanTree ||
-			q.Znodes != int64(len(o.dump("default", q.Path))) || q.Processed != int64(files) || q.Processing != 0 || q.Limit != 1000 {
+			q.Znodes != int64(len(o.dump("default", q.Path))) || q.Processed != int64(files) || q.Processing != 0 ||
+			q.Limit != 1000 {
 			t.Errorf("of %d trees: %+v", len(found), q)
 		}
 	}
@@ -86,7 +90,8 @@ func TestTreesOfOlderServers(t *testing.T) {
 		}
 	}
 	o.ok(append([]string{"plan", "clean", "-o", "again.json"}, named...)...)
-	if o.ok("apply", "again.json", "--yes"); len(o.dump("default", "/old")) > 1 {
+	o.ok("apply", "again.json", "--yes")
+	if len(o.dump("default", "/old")) > 1 {
 		t.Fatalf("left: %v", o.dump("default", "/old"))
 	}
 

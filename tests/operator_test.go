@@ -124,8 +124,11 @@ func (o *operator) start(failpoints string, args ...string) *process {
 	if failpoints != "" {
 		program = stoppable
 	}
-	p := &process{o: o, cmd: exec.CommandContext(ctx, cmp.Or(o.program, program), args...), stops: make(chan string, 100)}
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout = o.dir, append([]string{"KEEPERMIG_FAILPOINTS=" + failpoints}, o.env...), &p.stdout
+	p := &process{
+		o: o, cmd: exec.CommandContext(ctx, cmp.Or(o.program, program), args...), stops: make(chan string, 100),
+	}
+	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout = o.dir, append([]string{"KEEPERMIG_FAILPOINTS=" + failpoints}, o.env...),
+		&p.stdout
 	p.stdin = must(p.cmd.StdinPipe())(o.T)
 	stderr := must(p.cmd.StderrPipe())(o.T)
 	noError(o.T, p.cmd.Start())

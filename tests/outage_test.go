@@ -32,7 +32,10 @@ func TestKeeperCutOff(t *testing.T) {
 	faults := []fault{{"aux", "after:fence"}, {"default", "after:detach"}, {"aux", "committing"}}
 	if allFaults {
 		faults = nil
-		for _, point := range []string{"before:backup", "before:copy", "after:drain", "after:detach", "after:fence", "committing", "after:catch-up", "before:drop", "before:delete"} {
+		for _, point := range []string{
+			"before:backup", "before:copy", "after:drain", "after:detach", "after:fence", "committing",
+			"after:catch-up", "before:drop", "before:delete",
+		} {
 			faults = append(faults, fault{"default", point}, fault{"aux", point})
 		}
 	}
@@ -49,7 +52,8 @@ func TestKeeperCutOff(t *testing.T) {
 			if stopped := o.status().Jobs[0].Stage.Interrupted(); stopped != (r.code == 6) || r.code == 0 {
 				t.Fatalf("interrupted: %t, but %s", stopped, r)
 			}
-			if f.ensemble == "aux" && slices.Contains([]string{"after:drain", "after:detach", "after:fence"}, f.point) && r.code == 6 {
+			if f.ensemble == "aux" &&
+				slices.Contains([]string{"after:drain", "after:detach", "after:fence"}, f.point) && r.code == 6 {
 				t.Fatalf("before the commit an undo does not need the target, but %s", r)
 			}
 			if r.code != 6 {
@@ -105,7 +109,10 @@ func TestEnsembleLosesItsLeader(t *testing.T) {
 	for range 2 {
 		p.await()
 		members := o.cluster.Ensemble("aux").Members
-		leader := members[slices.IndexFunc(members, func(m lab.Server) bool { mode, _ := lab.KeeperMode(m.Addr(), nil); return mode == "leader" })]
+		leader := members[slices.IndexFunc(members, func(m lab.Server) bool {
+			mode, _ := lab.KeeperMode(m.Addr(), nil)
+			return mode == "leader"
+		})]
 		leader.Kill()
 		must(p.stdin.Write([]byte{0}))(t)
 		noError(t, leader.Start(t.Context()))
@@ -148,7 +155,10 @@ func TestKeeperThatLosesRepliesAndSessions(t *testing.T) {
 
 // firstOfEachKind strikes the first write of each shape, told by the nodes that it names.
 func firstOfEachKind(verdict lab.Verdict, struck *atomic.Int64) func(lab.Request) lab.Verdict {
-	words := []string{"/registry", "/metadata", "/processing", "/processed/", "/marks", "cleanup_lock", "received", "draining", "committing", "confirmed", "pruning", "deleting"}
+	words := []string{
+		"/registry", "/metadata", "/processing", "/processed/", "/marks", "cleanup_lock", "received", "draining",
+		"committing", "confirmed", "pruning", "deleting",
+	}
 	seen := make([]atomic.Bool, 1<<len(words))
 	return func(r lab.Request) lab.Verdict {
 		kind := 0
@@ -178,7 +188,8 @@ func TestKeeperAtItsMemoryLimitIsNotRetried(t *testing.T) {
 		}
 		return lab.Verdict{}
 	})
-	if through.fails(1, "memory limit", applyMove...); rejected.Load() != 1 {
+	through.fails(1, "memory limit", applyMove...)
+	if rejected.Load() != 1 {
 		t.Fatalf("the write was sent %d times", rejected.Load())
 	}
 	o.finish(q)
@@ -187,7 +198,8 @@ func TestKeeperAtItsMemoryLimitIsNotRetried(t *testing.T) {
 func TestReplicaKilledDuringCutover(t *testing.T) {
 	o := onOwn(t, lab.Options{})
 	victim := o.cluster.Replicas[1]
-	for _, point := range points([]string{"detach", "fence", "catch-up", "swap"}, []string{"sql:EXCHANGE"}, "after:drain", "after:fence", "after:catch-up") {
+	for _, point := range points([]string{"detach", "fence", "catch-up", "swap"}, []string{"sql:EXCHANGE"},
+		"after:drain", "after:fence", "after:catch-up") {
 		o := newOperator(t, o.cluster)
 		q := o.busy(lab.QueueSpec{})
 		q.plan()
@@ -213,7 +225,8 @@ func TestReplicaStaysDownDuringCutover(t *testing.T) {
 	p := o.stopAt("after:fence", append(applyMove, "--timeout", "4s")...)
 	victim.Kill()
 	p.ends(6, "INGESTION IS STOPPED", victim.AddrOf(lab.Native))
-	if status := o.status().Jobs[0]; status.Replicas[0].Ingestion != "running" || status.Replicas[1].Ingestion != "unknown" {
+	if status := o.status().Jobs[0]; status.Replicas[0].Ingestion != "running" ||
+		status.Replicas[1].Ingestion != "unknown" {
 		t.Fatalf("the living replica must run: %+v", status)
 	}
 	o.fails(6, "does not answer", applyMove...)
@@ -235,7 +248,8 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 	noError(t, q.Replicas[0].Restart(t.Context()))
 	o.contains(o.ok("files", "--table", q.Name(), "--state", "processing"), "in/000001.csv")
 	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "abandoned-claim"), "--older-than 0s")
-	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "abandoned-claim", "--older-than", "0s", "-o", planFile), "arrive again")
+	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "abandoned-claim", "--older-than", "0s", "-o",
+		planFile), "arrive again")
 	o.ok(applyMove...)
 	if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Lost != 0 || tally.Duplicate == 0 {
 		t.Fatalf("the rows inserted before the kill must come twice, and none be lost: %s", tally)
@@ -260,7 +274,8 @@ func TestReplicaLeftBehindJoinsLater(t *testing.T) {
 
 	claim := q.Path + "/processing/42"
 	o.put("default", claim, `{"hostname":"`+host+`","processor_id":"x"}`)
-	if o.fails(3, "may be alive", applyMove...); !o.exists("default", claim) {
+	o.fails(3, "may be alive", applyMove...)
+	if !o.exists("default", claim) {
 		t.Fatal("a claim was deleted although a replica was left behind")
 	}
 	noError(t, o.cluster.Ensemble("default").Remove(claim))
@@ -321,12 +336,14 @@ func TestHiddenSecretsWithoutCloning(t *testing.T) {
 		if strings.HasPrefix(sql, "CREATE") && strings.Contains(sql, "HIDDEN") {
 			t.Errorf("the mask reached the server: %s", sql)
 		}
-		return strings.Replace(sql, "SELECT value FROM system.server_settings", "SELECT '/nowhere' FROM system.server_settings", 1)
+		return strings.Replace(sql, "SELECT value FROM system.server_settings",
+			"SELECT '/nowhere' FROM system.server_settings", 1)
 	}))
 	remote.fails(3, "--secrets-from", q.planArgs()...)
 	donors := t.TempDir()
 	noError(t, lab.WriteFiles(donors, map[string]string{
-		"other.sql": strings.Replace(q.DDL("x"), q.Bucket, "another", 1), "own.sql": "\uFEFF-- ours\r\n" + strings.ReplaceAll(q.DDL("x"), " SETTINGS", "\r\nsettings") + ";\r\n",
+		"other.sql": strings.Replace(q.DDL("x"), q.Bucket, "another", 1),
+		"own.sql":   "\uFEFF-- ours\r\n" + strings.ReplaceAll(q.DDL("x"), " SETTINGS", "\r\nsettings") + ";\r\n",
 	}))
 	remote.fails(3, "is not this table's", q.planArgs("--secrets-from", donors+"/other.sql")...)
 	remote.ok(q.planArgs("--secrets-from", donors+"/own.sql")...)
@@ -336,7 +353,8 @@ func TestHiddenSecretsWithoutCloning(t *testing.T) {
 
 	o.ok(applyAll...) // from the table's own .sql file
 	q.exact()
-	if statement := o.value(q.Replicas[0], "SELECT metadata_path FROM system.tables"+q.where()+" AND name = 'events'"); !fileHolds(q.Replicas[0].Dir+"/data/"+statement, lab.SecretKey) {
+	if statement := o.value(q.Replicas[0], "SELECT metadata_path FROM system.tables"+q.where()+
+		" AND name = 'events'"); !fileHolds(q.Replicas[0].Dir+"/data/"+statement, lab.SecretKey) {
 		t.Fatal("the new table lacks the real secret")
 	}
 }

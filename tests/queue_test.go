@@ -93,7 +93,8 @@ func (q *queue) exact() {
 	q.o.Helper()
 	noError(q.o.T, q.stopWriter())
 	tally := must(q.Judge(q.o.Context()))(q.o.T)
-	if q.o.Log(q.Name()+":", tally); !tally.Exact() {
+	q.o.Log(q.Name()+":", tally)
+	if !tally.Exact() {
 		q.o.FailNow()
 	}
 }
@@ -114,7 +115,8 @@ func (q *queue) resolved(r *lab.Replica) string {
 	var path string
 	// The table fails while any other queue is being dropped.
 	q.o.eventually(func() (err error) {
-		path, err = r.Value(q.o.Context(), "SELECT value FROM (SELECT * FROM system.s3_queue_settings UNION ALL SELECT * FROM system.azure_queue_settings)"+
+		path, err = r.Value(q.o.Context(), "SELECT value FROM (SELECT * FROM system.s3_queue_settings UNION ALL "+
+			"SELECT * FROM system.azure_queue_settings)"+
 			q.where()+" AND name = 'keeper_path' AND table = "+ddl.String(q.Table))
 		return err
 	})
@@ -133,7 +135,8 @@ func (q *queue) livesOn(ensemble, other string) {
 		if got, want := q.resolved(r), strings.TrimPrefix(ensemble+":"+q.Path, "default:"); got != want {
 			q.o.Errorf("the queue resolves to %s, want %s", got, want)
 		}
-		if spare := q.o.value(r, "SELECT name FROM system.tables"+q.where()+" AND name LIKE '%keepermig%' UNION ALL SELECT table FROM system.detached_tables"+q.where()); spare != "" {
+		if spare := q.o.value(r, "SELECT name FROM system.tables"+q.where()+
+			" AND name LIKE '%keepermig%' UNION ALL SELECT table FROM system.detached_tables"+q.where()); spare != "" {
 			q.o.Errorf("the table %s is left", spare)
 		}
 		if strings.Contains(q.ddl(r), "deduplication_v2 = 0") {
@@ -162,7 +165,9 @@ func (q *queue) snapshot(roots ...string) map[string]string {
 		}
 	}
 	for i, r := range q.Replicas {
-		rows := must(r.Query(q.o.Context(), "SELECT name, concat(toString(uuid), create_table_query) FROM system.tables"+q.where()))(q.o.T)
+		rows := must(r.Query(q.o.Context(),
+			"SELECT name, concat(toString(uuid), create_table_query) FROM system.tables"+
+				q.where()))(q.o.T)
 		for _, row := range rows {
 			state[fmt.Sprint(i, row[0])] = row[1]
 		}

@@ -45,7 +45,8 @@ func TestResumeLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
 	through := o.withoutAux()
 	late := through.stopAt("resuming", applyMove...)
 	o.elsewhere().ok(applyMove...)
-	if r := late.ends(1, "Keeper aux"); strings.Contains(r.stderr, "is running again") || o.exists("default", q.Path+"/processing") {
+	if r := late.ends(1, "Keeper aux"); strings.Contains(r.stderr, "is running again") ||
+		o.exists("default", q.Path+"/processing") {
 		t.Fatalf("both trees are open: %s", r)
 	}
 	o.finish(q)
@@ -60,7 +61,8 @@ func TestResumeLiftsNoFenceOnAReplicaLeftBehind(t *testing.T) {
 	up.ok(q.planArgs("--leave-behind", o.value(down, "SELECT hostName()"))...)
 	up.stopAt("after:fence", applyMove...).kill()
 	o.sql(down, "ATTACH TABLE "+q.SQLName(""))
-	if up.withoutAux().fails(6, "may be attached behind the fence", append(rollback, "--timeout", "3s")...); o.exists("default", q.Path+"/processing") {
+	up.withoutAux().fails(6, "may be attached behind the fence", append(rollback, "--timeout", "3s")...)
+	if o.exists("default", q.Path+"/processing") {
 		t.Fatal("the fence was lifted under a table that has cached files as read")
 	}
 	up.ok(applyMove...)
@@ -74,7 +76,9 @@ func TestSignalWhileADetachIsFinishingAFile(t *testing.T) {
 	t.Parallel()
 	cluster := sharedCluster(t, lab.Engine265)
 	o, replica := newOperator(t, cluster).only(cluster.Replicas[0]), cluster.Replicas[0]
-	q := o.queue(lab.QueueSpec{Replicas: []*lab.Replica{replica}, Settings: settings{"processing_threads_num": "1"}, Where: "sleep(3) = 0"})
+	q := o.queue(lab.QueueSpec{
+		Replicas: []*lab.Replica{replica}, Settings: settings{"processing_threads_num": "1"}, Where: "sleep(3) = 0",
+	})
 	q.plan()
 	p := o.stopAt("sql:DETACH", applyMove...)
 	noError(t, q.Write(1, 4_000_000))
@@ -88,7 +92,8 @@ func TestSignalWhileADetachIsFinishingAFile(t *testing.T) {
 	}
 	await("the file", "SELECT count() FROM "+q.SQLName("_rows0"))
 	must(p.stdin.Write([]byte{0}))(t)
-	await("the DETACH", "SELECT count() FROM system.processes WHERE startsWith(query, 'DETACH TABLE "+q.SQLName("")+"')")
+	await("the DETACH", "SELECT count() FROM system.processes WHERE startsWith(query, 'DETACH TABLE "+q.SQLName("")+
+		"')")
 	noError(t, p.cmd.Process.Signal(os.Interrupt))
 	p.ends(5, "ingestion running")
 	// An undo that did not wait would find the table attached, and the DETACH would stop it afterwards.

@@ -37,22 +37,32 @@ var hazards = map[string]struct {
 	cause            func(q *queue)
 	planned, applied string
 }{
-	"a registered replica that was not given": {func(q *queue) { q.register(strangerEntry) }, "--leave-behind ch-3", "ch-3"},
-	"a registry in an unknown format":         {func(q *queue) { q.register("7\nwhat") }, "no known format", "no known format"},
-	"another table on the tree":               {func(q *queue) { q.twin("_twin", q.Path) }, "events_twin", "events_twin"},
+	"a registered replica that was not given": {
+		func(q *queue) { q.register(strangerEntry) }, "--leave-behind ch-3", "ch-3",
+	},
+	"a registry in an unknown format": {func(q *queue) { q.register("7\nwhat") }, "no known format", "no known format"},
+	"another table on the tree": {
+		func(q *queue) { q.twin("_twin", q.Path) }, "events_twin", "events_twin",
+	},
 	"a detached table on the tree": {func(q *queue) {
 		q.twin("_twin", q.Path)
 		q.o.sql(q.Replicas[0], "DETACH TABLE "+q.SQLName("_twin")+" PERMANENTLY SYNC")
 	}, "detached", "detached"},
-	"a queue below the source":    {func(q *queue) { q.twin("_inner", q.Path+"/inner") }, "lies inside", "lies inside"},
-	"a target that is not empty":  {func(q *queue) { q.o.put("aux", q.Path+"/something", "x") }, "not empty", "not empty"},
-	"a node that we do not know":  {func(q *queue) { q.o.put("default", q.Path+"/novelty", "x") }, "novelty", "novelty"},
-	"an odd name among the files": {func(q *queue) { q.o.put("default", q.Path+"/processed/odd", "x") }, "processed/odd", "processed/odd"},
+	"a queue below the source": {func(q *queue) { q.twin("_inner", q.Path+"/inner") }, "lies inside", "lies inside"},
+	"a target that is not empty": {
+		func(q *queue) { q.o.put("aux", q.Path+"/something", "x") }, "not empty", "not empty",
+	},
+	"a node that we do not know": {func(q *queue) { q.o.put("default", q.Path+"/novelty", "x") }, "novelty", "novelty"},
+	"an odd name among the files": {
+		func(q *queue) { q.o.put("default", q.Path+"/processed/odd", "x") }, "processed/odd", "processed/odd",
+	},
 	"DDL that disagrees with metadata": {func(q *queue) {
 		q.o.sql(q.Replicas[0], "ALTER TABLE "+q.SQLName("")+" MODIFY SETTING tracked_files_limit = 200000")
 	}, "tracked_files_limit is 100000 in the DDL", "tracked_files_limit was 100000 and is 200000"},
 	"exclusive mode": {func(q *queue) { q.editMetadata(`"unordered"`, `"exclusive"`) }, "exclusive mode", "mode was"},
-	"a fenced tree":  {func(q *queue) { noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/processing")) }, "fenced", "fenced"},
+	"a fenced tree": {func(q *queue) {
+		noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/processing"))
+	}, "fenced", "fenced"},
 }
 
 func TestRefusalsLeaveEverythingAsItWas(t *testing.T) {
@@ -78,9 +88,12 @@ func TestStalePlanNamesWhatChanged(t *testing.T) {
 		"polling_backoff_ms was 100 and is 77": func(q *queue) {
 			q.o.sql(q.Replicas[1], "ALTER TABLE "+q.SQLName("")+" MODIFY SETTING polling_backoff_ms = 77")
 		},
-		"dropped or recreated": func(q *queue) { q.o.sql(q.Replicas[1], "DROP TABLE "+q.SQLName("")+" SYNC", q.DDL(q.SQLName(""))) },
+		"dropped or recreated": func(q *queue) {
+			q.o.sql(q.Replicas[1], "DROP TABLE "+q.SQLName("")+" SYNC", q.DDL(q.SQLName("")))
+		},
 		"the views of": func(q *queue) {
-			q.o.sql(q.Replicas[0], "CREATE MATERIALIZED VIEW "+q.SQLName("_more")+" ENGINE = Null AS SELECT * FROM "+q.SQLName(""))
+			q.o.sql(q.Replicas[0], "CREATE MATERIALIZED VIEW "+q.SQLName("_more")+" ENGINE = Null AS SELECT * FROM "+
+				q.SQLName(""))
 		},
 	} {
 		t.Run(word, func(t *testing.T) {
@@ -201,8 +214,16 @@ func TestBadInputGivesOneClearLine(t *testing.T) {
 		{1, "refused", []string{"inspect", "--clickhouse", "http://default:hunter2@" + closed.Addr()}},
 		{1, "refused", []string{"inspect", "--clickhouse", "clickhouse://default:hunter2@" + closed.Addr()}},
 		{1, "Keeper default (" + closed.Addr(), []string{"inspect", "--table", q.Name(), "--keeper", closed.Addr()}},
-		{1, "Keeper default (" + closed.Addr(), []string{"apply", planFile, "--yes", "--keeper", closed.Addr(), "--keeper", o.cluster.Ensemble("aux").Flag()}},
-		{2, "no attached S3Queue or AzureQueue table is named no.such", []string{"plan", "migrate", "--table", "no.such", "--to", "aux"}},
+		{
+			1, "Keeper default (" + closed.Addr(),
+			[]string{
+				"apply", planFile, "--yes", "--keeper", closed.Addr(), "--keeper", o.cluster.Ensemble("aux").Flag(),
+			},
+		},
+		{
+			2, "no attached S3Queue or AzureQueue table is named no.such",
+			[]string{"plan", "migrate", "--table", "no.such", "--to", "aux"},
+		},
 		{2, "no Keeper named nowhere", q.planArgs("--to", "nowhere")},
 		{2, "cut short", []string{"apply", "cut.json", "--yes"}},
 		{2, "not a keepermig plan", []string{"status", "foreign.json"}},

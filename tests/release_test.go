@@ -19,8 +19,12 @@ func (o *operator) release() *operator {
 
 func TestWhatTheReleaseLeftIsRolledBackOrFinished(t *testing.T) {
 	t.Parallel()
-	inside := []string{"before:check", "sql:ALTER", "sql:SYSTEM PAUSE", "committing", "sql:ATTACH", "sql:EXCHANGE", "sql:DROP", "deleting"}
-	for _, point := range points(nil, append(inside, after(moveSteps)...), "after:successor", "after:drain", "committing", "sql:EXCHANGE", "deleting") {
+	inside := []string{
+		"before:check", "sql:ALTER", "sql:SYSTEM PAUSE", "committing", "sql:ATTACH", "sql:EXCHANGE", "sql:DROP",
+		"deleting",
+	}
+	for _, point := range points(nil, append(inside, after(moveSteps)...), "after:successor", "after:drain",
+		"committing", "sql:EXCHANGE", "deleting") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)
 			old, q := o.release(), o.busy(lab.QueueSpec{})
@@ -42,7 +46,8 @@ func TestWhatTheReleaseLeftIsRolledBackOrFinished(t *testing.T) {
 
 func TestRollbackThatTheReleaseLeftIsFinished(t *testing.T) {
 	t.Parallel()
-	all := append(after([]string{"drain", "detach", "fence", "catch-up", "swap", "confirm"}), "committing", "sql:EXCHANGE", "sql:DROP")
+	all := append(after([]string{"drain", "detach", "fence", "catch-up", "swap", "confirm"}), "committing",
+		"sql:EXCHANGE", "sql:DROP")
 	for _, point := range points(nil, all, "after:fence", "after:catch-up") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)
@@ -59,7 +64,8 @@ func TestRollbackThatTheReleaseLeftIsFinished(t *testing.T) {
 
 func TestConversionThatTheReleaseLeftIsFinished(t *testing.T) {
 	t.Parallel()
-	for _, point := range points(nil, after([]string{"backup", "rehearse", "drain", "fence", "prove", "seed", "catch-up", "swap"}), "after:seed") {
+	for _, point := range points(nil,
+		after([]string{"backup", "rehearse", "drain", "fence", "prove", "seed", "catch-up", "swap"}), "after:seed") {
 		t.Run(point, func(t *testing.T) {
 			o := onShared(t)
 			old, q := o.release(), o.idle(lab.QueueSpec{})

@@ -16,7 +16,8 @@ func (q *queue) takeSecondDown() {
 	q.o.Helper()
 	q.Replicas[1].Kill()
 	q.o.eventually(func() error {
-		if q.o.value(q.Replicas[0], "SELECT countIf(is_active) FROM system.clusters WHERE cluster = '"+q.Database+"'") != "1" {
+		if q.o.value(q.Replicas[0], "SELECT countIf(is_active) FROM system.clusters WHERE cluster = '"+q.Database+
+			"'") != "1" {
 			return errors.New("its session lasts")
 		}
 		return nil

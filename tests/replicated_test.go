@@ -13,13 +13,16 @@ var replicated = lab.QueueSpec{Replicated: true}
 
 func TestReplicatedIsMovedAndRolledBack(t *testing.T) {
 	t.Parallel()
-	for name, own := range map[string]settings{"unordered": nil, "ordered": ordered, "hash ring": {"enable_hash_ring_filtering": "1"}} {
+	for name, own := range map[string]settings{
+		"unordered": nil, "ordered": ordered, "hash ring": {"enable_hash_ring_filtering": "1"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t).as(lab.Mover, lab.Native)
 			q := o.busy(lab.QueueSpec{Replicated: true, Settings: own})
 			q.plan()
 			preview := o.ok("apply", planFile, "--dry-run")
-			if o.contains(preview, "on every other replica"); strings.Count(preview, "EXCHANGE TABLES "+q.SQLName("")) != 1 {
+			o.contains(preview, "on every other replica")
+			if strings.Count(preview, "EXCHANGE TABLES "+q.SQLName("")) != 1 {
 				t.Errorf("the tables are to be exchanged once:\n%s", preview)
 			}
 			o.ok(applyMove...)
@@ -34,7 +37,8 @@ func TestReplicatedIsMovedAndRolledBack(t *testing.T) {
 	}
 }
 
-// One queue lives through all the kills. Each run is killed one step later than the last, whose mess it must first clear.
+// One queue lives through all the kills. Each run is killed one step later than the last, whose mess it must first
+// clear.
 func TestReplicatedUnderRepeatedKills(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(replicated)
@@ -73,7 +77,8 @@ func TestReplicatedShardsMoveTogether(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(lab.QueueSpec{Replicated: true, Sharded: true})
 	o.only(q.Replicas[0]).fails(3, "which is not in the plan", q.planArgs()...)
-	if got := o.fails(3, "/{shard}/", q.planArgs("--to-path", "/one")...); strings.Contains(got.stderr, "not in the plan") {
+	if got := o.fails(3, "/{shard}/", q.planArgs("--to-path", "/one")...); strings.Contains(got.stderr,
+		"not in the plan") {
 		t.Errorf("the other shard is refused too: %s", got)
 	}
 	q.plan()

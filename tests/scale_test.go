@@ -40,7 +40,8 @@ func TestLargeTreeOverASlowLink(t *testing.T) {
 		t.Errorf("inspect made %d requests, and %d on a tenth of the tree", large, small)
 	}
 	sampled, exact := o.inspect("--table", q.Name()).Queues[0], o.inspect("--table", q.Name(), "--exact").Queues[0]
-	if sampled.Processed != 30_010 || exact.Estimated || max(sampled.Bytes, exact.Bytes)*100 > min(sampled.Bytes, exact.Bytes)*102 {
+	if sampled.Processed != 30_010 || exact.Estimated ||
+		max(sampled.Bytes, exact.Bytes)*100 > min(sampled.Bytes, exact.Bytes)*102 {
 		t.Errorf("sampled %+v, exact %+v", sampled, exact)
 	}
 
@@ -51,12 +52,14 @@ func TestLargeTreeOverASlowLink(t *testing.T) {
 	through.fails(3, "raise --max-listing", append(applyMove, "--max-listing", "30000")...)
 	o.contains(o.ok("apply", planFile, "--dry-run", "--max-znodes", "20000"), "short of room")
 	through.ok(applyAll...)
-	read := regexp.MustCompile(`catch-up: read (\d+) znodes`).FindStringSubmatch(o.read(planFile + ".run/journal.jsonl"))
+	read := regexp.MustCompile(`catch-up: read (\d+) znodes`).FindStringSubmatch(o.read(planFile +
+		".run/journal.jsonl"))
 	if len(read[1]) > 3 {
 		t.Errorf("with ingestion stopped, the catch-up read %s znodes", read[1])
 	}
 	q.exact()
-	if got := o.inspect("--table", q.Name()).Queues[0]; got.Keeper != "aux" || got.Processed < 30_050 || o.exists("default", q.Path) {
+	if got := o.inspect("--table", q.Name()).Queues[0]; got.Keeper != "aux" || got.Processed < 30_050 ||
+		o.exists("default", q.Path) {
 		t.Fatalf("%+v", got)
 	}
 }
@@ -71,7 +74,8 @@ func TestFiveHundredQueues(t *testing.T) {
 		t.Fatalf("inspect found %d", got)
 	}
 	o.contains(o.ok("plan", "migrate", "--all", "--to", "aux", "-o", planFile, "--full"), "[500/500]")
-	if got := strings.Count(o.ok("apply", planFile, "--dry-run", "--full"), "EXCHANGE TABLES `"+q.Database+"`.`events"); got != 500 {
+	if got := strings.Count(o.ok("apply", planFile, "--dry-run", "--full"),
+		"EXCHANGE TABLES `"+q.Database+"`.`events"); got != 500 {
 		t.Fatalf("the dry run swaps %d", got)
 	}
 	o.cluster.Replicas[0].Kill()

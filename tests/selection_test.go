@@ -79,7 +79,8 @@ func (q *queue) changeStep() string {
 func (q *queue) replaysTenOfThirty() {
 	o := q.o
 	q.feed(30)
-	o.contains(o.ok(q.planOf("replay", "--match", "*0000{21..30}.csv")...), "Read 10 files of "+q.Name()+" once more", "will arrive a second time")
+	o.contains(o.ok(q.planOf("replay", "--match", "*0000{21..30}.csv")...), "Read 10 files of "+q.Name()+" once more",
+		"will arrive a second time")
 	o.contains(o.ok("apply", planFile, "--dry-run"), "DETACH TABLE")
 	o.stopAt("after:detach", applyMove...).kill()
 	o.stopAt("after:"+q.changeStep(), applyMove...).kill()
@@ -107,7 +108,8 @@ func TestReplayReadsTenOfThirtyOnceMore(t *testing.T) {
 func (q *queue) skipsTwentyOfThirty() {
 	o := q.o
 	q.stopWith(q.dropView, 30)
-	o.contains(o.ok(q.planOf("skip", "--match", "*0000{01..20}.csv")...), "Mark 20 files of "+q.Name()+" as done", "will never arrive")
+	o.contains(o.ok(q.planOf("skip", "--match", "*0000{01..20}.csv")...), "Mark 20 files of "+q.Name()+" as done",
+		"will never arrive")
 	o.stopAt("before:mark", applyMove...).kill()
 	o.contains(o.ok(applyMove...), "20 files skipped")
 	backups := must(filepath.Glob(o.path(planFile + ".run/*-skip-*.backup")))(o.T)
@@ -122,7 +124,8 @@ func (q *queue) skipsTwentyOfThirty() {
 	if l := o.lagOf(q); *l.Unread != 10 || len(l.Findings) > 0 || named != 20 {
 		o.Fatalf("the backup names %d files, and lag says:\n%s", named, o.ok("lag", "--table", q.Name()))
 	}
-	if f := o.why(q, q.Key(7))[0]; f.State != why.Processed || f.SkippedBy == "" || !strings.Contains(f.Detail, "was skipped") {
+	if f := o.why(q, q.Key(7))[0]; f.State != why.Processed || f.SkippedBy == "" ||
+		!strings.Contains(f.Detail, "was skipped") {
 		o.Errorf("%s: %s", f.State, f.Detail)
 	}
 	o.fails(3, "record only", "plan", "restore", "--from", backups[0])
@@ -191,7 +194,8 @@ func TestSelectionsThatAreRefused(t *testing.T) {
 	o.fails(2, "no unread file is from before", q.planOf("skip", "--before", "7d")...)
 	o.fails(2, "--before takes a date", q.planOf("skip", "--before", "last week")...)
 	o.fails(2, "either --match", q.planOf("skip")...)
-	o.fails(3, "tracked_files_limit of 20", q.planOf("skip", "--before", time.Now().Add(time.Minute).Format(time.RFC3339))...)
+	o.fails(3, "tracked_files_limit of 20",
+		q.planOf("skip", "--before", time.Now().Add(time.Minute).Format(time.RFC3339))...)
 	o.contains(o.ok(q.planOf("skip", "--match", "in/00001?.csv")...), "9 files", "tracked_file_ttl_sec undoes this")
 	o.as(lab.Mover, lab.Native).fails(3, "GRANT", q.planOf("skip", "--match", "in/00001?.csv")...)
 	noError(t, q.Store.Delete(q.Bucket, q.Key(1)))
@@ -243,7 +247,8 @@ func TestRestoreOntoAnotherKeeper(t *testing.T) {
 			o.fails(2, "must start with /", append(restore, "--to-path", "new")...)
 
 			o.contains(o.ok(append(restore, "--to-path", q.Path+"_new", "--open")...), "read every file twice")
-			_, clause, _ := strings.Cut(strings.Join(strings.Fields(o.ok(applyMove...)), " "), "Create its table with: ")
+			_, clause, _ := strings.Cut(strings.Join(strings.Fields(o.ok(applyMove...)), " "),
+				"Create its table with: ")
 			ddl, _, _ := strings.Cut(q.DDL(q.SQLName("")), "SETTINGS")
 			o.everywhere(ddl + clause + ", polling_min_timeout_ms = 100, polling_max_timeout_ms = 400")
 			q.createView()

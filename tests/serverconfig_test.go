@@ -31,27 +31,37 @@ var configShapes = map[string]struct {
 	"overrides sorted across directories": {
 		main: `<zookeeper><node><host>127.0.0.1</host><port>1</port></node><root>/wrong</root></zookeeper>`,
 		files: map[string]string{
-			"conf.d/z.xml":       `<yandex><zookeeper><root>/wrong</root></zookeeper></yandex>`,
-			"config.d/a.xml":     `<clickhouse><zookeeper><node><port>GOOD</port></node><root>/one</root></zookeeper></clickhouse>`,
+			"conf.d/z.xml": `<yandex><zookeeper><root>/wrong</root></zookeeper></yandex>`,
+			"config.d/a.xml": `<clickhouse><zookeeper><node><port>GOOD</port></node><root>/one</root></zookeeper>
+				</clickhouse>`,
 			"config.d/b.xml.bak": `<clickhouse><zookeeper><root>/wrong</root></zookeeper></clickhouse>`,
 		},
 	},
 	"replace, remove and attributes": {
-		main: `<zookeeper><node index="1"><host>127.0.0.1</host><port>1</port></node><node index="2"><host>127.0.0.1</host><port>GOOD</port></node><root>/wrong</root></zookeeper>
-			<auxiliary_zookeepers><aux><node><host>127.0.0.1</host><port>1</port></node><root>/wrong</root></aux></auxiliary_zookeepers>`,
-		files: map[string]string{"config.d/a.xml": `<clickhouse><zookeeper><node index="1" remove="remove"/><root remove="1"/></zookeeper>
-			<auxiliary_zookeepers><aux replace="replace"><node_a><host>127.0.0.1</host><port>GOOD</port></node_a><root>/two</root><identity/></aux></auxiliary_zookeepers></clickhouse>`},
+		main: `<zookeeper><node index="1"><host>127.0.0.1</host><port>1</port></node>
+			<node index="2"><host>127.0.0.1</host><port>GOOD</port></node><root>/wrong</root></zookeeper>
+			<auxiliary_zookeepers><aux><node><host>127.0.0.1</host><port>1</port></node><root>/wrong</root></aux>
+				</auxiliary_zookeepers>`,
+		files: map[string]string{"config.d/a.xml": `<clickhouse><zookeeper><node index="1" remove="remove"/>
+			<root remove="1"/></zookeeper>
+			<auxiliary_zookeepers><aux replace="replace"><node_a><host>127.0.0.1</host><port>GOOD</port></node_a>
+				<root>/two</root><identity/></aux></auxiliary_zookeepers></clickhouse>`},
 	},
 	"substitutions": {
-		main: `<include_from>DIR/includes.xml</include_from><zookeeper incl="servers"><root from_env="ZK_ROOT"/><identity incl="absent" optional="true"/></zookeeper>
-			<auxiliary_zookeepers><aux><include incl="plain"/><root from_env="UNSET_ROOT" replace="1">/two</root></aux></auxiliary_zookeepers>`,
-		files: map[string]string{"includes.xml": `<clickhouse><servers><node><host>127.0.0.1</host><port from_env="ZK_PORT"/></node></servers>
+		main: `<include_from>DIR/includes.xml</include_from><zookeeper incl="servers"><root from_env="ZK_ROOT"/>
+			<identity incl="absent" optional="true"/></zookeeper>
+			<auxiliary_zookeepers><aux><include incl="plain"/><root from_env="UNSET_ROOT" replace="1">/two</root></aux>
+				</auxiliary_zookeepers>`,
+		files: map[string]string{"includes.xml": `<clickhouse><servers><node><host>127.0.0.1</host>
+			<port from_env="ZK_PORT"/></node></servers>
 			<plain><node><host>127.0.0.1</host><port>GOOD</port></node></plain></clickhouse>`},
 		env: []string{"ZK_ROOT=/one", "ZK_PORT=GOOD"},
 	},
 	"YAML as the operator writes it": {
-		main: `<zookeeper><nodes><host>127.0.0.1</host><port>GOOD</port></nodes><root/><identity from_env="ZK_IDENTITY"/></zookeeper>
-			<auxiliary_zookeepers><aux><node><host>127.0.0.1</host><port>GOOD</port></node><root>/two/</root></aux></auxiliary_zookeepers>`,
+		main: `<zookeeper><nodes><host>127.0.0.1</host><port>GOOD</port></nodes><root/>
+			<identity from_env="ZK_IDENTITY"/></zookeeper>
+			<auxiliary_zookeepers><aux><node><host>127.0.0.1</host><port>GOOD</port></node><root>/two/</root></aux>
+				</auxiliary_zookeepers>`,
 		yaml: `
 zookeeper:
   nodes:
@@ -69,7 +79,8 @@ auxiliary_zookeepers:
 	},
 	"embedded Keeper": {
 		main: `<keeper_server><tcp_port>GOOD</tcp_port><server_id>1</server_id>
-			<raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>1</port></server></raft_configuration></keeper_server>`,
+			<raft_configuration><server><id>1</id><hostname>127.0.0.1</hostname><port>1</port></server>
+				</raft_configuration></keeper_server>`,
 	},
 }
 
@@ -84,7 +95,8 @@ func TestServerConfigReachesTheSameTreeAsTheServer(t *testing.T) {
 			}
 			_, port, _ := net.SplitHostPort(o.cluster.Ensemble("default").Addrs()[0])
 			fill := strings.NewReplacer("GOOD", port, "DIR", o.cluster.Dir+"/ch").Replace
-			files, env := map[string]string{"config.xml": o.cluster.ServerConfig("ch", fill(shape.main))}, strings.Fields(fill(strings.Join(shape.env, " ")))
+			files, env := map[string]string{"config.xml": o.cluster.ServerConfig("ch", fill(shape.main))},
+				strings.Fields(fill(strings.Join(shape.env, " ")))
 			if shape.root != "" {
 				files["config.xml"] = strings.ReplaceAll(files["config.xml"], "clickhouse>", shape.root+">")
 			}
@@ -95,7 +107,8 @@ func TestServerConfigReachesTheSameTreeAsTheServer(t *testing.T) {
 			o.cluster.Replicas = []*lab.Replica{r}
 			if shape.yaml != "" {
 				r.Config = o.cluster.Dir + "/yaml/config.xml"
-				noError(t, lab.WriteFiles(o.cluster.Dir, map[string]string{"yaml/config.xml": "<yandex/>", "yaml/config.d/keeper.yaml": fill(shape.yaml)}))
+				noError(t, lab.WriteFiles(o.cluster.Dir,
+					map[string]string{"yaml/config.xml": "<yandex/>", "yaml/config.d/keeper.yaml": fill(shape.yaml)}))
 			}
 			specs := []lab.QueueSpec{{}}
 			if strings.Contains(fmt.Sprint(files), "auxiliary") {
@@ -103,7 +116,8 @@ func TestServerConfigReachesTheSameTreeAsTheServer(t *testing.T) {
 			}
 			for _, spec := range specs {
 				q := o.idle(spec)
-				got := o.with(append(env, "KEEPERMIG_KEEPER=")...).inspect("--table", q.Name(), "--clickhouse", r.DSN, "--server-config", r.Config).Queues[0]
+				got := o.with(append(env, "KEEPERMIG_KEEPER=")...).inspect("--table", q.Name(), "--clickhouse", r.DSN,
+					"--server-config", r.Config).Queues[0]
 				if got.Processed != 10 {
 					t.Fatalf("%+v", got)
 				}
@@ -123,11 +137,18 @@ func TestServerConfigThatCannotBeResolved(t *testing.T) {
 		words    []string
 		override string
 	}{
-		`<zookeeper from_zk="/config/zk"/>`:                                 {[]string{"from_zk /config/zk", "--keeper default="}, "KEEPERMIG_KEEPER=" + main.Flag()},
-		`<zookeeper incl="nowhere"/>`:                                       {[]string{"substitution nowhere", "--keeper default="}, "KEEPERMIG_KEEPER=" + main.Flag()},
-		`<zookeeper>` + node + `<identity from_env="NOT_SET"/></zookeeper>`: {[]string{"NOT_SET", "--keeper-identity-file"}, "KEEPERMIG_KEEPER_IDENTITY=a:b"},
+		`<zookeeper from_zk="/config/zk"/>`: {
+			[]string{"from_zk /config/zk", "--keeper default="}, "KEEPERMIG_KEEPER=" + main.Flag(),
+		},
+		`<zookeeper incl="nowhere"/>`: {
+			[]string{"substitution nowhere", "--keeper default="}, "KEEPERMIG_KEEPER=" + main.Flag(),
+		},
+		`<zookeeper>` + node + `<identity from_env="NOT_SET"/></zookeeper>`: {
+			[]string{"NOT_SET", "--keeper-identity-file"}, "KEEPERMIG_KEEPER_IDENTITY=a:b",
+		},
 		`<zookeeper>` + node + `<identity encrypted_by="AES_128_GCM_SIV">96</identity></zookeeper>`: {
-			[]string{"<zookeeper><identity> in the config is encrypted", "KEEPERMIG_KEEPER_IDENTITY"}, "KEEPERMIG_KEEPER_IDENTITY=a:b",
+			[]string{"<zookeeper><identity> in the config is encrypted", "KEEPERMIG_KEEPER_IDENTITY"},
+			"KEEPERMIG_KEEPER_IDENTITY=a:b",
 		},
 	} {
 		o.write("config.xml", "<clickhouse>"+section+"</clickhouse>")

@@ -26,7 +26,9 @@ func (o *operator) spy(r *lab.Replica, edit func(sql string) string) *lab.Replic
 		proxy.ServeHTTP(w, request)
 	}))
 	o.Cleanup(server.Close)
-	return &lab.Replica{DSN: strings.Replace(r.DSNFor(lab.Operator, lab.HTTP), r.Addr(), server.Listener.Addr().String(), 1)}
+	return &lab.Replica{
+		DSN: strings.Replace(r.DSNFor(lab.Operator, lab.HTTP), r.Addr(), server.Listener.Addr().String(), 1),
+	}
 }
 
 // spied returns the operator who reaches every replica through a spy.

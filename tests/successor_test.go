@@ -12,7 +12,8 @@ import (
 // spare is the quoted name of the table that waits, or is parked, on a replica.
 func (q *queue) spare(r *lab.Replica) string {
 	q.o.Helper()
-	return q.Database + "." + q.o.value(r, "SELECT name FROM system.tables"+q.where()+" AND name LIKE '%keepermig%' AND engine = 'S3Queue'")
+	return q.Database + "." +
+		q.o.value(r, "SELECT name FROM system.tables"+q.where()+" AND name LIKE '%keepermig%' AND engine = 'S3Queue'")
 }
 
 func TestSuccessorOnAnotherRootIsRefusedAfterAKill(t *testing.T) {
@@ -21,7 +22,8 @@ func TestSuccessorOnAnotherRootIsRefusedAfterAKill(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Replicas: []*lab.Replica{replica}})
 	root := "/root-of-" + q.Database
 	o.put("aux", root, "")
-	wrong := o.only(replica).with("KEEPERMIG_KEEPER=" + o.cluster.Ensemble("default").Flag() + " " + o.cluster.Ensemble("aux").Flag() + root)
+	wrong := o.only(replica).with("KEEPERMIG_KEEPER=" + o.cluster.Ensemble("default").Flag() + " " +
+		o.cluster.Ensemble("aux").Flag() + root)
 	wrong.ok(q.planArgs()...)
 
 	created, killed := make(chan string), make(chan struct{})

@@ -26,7 +26,9 @@ func (q *queue) failOnce(key string) (counter string) {
 
 func TestFileThatAWatermarkHasPassedKeepsItsRecord(t *testing.T) {
 	o := onShared(t)
-	q, replica := o.lone(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1", "loading_retries": "100000"}})
+	q, replica := o.lone(lab.QueueSpec{
+		Settings: settings{"mode": "'ordered'", "processing_threads_num": "1", "loading_retries": "100000"},
+	})
 
 	// A counter outlives its file's success, and is then harmless.
 	mended := q.NextKey()
@@ -43,7 +45,8 @@ func TestFileThatAWatermarkHasPassedKeepsItsRecord(t *testing.T) {
 	noError(t, q.Store.Put(q.Bucket, passed, []byte(passed+",0\n")))
 	o.sql(replica, "SYSTEM FLUSH LOGS s3queue_log")
 
-	r := o.start("", "inspect", "--table", q.Name(), "--fail-on", "error").ends(4, "passed-unread", passed, "copy each object")
+	r := o.start("", "inspect", "--table", q.Name(), "--fail-on", "error").ends(4, "passed-unread", passed,
+		"copy each object")
 	o.contains(r.stdout, "1 file that failed")
 	o.contains(o.clean("--table", q.Name()), "stale-retry-marker", "stays: "+passed)
 	o.ok(applyMove...)
@@ -53,9 +56,11 @@ func TestFileThatAWatermarkHasPassedKeepsItsRecord(t *testing.T) {
 
 	o.contains(q.plan("-o", "other.json"), passed)
 	o.ok("apply", "other.json", "--yes", "--through", "prune")
-	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "passed-unread", "-o", "named.json"), "last record", passed)
+	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "passed-unread", "-o", "named.json"), "last record",
+		passed)
 	o.ok("apply", "named.json", "--yes")
-	if o.contains(o.ok("audit", "named.json"), passed); o.exists("aux", record) {
+	o.contains(o.ok("audit", "named.json"), passed)
+	if o.exists("aux", record) {
 		t.Error("the record is left although it was named")
 	}
 	q.exact()
@@ -63,21 +68,27 @@ func TestFileThatAWatermarkHasPassedKeepsItsRecord(t *testing.T) {
 
 func TestRetryJudgesEachKeyByItsOwnWatermark(t *testing.T) {
 	t.Parallel()
-	regex := settings{"partitioning_mode": "'regex'", "partition_regex": `'(?P<host>[a-z]+)_.*'`, "partition_component": "'host'"}
+	regex := settings{
+		"partitioning_mode": "'regex'", "partition_regex": `'(?P<host>[a-z]+)_.*'`, "partition_component": "'host'",
+	}
 	for name, c := range map[string]struct {
 		pattern        string
 		settings, more settings
 	}{
 		"a regex":              {"in/%s_%06d.csv", regex, settings{"processing_threads_num": "1"}},
 		"buckets by partition": {"in/%s_%06d.csv", regex, settings{"buckets": "3", "bucketing_mode": "'partition'"}},
-		"hive":                 {"in/my_host=%s/%06d.csv", settings{"use_hive_partitioning": "1"}, settings{"processing_threads_num": "1"}},
+		"hive": {
+			"in/my_host=%s/%06d.csv", settings{"use_hive_partitioning": "1"}, settings{"processing_threads_num": "1"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)
 			all := settings{"mode": "'ordered'", "loading_retries": "0"}
 			maps.Copy(all, c.settings)
 			maps.Copy(all, c.more)
-			q, _ := o.lone(lab.QueueSpec{Settings: all, Key: func(n int) string { return fmt.Sprintf(c.pattern, []string{"a", "z"}[n%2], n) }})
+			q, _ := o.lone(lab.QueueSpec{Settings: all, Key: func(n int) string {
+				return fmt.Sprintf(c.pattern, []string{"a", "z"}[n%2], n)
+			}})
 			under, newest := fmt.Sprintf(c.pattern, "z", 10), fmt.Sprintf(c.pattern, "a", 11)
 			q.fail(under)
 			q.fail(newest)

@@ -28,14 +28,19 @@ func (o *operator) states(q *queue, want map[string]why.State) {
 	o.Helper()
 	keys := slices.Sorted(maps.Keys(want))
 	for i, f := range o.why(q, keys...) {
-		if o.Logf("%s: %s: %s", f.Key, f.State, f.Detail); f.State != want[keys[i]] || f.Detail == "" {
+		o.Logf("%s: %s: %s", f.Key, f.State, f.Detail)
+		if f.State != want[keys[i]] || f.Detail == "" {
 			o.Errorf("%s is %s, want %s: %s", keys[i], f.State, want[keys[i]], f.Detail)
 		}
 	}
 }
 
 func TestWhyAndFilesKnowEveryState(t *testing.T) {
-	q := onShared(t).idle(lab.QueueSpec{Settings: settings{"loading_retries": "0", "max_processed_files_before_commit": "1", "processing_threads_num": "1"}})
+	q := onShared(t).idle(lab.QueueSpec{
+		Settings: settings{
+			"loading_retries": "0", "max_processed_files_before_commit": "1", "processing_threads_num": "1",
+		},
+	})
 	o := q.o.lister()
 	const odd = "in/a b+c=ü.csv"
 	noError(t, q.Put(odd, 3))
@@ -57,13 +62,19 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 	url := q.o.cluster.S3.URL() + "/" + q.Bucket
 	o.states(q, map[string]why.State{
 		"in/000001.csv": why.Processed, " /in/000002.csv\r": why.Processed, q.Bucket + "/in/000003.csv": why.Processed,
-		"S3://" + q.Bucket + "/" + odd: why.Processed, url + "/in/a%20b+c%3D%C3%BC.csv?X-Amz-Signature=" + lab.SecretKey: why.Processed,
-		"in/bad.csv": why.Failed, "in/held.csv": why.Processing, "in/000011.csv": why.Unread, "in/empty.csv": why.Unread, "in/b{1}.csv": why.Unread,
+		"S3://" + q.Bucket + "/" + odd:                                    why.Processed,
+		url + "/in/a%20b+c%3D%C3%BC.csv?X-Amz-Signature=" + lab.SecretKey: why.Processed,
+		"in/bad.csv": why.Failed, "in/held.csv": why.Processing, "in/000011.csv": why.Unread,
+		"in/empty.csv": why.Unread, "in/b{1}.csv": why.Unread,
 		"in/notes.txt": why.OutsideGlob, "s3://another/in/000001.csv": why.OutsideGlob, "in/none.csv": why.NotInBucket,
 	})
 	o.contains(o.ok("why", "--table", q.Name(), "in/000001.csv", "in/held.csv", "in/000011.csv", "in/empty.csv"),
-		"read it at", "3 rows", "gone has held it since", "--only abandoned-claim", "no view reads from it on ch-1 and ch-2", "The object is empty")
-	q.o.as(lab.Reader, lab.HTTP).states(q, map[string]why.State{"in/000001.csv": why.Processed, "in/000011.csv": why.Unknown, "in/notes.txt": why.OutsideGlob})
+		"read it at", "3 rows", "gone has held it since", "--only abandoned-claim",
+		"no view reads from it on ch-1 and ch-2", "The object is empty")
+	q.o.as(lab.Reader, lab.HTTP).states(q,
+		map[string]why.State{
+			"in/000001.csv": why.Processed, "in/000011.csv": why.Unknown, "in/notes.txt": why.OutsideGlob,
+		})
 	o.fails(2, "one or more arguments", "why", "--table", q.Name())
 	o.fails(2, "names no object", "why", "--table", q.Name(), "s3://bucket/")
 
@@ -75,11 +86,14 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 	for _, f := range decoded[listed](o, "files", "--table", q.Name()).Files {
 		counts[f.State]++
 	}
-	if want := (map[survey.FileState]int{survey.Processed: 11, survey.Failed: 1, survey.Processing: 1, survey.Unread: 2}); !maps.Equal(counts, want) {
+	if want := (map[survey.FileState]int{
+		survey.Processed: 11, survey.Failed: 1, survey.Processing: 1, survey.Unread: 2,
+	}); !maps.Equal(counts, want) {
 		t.Errorf("files lists %v, want %v", counts, want)
 	}
 	reader := q.o.as(lab.Reader, lab.Native)
-	if all := decoded[listed](reader, "files", "--table", q.Name()); len(all.Files) != 13 || !strings.Contains(all.Notes[0], "left out") {
+	if all := decoded[listed](reader, "files", "--table", q.Name()); len(all.Files) != 13 ||
+		!strings.Contains(all.Notes[0], "left out") {
 		t.Errorf("%+v", all)
 	}
 	stop := q.intercept(func(w http.ResponseWriter, _ *http.Request) bool {
@@ -104,7 +118,8 @@ func TestWhyCostsTheSameWhateverTheTreesSize(t *testing.T) {
 	through, main, _ := q.o.proxied()
 	cost := func() int64 {
 		before := main.Requests.Load()
-		through.with("KEEPERMIG_MAX_LISTING=50").states(q, map[string]why.State{q.Key(1): why.Processed, q.Key(11): why.Unread, q.Key(12): why.NotInBucket})
+		through.with("KEEPERMIG_MAX_LISTING=50").states(q,
+			map[string]why.State{q.Key(1): why.Processed, q.Key(11): why.Unread, q.Key(12): why.NotInBucket})
 		return main.Requests.Load() - before
 	}
 	small := cost()

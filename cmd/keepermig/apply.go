@@ -99,8 +99,10 @@ func limitFlags(c *cli.Context, without ...string) (flags string) {
 // direction is what sets rollback apart from apply.
 type direction struct {
 	isRollback bool
-	work       func(*keepermig.Cluster, context.Context, keepermig.SavedPlan, keepermig.RunOptions) (keepermig.Outcome, error)
-	question   func(jobs []plan.Job, through plan.Phase) string
+	work       func(
+		*keepermig.Cluster, context.Context, keepermig.SavedPlan, keepermig.RunOptions,
+	) (keepermig.Outcome, error)
+	question func(jobs []plan.Job, through plan.Phase) string
 }
 
 var forward = direction{work: (*keepermig.Cluster).Apply, question: applyQuestion}

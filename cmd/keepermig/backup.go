@@ -16,10 +16,12 @@ import (
 func newBackup(t *terminal) spec {
 	return spec{
 		name: "backup", usage: "write one queue's tree to a compressed, checksummed file",
-		about:   "The queue keeps running. Files that it reads after the backup are read again if the backup is ever restored.",
+		about: "The queue keeps running. Files that it reads after the backup are read again if the backup is ever " +
+			"restored.",
 		example: "keepermig backup --table logs.events -o events.backup",
 		exits:   planExits,
-		flags: append(slices.Concat(paceFlags(), queueFlags("the one queue")), &cli.StringFlag{Name: "path", Usage: "or the tree at `PATH`, or KEEPER:PATH"},
+		flags: append(slices.Concat(paceFlags(), queueFlags("the one queue")),
+			&cli.StringFlag{Name: "path", Usage: "or the tree at `PATH`, or KEEPER:PATH"},
 			outputFlag("write to `BACKUP`, which must not exist")),
 		run: t.backup,
 	}
@@ -45,10 +47,17 @@ func (t *terminal) backup(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		cluster.SetPace(keeper.Pace{Gentle: !fullPace, MaxRate: maxRate, Explain: func(why string) { t.log.Infof("%s", why) }})
+		cluster.SetPace(keeper.Pace{Gentle: !fullPace, MaxRate: maxRate, Explain: func(why string) {
+			t.log.Infof("%s", why)
+		}})
 		progress, end := t.log.Bar("backup", q.Znodes)
-		backup, err := source.BackUp(c.Context, tree.BackupRequest{File: file, At: q.Location, Purpose: plan.PurposeManual, Metadata: q.RawMetadata, Progress: progress, TakesUnknown: true})
-		if end(); err != nil {
+		backup, err := source.BackUp(c.Context,
+			tree.BackupRequest{
+				File: file, At: q.Location, Purpose: plan.PurposeManual, Metadata: q.RawMetadata, Progress: progress,
+				TakesUnknown: true,
+			})
+		end()
+		if err != nil {
 			return err
 		}
 		return report.Backup(stdout(), q.Location, backup)

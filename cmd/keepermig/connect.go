@@ -17,7 +17,8 @@ import (
 // connectionFlags are taken by every command. Their variables are read here and
 // not by urfave/cli, which would split them at commas and show them in the help.
 func connectionFlags() []cli.Flag {
-	const servers, security, tuning = "Servers (each flag has a variable, such as KEEPERMIG_SERVER_CONFIG)", "Credentials and TLS", "Limits and logs"
+	const servers, security, tuning = "Servers (each flag has a variable, such as KEEPERMIG_SERVER_CONFIG)",
+		"Credentials and TLS", "Limits and logs"
 	many := func(category, name, usage string) cli.Flag {
 		return &cli.StringSliceFlag{Category: category, Name: name, Usage: usage}
 	}
@@ -43,8 +44,14 @@ func connectionFlags() []cli.Flag {
 		one(security, "keeper-key", "its key, in `FILE`"),
 		many(security, "secrets-from", "take hidden secrets from the CREATE in `FILE`"),
 		timeout,
-		&cli.IntFlag{Category: tuning, Name: "max-listing", Value: keeper.DefaultMaxListing, EnvVars: []string{variable("max-listing")}, Usage: "list `N` children at most"},
-		&cli.BoolFlag{Category: tuning, Name: "plain-reads", EnvVars: []string{variable("plain-reads")}, Usage: "do not batch reads"},
+		&cli.IntFlag{
+			Category: tuning, Name: "max-listing", Value: keeper.DefaultMaxListing,
+			EnvVars: []string{variable("max-listing")}, Usage: "list `N` children at most",
+		},
+		&cli.BoolFlag{
+			Category: tuning, Name: "plain-reads", EnvVars: []string{variable("plain-reads")},
+			Usage: "do not batch reads",
+		},
 		one(tuning, "log-format", "write logs as `FORMAT`: text or json"),
 	}
 }

@@ -60,8 +60,9 @@ func exitFor(err error, target report.Target) (code int, message string) {
 	var refusals *plan.Refusals
 	switch {
 	case errors.Is(err, keepermig.ErrIngestionStopped):
-		return exitIngestionStopped, line + "\nAttach nothing by hand. Mend the cause, then run the same command again.\n" +
-			target.Fill("Or, to go back: keepermig rollback PLAN")
+		return exitIngestionStopped,
+			line + "\nAttach nothing by hand. Mend the cause, then run the same command again.\n" +
+				target.Fill("Or, to go back: keepermig rollback PLAN")
 	case errors.Is(err, keepermig.ErrStoppedEarly) && errors.As(err, &refusal):
 		return exitStoppedEarly, line + "\nThe rest was refused. " + seeStatus
 	case errors.Is(err, keepermig.ErrStoppedEarly):
@@ -69,7 +70,8 @@ func exitFor(err error, target report.Target) (code int, message string) {
 	case errors.As(err, &refusals):
 		return exitRefused, report.Refusals(refusals, target, safe)
 	case errors.As(err, &refusal):
-		message = "refused: " + strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n") + ".\n" + target.Fill(safe(refusal.Remedy)) + "."
+		message = "refused: " + strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n") + ".\n" +
+			target.Fill(safe(refusal.Remedy)) + "."
 		if restarted, is := errors.AsType[*apply.Restarted](err); is {
 			message += "\n" + strings.TrimSpace(safe(restarted.Aside()))
 		}

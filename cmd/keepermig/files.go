@@ -13,7 +13,9 @@ import (
 )
 
 func matchFlag() cli.Flag {
-	return &cli.GenericFlag{Name: "match", Value: new(glob), Usage: "only keys that match `GLOB`, or with =KEY just that one"}
+	return &cli.GenericFlag{
+		Name: "match", Value: new(glob), Usage: "only keys that match `GLOB`, or with =KEY just that one",
+	}
 }
 
 func newFiles(t *terminal) spec {
@@ -24,7 +26,9 @@ func newFiles(t *terminal) spec {
 		example: "keepermig files --table logs.events --state failed --match '2026-12-*/**'",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags: append(queueFlags("the queue"),
-			&cli.StringFlag{Name: "state", DefaultText: "all", Usage: "`STATE`: processed, failed, processing or unread"},
+			&cli.StringFlag{
+				Name: "state", DefaultText: "all", Usage: "`STATE`: processed, failed, processing or unread",
+			},
 			matchFlag(), formatFlag("table or json")),
 		run: t.files,
 	}

@@ -45,15 +45,19 @@ func migrationOptions(c *cli.Context) (plan.Migration, error) {
 		return m, err
 	case (len(chosenQueues(c).Tables) > 0) == c.Bool("all"):
 		return m, plan.BadInput("give either --table DB.TABLE or --all")
-	case mode == "" && (c.IsSet("buckets") || c.IsSet("max-disorder") || c.IsSet("attempts") || c.IsSet("vouch-for-order")):
+	case mode == "" && (c.IsSet("buckets") || c.IsSet("max-disorder") || c.IsSet("attempts") ||
+		c.IsSet("vouch-for-order")):
 		return m, plan.BadInput("--buckets, --max-disorder, --attempts and --vouch-for-order need --mode ordered")
 	case c.Int("buckets") < 2 || c.Int("buckets") > 1024:
-		return m, plan.BadInput("--buckets must be from 2 to 1024: with one bucket, ordered mode duplicates rows across replicas")
+		return m,
+			plan.BadInput(
+				"--buckets must be from 2 to 1024: with one bucket, ordered mode duplicates rows across replicas")
 	case c.Int("attempts") < 1:
 		return m, plan.BadInput("--attempts must be at least 1")
 	case mode != "":
 		m.Ordered = &plan.Conversion{
-			Buckets: c.Int("buckets"), MaxDisorder: c.Duration("max-disorder"), Attempts: c.Int("attempts"), Vouched: c.Bool("vouch-for-order"),
+			Buckets: c.Int("buckets"), MaxDisorder: c.Duration("max-disorder"), Attempts: c.Int("attempts"),
+			Vouched: c.Bool("vouch-for-order"),
 		}
 	}
 	return m, nil

@@ -11,7 +11,8 @@ import (
 func newPlanRetry(t *terminal) spec {
 	return spec{
 		name: "retry", usage: "plan to have failed files read again",
-		about:   "Mend the objects first. The queue stops for seconds, because only a reload makes a server forget a failure.",
+		about: "Mend the objects first. The queue stops for seconds, " +
+			"because only a reload makes a server forget a failure.",
 		example: "keepermig plan retry --table logs.events --match '*.csv' -o retry.json",
 		exits:   planExits,
 		flags:   append(queueFlags("the queue"), matchFlag(), planFileFlag(), fullFlag()),

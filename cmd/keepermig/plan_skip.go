@@ -21,7 +21,9 @@ func newPlanSkip(t *terminal) spec {
 		example: "keepermig plan skip --table logs.events --before 7d -o skip.json",
 		exits:   planExits,
 		flags: append(queueFlags("the queue"), matchFlag(),
-			&cli.StringFlag{Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d"},
+			&cli.StringFlag{
+				Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d",
+			},
 			planFileFlag(), fullFlag()),
 		run: t.planSkip,
 	}
@@ -54,10 +56,13 @@ func pastTime(given string, now time.Time) (time.Time, error) {
 	written := strings.Replace(strings.TrimSuffix(strings.ToUpper(given), " UTC"), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.Parse(layout, written); err == nil && t.After(now.Add(furthestAhead)) {
-			return time.Time{}, plan.BadInput("--before %s lies in the future; to skip every unread file, give --match '**'", given)
+			return time.Time{},
+				plan.BadInput("--before %s lies in the future; to skip every unread file, give --match '**'", given)
 		} else if err == nil && t.Unix() > 0 {
 			return t.UTC(), nil
 		}
 	}
-	return time.Time{}, plan.BadInput("--before takes a date such as 2026-12-01, a time such as 2026-12-01T08:00:00Z, or an age such as 7d, not %q", given)
+	return time.Time{},
+		plan.BadInput("--before takes a date such as 2026-12-01, a time such as 2026-12-01T08:00:00Z, "+
+			"or an age such as 7d, not %q", given)
 }

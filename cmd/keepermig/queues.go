@@ -48,7 +48,8 @@ func namedQueues(c *cli.Context) (choice.Choice, error) {
 func unquoted(given []string) (names []string) {
 	for _, name := range given {
 		name = strings.TrimSpace(name)
-		if database, table, found := strings.Cut(name, "`.`"); found || strings.HasSuffix(name, "`") || strings.HasPrefix(name, "`") {
+		if database, table, found := strings.Cut(name, "`.`"); found || strings.HasSuffix(name, "`") ||
+			strings.HasPrefix(name, "`") {
 			if !found {
 				database, table, _ = strings.Cut(name, ".")
 			}

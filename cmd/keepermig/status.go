@@ -35,7 +35,8 @@ func (t *terminal) status(c *cli.Context) error {
 	}
 	return t.withServers(c, live.Needs(p), func(cluster *survey.Cluster) error {
 		files := live.NewFiles(planfile.RunDir(file), p)
-		status, err := apply.ReadStatus(c.Context, live.New(cluster, files, keeper.Pace{}), part.Journal(files.Summary()), part.Plan)
+		status, err := apply.ReadStatus(c.Context, live.New(cluster, files, keeper.Pace{}),
+			part.Journal(files.Summary()), part.Plan)
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,9 @@ func content(file int) string { return fmt.Sprintf("%d,hello\n", file) }
 func TestEveryRowArrivesOnceThroughAMove(t *testing.T) {
 	bucket, main, aux := startBucket(t), startZooKeeper(t), startZooKeeper(t)
 	server := startClickHouse(t, main, aux)
-	for _, sql := range []string{"CREATE DATABASE logs", strings.Replace(queue, "BUCKET", bucket.url, 1), target, view} {
+	for _, sql := range []string{
+		"CREATE DATABASE logs", strings.Replace(queue, "BUCKET", bucket.url, 1), target, view,
+	} {
 		server.query(t, sql)
 	}
 	write := func(from, to int) {

@@ -74,7 +74,8 @@ func (s *site) barePause(ctx context.Context, q *lab.Queue) (time.Duration, erro
 		return func() error { _, _, err := e.Conn.Children(q.Path + "/processed"); return err }
 	}
 	if err := inTurn(
-		everywhere("CREATE TABLE "+spare+" AS "+name+" SETTINGS keeper_path = 'aux:"+q.Path+"'", "DETACH TABLE "+spare+" PERMANENTLY SYNC"),
+		everywhere("CREATE TABLE "+spare+" AS "+name+" SETTINGS keeper_path = 'aux:"+q.Path+"'",
+			"DETACH TABLE "+spare+" PERMANENTLY SYNC"),
 		copyProgress, transact(from, create(hold)), transact(to, create(hold), fence),
 	); err != nil {
 		return 0, err

@@ -14,7 +14,9 @@ import (
 const smallRounds = 12
 
 // slowPolling is that of an idle queue which looks at its bucket every three seconds.
-var slowPolling = map[string]string{"polling_min_timeout_ms": "3000", "polling_max_timeout_ms": "3000", "polling_backoff_ms": "0"}
+var slowPolling = map[string]string{
+	"polling_min_timeout_ms": "3000", "polling_max_timeout_ms": "3000", "polling_backoff_ms": "0",
+}
 
 // site is a cluster of its own for one measure, since dropping hundreds of queues takes longer than starting one.
 type site struct {
@@ -82,7 +84,10 @@ func measureForty(ctx context.Context, out io.Writer, binary string) error {
 	var now, before time.Duration
 	err := inTurn(
 		func() error {
-			return onSite(ctx, binary, 2, func(s *site) (err error) { now, err = s.moveForty(ctx, " --parallel 8"); return err })
+			return onSite(ctx, binary, 2, func(s *site) (err error) {
+				now, err = s.moveForty(ctx, " --parallel 8")
+				return err
+			})
 		},
 		func() error {
 			return onSite(ctx, "", 2, func(s *site) (err error) {
@@ -93,7 +98,8 @@ func measureForty(ctx context.Context, out io.Writer, binary string) error {
 			})
 		})
 	if err == nil {
-		fmt.Fprintf(out, "40 idle queues through cutover: %.1f s with --parallel 8, and %.1f s for the last release; %.2f times as fast\n",
+		fmt.Fprintf(out, "40 idle queues through cutover: %.1f s with --parallel 8, and %.1f s for the last release; "+
+			"%.2f times as fast\n",
 			now.Seconds(), before.Seconds(), ratio(before, now))
 	}
 	return err

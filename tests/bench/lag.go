@@ -20,7 +20,8 @@ const unreadFiles = 1000
 
 func objectKey(i int) string { return fmt.Sprintf("in/2026/12/events-%09d.csv", i) }
 
-// serveListing answers for a bucket of so many objects. The lab's store would be far slower, which would flatter the ratio.
+// serveListing answers for a bucket of so many objects. The lab's store would be far slower, which would flatter the
+// ratio.
 func serveListing(objects int) func(http.ResponseWriter, *http.Request) bool {
 	const page = 1000
 	return func(w http.ResponseWriter, r *http.Request) bool {
@@ -28,16 +29,21 @@ func serveListing(objects int) func(http.ResponseWriter, *http.Request) bool {
 		from := sort.Search(objects, func(i int) bool { return objectKey(i) > after })
 		to := min(objects, from+page)
 		var b strings.Builder
-		fmt.Fprintf(&b, `<?xml version="1.0"?><ListBucketResult><IsTruncated>%t</IsTruncated><NextContinuationToken>%s</NextContinuationToken>`, to < objects, objectKey(to-1))
+		fmt.Fprintf(&b,
+			`<?xml version="1.0"?><ListBucketResult><IsTruncated>%t</IsTruncated>`+
+				`<NextContinuationToken>%s</NextContinuationToken>`, to < objects, objectKey(to-1))
 		for i := from; i < to; i++ {
-			fmt.Fprintf(&b, `<Contents><Key>%s</Key><LastModified>2026-12-01T00:00:00.000Z</LastModified><ETag>"0"</ETag><Size>100</Size></Contents>`, objectKey(i))
+			fmt.Fprintf(&b,
+				`<Contents><Key>%s</Key><LastModified>2026-12-01T00:00:00.000Z</LastModified><ETag>"0"</ETag>`+
+					`<Size>100</Size></Contents>`, objectKey(i))
 		}
 		fmt.Fprint(w, b.String(), "</ListBucketResult>")
 		return true
 	}
 }
 
-// measureLag takes minutes, so it runs once. It times lag beside the two listings that it cannot do without. The queue has no view, so it does not poll meanwhile.
+// measureLag takes minutes, so it runs once. It times lag beside the two listings that it cannot do without.
+// The queue has no view, so it does not poll meanwhile.
 func measureLag(ctx context.Context, out io.Writer, o options, binary string) error {
 	c, err := lab.Start(ctx, lab.Options{Ensembles: []lab.EnsembleOptions{{Name: "default", HeapMB: o.heapMB}}})
 	if err != nil {
@@ -58,7 +64,8 @@ func measureLag(ctx context.Context, out io.Writer, o options, binary string) er
 		return err
 	}
 	var report lag.Report
-	if err := json.Unmarshal([]byte(r.output), &report); err != nil || report.Queues[0].Unread == nil || *report.Queues[0].Unread != unreadFiles {
+	if err := json.Unmarshal([]byte(r.output), &report); err != nil || report.Queues[0].Unread == nil ||
+		*report.Queues[0].Unread != unreadFiles {
 		return fmt.Errorf("lag does not count %d unread files:\n%s", unreadFiles, r.output)
 	}
 	serverMB, err := listingMemory(ctx, c.Replicas[0])
@@ -88,7 +95,8 @@ func largeQueue(ctx context.Context, c *lab.Cluster, files int) (*lab.Queue, err
 	}
 	c.S3.InterceptBucket(q.Bucket, serveListing(files+unreadFiles))
 	return q, c.Ensemble("default").Fill(q.Path+"/processed", files, func(i int) (string, string) {
-		return s3queue.NodeName(objectKey(i)), fmt.Sprintf(`{"file_path":%q,"last_processed_timestamp":1790000000}`, objectKey(i))
+		return s3queue.NodeName(objectKey(i)),
+			fmt.Sprintf(`{"file_path":%q,"last_processed_timestamp":1790000000}`, objectKey(i))
 	})
 }
 
@@ -106,8 +114,10 @@ func listingFloor(ctx context.Context, c *lab.Cluster, q *lab.Queue, files int) 
 }
 
 func listBucket(ctx context.Context, c *lab.Cluster, q *lab.Queue, objects int) error {
-	listed, err := c.Replicas[0].Value(ctx, fmt.Sprintf("SELECT countIf(_path != '' AND _size > 0 AND _time > 0) FROM s3('%s/%s/in/**.csv', '%s', '%s', 'One')",
-		c.S3.URL(), q.Bucket, lab.AccessKey, lab.SecretKey))
+	listed, err := c.Replicas[0].Value(ctx,
+		fmt.Sprintf(
+			"SELECT countIf(_path != '' AND _size > 0 AND _time > 0) FROM s3('%s/%s/in/**.csv', '%s', '%s', 'One')",
+			c.S3.URL(), q.Bucket, lab.AccessKey, lab.SecretKey))
 	if err == nil && listed != fmt.Sprint(objects) {
 		err = fmt.Errorf("the bare listing has %s objects", listed)
 	}

@@ -83,7 +83,10 @@ func run(ctx context.Context, o options) error {
 }
 
 func measureSizes(ctx context.Context, o options, binary string, all []series) error {
-	c, err := lab.Start(ctx, lab.Options{Ensembles: []lab.EnsembleOptions{{Name: "default", HeapMB: o.heapMB}, {Name: "aux", HeapMB: o.heapMB}}})
+	c, err := lab.Start(ctx,
+		lab.Options{
+			Ensembles: []lab.EnsembleOptions{{Name: "default", HeapMB: o.heapMB}, {Name: "aux", HeapMB: o.heapMB}},
+		})
 	if err != nil {
 		return err
 	}

@@ -44,10 +44,14 @@ var fullFigures = []figure{
 	{"the floor, s", 2, func(s, _ sample) float64 { return s.copyFloor.Seconds() }},
 	{"prepare, s", 2, func(s, _ sample) float64 { return s.full.prepare.Seconds() }},
 	{"prepare / the floor", 2, func(s, _ sample) float64 { return ratio(s.full.prepare, s.copyFloor) }},
-	{"prepare / that of the size before", 1, func(s, smaller sample) float64 { return ratio(s.full.prepare, smaller.full.prepare) }},
+	{"prepare / that of the size before", 1, func(s, smaller sample) float64 {
+		return ratio(s.full.prepare, smaller.full.prepare)
+	}},
 	{"bare deletes, s", 2, func(s, _ sample) float64 { return s.deleteFloor.Seconds() }},
 	{"prune's deletes / bare deletes", 2, func(s, _ sample) float64 { return ratio(s.full.delete, s.deleteFloor) }},
-	{"prune's deletes / those of the size before", 1, func(s, smaller sample) float64 { return ratio(s.full.delete, smaller.full.delete) }},
+	{"prune's deletes / those of the size before", 1, func(s, smaller sample) float64 {
+		return ratio(s.full.delete, smaller.full.delete)
+	}},
 	{"fence to swap, s", 2, func(s, _ sample) float64 { return s.full.pause.Seconds() }},
 	{"fence to swap / the floor", 2, func(s, _ sample) float64 { return ratio(s.full.pause, s.copyFloor) }},
 	{"inspect's requests", 0, func(s, _ sample) float64 { return float64(s.inspectRequests) }},
@@ -56,10 +60,16 @@ var fullFigures = []figure{
 
 var gentleFigures = []figure{
 	{"the neighbour's p99 when idle, ms", 1, func(s, _ sample) float64 { return millis(s.idleP99) }},
-	{"gentle prepare: p99 above idle, ms", 1, func(s, _ sample) float64 { return millis(s.gentle.prepareP99 - s.idleP99) }},
-	{"gentle prepare: share of full speed", 2, func(s, _ sample) float64 { return ratio(s.full.prepare, s.gentle.prepare) }},
+	{"gentle prepare: p99 above idle, ms", 1, func(s, _ sample) float64 {
+		return millis(s.gentle.prepareP99 - s.idleP99)
+	}},
+	{"gentle prepare: share of full speed", 2, func(s, _ sample) float64 {
+		return ratio(s.full.prepare, s.gentle.prepare)
+	}},
 	{"gentle prune: p99 above idle, ms", 1, func(s, _ sample) float64 { return millis(s.gentle.pruneP99 - s.idleP99) }},
-	{"gentle prune: share of full speed", 2, func(s, _ sample) float64 { return ratio(s.full.delete, s.gentle.delete) }},
+	{"gentle prune: share of full speed", 2, func(s, _ sample) float64 {
+		return ratio(s.full.delete, s.gentle.delete)
+	}},
 }
 
 // report prints each figure's median and range. A ratio is taken within a round.
@@ -82,7 +92,8 @@ func report(w io.Writer, all []series, gentle bool) error {
 			}
 			slices.Sort(values)
 			last := len(values) - 1
-			fmt.Fprintf(table, "\t%.*f (%.*f to %.*f)", f.digits, (values[last/2]+values[(last+1)/2])/2, f.digits, values[0], f.digits, values[last])
+			fmt.Fprintf(table, "\t%.*f (%.*f to %.*f)", f.digits, (values[last/2]+values[(last+1)/2])/2, f.digits,
+				values[0], f.digits, values[last])
 		}
 	}
 	// A DETACH takes any time up to a second, so this is a ratio of means.

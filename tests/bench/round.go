@@ -36,7 +36,9 @@ type round struct {
 
 func trackedFile(i int) (name, payload string) {
 	key := fmt.Sprintf("in/2026/%02d/events-%09d.csv", i%12+1, i)
-	return s3queue.NodeName(key), fmt.Sprintf(`{"file_path":%q,"last_exception":"","last_processed_timestamp":%d,"processor_id":"","retries":0}`, key, 1_790_000_000+i)
+	return s3queue.NodeName(key),
+		fmt.Sprintf(`{"file_path":%q,"last_exception":"","last_processed_timestamp":%d,"processor_id":"","retries":0}`,
+			key, 1_790_000_000+i)
 }
 
 // measure takes each floor next to the work that it is compared with, on the
@@ -44,7 +46,8 @@ func trackedFile(i int) (name, payload string) {
 func measure(ctx context.Context, c *lab.Cluster, binary string, files int, with extras) (s sample, err error) {
 	r := &round{Cluster: c, runner: runner{binary: binary, dir: c.Dir, env: c.Env()}, at: "default", other: "aux"}
 	if r.q, err = c.NewQueue(ctx, lab.QueueSpec{Settings: map[string]string{
-		"tracked_files_limit": "0", "max_processed_files_before_commit": "100", "cleanup_interval_min_ms": "36000000", "cleanup_interval_max_ms": "36000000",
+		"tracked_files_limit": "0", "max_processed_files_before_commit": "100", "cleanup_interval_min_ms": "36000000",
+		"cleanup_interval_max_ms": "36000000",
 	}}); err != nil {
 		return s, err
 	}

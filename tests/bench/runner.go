@@ -96,9 +96,12 @@ func (r *runner) span(planFile, first, last string) (time.Duration, error) {
 	return to.Sub(from), nil
 }
 
-// paused is the last pause in a plan's journal: from before the drain until every replica has been given the queue back.
+// paused is the last pause in a plan's journal: from before the drain until every replica has been given the queue
+// back.
 func (r *runner) paused(planFile string) (pause time.Duration, err error) {
-	_, err = audit.Read(planfile.RunDir(filepath.Join(r.dir, planFile)), "", func(e audit.Entry) { pause = cmp.Or(e.Paused, pause) })
+	_, err = audit.Read(planfile.RunDir(filepath.Join(r.dir, planFile)), "", func(e audit.Entry) {
+		pause = cmp.Or(e.Paused, pause)
+	})
 	if err == nil && pause == 0 {
 		err = fmt.Errorf("the journal of %s has no pause", planFile)
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
-// measureSelection skips every object of an unordered queue, and then replays them all. It takes minutes, so it runs once.
+// measureSelection skips every object of an unordered queue, and then replays them all.
+// It takes minutes, so it runs once.
 func measureSelection(ctx context.Context, out io.Writer, o options, binary string) error {
 	c, err := lab.Start(ctx, lab.Options{Ensembles: []lab.EnsembleOptions{{Name: "default", HeapMB: o.heapMB}}})
 	if err != nil {
@@ -40,11 +41,13 @@ type selection struct {
 	files int
 }
 
-// floors are a listing of the bucket and the creates; and a listing of the tree, the reads that give the keys, and the deletes.
+// floors are a listing of the bucket and the creates; and a listing of the tree, the reads that give the keys, and the
+// deletes.
 func (s selection) floors(ctx context.Context) (skip, replay time.Duration, err error) {
 	e, scratch := s.Ensemble("default"), scratchFor(s.q.Path+"/processed")
 	marks := func(i int) (string, string) {
-		return s3queue.NodeName(objectKey(i)), string(s3queue.SkippedPayload(objectKey(i), "00000000-0000-0000-0000-000000000000", time.Now()))
+		return s3queue.NodeName(objectKey(i)),
+			string(s3queue.SkippedPayload(objectKey(i), "00000000-0000-0000-0000-000000000000", time.Now()))
 	}
 	start := time.Now()
 	if err := listBucket(ctx, s.Cluster, s.q, s.files); err != nil {
@@ -64,7 +67,9 @@ func (s selection) floors(ctx context.Context) (skip, replay time.Duration, err 
 	return skip, time.Since(start), err
 }
 
-func (s selection) measure(ctx context.Context, out io.Writer, binary, kind string, floor time.Duration, tracked int) error {
+func (s selection) measure(
+	ctx context.Context, out io.Writer, binary, kind string, floor time.Duration, tracked int,
+) error {
 	r := runner{binary: binary, dir: s.Dir, env: s.Env()}
 	planned, err := r.timed(ctx, fmt.Sprintf("plan %s --table %s --match ** -o %[1]s.json", kind, s.q.Name()))
 	if err != nil {
@@ -79,7 +84,8 @@ func (s selection) measure(ctx context.Context, out io.Writer, binary, kind stri
 		return fmt.Errorf("after the %s the tree tracks %+v files: %w", kind, stat, err)
 	}
 	pause, err := r.paused(kind + ".json")
-	fmt.Fprintf(out, "%s: the floor %.1f s, apply %.1f s, ratio %.2f; the pause %.1f s; planning %.1f s; peak memory %.0f MB\n",
+	fmt.Fprintf(out,
+		"%s: the floor %.1f s, apply %.1f s, ratio %.2f; the pause %.1f s; planning %.1f s; peak memory %.0f MB\n",
 		kind, floor.Seconds(), applied.Seconds(), ratio(applied, floor), pause.Seconds(), planned.Seconds(), r.peakMB)
 	return err
 }

@@ -10,7 +10,8 @@ import (
 // upkeep runs the commands that a migration does not, for their memory. It
 // leaves the tree restored, without its tables.
 func (r *round) upkeep(ctx context.Context) error {
-	words := strings.NewReplacer("TABLE", r.q.Name(), "OTHER", r.other, "TREE", r.at+":"+r.q.Path, "FILE", r.q.Bucket, "NOW", "--yes --pace full")
+	words := strings.NewReplacer("TABLE", r.q.Name(), "OTHER", r.other, "TREE", r.at+":"+r.q.Path, "FILE", r.q.Bucket,
+		"NOW", "--yes --pace full")
 	run := func(lines ...string) func() error {
 		return func() (err error) {
 			for i := 0; err == nil && i < len(lines); i++ {
@@ -20,7 +21,8 @@ func (r *round) upkeep(ctx context.Context) error {
 		}
 	}
 	return inTurn(
-		run("inspect --exact --table TABLE", "files --state processed --table TABLE", "backup --pace full --table TABLE -o FILE.backup", "diagnose --live 5s",
+		run("inspect --exact --table TABLE", "files --state processed --table TABLE",
+			"backup --pace full --table TABLE -o FILE.backup", "diagnose --live 5s",
 			"plan migrate --table TABLE --to OTHER -o FILE.json", "apply FILE.json --dry-run", "apply FILE.json NOW",
 			"status FILE.json", "rollback FILE.json NOW", "audit FILE.json --verify"),
 		func() error { return r.judge(ctx) },

@@ -36,7 +36,8 @@ func main() {
 	default:
 		err = run(ctx, *binary, *stay)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
@@ -74,7 +75,8 @@ func run(ctx context.Context, binary string, stay bool) error {
 		return err
 	}
 	tally, err := q.Judge(ctx)
-	if fmt.Println("\nOracle:", tally); err == nil && !tally.Exact() {
+	fmt.Println("\nOracle:", tally)
+	if err == nil && !tally.Exact() {
 		err = fmt.Errorf("rows did not arrive exactly once")
 	}
 	return err
@@ -103,11 +105,13 @@ func migrate(ctx context.Context, c *lab.Cluster, q *lab.Queue, binary string) e
 	}
 	for _, line := range []string{
 		"inspect", "plan migrate --table logs.events --to aux -o move.json", "apply move.json --dry-run",
-		"apply move.json --yes", "status move.json", "apply move.json --through prune --yes", "audit move.json --verify", "inspect",
+		"apply move.json --yes", "status move.json", "apply move.json --through prune --yes",
+		"audit move.json --verify", "inspect",
 	} {
 		fmt.Printf("\n$ keepermig %s\n", line)
 		cmd := exec.CommandContext(ctx, binary, strings.Fields(line)...)
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.EnvFor(lab.Mover, lab.Native)...), os.Stdout, os.Stderr
+		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.EnvFor(lab.Mover, lab.Native)...),
+			os.Stdout, os.Stderr
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("keepermig %s: %w", line, err)
 		}

@@ -37,7 +37,8 @@ func installAzurite(ctx context.Context) (program string, err error) {
 			return err
 		}
 		fmt.Fprintln(os.Stderr, "lab: fetching Azurite", azuriteVersion, "into", cache)
-		_, err := command(ctx, cache, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund", "azurite@"+azuriteVersion)
+		_, err := command(ctx, cache, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund",
+			"azurite@"+azuriteVersion)
 		return err
 	})
 	return program, err
@@ -57,9 +58,11 @@ func (c *Cluster) StartAzure(ctx context.Context) (*Azure, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &process{addr: addr, dir: dir, env: []string{"AZURITE_ACCOUNTS=" + azureAccount + ":" + AzureKey}, ready: func() error { return accepts(addr) }, args: []string{
-		program, "--blobHost", "127.0.0.1", "--blobPort", portOf(addr), "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent",
-	}}
+	p := &process{addr: addr, dir: dir, env: []string{"AZURITE_ACCOUNTS=" + azureAccount + ":" + AzureKey},
+		ready: func() error { return accepts(addr) }, args: []string{
+			program, "--blobHost", "127.0.0.1", "--blobPort", portOf(addr), "--inMemoryPersistence",
+			"--disableTelemetry", "--skipApiVersionCheck", "--silent",
+		}}
 	c.track(p)
 	return &Azure{p}, p.Start(ctx)
 }
@@ -78,7 +81,10 @@ func (a *Azure) send(method, resource, restype string, body []byte) error {
 		return err
 	}
 	signed := method + "\n\n\n" + length + strings.Repeat("\n", 9)
-	for _, header := range [][2]string{{"x-ms-blob-type", "BlockBlob"}, {"x-ms-date", time.Now().UTC().Format(http.TimeFormat)}, {"x-ms-version", "2021-08-06"}} {
+	for _, header := range [][2]string{
+		{"x-ms-blob-type", "BlockBlob"}, {"x-ms-date", time.Now().UTC().Format(http.TimeFormat)},
+		{"x-ms-version", "2021-08-06"},
+	} {
 		request.Header.Set(header[0], header[1])
 		signed += header[0] + ":" + header[1] + "\n"
 	}
@@ -114,6 +120,8 @@ func (a *Azure) Delete(bucket, key string) error {
 
 // Engine implements Store.
 func (a *Azure) Engine(bucket, glob string) string {
-	return fmt.Sprintf("AzureQueue('DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=http://%s/%[1]s;', '%[4]s', '%s', 'CSV')",
+	return fmt.Sprintf(
+		"AzureQueue('DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=http://%s/%[1]s;', "+
+			"'%[4]s', '%s', 'CSV')",
 		azureAccount, AzureKey, a.Addr(), bucket, glob)
 }

@@ -28,12 +28,14 @@ func NewCertificates(dir string) (*Certificates, error) {
 	template := func(serial int64, name string) *x509.Certificate {
 		return &x509.Certificate{
 			SerialNumber: big.NewInt(serial), Subject: pkix.Name{CommonName: name}, BasicConstraintsValid: true,
-			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(48 * time.Hour), KeyUsage: x509.KeyUsageDigitalSignature,
+			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(48 * time.Hour),
+			KeyUsage: x509.KeyUsageDigitalSignature,
 		}
 	}
 	ca, leaf := template(1, "lab authority"), template(2, "localhost")
 	ca.IsCA, ca.KeyUsage = true, x509.KeyUsageCertSign
-	leaf.DNSNames, leaf.IPAddresses = []string{"localhost"}, []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(127, 0, 0, 11), net.IPv4(127, 0, 0, 12), net.IPv6loopback}
+	leaf.DNSNames, leaf.IPAddresses = []string{"localhost"},
+		[]net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(127, 0, 0, 11), net.IPv4(127, 0, 0, 12), net.IPv6loopback}
 	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 
 	caPEM, caKey, err := issue(ca, ca, nil)
@@ -56,11 +58,16 @@ func NewCertificates(dir string) (*Certificates, error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(caPEM)
 	c := &Certificates{
-		CA: filepath.Join(dir, "ca.pem"), Cert: filepath.Join(dir, "cert.pem"), Key: filepath.Join(dir, "key.pem"), Bundle: filepath.Join(dir, "bundle.pem"),
-		Client: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: "localhost", MinVersion: tls.VersionTLS12},
+		CA: filepath.Join(dir, "ca.pem"), Cert: filepath.Join(dir, "cert.pem"), Key: filepath.Join(dir, "key.pem"),
+		Bundle: filepath.Join(dir, "bundle.pem"),
+		Client: &tls.Config{
+			RootCAs: roots, Certificates: []tls.Certificate{pair}, ServerName: "localhost",
+			MinVersion: tls.VersionTLS12,
+		},
 	}
 	return c, WriteFiles(dir, map[string]string{
-		"ca.pem": string(caPEM), "cert.pem": string(certPEM), "key.pem": string(keyPEM), "bundle.pem": string(keyPEM) + string(certPEM),
+		"ca.pem": string(caPEM), "cert.pem": string(certPEM), "key.pem": string(keyPEM),
+		"bundle.pem": string(keyPEM) + string(certPEM),
 	})
 }
 

@@ -116,9 +116,13 @@ func (c *Cluster) startEnsemble(ctx context.Context, e *Ensemble) (err error) {
 
 // StartReplica starts one more server from the given config files, of which
 // config.xml is the main one. The server stops with the cluster.
-func (c *Cluster) StartReplica(ctx context.Context, host string, files map[string]string, env ...string) (*Replica, error) {
+func (c *Cluster) StartReplica(
+	ctx context.Context, host string, files map[string]string, env ...string,
+) (*Replica, error) {
 	dir := filepath.Join(c.Dir, host)
-	spec := ReplicaSpec{Dir: dir, Host: host, Engine: c.options.Engine, Config: filepath.Join(dir, "config.xml"), Env: env}
+	spec := ReplicaSpec{
+		Dir: dir, Host: host, Engine: c.options.Engine, Config: filepath.Join(dir, "config.xml"), Env: env,
+	}
 	if c.options.SharedHostName {
 		spec.Host = ""
 	}

@@ -66,15 +66,16 @@ func (b Containers) run(ctx context.Context, image, host, clusterDir string, p *
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	started, err := testcontainers.GenericContainer(ctx, testcontainers.GenericContainerRequest{Started: true, ContainerRequest: testcontainers.ContainerRequest{
-		Image: image, Entrypoint: p.args, Env: env,
-		ConfigModifier: func(c *docker.Config) {
-			c.Hostname, c.WorkingDir, c.User = host, p.dir, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
-		},
-		HostConfigModifier: func(c *docker.HostConfig) {
-			c.NetworkMode, c.Binds, c.ExtraHosts = "host", binds, []string{host + ":127.0.0.2"}
-		},
-	}})
+	started, err := testcontainers.GenericContainer(ctx,
+		testcontainers.GenericContainerRequest{Started: true, ContainerRequest: testcontainers.ContainerRequest{
+			Image: image, Entrypoint: p.args, Env: env,
+			ConfigModifier: func(c *docker.Config) {
+				c.Hostname, c.WorkingDir, c.User = host, p.dir, fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
+			},
+			HostConfigModifier: func(c *docker.HostConfig) {
+				c.NetworkMode, c.Binds, c.ExtraHosts = "host", binds, []string{host + ":127.0.0.2"}
+			},
+		}})
 	if err != nil {
 		_ = testcontainers.TerminateContainer(started)
 		return nil, err
@@ -91,7 +92,8 @@ func (b Containers) Keepers(ctx context.Context, spec KeeperSpec) (servers []Ser
 	var started []*container
 	for i := 0; err == nil && i < len(members); i++ {
 		var c *container
-		if c, err = b.run(ctx, "clickhouse/clickhouse-keeper:"+cmp.Or(b.Version, string(Engine267)), "keeper", filepath.Dir(spec.Dir), members[i]); err == nil {
+		if c, err = b.run(ctx, "clickhouse/clickhouse-keeper:"+cmp.Or(b.Version, string(Engine267)), "keeper",
+			filepath.Dir(spec.Dir), members[i]); err == nil {
 			servers, started = append(servers, c), append(started, c)
 		}
 	}
@@ -108,13 +110,16 @@ func asClickHouseKeepers(members []*process) error {
 		if err != nil {
 			return err
 		}
-		raft += fmt.Sprintf("<server><id>%d</id><hostname>127.0.0.1</hostname><port>%s</port></server>", i+1, portOf(addr))
+		raft += fmt.Sprintf("<server><id>%d</id><hostname>127.0.0.1</hostname><port>%s</port></server>",
+			i+1, portOf(addr))
 	}
 	for i, p := range members {
 		p.args = []string{"clickhouse-keeper", "--config-file=" + filepath.Join(p.dir, "keeper.xml")}
-		if err := WriteFiles(p.dir, map[string]string{"keeper.xml": `<clickhouse><logger><console>1</console><level>warning</level></logger>
+		if err := WriteFiles(p.dir,
+			map[string]string{"keeper.xml": `<clickhouse><logger><console>1</console><level>warning</level></logger>
 <listen_host>127.0.0.1</listen_host><interserver_listen_host>127.0.0.1</interserver_listen_host>
-<keeper_server><tcp_port>` + portOf(p.addr) + `</tcp_port><server_id>` + strconv.Itoa(i+1) + `</server_id><storage_path>` + p.dir + `/state</storage_path>
+<keeper_server><tcp_port>` + portOf(p.addr) + `</tcp_port><server_id>` + strconv.Itoa(i+1) +
+				`</server_id><storage_path>` + p.dir + `/state</storage_path>
 <raft_configuration>` + raft + `</raft_configuration></keeper_server></clickhouse>`}); err != nil {
 			return err
 		}
@@ -154,7 +159,9 @@ func officialServer(spec ReplicaSpec) (*process, error) {
 	}
 	p := &process{
 		addr: spec.HTTP, dir: spec.Dir, args: []string{"clickhouse-server", "--config-file=" + spec.Config},
-		env: append([]string{"AWS_EC2_METADATA_DISABLED=true"}, spec.Env...), ready: func() error { return accepts(spec.Native) },
+		env: append([]string{"AWS_EC2_METADATA_DISABLED=true"}, spec.Env...), ready: func() error {
+			return accepts(spec.Native)
+		},
 	}
 	return p, WriteFiles(spec.Dir, map[string]string{"config.d/00-server.xml": fmt.Sprintf(`<clickhouse>
 <logger><console>1</console><level>warning</level></logger><path>%s/data/</path>

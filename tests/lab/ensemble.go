@@ -155,7 +155,8 @@ func (e *Ensemble) section() string {
 	for _, addr := range addrs {
 		fmt.Fprintf(&b, "<node><host>127.0.0.1</host><port>%s</port><secure>%t</secure></node>", portOf(addr), e.Secure)
 	}
-	fmt.Fprintf(&b, "<root>%s</root><identity>%s</identity><session_timeout_ms>15000</session_timeout_ms>", e.Root, e.Identity)
+	fmt.Fprintf(&b, "<root>%s</root><identity>%s</identity><session_timeout_ms>15000</session_timeout_ms>",
+		e.Root, e.Identity)
 	if e.Password != "" {
 		fmt.Fprintf(&b, "<password>%s</password>", e.Password)
 	}
@@ -174,8 +175,11 @@ func (e *Ensemble) Fill(dir string, count int, child func(i int) (name, data str
 	var batch []any
 	for i, size := 0, 0; i < count; i++ {
 		name, data := child(i)
-		batch = append(batch, &zk.CreateRequest{Path: e.full(dir) + "/" + name, Data: []byte(data), Acl: zk.WorldACL(zk.PermAll)})
-		if size += len(data); len(batch) == 1000 || size > 400_000 || i == count-1 {
+		batch = append(batch, &zk.CreateRequest{
+			Path: e.full(dir) + "/" + name, Data: []byte(data), Acl: zk.WorldACL(zk.PermAll),
+		})
+		size += len(data)
+		if len(batch) == 1000 || size > 400_000 || i == count-1 {
 			requests := batch
 			batch, size = nil, 0
 			group.Go(func() error { _, err := e.Conn.Multi(requests...); return err })

@@ -20,7 +20,9 @@ const zooKeeperJar = "/usr/share/java/zookeeper.jar"
 type npmPackage struct{ spec, sha256 string }
 
 var engines = map[Engine]npmPackage{
-	Engine267: {"@chdb/lib-linux-x64-gnu@26.7.3-stable.1", "c0d32b129e988f2b9a9a31c9141aecf5e1e2453f9a079efc4d36ab8e3f92b2ad"},
+	Engine267: {
+		"@chdb/lib-linux-x64-gnu@26.7.3-stable.1", "c0d32b129e988f2b9a9a31c9141aecf5e1e2453f9a079efc4d36ab8e3f92b2ad",
+	},
 	Engine265: {"@chdb/lib-linux-x64-gnu@26.5.3", "b874e449710950da3abd7e20376f7bb3387d9e03adcc7082f022be18dfdf316a"},
 }
 
@@ -68,7 +70,8 @@ func aptInstall(ctx context.Context, packages ...string) error {
 		return err
 	}
 	// Services that a package would start would listen on every address.
-	apt = append(apt, "-o", "DPkg::Options::=--path-exclude=/etc/init.d/*", "-o", "DPkg::Options::=--path-exclude=*/systemd/system/*")
+	apt = append(apt, "-o", "DPkg::Options::=--path-exclude=/etc/init.d/*", "-o",
+		"DPkg::Options::=--path-exclude=*/systemd/system/*")
 	_, err := command(ctx, "", append(append(apt, "install", "-y", "--no-install-recommends"), packages...)...)
 	return err
 }
@@ -101,7 +104,8 @@ func installZooKeeper(ctx context.Context) error {
 func InstallEngine(ctx context.Context, engine Engine) (library string, err error) {
 	pkg, known := engines[engine]
 	if !known || runtime.GOARCH != "amd64" {
-		return "", fmt.Errorf("the process lab has no ClickHouse %s for %s: use make test-containers", engine, runtime.GOARCH)
+		return "", fmt.Errorf("the process lab has no ClickHouse %s for %s: use make test-containers",
+			engine, runtime.GOARCH)
 	}
 	err = inCache(func(cache string) error {
 		library = filepath.Join(cache, "libchdb-"+pkg.sha256[:12]+".so")

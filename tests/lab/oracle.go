@@ -87,7 +87,8 @@ func (q *Queue) arrived(ctx context.Context, shard []*Replica, view int) (map[st
 	arrived := map[string][]span{}
 	for _, r := range shard {
 		rows, err := r.Query(ctx, `SELECT file, min(r), max(r), n FROM (
-			SELECT file, n, arraySort(groupArray(row)) AS rs FROM (SELECT file, row, count() AS n FROM `+q.target(view)+` GROUP BY file, row) GROUP BY file, n
+			SELECT file, n, arraySort(groupArray(row)) AS rs FROM (SELECT file, row, count() AS n FROM `+q.target(view)+
+			` GROUP BY file, row) GROUP BY file, n
 		) ARRAY JOIN rs AS r, arrayEnumerate(rs) AS i GROUP BY file, n, toInt64(r) - i`)
 		if err != nil {
 			return nil, err
@@ -208,7 +209,8 @@ func (q *Queue) Judge(ctx context.Context) (Tally, error) {
 		return Tally{}, err
 	}
 	tally, err := q.Settle(ctx, patience)
-	if tally.Stalled = stalled; err != nil || !tally.Exact() {
+	tally.Stalled = stalled
+	if err != nil || !tally.Exact() {
 		return tally, err
 	}
 	// Rows show before their file is committed, and a DETACH in between repeats them.
@@ -236,10 +238,11 @@ func (q *Queue) AwaitIdle(ctx context.Context) error {
 	start := time.Now()
 	for _, r := range q.Replicas {
 		if err := Until(ctx, time.Minute, func() error {
-			busy, err := r.Value(ctx, fmt.Sprintf(`SELECT countIf(executing AND elapsed_ms >= %d) FROM system.background_schedule_pool
+			busy, err := r.Value(ctx,
+				fmt.Sprintf(`SELECT countIf(executing AND elapsed_ms >= %d) FROM system.background_schedule_pool
 				WHERE log_name = 'ObjectStorageQueueStreamingTask'
 				AND table_uuid IN (SELECT uuid FROM system.tables WHERE database = unhex('%x') AND name = unhex('%x'))`,
-				time.Since(start).Milliseconds(), q.Database, q.Table))
+					time.Since(start).Milliseconds(), q.Database, q.Table))
 			if err == nil && busy != "0" {
 				err = fmt.Errorf("%s is still reading on %s", q.Name(), r.Addr())
 			}

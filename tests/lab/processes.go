@@ -87,7 +87,8 @@ func zooKeeperCommand(heapMB int) []string {
 }
 
 func zooKeeperConfig(dir, addr string, certs *Certificates) string {
-	config := "tickTime=500\ninitLimit=60\nsyncLimit=20\nmaxSessionTimeout=60000\nmaxClientCnxns=0\npreAllocSize=4096\n" +
+	config := "tickTime=500\ninitLimit=60\nsyncLimit=20\nmaxSessionTimeout=60000\nmaxClientCnxns=0\n" +
+		"preAllocSize=4096\n" +
 		"admin.enableServer=false\n4lw.commands.whitelist=srvr,mntr\ndataDir=" + dir + "\n"
 	if certs == nil {
 		return config + "clientPortAddress=127.0.0.1\nclientPort=" + portOf(addr) + "\n"
@@ -129,7 +130,8 @@ func (Processes) Replica(ctx context.Context, spec ReplicaSpec) (Server, error) 
 	if err != nil {
 		return nil, err
 	}
-	if p.ownHostName = spec.Host != "" && canNameHosts(); p.ownHostName {
+	p.ownHostName = spec.Host != "" && canNameHosts()
+	if p.ownHostName {
 		p.args = append(p.args, "-host", spec.Host)
 	}
 	return p, p.Start(ctx)
@@ -156,7 +158,8 @@ func replicaProcess(ctx context.Context, spec ReplicaSpec) (*process, error) {
 		// Without the first the engine asks a cloud metadata address for
 		// credentials; without the second a preemption signal can arrive while
 		// 26.5 has Go's handlers switched off.
-		env: append([]string{"AWS_EC2_METADATA_DISABLED=true", "GODEBUG=asyncpreemptoff=1", "NO_PROXY=*", "no_proxy=*"}, spec.Env...),
+		env: append([]string{"AWS_EC2_METADATA_DISABLED=true", "GODEBUG=asyncpreemptoff=1", "NO_PROXY=*", "no_proxy=*"},
+			spec.Env...),
 	}, nil
 }
 

@@ -122,7 +122,8 @@ func (p *Proxy) admits(hello []byte) bool {
 
 // SetCut drops every connection and turns new ones away, or stops doing so.
 func (p *Proxy) SetCut(cut bool) {
-	if p.cut.Store(cut); cut {
+	p.cut.Store(cut)
+	if cut {
 		p.links.Range(func(conn, _ any) bool {
 			_ = conn.(net.Conn).Close()
 			return true

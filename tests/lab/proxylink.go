@@ -103,7 +103,8 @@ func (l *link) replies() {
 			return
 		}
 		if !first {
-			if frame = l.rewrite(frame); frame == nil {
+			frame = l.rewrite(frame)
+			if frame == nil {
 				return
 			}
 		}

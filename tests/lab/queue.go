@@ -33,7 +33,8 @@ type QueueSpec struct {
 	JSON bool
 	// UUID, if set, is shared by all replicas, as after CREATE ... ON CLUSTER.
 	UUID string
-	// Replicated is the database's engine. With Sharded each replica is a shard, with a tree of its own, and reads every object.
+	// Replicated is the database's engine. With Sharded each replica is a shard, with a tree of its own, and reads
+	// every object.
 	Replicated, Sharded bool
 	Replicas            []*Replica
 	Store               Store
@@ -76,7 +77,10 @@ func (c *Cluster) NewQueue(ctx context.Context, spec QueueSpec) (*Queue, error) 
 	if spec.Key == nil {
 		spec.Key = func(n int) string { return fmt.Sprintf("in/%06d.csv", n) }
 	}
-	q := &Queue{QueueSpec: spec, Bucket: fmt.Sprintf("bucket%d", n), Path: fmt.Sprintf("/clickhouse/s3queue/q%d", n), written: map[string]int{}}
+	q := &Queue{
+		QueueSpec: spec, Bucket: fmt.Sprintf("bucket%d", n), Path: fmt.Sprintf("/clickhouse/s3queue/q%d", n),
+		written: map[string]int{},
+	}
 	if q.Sharded {
 		q.Path += "/{replica}"
 	}
@@ -110,8 +114,10 @@ func quote(name string) string {
 // DDL is the statement that creates the queue table under a name.
 func (q *Queue) DDL(name string) string {
 	settings := map[string]string{
-		"mode": "'unordered'", "keeper_path": "'" + q.Path + "'", "processing_threads_num": "2", "tracked_files_limit": "100000",
-		"polling_min_timeout_ms": "100", "polling_max_timeout_ms": "400", "polling_backoff_ms": "100", "max_processed_files_before_commit": "5",
+		"mode": "'unordered'", "keeper_path": "'" + q.Path + "'", "processing_threads_num": "2",
+		"tracked_files_limit":    "100000",
+		"polling_min_timeout_ms": "100", "polling_max_timeout_ms": "400", "polling_backoff_ms": "100",
+		"max_processed_files_before_commit": "5",
 	}
 	maps.Copy(settings, q.Settings)
 	var list []string
@@ -123,7 +129,8 @@ func (q *Queue) DDL(name string) string {
 	if q.UUID != "" {
 		name += " UUID '" + q.UUID + "'"
 	}
-	return fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = %s SETTINGS %s", name, q.Columns, q.Engine(q.Bucket), strings.Join(list, ", "))
+	return fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = %s SETTINGS %s", name, q.Columns, q.Engine(q.Bucket),
+		strings.Join(list, ", "))
 }
 
 // CreateOn creates what the replica lacks of the queue, its targets and its views.
@@ -135,7 +142,8 @@ func (q *Queue) CreateOn(ctx context.Context, r *Replica) error {
 	for v := range q.Views {
 		statements = append(statements,
 			"CREATE TABLE IF NOT EXISTS "+q.target(v)+" (file String, row UInt32) ENGINE = MergeTree ORDER BY tuple()",
-			fmt.Sprintf("CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS SELECT file, row FROM %s WHERE %s", q.view(v), q.target(v), q.SQLName(""), q.Where))
+			fmt.Sprintf("CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS SELECT file, row FROM %s WHERE %s",
+				q.view(v), q.target(v), q.SQLName(""), q.Where))
 	}
 	return r.Exec(ctx, statements...)
 }
@@ -152,7 +160,8 @@ func (q *Queue) CreateDatabaseOn(ctx context.Context, r *Replica) error {
 	}
 	// A replica that is stuck at an entry starts afresh after so many tries, five seconds apart. The default is ten.
 	const soon = " SETTINGS max_retries_before_automatic_recovery = 2"
-	return r.Exec(ctx, fmt.Sprintf("%s ENGINE = Replicated('/databases/%s', '%s', '{replica}')", create, q.Database, shard)+soon,
+	return r.Exec(ctx, fmt.Sprintf("%s ENGINE = Replicated('/databases/%s', '%s', '{replica}')", create, q.Database,
+		shard)+soon,
 		"SYSTEM SYNC DATABASE REPLICA "+quote(q.Database))
 }
 

@@ -14,7 +14,8 @@ func Relay(addr, target string, certs *Certificates) (net.Listener, error) {
 		return nil, err
 	}
 	if certs != nil {
-		listener = tls.NewListener(listener, &tls.Config{Certificates: certs.Client.Certificates, MinVersion: tls.VersionTLS12})
+		listener = tls.NewListener(listener,
+			&tls.Config{Certificates: certs.Client.Certificates, MinVersion: tls.VersionTLS12})
 	}
 	go func() {
 		for {

@@ -65,7 +65,10 @@ func (clock) Since(t time.Time) time.Duration { return time.Since(t) }
 
 // StartS3 serves an empty store on loopback.
 func StartS3() *S3 {
-	s := &S3{backend: s3mem.New(s3mem.WithTimeSource(clock{})), byBucket: map[string]func(http.ResponseWriter, *http.Request) bool{}}
+	s := &S3{
+		backend:  s3mem.New(s3mem.WithTimeSource(clock{})),
+		byBucket: map[string]func(http.ResponseWriter, *http.Request) bool{},
+	}
 	handler := gofakes3.New(s.backend).Server()
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Duration(s.delay.Load()))
@@ -125,5 +128,6 @@ func (s *S3) Delete(bucket, key string) error {
 
 // Engine implements Store.
 func (s *S3) Engine(bucket, glob string) string {
-	return "S3Queue('" + s.server.URL + "/" + bucket + "/" + glob + "', '" + AccessKey + "', '" + SecretKey + "', 'CSV')"
+	return "S3Queue('" + s.server.URL + "/" + bucket + "/" + glob + "', '" + AccessKey + "', '" + SecretKey +
+		"', 'CSV')"
 }

@@ -61,7 +61,10 @@ func standardUsers() []User {
 		{Name: Operator, Grants: slices.Concat(ReadGrants, MoveGrants, ListGrants, CollectionGrants)},
 		{Name: Mover, Grants: slices.Concat(ReadGrants, MoveGrants)},
 		{Name: Reader, Grants: ReadGrants, Settings: map[string]string{"readonly": "1"}},
-		{Name: Lister, Grants: slices.Concat(ReadGrants, ListGrants, CollectionGrants), Settings: map[string]string{"readonly": "2"}},
+		{
+			Name: Lister, Grants: slices.Concat(ReadGrants, ListGrants, CollectionGrants),
+			Settings: map[string]string{"readonly": "2"},
+		},
 	}
 }
 
@@ -77,7 +80,8 @@ func usersConfig(users []User) string {
 	var profiles, accounts strings.Builder
 	for _, u := range users {
 		fmt.Fprintf(&profiles, "<%s>%s</%[1]s>\n", u.Name, u.profile())
-		fmt.Fprintf(&accounts, "<%s><password>%s</password><profile>%[1]s</profile><grants>", u.Name, passwordOf(u.Name))
+		fmt.Fprintf(&accounts, "<%s><password>%s</password><profile>%[1]s</profile><grants>",
+			u.Name, passwordOf(u.Name))
 		for _, grant := range u.Grants {
 			for _, variant := range variants(grant) {
 				if !strings.HasPrefix(variant, "REVOKE ") {

@@ -40,7 +40,8 @@ func (w *world) planAlteration() (plan.Plan, error) {
 	if w.setup.OtherPath {
 		next.keeperPath = "aux:" + next.keeperPath
 	}
-	return plan.Alter(w.survey(), plan.Redefinition{Table: database + "." + queueName, File: "q.sql", DDL: w.ddlOf(&next)})
+	return plan.Alter(w.survey(),
+		plan.Redefinition{Table: database + "." + queueName, File: "q.sql", DDL: w.ddlOf(&next)})
 }
 
 // noteSecondCutover turns the world round, once the first part of prune has really ended.
@@ -83,5 +84,6 @@ func (p *process) judgeAltered() {
 
 // leavesTheReturn holds for the refusal of a second cutover that the operator's doings have made stale.
 func (w *world) leavesTheReturn(err error) bool {
-	return w.setup.returns() && w.isMeddledWith && fault.IsRefusal(err) && strings.Contains(err.Error(), "Take it back to its own path")
+	return w.setup.returns() && w.isMeddledWith && fault.IsRefusal(err) &&
+		strings.Contains(err.Error(), "Take it back to its own path")
 }

@@ -51,7 +51,8 @@ func (w *world) survey() s3queue.Survey {
 		target := s3queue.Location{Keeper: each.target().ensemble, Path: each.target().path}
 		trees = append(trees, plan.Job{Source: s3queue.ParseLocation(each.path), Target: target})
 	}
-	return w.launch(&Command{}, nil).Look(nil, trees, apply.Look{}).Survey //nolint:staticcheck // the model takes no context
+	// The model takes no context.
+	return w.launch(&Command{}, nil).Look(nil, trees, apply.Look{}).Survey //nolint:staticcheck // no context
 }
 
 // troubledWorlds are those with something to release. A Replicated database's other shard must stop all the same.
@@ -68,7 +69,8 @@ func (w *world) arrangeFailures() (failures []plan.Failures) {
 		bad.bad = true
 		each.catchUp()
 		bad.bad = false
-		failures = append(failures, plan.Failures{Tree: s3queue.ParseLocation(each.path), Usage: s3queue.Usage{Nodes: 1}})
+		failures = append(failures,
+			plan.Failures{Tree: s3queue.ParseLocation(each.path), Usage: s3queue.Usage{Nodes: 1}})
 	}
 	return failures
 }
@@ -103,7 +105,8 @@ func (w *world) planMigration(m plan.Migration) (plan.Plan, error) {
 
 func (w *world) planRestore(purpose s3queue.Code) (plan.Plan, error) {
 	backup := plan.Backup{Purpose: string(purpose), Open: true, Taken: w.now}
-	return plan.Restore(w.survey(), plan.Restoration{Backup: backup, Tree: sourceTree, Metadata: []byte(w.saved.metadata)})
+	return plan.Restore(w.survey(),
+		plan.Restoration{Backup: backup, Tree: sourceTree, Metadata: []byte(w.saved.metadata)})
 }
 
 // planConversion first gives the queue a history that is longer than --max-disorder.
@@ -145,7 +148,8 @@ func (w *world) moveAllBut(left *replica) {
 	source.registry = source.registry.With(s3queue.Pin("earlier"))
 	source.hold = &s3queue.Hold{Plan: "earlier", Peer: &targetTree, Stage: s3queue.HoldSkeleton}
 	for _, r := range w.replicas {
-		if r.inPlan = r == left; !r.inPlan {
+		r.inPlan = r == left
+		if !r.inPlan {
 			w.drop(r.tables[0], "")
 			w.attach(w.create(r, queueName, w.setup.keeperPath(target)))
 		}
@@ -184,7 +188,8 @@ func (w *world) arrangeCleanup() plan.Cleanup {
 	switch w.setup.Job {
 	case Claims:
 		for _, each := range w.troubledWorlds() {
-			each.source().claims = append(each.source().claims, claim{each.upload().key, &table{on: each.replicas[0]}, epoch.Add(-time.Hour)})
+			each.source().claims = append(each.source().claims,
+				claim{each.upload().key, &table{on: each.replicas[0]}, epoch.Add(-time.Hour)})
 		}
 	case Stale:
 		source.stale = 50

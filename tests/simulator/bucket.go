@@ -68,7 +68,8 @@ func (w *world) upload() *upload {
 		}
 	}
 	if key < 0 {
-		if key = w.setup.nthKey(b.next); key >= keyCount {
+		key = w.setup.nthKey(b.next)
+		if key >= keyCount {
 			return nil
 		}
 		b.next++

@@ -95,8 +95,10 @@ func (s *Setup) chooseTopology(random *rand.Rand) {
 
 // otherJobs holds each job as often as it has ways to go wrong.
 var otherJobs = []Job{
-	Convert, Convert, Convert, Convert, Convert, Convert, Join, Join, Retry, Retry, Claims, Claims, Stale, Markers, Passed,
-	Ghost, Ghost, Departed, Departed, Orphan, Orphan, Orphan, Orphan, Remnant, Skeleton, Restore, Reopen, Reopen, Reopen,
+	Convert, Convert, Convert, Convert, Convert, Convert, Join, Join, Retry, Retry, Claims, Claims, Stale, Markers,
+	Passed,
+	Ghost, Ghost, Departed, Departed, Orphan, Orphan, Orphan, Orphan, Remnant, Skeleton, Restore, Reopen, Reopen,
+	Reopen,
 	Replay, Replay, Replay, Skip, Skip, Skip,
 	Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter,
 }
@@ -105,7 +107,9 @@ func (c *chance) nested() *chance { return &chance{random: c.random, oneIn: c.on
 
 func (c *chance) command(w *world) *Command {
 	r := c.random
-	command := &Command{Through: pick(r, plan.Prepare, plan.Cutover, plan.Cutover, plan.Cutover, plan.Prune, plan.Prune)}
+	command := &Command{
+		Through: pick(r, plan.Prepare, plan.Cutover, plan.Cutover, plan.Cutover, plan.Prune, plan.Prune),
+	}
 	command.Rollback = r.IntN(5) == 0 || (w.current == w.target() && r.IntN(3) == 0)
 	if command.Rollback {
 		command.Through = ""

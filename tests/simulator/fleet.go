@@ -15,7 +15,8 @@ func (p *process) chooseJobs(options *apply.Options) {
 	if !p.isFleet() {
 		return
 	}
-	if options.KeepGoing = p.command.KeepGoing; p.command.Parallel {
+	options.KeepGoing = p.command.KeepGoing
+	if p.command.Parallel {
 		options.Parallel = 2
 	}
 	for i := range p.plan.Jobs {
@@ -81,7 +82,9 @@ func (p *process) isAtEase() bool {
 			return false
 		}
 	}
-	return len(p.onTheWay) == 0 && p.command.Flags == RightFlags && !slices.ContainsFunc(p.replicas, func(r *replica) bool {
-		return !r.up || r.away(p.now) || p.whyNotReading(r) != "" || r.macros["place"] == movedPlace || r.aux != "aux"
-	})
+	return len(p.onTheWay) == 0 && p.command.Flags == RightFlags &&
+		!slices.ContainsFunc(p.replicas, func(r *replica) bool {
+			return !r.up || r.away(p.now) || p.whyNotReading(r) != "" || r.macros["place"] == movedPlace ||
+				r.aux != "aux"
+		})
 }

@@ -18,7 +18,8 @@ func (k *trees) isRefusedAsFull(effect protocol.Effect) bool {
 	case protocol.Lock:
 		return !e.WithoutWriting && k.isFull(e.Side)
 	case protocol.Change:
-		writes := e.Hold != nil || len(e.Register)+len(e.Unregister) > 0 || e.Fencing == protocol.Lift || e.WritesMetadata
+		writes := e.Hold != nil || len(e.Register)+len(e.Unregister) > 0 || e.Fencing == protocol.Lift ||
+			e.WritesMetadata
 		if writes && k.rootAtLock != nil {
 			k.failf("a run that has no lock meant to write")
 		}
@@ -50,7 +51,8 @@ func (k *trees) lockWithoutWriting(fate FaultKind) error {
 		if !t.exists || t.rootVersion != root {
 			return keeper.ErrChanged
 		}
-		if t.locks = nil; t.hold != nil && !t.hold.Binding() {
+		t.locks = nil
+		if t.hold != nil && !t.hold.Binding() {
 			t.hold = nil
 		}
 		return nil

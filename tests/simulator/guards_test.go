@@ -58,8 +58,10 @@ var guards = map[string]Guards{
 	"detach-before-lifting":  {Omit: "unload-outgoing"},
 	"settle":                 {Omit: "settle"},
 	"restart-ends-the-pause": editScripts("detach", func(s *protocol.Script) { s.SameStart = time.Time{} }),
-	"hash-ring-off":          editScripts("stop-deduplicating", func(s *protocol.Script) { s.Statements[0].WithHashRing = false }),
-	"skeleton":               {Omit: "keep-skeleton"},
+	"hash-ring-off": editScripts("stop-deduplicating", func(s *protocol.Script) {
+		s.Statements[0].WithHashRing = false
+	}),
+	"skeleton": {Omit: "keep-skeleton"},
 
 	"a-successor-registers":      {Omit: "incoming-is-registered"},
 	"a-successor-registers-anew": editChange("unregister-incoming", func(c *protocol.Change) { c.Unregister = nil }),
@@ -90,7 +92,9 @@ var guards = map[string]Guards{
 	"orphan-keeps-its-fence": {Omit: "keep-fence"},
 	"orphan-is-fenced-first": {Omit: "fence-orphan"},
 	"ghost-leaves-a-pin":     editChange("remove-picked", func(c *protocol.Change) { c.Register = nil }),
-	"detached-database":      blindTo(func(r *s3queue.Replica) { r.DetachedDatabase = s3queue.RuledOut("it is not listed") }),
+	"detached-database": blindTo(func(r *s3queue.Replica) {
+		r.DetachedDatabase = s3queue.RuledOut("it is not listed")
+	}),
 	"entry-by-name": blindTo(func(r *s3queue.Replica) {
 		r.Dormant = slices.DeleteFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.UUID == noUUID })
 	}),

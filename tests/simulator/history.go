@@ -170,7 +170,8 @@ func (w *world) heal(back bool) {
 	if err != nil && (!isStale || exitCode(err) != 3) && (w.setup.Job != Restore || !w.source().open) {
 		w.failf("once the faults have ended, neither apply nor rollback succeeds: %v", err)
 	}
-	if attach(); isStale && w.setup.Job == Reopen && !w.source().open {
+	attach()
+	if isStale && w.setup.Job == Reopen && !w.source().open {
 		w.reopen()
 	}
 	w.aftermath()
@@ -188,7 +189,8 @@ func (w *world) finish(back bool) (err error) {
 	// A rollback of these would leave no queue to judge.
 	back = back && !slices.Contains([]Job{Join, Restore, Reopen, Orphan, Remnant}, w.setup.Job)
 	for range 4 {
-		if err = w.run(&Command{Rollback: back, Through: plan.Prune, KeepGoing: w.isFleet()}, nil); err == nil || w.leavesTheReturn(err) {
+		if err = w.run(&Command{Rollback: back, Through: plan.Prune, KeepGoing: w.isFleet()}, nil); err == nil ||
+			w.leavesTheReturn(err) {
 			return nil
 		}
 		// One job may be able to go only forward, and the other only back.
@@ -205,5 +207,7 @@ func (w *world) finish(back bool) (err error) {
 }
 
 func (w *world) isUnfinished() bool {
-	return w.leftOver() != "" || slices.ContainsFunc(w.replicas, func(r *replica) bool { return r.inPlan && w.whyNotReading(r) != "" })
+	return w.leftOver() != "" || slices.ContainsFunc(w.replicas, func(r *replica) bool {
+		return r.inPlan && w.whyNotReading(r) != ""
+	})
 }

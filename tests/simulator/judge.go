@@ -15,13 +15,15 @@ import (
 
 // judgeGates holds at every moment. A tree that a server builds is open until it is adopted, and is judged at the end.
 func (w *world) judgeGates() {
-	isCopy := w.job().Kind == plan.KindMove || (w.job().Kind == plan.KindAlter && w.target().hold != nil && !w.target().hold.Founded.IsZero())
+	isCopy := w.job().Kind == plan.KindMove ||
+		(w.job().Kind == plan.KindAlter && w.target().hold != nil && !w.target().hold.Founded.IsZero())
 	if isCopy && w.source().open && w.target().open && !w.openedByHand {
 		w.failf("both trees are open")
 	}
 }
 
-// judgePoll holds unless we would crash a server before 26.7. No statement can reach a table outside the plan, nor one that the operator sets going.
+// judgePoll holds unless we would crash a server before 26.7.
+// No statement can reach a table outside the plan, nor one that the operator sets going.
 func (w *world) judgePoll(t *table) {
 	outOfReach := !t.on.inPlan || t.name == t.on.strayView || t.byHand || t.namedByHand
 	if w.setup.NoPause && t.hashRing && !t.ordered && !t.tree.open && !outOfReach {
@@ -105,14 +107,16 @@ func (p *process) foresee() foresight {
 	for _, each := range p.processes {
 		f.current, f.atEase = append(f.current, each.current), append(f.atEase, p.isFleet() && each.isAtEase())
 	}
-	if !p.command.DryRun || p.isFleet() || p.someLags() || p.guards.NoDryRuns || p.command.OutsideWindow || len(p.onTheWay) > 0 || p.command.Flags != RightFlags {
+	if !p.command.DryRun || p.isFleet() || p.someLags() || p.guards.NoDryRuns || p.command.OutsideWindow ||
+		len(p.onTheWay) > 0 || p.command.Flags != RightFlags {
 		return f
 	}
 	snapshot := p.Look(nil, p.plan.Jobs, apply.Look{}) //nolint:staticcheck // the model takes no context
 	if len(snapshot.Away) > 0 {
 		return f
 	}
-	actions, err := protocol.Foresee(p.plan.WithMembers(snapshot.Survey).Jobs, snapshot.Survey, p.Finished()[1], p.command.Rollback)
+	actions, err := protocol.Foresee(p.plan.WithMembers(snapshot.Survey).Jobs, snapshot.Survey, p.Finished()[1],
+		p.command.Rollback)
 	within := func(phase plan.Phase) bool { return phase == "" || phase.Within(p.command.Through) }
 	if stop, is := errors.AsType[*protocol.Stop](err); is && within(stop.Phase) {
 		f.err = err
@@ -127,13 +131,16 @@ func (p *process) foresee() foresight {
 		}
 	}
 	f.made = true
-	f.hadDetached = slices.ContainsFunc(snapshot.Survey.Replicas, func(r s3queue.Replica) bool { return len(r.Dormant) > 0 })
+	f.hadDetached = slices.ContainsFunc(snapshot.Survey.Replicas, func(r s3queue.Replica) bool {
+		return len(r.Dormant) > 0
+	})
 	return f
 }
 
 func (c *cluster) someLags() bool {
 	return slices.ContainsFunc(c.allReplicas(), func(r *replica) bool {
-		return (c.setup.Replicated && r.world.logIsDown()) || c.now.Before(r.stuckUntil) || (r.up && r.reached < len(c.log.entries))
+		return (c.setup.Replicated && r.world.logIsDown()) || c.now.Before(r.stuckUntil) ||
+			(r.up && r.reached < len(c.log.entries))
 	})
 }
 
@@ -163,7 +170,8 @@ func (p *process) judgeWorld(err error, currentBefore *tree, wasAtEase bool) {
 		p.failf("exit 6, although every replica was seen to run")
 	case code == 3 && !p.shared && p.current != currentBefore:
 		p.failf("exit 3, although the queue has moved")
-	case errors.Is(err, keeper.ErrOutOfMemory) && p.job().OnlyDeletes() && !p.command.Rollback && len(p.command.Faults) == 0:
+	case errors.Is(err, keeper.ErrOutOfMemory) && p.job().OnlyDeletes() && !p.command.Rollback &&
+		len(p.command.Faults) == 0:
 		p.failf("the clean-up gives up at Keeper's memory limit")
 	case code == 0 && !p.shared && !p.isSkipped():
 		p.judgeGoal()
@@ -171,7 +179,9 @@ func (p *process) judgeWorld(err error, currentBefore *tree, wasAtEase bool) {
 }
 
 func (p *process) isHeldByAnother() bool {
-	return slices.ContainsFunc(slices.Concat(p.source().locks, p.target().locks), func(l *lock) bool { return l.holder.beats })
+	return slices.ContainsFunc(slices.Concat(p.source().locks, p.target().locks), func(l *lock) bool {
+		return l.holder.beats
+	})
 }
 
 func (p *process) stoppedByUs() string {
@@ -206,7 +216,8 @@ func (p *process) seenToRun() bool {
 // judgeGoal holds if a run that says that it is done has reached its goal.
 func (p *process) judgeGoal() {
 	job, c := p.job(), p.command
-	if job.Kind == plan.KindReopen && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags && !p.source().open {
+	if job.Kind == plan.KindReopen && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags &&
+		!p.source().open {
 		p.failf("the restore exits 0, and the tree is still fenced")
 	}
 	if job.Selects() && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
@@ -235,13 +246,15 @@ func (p *process) judgeGoal() {
 func (w *world) leftOver() string {
 	for _, r := range w.replicas {
 		// With its queue dropped, a detached database cannot be told from a dropped one.
-		if !r.databaseDetached && r.reached == len(w.log.entries) && (r.named(w.job().Tables[0].Spare) != nil || len(r.placeholders) > 0) {
+		if !r.databaseDetached && r.reached == len(w.log.entries) &&
+			(r.named(w.job().Tables[0].Spare) != nil || len(r.placeholders) > 0) {
 			return "a table on " + r.host
 		}
 	}
 	for _, t := range []*tree{w.source(), w.target()} {
 		skeleton := t.hold != nil && t.hold.Stage == s3queue.HoldSkeleton
-		if !skeleton && ((t.hold != nil && t.hold.Binding()) || t.registry.Has(s3queue.Pin(w.job().PlanID)) || (t != w.current && t.exists && !w.misled)) {
+		if !skeleton && ((t.hold != nil && t.hold.Binding()) || t.registry.Has(s3queue.Pin(w.job().PlanID)) ||
+			(t != w.current && t.exists && !w.misled)) {
 			return "something on " + t.ensemble
 		}
 	}
@@ -253,7 +266,9 @@ func (p *process) judgeDryRun(err error, f foresight) {
 	byAddress := func(a, b sentStatement) int { return slices.Compare([]byte(a.address), []byte(b.address)) }
 	// No survey shows whether a detached table's setting is off, so the dry run must suppose so.
 	if f.hadDetached {
-		restores := func(s sentStatement) bool { return s.verb == protocol.DeduplicationOn || s.verb == protocol.HashRingOn }
+		restores := func(s sentStatement) bool {
+			return s.verb == protocol.DeduplicationOn || s.verb == protocol.HashRingOn
+		}
 		f.statements, p.sent = slices.DeleteFunc(f.statements, restores), slices.DeleteFunc(p.sent, restores)
 	}
 	// Nor whether a PAUSE will leave claims, for which it is sent again.

@@ -46,7 +46,9 @@ func (p *process) reach(at s3queue.Location) (*tree, error) {
 func (k *trees) side(s protocol.Side) (*tree, error) { return k.reach(s.Of(k.own)) }
 
 // Perform implements apply.Trees.
-func (k *trees) Perform(ctx context.Context, effect protocol.Effect, _ *protocol.Observed, _ bool) (report apply.Report) {
+func (k *trees) Perform(
+	ctx context.Context, effect protocol.Effect, _ *protocol.Observed, _ bool,
+) (report apply.Report) {
 	fate := k.point(Before, onKeeper)
 	if ctx.Err() != nil {
 		report.Err = context.Cause(ctx)
@@ -184,7 +186,9 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 		return protocol.ErrChanged
 	case c.UnderCleanupLock && t.cleanupLock != k.process:
 		return protocol.ErrCleanupLockLost
-	case c.Fencing == protocol.Fence && slices.ContainsFunc(t.claims, func(c claim) bool { return c.key != bucketLock && !isGiven(c) }):
+	case c.Fencing == protocol.Fence && slices.ContainsFunc(t.claims, func(c claim) bool {
+		return c.key != bucketLock && !isGiven(c)
+	}):
 		return plan.Refuse("Find that table", "something still claims files")
 	case c.Ends >= protocol.EmptyRoot && (t.progress != progress{} || t.open):
 		return errors.New("the root has children")
@@ -258,7 +262,8 @@ func (k *trees) Unlock() {
 		if t.lockOf(k.process) == nil || k.keepers[t.ensemble].away(k.now) {
 			continue
 		}
-		if t.locks, t.cleanupLock = nil, nil; !t.hold.Binding() {
+		t.locks, t.cleanupLock = nil, nil
+		if !t.hold.Binding() {
 			t.hold = nil
 			t.version++
 		}

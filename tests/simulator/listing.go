@@ -64,7 +64,8 @@ func (l listing) sweep(t *tree) (sweep store.Sweep, missing keySet, omission s3q
 	missing = t.tracked()
 	_ = l.List(context.Background(), func(o store.Object) {
 		state, key := store.Unread, keyOf(o.Key)
-		if missing &^= 1 << key; t.readAt[key] != 0 {
+		missing &^= 1 << key
+		if t.readAt[key] != 0 {
 			state = store.Tracked
 		} else if t.failed.has(key) {
 			state = store.Failed
@@ -91,7 +92,8 @@ func (l listing) frontier(t *tree, withHistory bool) protocol.Frontier {
 	}
 	for _, u := range l.bucket.uploads {
 		if withHistory && t.readAt[u.key] != 0 && !l.guards.NoHistory {
-			sweep.Arrivals.Read(store.Read{Key: keyName(u.key), From: u.committed, To: u.committed}, !missing.has(u.key))
+			sweep.Arrivals.Read(store.Read{Key: keyName(u.key), From: u.committed, To: u.committed},
+				!missing.has(u.key))
 		}
 	}
 	return protocol.Frontier{

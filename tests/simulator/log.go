@@ -84,7 +84,8 @@ func (w *world) replay(r *replica) (behind bool) {
 	return r.reached < len(w.log.entries)
 }
 
-// runNextEntry tries an entry again and again if a Keeper is down. After one that can never work, the replica starts afresh.
+// runNextEntry tries an entry again and again if a Keeper is down.
+// After one that can never work, the replica starts afresh.
 func (w *world) runNextEntry(r *replica) (ran bool) {
 	if r.reached == len(w.log.entries) || r.databaseDetached {
 		return false
@@ -128,7 +129,8 @@ func (w *world) takeSharedMetadata(r *replica) {
 func (w *world) addMember() {
 	const mostReplicas = 4
 	meddled := slices.ContainsFunc(w.replicas, func(r *replica) bool { return r.stoppedBy != "" })
-	if w.setup.Replicated && len(w.replicas) < mostReplicas && !meddled && !w.logIsDown() && !w.keepers["aux"].down(w.now) {
+	if w.setup.Replicated && len(w.replicas) < mostReplicas && !meddled && !w.logIsDown() &&
+		!w.keepers["aux"].down(w.now) {
 		r := w.addReplica(false)
 		w.log.grown, w.isMeddledWith = true, true
 		r.unlisted = w.random.IntN(2) == 0
@@ -147,7 +149,8 @@ func (w *world) memberships(self *replica) map[string]s3queue.Membership {
 	m := s3queue.Membership{Self: self.memberName()}
 	for _, r := range w.allReplicas() {
 		active := (r.up && !r.databaseDetached) || w.now.Before(r.sessionEnds)
-		m.Members = append(m.Members, s3queue.Member{Name: r.memberName(), Active: active, Behind: int64(len(w.log.entries) - r.reached)})
+		m.Members = append(m.Members,
+			s3queue.Member{Name: r.memberName(), Active: active, Behind: int64(len(w.log.entries) - r.reached)})
 	}
 	m.Total = len(m.Members)
 	return map[string]s3queue.Membership{database: m}
@@ -170,7 +173,8 @@ func (s servers) LogPosition(ctx context.Context, t protocol.Table) (apply.LogPo
 var (
 	loggedDeeds = []Deed{DetachesWaiting, DropsWaiting, DetachesQueue, AttachesQueue, AltersQueue}
 	localDeeds  = []Deed{
-		Waits, EndsOutages, UploadsLateKey, QueriesWaiting, OpensCopy, ChangesMacro, RestartsReplica, DetachesDatabase, AttachesDatabase,
+		Waits, EndsOutages, UploadsLateKey, QueriesWaiting, OpensCopy, ChangesMacro, RestartsReplica, DetachesDatabase,
+		AttachesDatabase,
 	}
 )
 
@@ -184,9 +188,11 @@ func (w *world) meddleInReplicated(deed Deed, r *replica) (done bool) {
 		return w.meddle(deed, r)
 	}
 	lags := func(r *replica) bool {
-		return !r.up || !r.inPlan || r.databaseDetached || r.reached < len(w.log.entries) || r.macros["place"] == movedPlace
+		return !r.up || !r.inPlan || r.databaseDetached || r.reached < len(w.log.entries) ||
+			r.macros["place"] == movedPlace
 	}
-	if !slices.Contains(loggedDeeds, deed) || len(w.worlds) > 1 || w.logIsDown() || slices.ContainsFunc(w.replicas, lags) {
+	if !slices.Contains(loggedDeeds, deed) || len(w.worlds) > 1 || w.logIsDown() ||
+		slices.ContainsFunc(w.replicas, lags) {
 		return false
 	}
 	for _, r := range w.replicas {

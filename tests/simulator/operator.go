@@ -35,7 +35,8 @@ const (
 )
 
 var deeds = []Deed{
-	Waits, EndsOutages, ViewsWaiting, QueriesWaiting, DropsWaiting, DetachesWaiting, AltersWaiting, OpensCopy, AttachesQueue,
+	Waits, EndsOutages, ViewsWaiting, QueriesWaiting, DropsWaiting, DetachesWaiting, AltersWaiting, OpensCopy,
+	AttachesQueue,
 	DetachesQueue, DropsQueue, AltersQueue, DropsView, Exchanges, ChangesMacro, RepointsAuxiliary, RestartsReplica,
 	DetachesDatabase, AttachesDatabase, UploadsLateKey,
 }
@@ -61,7 +62,8 @@ func (w *world) meddle(deed Deed, r *replica) bool {
 		return false
 	}
 	if deed == DetachesDatabase && (r.inPlan || w.setup.hidesOwner()) {
-		if w.detachDatabase(r); r.inPlan {
+		w.detachDatabase(r)
+		if r.inPlan {
 			r.stoppedBy = operatorStopped
 		}
 		return true
@@ -81,7 +83,9 @@ func (w *world) meddle(deed Deed, r *replica) bool {
 }
 
 func (w *world) uploadLateKey() bool {
-	if w.setup.Job != Convert || slices.ContainsFunc(w.bucket.uploads, func(u *upload) bool { return u.key == lateKey }) {
+	if w.setup.Job != Convert || slices.ContainsFunc(w.bucket.uploads, func(u *upload) bool {
+		return u.key == lateKey
+	}) {
 		return false
 	}
 	if u := w.put(lateKey); w.current.ordered() {
@@ -96,7 +100,8 @@ func (w *world) attachByHand(t *table) bool {
 	}
 	// Whoever attaches a table on another tree than its own has it read the bucket again, with or without us.
 	own := t.tree
-	if w.bind(t); t.tree != own || !own.exists || w.attachIfKeeperAnswers(t) != nil {
+	w.bind(t)
+	if t.tree != own || !own.exists || w.attachIfKeeperAnswers(t) != nil {
 		t.tree = own
 		return false
 	}
@@ -115,12 +120,14 @@ func (w *world) meddleWithWaiting(deed Deed, t *table) bool {
 		r.strayView, r.strayedOnLiveTree = t.name, t.tree.open && (t.tree == w.current || w.setup.Deletes)
 	case deed == AltersWaiting && t.attached && !t.tree.open && t.tree != w.current:
 		t.deduplicates = false
-	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Copies() && r.strayView == "":
+	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Copies() &&
+		r.strayView == "":
 		t.tree.open, w.openedByHand, w.openedInCutover = true, true, w.openedInCutover || t.tree.stopping()
 	case deed == DropsWaiting && w.mayDropWaiting(t) && w.attachByHand(t):
 		w.drop(t, stoppedMidFile)
 		r.strayView = ""
-	case deed == Exchanges && t.attached && !t.tree.open && w.inFinishedCutover(t) && live != nil && live.attached && r.strayView == "":
+	case deed == Exchanges && t.attached && !t.tree.open && w.inFinishedCutover(t) && live != nil && live.attached &&
+		r.strayView == "":
 		w.takeView(live)
 		r.stoppedBy, t.namedByHand = operatorStopped, true
 		_ = r.exchange(t.name)
@@ -171,7 +178,8 @@ func (w *world) meddleWithQueue(deed Deed, t *table) bool {
 	case deed == DetachesQueue:
 		w.detach(t, stoppedMidFile)
 		r.stoppedBy = operatorStopped
-	case deed == DropsQueue && t.tree == w.current && t.tree.hold != nil && t.tree.hold.Peer != nil && !t.tree.stopping():
+	case deed == DropsQueue && t.tree == w.current && t.tree.hold != nil && t.tree.hold.Peer != nil &&
+		!t.tree.stopping():
 		w.drop(t, stoppedMidFile)
 		r.stoppedBy = operatorStopped
 	case deed == AltersQueue:
@@ -201,7 +209,8 @@ func (w *world) meddleWithServer(deed Deed, live *table) bool {
 	case deed == ChangesMacro && w.setup.Macro != NoMacro:
 		r.macros = map[string]string{"place": movedPlace}
 		return true
-	case deed == RepointsAuxiliary && w.current == w.source() && live.tree == w.source() && r.macros["place"] != movedPlace && !w.source().stopping():
+	case deed == RepointsAuxiliary && w.current == w.source() && live.tree == w.source() &&
+		r.macros["place"] != movedPlace && !w.source().stopping():
 		r.aux = elsewhere
 		// The restart gives the waiting table an open tree, and the operator's view on it then deletes objects.
 		if t := r.named(r.strayView); t != nil && t.attached && w.setup.Deletes {
@@ -271,7 +280,9 @@ func (w *world) mend(r *replica) {
 	live := r.named(queueName)
 	if live == nil {
 		// With the queue dropped, a rollback takes a detached database for a dropped one, and later asks for this.
-		r.tables = slices.DeleteFunc(r.tables, func(t *table) bool { return !t.attached && !t.tree.exists && !w.misled })
+		r.tables = slices.DeleteFunc(r.tables, func(t *table) bool {
+			return !t.attached && !t.tree.exists && !w.misled
+		})
 		live = w.create(r, queueName, w.setup.keeperPath(w.current))
 		live.ordered, live.widened = w.current.ordered(), w.current.isWidened()
 		w.attach(live)

@@ -144,7 +144,8 @@ func (p *process) operation(jobs []plan.Job) (protocol.Operation, error) {
 }
 
 func (d decider) Next(shards protocol.Shards, goal protocol.Goal) (protocol.Action, error) {
-	if d.decisions++; d.decisions > mostDecisions {
+	d.decisions++
+	if d.decisions > mostDecisions {
 		d.failf("the run does not come to an end")
 		d.die()
 	}
@@ -249,7 +250,8 @@ func (p *process) Together(n int, work func(int)) {
 
 // later has something arrive within ten seconds, and more often than not within one.
 func (w *world) later(runningOn *replica, deliver func()) {
-	longest := [...]time.Duration{50 * time.Millisecond, time.Second, 4 * time.Second, 10 * time.Second}[w.random.IntN(4)]
+	longest := [...]time.Duration{50 * time.Millisecond, time.Second, 4 * time.Second, 10 * time.Second}[w.random.IntN(
+		4)]
 	at := w.now.Add(time.Duration(w.random.Int64N(int64(longest))))
 	w.onTheWay = append(w.onTheWay, delivery{at: at, runningOn: runningOn, deliver: func() {
 		w.story.tellf("what was on its way arrives")

@@ -222,7 +222,8 @@ func (w *world) work(t *table) (busy bool) {
 // pause may find the table with its next file claimed. Only where no DETACH comes before the fence does that matter.
 func (w *world) pause(t *table) {
 	wasPaused := t.paused
-	if t.paused = true; wasPaused || !w.setup.Replicated || !t.tree.open || !t.hasView() || t.linedUp != nil || w.random.IntN(2) == 0 {
+	t.paused = true
+	if wasPaused || !w.setup.Replicated || !t.tree.open || !t.hasView() || t.linedUp != nil || w.random.IntN(2) == 0 {
 		return
 	}
 	for key, u := range w.bucket.objects[:w.bucket.end] {
@@ -278,7 +279,8 @@ func (w *world) inRing(t *table, key int) bool {
 	return size == 0 || key%size == place
 }
 
-// read inserts a block or commits the file. With no view the rows are discarded, and the file is committed all the same.
+// read inserts a block or commits the file. With no view the rows are discarded, and the file is committed all the
+// same.
 func (w *world) read(t *table) {
 	b, q := t.batch, t.tree
 	u := b.upload

@@ -28,8 +28,10 @@ type feature struct {
 func (s *Setup) features() []feature {
 	return []feature{
 		{"replicated", &s.Replicated}, {"two-shards", &s.TwoShards},
-		{"no-pause", &s.NoPause}, {"deduplication-off", &s.DeduplicationOff}, {"ordered", &s.Ordered}, {"hash-ring", &s.HashRing},
-		{"large", &s.Large}, {"limit", &s.Limit}, {"retries", &s.Retries}, {"leave-behind", &s.LeaveBehind}, {"wrong-root", &s.WrongRoot},
+		{"no-pause", &s.NoPause}, {"deduplication-off", &s.DeduplicationOff}, {"ordered", &s.Ordered},
+		{"hash-ring", &s.HashRing},
+		{"large", &s.Large}, {"limit", &s.Limit}, {"retries", &s.Retries}, {"leave-behind", &s.LeaveBehind},
+		{"wrong-root", &s.WrongRoot},
 		{"no-seeding", &s.NoSeeding}, {"detached-database", &s.DetachedDatabase}, {"detached-table", &s.DetachedTable},
 		{"no-log", &s.NoLog}, {"ordinary", &s.Ordinary}, {"keep-fence", &s.KeepFence}, {"keeper-full", &s.KeeperFull},
 		{"no-look-up", &s.NoLookUp}, {"deletes", &s.Deletes}, {"empty-object", &s.EmptyObject},
@@ -124,7 +126,8 @@ func Parse(script string) (*History, error) {
 		default:
 			at := Point{When(words[0]), protocol.Transition(words[1])}
 			c := commands[depth/2]
-			c.Faults = append(c.Faults, &Fault{Point: at, Nth: number(words[2]), Kind: FaultKind(words[3]), Server: number(words[4])})
+			c.Faults = append(c.Faults,
+				&Fault{Point: at, Nth: number(words[2]), Kind: FaultKind(words[3]), Server: number(words[4])})
 		}
 	}
 	if h == nil || h.String() != written.String() {

@@ -131,7 +131,8 @@ func (w *world) skipped(t *tree, key int) {
 	}
 	w.bucket.objects[key].skipped = true
 	for _, c := range t.claims {
-		if reading := c.key == key && c.owner.batch != nil && c.owner.batch.upload.key == key; reading && !c.owner.byHand {
+		if reading := c.key == key && c.owner.batch != nil && c.owner.batch.upload.key == key; reading &&
+			!c.owner.byHand {
 			w.failf("%s is marked while %s reads it", keyName(key), c.owner.on.host)
 		}
 	}

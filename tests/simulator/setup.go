@@ -76,7 +76,13 @@ type Setup struct {
 }
 
 func (w *world) macros() map[string]string {
-	return map[Macro]map[string]string{PlainMacro: {"place": w.place}, NameMacro: {"place": "{database}/{table}"}}[w.setup.Macro]
+	switch w.setup.Macro {
+	case PlainMacro:
+		return map[string]string{"place": w.place}
+	case NameMacro:
+		return map[string]string{"place": "{database}/{table}"}
+	}
+	return nil
 }
 
 func (s Setup) keeperPath(t *tree) string {

@@ -40,7 +40,8 @@ func (h *History) stillBreaks(guards Guards) bool { return h.Reseed(guards, 12) 
 func (h *History) Reseed(guards Guards, tries uint64) bool {
 	seed := h.Setup.Seed
 	for try := range tries {
-		if h.Setup.Seed = seed + try; h.play(guards, NewTally(), nil, nil) != nil {
+		h.Setup.Seed = seed + try
+		if h.play(guards, NewTally(), nil, nil) != nil {
 			return true
 		}
 	}
@@ -50,7 +51,8 @@ func (h *History) Reseed(guards Guards, tries uint64) bool {
 
 func without[T any](h *History, guards Guards, list *[]T, i int) bool {
 	whole := *list
-	if *list = slices.Delete(slices.Clone(whole), i, i+1); h.stillBreaks(guards) {
+	*list = slices.Delete(slices.Clone(whole), i, i+1)
+	if h.stillBreaks(guards) {
 		return true
 	}
 	*list = whole
@@ -60,7 +62,8 @@ func without[T any](h *History, guards Guards, list *[]T, i int) bool {
 func unset[T comparable](h *History, guards Guards, field *T) bool {
 	var zero T
 	was := *field
-	if *field = zero; was != zero && h.stillBreaks(guards) {
+	*field = zero
+	if was != zero && h.stillBreaks(guards) {
 		return true
 	}
 	*field = was

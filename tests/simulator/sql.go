@@ -35,7 +35,9 @@ type lease struct {
 }
 
 // Lease implements apply.Replicas.
-func (s servers) Lease(ctx context.Context, t protocol.Table, statement protocol.Statement, length time.Duration) (apply.Lease, error) {
+func (s servers) Lease(
+	ctx context.Context, t protocol.Table, statement protocol.Statement, length time.Duration,
+) (apply.Lease, error) {
 	r, err := s.at(t.Address)
 	if err = errors.Join(err, context.Cause(ctx)); err != nil {
 		return nil, err
@@ -113,7 +115,8 @@ func (w *world) executeHere(r *replica, s *logEntry) error {
 	case protocol.Start:
 		t.paused = false
 	case protocol.DeduplicationOff, protocol.DeduplicationOn:
-		if t.deduplicates, t.ddl = s.Verb == protocol.DeduplicationOn, ""; s.WithHashRing {
+		t.deduplicates, t.ddl = s.Verb == protocol.DeduplicationOn, ""
+		if s.WithHashRing {
 			t.hashRing = t.deduplicates
 		}
 	case protocol.HashRingOn:
@@ -138,7 +141,9 @@ func (r *replica) onView(s protocol.Statement) error {
 	case s.Verb != protocol.CreateView && !exists:
 		return rejected("the view is not there")
 	case s.Verb == protocol.DropView:
-		r.placeholders = slices.DeleteFunc(slices.Clone(r.placeholders), func(name string) bool { return name == s.Name })
+		r.placeholders = slices.DeleteFunc(slices.Clone(r.placeholders), func(name string) bool {
+			return name == s.Name
+		})
 	}
 	return nil
 }
@@ -154,7 +159,8 @@ func (r *replica) exchange(spare string) error {
 }
 
 func (w *world) attachIfKeeperAnswers(t *table) error {
-	if w.bind(t); w.keepers[t.tree.ensemble].down(w.now) {
+	w.bind(t)
+	if w.keepers[t.tree.ensemble].down(w.now) {
 		return fmt.Errorf("the server cannot reach its Keeper: %w", errNoAnswer)
 	}
 	if t.tree.exists && t.tree.metadata == "" {
@@ -177,7 +183,8 @@ func (w *world) createSuccessor(r *replica, s *logEntry) error {
 	planned := r.world.plannedFor(r, s.Name)
 	t := w.create(r, s.Name, planned.KeeperPath)
 	s.uuid, t.widened = cmp.Or(s.uuid, planned.SuccessorUUID, t.uuid), w.setup.Job == Alter
-	if t.uuid = s.uuid; s.Verb == protocol.Clone && original != nil {
+	t.uuid = s.uuid
+	if s.Verb == protocol.Clone && original != nil {
 		t.deduplicates, t.hashRing, t.altered = original.deduplicates, original.hashRing, original.altered
 	}
 	if w.job().Conversion != nil {

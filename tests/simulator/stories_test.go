@@ -64,7 +64,8 @@ func tell(t *testing.T, name, script string) string {
 	return script + dashes + told
 }
 
-// writeStory finds a guard's story another seed if it needs one, since a change to the protocol shifts what happens when.
+// writeStory finds a guard's story another seed if it needs one, since a change to the protocol shifts what happens
+// when.
 func writeStory(t *testing.T, name, script string) {
 	without, isGuard := guards[name]
 	if h, err := Parse(script); err == nil && isGuard {

@@ -46,7 +46,8 @@ func (s *story) tellf(format string, args ...any) {
 var planID = regexp.MustCompile(`(keepermig_)[0-9a-f]{8}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
 func (s *story) beginf(format string, args ...any) {
-	if s.tellf(format, args...); s != nil {
+	s.tellf(format, args...)
+	if s != nil {
 		s.indent += "    "
 	}
 }
@@ -76,7 +77,9 @@ type Tally struct {
 
 // NewTally returns an empty one.
 func NewTally() *Tally {
-	return &Tally{Transitions: map[string]int{}, Faults: map[string]int{}, Exits: map[string]int{}, Excuses: map[string]int{}}
+	return &Tally{
+		Transitions: map[string]int{}, Faults: map[string]int{}, Exits: map[string]int{}, Excuses: map[string]int{},
+	}
 }
 
 func (t *Tally) count(counts map[string]int, name string) { counts[name]++ }
@@ -116,7 +119,10 @@ func (t *Tally) Unreached() (names []string) {
 
 func (t *Tally) String() string {
 	var b strings.Builder
-	titles := []string{"Transitions; a check counts when it says no", "Faults", "Exit codes", "Files that a listed cause repeated or lost"}
+	titles := []string{
+		"Transitions; a check counts when it says no", "Faults", "Exit codes",
+		"Files that a listed cause repeated or lost",
+	}
 	for i, counts := range t.sections() {
 		fmt.Fprintf(&b, "\n%s\n", titles[i])
 		for _, name := range slices.Sorted(maps.Keys(counts)) {

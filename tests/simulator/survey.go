@@ -23,9 +23,12 @@ func (p *process) Look(_ context.Context, jobs []plan.Job, look apply.Look) prot
 	for _, r := range p.allReplicas() {
 		switch {
 		case look.Replicas != nil:
-		case !p.isGiven(r) || slices.ContainsFunc(look.Skip, func(a protocol.Away) bool { return a.Address == r.address }):
+		case !p.isGiven(r) || slices.ContainsFunc(look.Skip, func(a protocol.Away) bool {
+			return a.Address == r.address
+		}):
 		case r.away(p.now) || !r.up:
-			snapshot.Away = append(snapshot.Away, protocol.Away{Address: r.address, Err: fmt.Errorf("%s: %w", r.host, errNoAnswer)})
+			snapshot.Away = append(snapshot.Away,
+				protocol.Away{Address: r.address, Err: fmt.Errorf("%s: %w", r.host, errNoAnswer)})
 		default:
 			snapshot.Survey.Replicas = append(snapshot.Survey.Replicas, p.describe(r))
 		}
@@ -104,9 +107,11 @@ func (p *process) describe(r *replica) s3queue.Replica {
 			continue
 		}
 		seen := s3queue.Table{
-			Host: r.host, Address: r.address, ServerUUID: r.address, Database: database, DatabaseEngine: out.DatabaseEngines[database],
-			Name: t.name, UUID: t.uuid, Engine: "S3Queue", Location: t.location, DDL: p.ddlOf(t),
-			Deduplicates: t.deduplicates, HashRing: t.hashRing && !t.ordered, Declared: s3queue.Metadata{Mode: s3queue.Unordered, AfterProcessing: "keep"},
+			Host: r.host, Address: r.address, ServerUUID: r.address, Database: database,
+			DatabaseEngine: out.DatabaseEngines[database],
+			Name:           t.name, UUID: t.uuid, Engine: "S3Queue", Location: t.location, DDL: p.ddlOf(t),
+			Deduplicates: t.deduplicates, HashRing: t.hashRing && !t.ordered,
+			Declared: s3queue.Metadata{Mode: s3queue.Unordered, AfterProcessing: "keep"},
 		}
 		if t.ordered {
 			seen.Declared.Mode = s3queue.Ordered
@@ -149,7 +154,9 @@ var metadataOf = map[string]s3queue.Metadata{}
 var rawMetadataOf = map[string][]byte{}
 
 func init() {
-	for _, text := range []string{unorderedMetadata, orderedMetadata, widened(unorderedMetadata), widened(orderedMetadata)} {
+	for _, text := range []string{
+		unorderedMetadata, orderedMetadata, widened(unorderedMetadata), widened(orderedMetadata),
+	} {
 		rawMetadataOf[text] = []byte(text)
 		metadataOf[text], _ = s3queue.ParseMetadata([]byte(text))
 	}

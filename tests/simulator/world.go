@@ -40,7 +40,8 @@ type cluster struct {
 	tables, hosts int
 	log           ddlLog
 
-	// misled says that keepermig and the servers have meant different roots by aux. Those may keep a tree of their own making.
+	// misled says that keepermig and the servers have meant different roots by aux.
+	// Those may keep a tree of their own making.
 	misled bool
 
 	// isMeddledWith says that the operator has changed a table, or added a replica.
@@ -65,7 +66,8 @@ type world struct {
 	current   *tree
 	bucket    bucket
 	selection selection
-	// openedByHand says that the operator has given the copy a processing node, and openedInCutover that a rollback had fenced it.
+	// openedByHand says that the operator has given the copy a processing node, and openedInCutover that a rollback had
+	// fenced it.
 	openedByHand, openedInCutover bool
 	// saved is the backup that a restore writes.
 	saved tree

@@ -1,4 +1,6 @@
 // Package choice works out which queues --table and --exclude mean.
+//
+// It may import only base packages.
 package choice
 
 import (
@@ -83,8 +85,9 @@ func matches(patterns, known []string, what string) (map[string]match, error) {
 			return !asInShell && !glob.MatchString(withoutSlash(name))
 		})
 		if len(names) == 0 {
-			return nil, fault.BadInput("no %s is named %s%s; write DATABASE.TABLE, or a glob such as 'logs.*' (found: %s)",
-				what, pattern, text.DidYouMean(pattern, known), cmp.Or(text.Some(known, 5), "none"))
+			return nil,
+				fault.BadInput("no %s is named %s%s; write DATABASE.TABLE, or a glob such as 'logs.*' (found: %s)",
+					what, pattern, text.DidYouMean(pattern, known), cmp.Or(text.Some(known, 5), "none"))
 		}
 		for _, name := range names {
 			found[name] = max(found[name], byGlob)

@@ -18,12 +18,18 @@ func TestAmong(t *testing.T) {
 		"everything":                    {},
 		"a star passes a slash":         {Choice{Tables: names{"logs.b*"}}, Choice{Tables: names{"logs.b/c"}}},
 		"a name is not taken as a glob": {Choice{Tables: names{"logs.a*"}}, Choice{Tables: names{"logs.a*"}}},
-		"a range":                       {Choice{Tables: names{"web.q{1..5}"}}, Choice{Tables: names{"web.q1", "web.q2"}}},
-		"a class":                       {Choice{Tables: names{"web.q[2-9]"}}, Choice{Tables: names{"web.q2"}}},
-		"only exclusions":               {Choice{Exclude: names{"*.q?"}}, Choice{Exclude: names{"web.q1", "web.q2"}}},
-		"a name excluded from a glob":   {Choice{names{"web.*"}, names{"web.q2"}}, Choice{names{"web.q1"}, names{"web.q2"}}},
-		"a name kept from a glob":       {Choice{names{"web.q2"}, names{"web.*"}}, Choice{names{"web.q2"}, names{"web.q1"}}},
-		"a name excluded by name":       {Choice{names{"web.q1", "web.q2"}, names{"web.q1"}}, Choice{names{"web.q2"}, names{"web.q1"}}},
+		"a range": {
+			Choice{Tables: names{"web.q{1..5}"}}, Choice{Tables: names{"web.q1", "web.q2"}},
+		},
+		"a class":         {Choice{Tables: names{"web.q[2-9]"}}, Choice{Tables: names{"web.q2"}}},
+		"only exclusions": {Choice{Exclude: names{"*.q?"}}, Choice{Exclude: names{"web.q1", "web.q2"}}},
+		"a name excluded from a glob": {
+			Choice{names{"web.*"}, names{"web.q2"}}, Choice{names{"web.q1"}, names{"web.q2"}},
+		},
+		"a name kept from a glob": {Choice{names{"web.q2"}, names{"web.*"}}, Choice{names{"web.q2"}, names{"web.q1"}}},
+		"a name excluded by name": {
+			Choice{names{"web.q1", "web.q2"}, names{"web.q1"}}, Choice{names{"web.q2"}, names{"web.q1"}},
+		},
 	} {
 		if got, err := c.given.Among(known, "queue"); err != nil || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %v, %v; want %v", name, got, err, c.want)
@@ -38,7 +44,8 @@ func TestChoiceThatMeansNothingIsBadInput(t *testing.T) {
 		"braces must be closed":     {Tables: names{"logs.{a"}},
 		"takes away every queue":    {names{"web.*"}, names{"*.q*"}},
 	} {
-		if _, err := c.Among(known, "queue"); !errors.Is(err, fault.ErrBadInput) || !strings.Contains(err.Error(), want) {
+		if _, err := c.Among(known, "queue"); !errors.Is(err, fault.ErrBadInput) ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %q", c, err, want)
 		}
 	}

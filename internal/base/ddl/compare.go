@@ -44,7 +44,8 @@ func (c *Create) Format() string {
 		return c.at(c.args[at].to - 1).value()
 	}
 	for _, arg := range c.args[min(c.addressArgs(), len(c.args)):] {
-		if value := c.at(arg.from).value(); arg.to-arg.from == 1 && harmless.MatchString(value) && !strings.EqualFold(value, "NOSIGN") {
+		if value := c.at(arg.from).value(); arg.to-arg.from == 1 && harmless.MatchString(value) &&
+			!strings.EqualFold(value, "NOSIGN") {
 			return value
 		}
 	}

@@ -40,7 +40,8 @@ func Parse(sql string) (*Create, error) {
 	if (!c.at(0).is("CREATE") && !c.at(0).is("ATTACH")) || !c.at(1).is("TABLE") {
 		return nil, errors.New("it is not a CREATE TABLE statement")
 	}
-	if c.body = 3; c.at(2).is("IF") && c.at(3).is("NOT") {
+	c.body = 3
+	if c.at(2).is("IF") && c.at(3).is("NOT") {
 		c.body += 3
 	}
 	if c.at(c.body).is(".") {
@@ -68,12 +69,15 @@ func Parse(sql string) (*Create, error) {
 
 func (c *Create) readSettings(from int) error {
 	c.clause.from = min(c.find(from, "SETTINGS"), c.find(from, "COMMENT"))
-	if c.clause.to = c.clause.from; !c.at(c.clause.from).is("SETTINGS") {
+	c.clause.to = c.clause.from
+	if !c.at(c.clause.from).is("SETTINGS") {
 		return nil
 	}
 	c.clause.to = c.find(c.clause.from, "COMMENT")
 	c.settings = c.split(span{c.clause.from + 1, c.clause.to})
-	if len(c.settings) == 0 || slices.ContainsFunc(c.settings, func(s span) bool { return s.to-s.from < 3 || !c.at(s.from+1).is("=") }) {
+	if len(c.settings) == 0 || slices.ContainsFunc(c.settings, func(s span) bool {
+		return s.to-s.from < 3 || !c.at(s.from+1).is("=")
+	}) {
 		return errors.New("its SETTINGS are not a list of name = value")
 	}
 	return nil
@@ -212,7 +216,8 @@ func (c *Create) Differences(other *Create, ignore ...string) []string {
 	var out []string
 	for _, part := range slices.Sorted(maps.Keys(all)) {
 		if before[part] != after[part] && !slices.Contains(ignore, part) {
-			out = append(out, fmt.Sprintf("%s was %.200s and is %.200s", part, cmp.Or(before[part], "not set"), cmp.Or(after[part], "not set")))
+			out = append(out, fmt.Sprintf("%s was %.200s and is %.200s", part, cmp.Or(before[part], "not set"),
+				cmp.Or(after[part], "not set")))
 		}
 	}
 	return out

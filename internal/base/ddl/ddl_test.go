@@ -5,8 +5,10 @@ import (
 	"testing"
 )
 
-const tricky = "CREATE TABLE d.`a, b` (`SETTINGS` String DEFAULT 'it\\'s ) ENGINE = x' COMMENT 'keeper_path', e Enum8('(' = 1)) " +
-	"ENGINE = S3Queue('http://h/b/{a,b}/*.csv', 'id', '[HIDDEN]', 'CSV') SETTINGS mode = 'unordered', s3queue_keeper_path = '/old', x = -1 COMMENT ', keeper_path = 1'"
+const tricky = "CREATE TABLE d.`a, b` (`SETTINGS` String DEFAULT 'it\\'s ) ENGINE = x' COMMENT 'keeper_path', " +
+	"e Enum8('(' = 1)) " +
+	"ENGINE = S3Queue('http://h/b/{a,b}/*.csv', 'id', '[HIDDEN]', 'CSV') SETTINGS mode = 'unordered', " +
+	"s3queue_keeper_path = '/old', x = -1 COMMENT ', keeper_path = 1'"
 
 func parsed(t *testing.T, sql string) *Create {
 	t.Helper()
@@ -21,10 +23,13 @@ func TestRewriteChangesOnlyTheNameAndThePath(t *testing.T) {
 	const engine = " (a String) ENGINE = S3Queue(c)"
 	for before, after := range map[string]string{
 		tricky: strings.NewReplacer("d.`a, b`", "`d`.`new`", "'/old'", "'aux:/it\\'s'").Replace(tricky),
-		"ATTACH TABLE _ UUID 'u'" + engine + " SETTINGS mode = 'ordered' COMMENT 'c';\n": "CREATE TABLE `d`.`new`" + engine + " SETTINGS mode = 'ordered', keeper_path = 'aux:/it\\'s' COMMENT 'c'",
-		"create table if not exists t" + engine:                                          "CREATE TABLE `d`.`new`" + engine + " SETTINGS keeper_path = 'aux:/it\\'s'",
+		"ATTACH TABLE _ UUID 'u'" + engine + " SETTINGS mode = 'ordered' COMMENT 'c';\n": "CREATE TABLE `d`.`new`" +
+			engine + " SETTINGS mode = 'ordered', keeper_path = 'aux:/it\\'s' COMMENT 'c'",
+		"create table if not exists t" + engine: "CREATE TABLE `d`.`new`" + engine +
+			" SETTINGS keeper_path = 'aux:/it\\'s'",
 	} {
-		if got := parsed(t, before).Rewrite(Name("d", "new"), []Setting{{PathSetting, String("aux:/it's")}}); got != after {
+		if got := parsed(t, before).Rewrite(Name("d", "new"),
+			[]Setting{{PathSetting, String("aux:/it's")}}); got != after {
 			t.Errorf("got  %s\nwant %s", got, after)
 		}
 	}
@@ -45,7 +50,8 @@ func TestSecretsAreMaskedAndRevealed(t *testing.T) {
 		sql := "CREATE TABLE t (a String) ENGINE = " + engine
 		whole := parsed(t, sql)
 		masked := parsed(t, whole.Masked())
-		if strings.Contains(masked.sql+masked.Source(), "hunter2") || !masked.HasHidden() || masked.Masked() != masked.sql || !strings.Contains(strings.Join(whole.Secrets(), " "), "hunter2") {
+		if strings.Contains(masked.sql+masked.Source(), "hunter2") || !masked.HasHidden() ||
+			masked.Masked() != masked.sql || !strings.Contains(strings.Join(whole.Secrets(), " "), "hunter2") {
 			t.Errorf("%s is masked as %s", engine, masked.sql)
 		}
 		if revealed, err := masked.Reveal(whole); err != nil || revealed.sql != sql {
@@ -59,9 +65,11 @@ func TestSecretsAreMaskedAndRevealed(t *testing.T) {
 
 func TestGlob(t *testing.T) {
 	for glob, keys := range map[string][2]string{
-		"in/*.csv": {"in/a.csv", "in/a/b.csv"}, "in/**.csv": {"in/a/b.csv", "in/a.csvx"}, "{a,b.c}?": {"b.c1", "bxc1"}, "f{08..11}": {"f09", "f9"}, "(+)": {"(+)", "+"},
+		"in/*.csv": {"in/a.csv", "in/a/b.csv"}, "in/**.csv": {"in/a/b.csv", "in/a.csvx"}, "{a,b.c}?": {"b.c1", "bxc1"},
+		"f{08..11}": {"f09", "f9"}, "(+)": {"(+)", "+"},
 	} {
-		if pattern, err := CompileGlob(glob); err != nil || !pattern.MatchString(keys[0]) || pattern.MatchString(keys[1]) {
+		if pattern, err := CompileGlob(glob); err != nil || !pattern.MatchString(keys[0]) ||
+			pattern.MatchString(keys[1]) {
 			t.Errorf("%s: %v, %v", glob, pattern, err)
 		}
 	}

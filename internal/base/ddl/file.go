@@ -81,7 +81,9 @@ func plainHead(tokens []token) []token {
 		if !tokens[i].is("ON") || !tokens[i+1].is("CLUSTER") {
 			continue
 		}
-		end := slices.IndexFunc(tokens[i+3:], func(t token) bool { return t.is("(") || t.is("UUID") || t.is("ENGINE") || t.is("AS") })
+		end := slices.IndexFunc(tokens[i+3:], func(t token) bool {
+			return t.is("(") || t.is("UUID") || t.is("ENGINE") || t.is("AS")
+		})
 		if end >= 0 {
 			return slices.Delete(tokens, i, i+3+end)
 		}
@@ -101,7 +103,8 @@ func oneLine(tokens []token) string {
 	return b.String()
 }
 
-// respelled gives the engine and the settings the letter case that a server demands, and makes a string of each argument.
+// respelled gives the engine and the settings the letter case that a server demands, and makes a string of each
+// argument.
 func (c *Create) respelled(engine string) (*Create, error) {
 	if len(c.args) == 0 {
 		return nil, errors.New("its ENGINE has no arguments")
@@ -123,7 +126,9 @@ func (c *Create) respelled(engine string) (*Create, error) {
 	for _, s := range c.settings {
 		name := strings.ToLower(c.at(s.from).value())
 		if t := c.at(s.from + 2); s.to-s.from > 4 || (t.kind != stringLiteral && secretName.MatchString(name)) {
-			return nil, errors.New("a value in its SETTINGS is not a number or a string in 'single quotes', or a comma is missing")
+			return nil,
+				errors.New(
+					"a value in its SETTINGS is not a number or a string in 'single quotes', or a comma is missing")
 		}
 		edits = append(edits, c.replace(span{s.from, s.from + 1}, name))
 		if slices.Contains([]string{"mode", "after_processing"}, canonical(name)) {
@@ -134,7 +139,8 @@ func (c *Create) respelled(engine string) (*Create, error) {
 }
 
 func isNumber(word string) bool {
-	return len(word) < 10 && (strings.Trim(word, "0123456789") == "" || strings.EqualFold(word, "true") || strings.EqualFold(word, "false"))
+	return len(word) < 10 &&
+		(strings.Trim(word, "0123456789") == "" || strings.EqualFold(word, "true") || strings.EqualFold(word, "false"))
 }
 
 // isPlain holds for one token, or a call such as headers('a' = 'b') whose values are all strings.
@@ -174,14 +180,16 @@ func (f File) Of(database, table string) (*Create, error) {
 	case len(others) > 0:
 		return nil, fmt.Errorf("it creates %.100s, and not %s.%s; check --table", others[0], database, table)
 	}
-	return nil, errors.New("it has no CREATE TABLE with ENGINE = S3Queue or AzureQueue; give the table's whole new statement")
+	return nil,
+		errors.New("it has no CREATE TABLE with ENGINE = S3Queue or AzureQueue; give the table's whole new statement")
 }
 
 // Same reports whether two statements define one table, apart from their names, their layout and their secrets.
 func (c *Create) Same(other *Create) bool {
 	mine, errMine := Parse(c.Masked())
 	theirs, errTheirs := Parse(other.Masked())
-	return errMine == nil && errTheirs == nil && slices.EqualFunc(mine.tokens[mine.body:], theirs.tokens[theirs.body:], func(a, b token) bool {
-		return a.value() == b.value() || (a.depth == 0 && a.kind == word && b.is(a.text))
-	})
+	return errMine == nil && errTheirs == nil &&
+		slices.EqualFunc(mine.tokens[mine.body:], theirs.tokens[theirs.body:], func(a, b token) bool {
+			return a.value() == b.value() || (a.depth == 0 && a.kind == word && b.is(a.text))
+		})
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 )
 
-const cleanFile = "CREATE TABLE logs.events (a String, b UInt8) ENGINE = S3Queue('https://h/b/in/*.csv', 'id', 's3cret', 'CSV') " +
+const cleanFile = "CREATE TABLE logs.events (a String, b UInt8) ENGINE = S3Queue('https://h/b/in/*.csv', 'id', " +
+	"'s3cret', 'CSV') " +
 	"SETTINGS mode = 'unordered', keeper_path = '/q'"
 
 func definition(t *testing.T, sql string) *ddl.Create {
@@ -39,7 +40,8 @@ func TestFileReadsAsPeopleKeepIt(t *testing.T) {
 		{"'s3cret', 'CSV'", `"s3cret", CSV`},
 		{"'/q'", "'/q';\n;\n-- the end"},
 		{"CREATE", "DROP TABLE IF EXISTS logs.events;CREATE TABLE t (a String) ENGINE = Log; CREATE"},
-		{"'/q'", "'/q'; CREATE TABLE other (a String) ENGINE = S3Queue(c); CREATE MATERIALIZED VIEW v TO t AS SELECT * FROM events"},
+		{"'/q'", "'/q'; CREATE TABLE other (a String) ENGINE = S3Queue(c); " +
+			"CREATE MATERIALIZED VIEW v TO t AS SELECT * FROM events"},
 	} {
 		sql := strings.NewReplacer(edits...).Replace(cleanFile)
 		if got := definition(t, sql); got.Rewrite("t", nil) != want || strings.Contains(got.Masked(), "s3cret") {
@@ -78,7 +80,8 @@ func TestSameLooksPastSecretsAndLayoutAlone(t *testing.T) {
 		{"s3cret", "other"}: true, {"s3cret", ddl.Hidden}: true, {"SETTINGS", "-- x\nsettings"}: true,
 		{"b UInt8", "B UInt8"}: false, {"in/", "out/"}: false, {"'id'", "'other'"}: false, {"/q", "/r"}: false,
 	} {
-		if got := definition(t, cleanFile).Same(definition(t, strings.Replace(cleanFile, to[0], to[1], 1))); got != want {
+		if got := definition(t, cleanFile).Same(definition(t,
+			strings.Replace(cleanFile, to[0], to[1], 1))); got != want {
 			t.Errorf("with %q: %t", to, got)
 		}
 	}
@@ -86,10 +89,22 @@ func TestSameLooksPastSecretsAndLayoutAlone(t *testing.T) {
 
 func TestFillTakesOnlyTheSecrets(t *testing.T) {
 	for _, c := range []struct{ present, next, want string }{
-		{"S3Queue('u/a', 'id', 's', 'CSV')", "S3Queue('u/b', 'id', '[HIDDEN]', 'TSV', 'gz')", "S3Queue('u/b', 'id', 's', 'TSV', 'gz')"},
-		{"S3Queue('http://u:p@h/a?sig=s')", "S3Queue('http://u:[HIDDEN]@h/b?[HIDDEN]')", "S3Queue('http://u:p@h/b?sig=s')"},
-		{"S3Queue(c, secret_access_key = 's')", "S3Queue(c, format = 'TSV', secret_access_key = '[HIDDEN]')", "S3Queue(c, format = 'TSV', secret_access_key = 's')"},
-		{"AzureQueue('AccountKey=s==;B=b', 'c', 'a')", "AzureQueue('AccountKey=[HIDDEN];B=b', 'c', 'z')", "AzureQueue('AccountKey=s==;B=b', 'c', 'z')"},
+		{
+			"S3Queue('u/a', 'id', 's', 'CSV')", "S3Queue('u/b', 'id', '[HIDDEN]', 'TSV', 'gz')",
+			"S3Queue('u/b', 'id', 's', 'TSV', 'gz')",
+		},
+		{
+			"S3Queue('http://u:p@h/a?sig=s')", "S3Queue('http://u:[HIDDEN]@h/b?[HIDDEN]')",
+			"S3Queue('http://u:p@h/b?sig=s')",
+		},
+		{
+			"S3Queue(c, secret_access_key = 's')", "S3Queue(c, format = 'TSV', secret_access_key = '[HIDDEN]')",
+			"S3Queue(c, format = 'TSV', secret_access_key = 's')",
+		},
+		{
+			"AzureQueue('AccountKey=s==;B=b', 'c', 'a')", "AzureQueue('AccountKey=[HIDDEN];B=b', 'c', 'z')",
+			"AzureQueue('AccountKey=s==;B=b', 'c', 'z')",
+		},
 		{"S3Queue('u/a', NOSIGN, 'CSV')", "S3Queue('u/a', 'id', '[HIDDEN]', 'CSV')", ""},
 	} {
 		const head = "CREATE TABLE events (a String) ENGINE = "

@@ -46,7 +46,9 @@ func (c *Create) Fill(present *Create) (*Create, error) {
 // counterpart finds another statement's i-th argument by its name, or else by its place.
 func (c *Create) counterpart(other *Create, i int) span {
 	if arg := other.args[i]; arg.to-arg.from > 1 {
-		i = slices.IndexFunc(c.args, func(own span) bool { return own.to-own.from > 1 && c.at(own.from).is(other.at(arg.from).text) })
+		i = slices.IndexFunc(c.args, func(own span) bool {
+			return own.to-own.from > 1 && c.at(own.from).is(other.at(arg.from).text)
+		})
 	}
 	if i < 0 || i >= len(c.args) {
 		return span{}

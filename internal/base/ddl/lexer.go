@@ -1,6 +1,8 @@
 // Package ddl reads a queue's CREATE statement just far enough to change single
 // tokens in it, and builds every statement that keepermig runs. A full SQL
 // parser would have to reproduce all that it does not understand; this need not.
+//
+// It imports nothing of keepermig.
 package ddl
 
 import (
@@ -50,7 +52,8 @@ func lex(sql string) ([]token, error) {
 			return nil, errors.New("a quote or comment is not closed")
 		}
 		t := token{kind: kind, start: at, end: at + size, text: sql[at : at+size]}
-		if at += size; skip {
+		at += size
+		if skip {
 			continue
 		}
 		if t.text[0] < ' ' {
@@ -59,7 +62,8 @@ func lex(sql string) ([]token, error) {
 		if t.is(")") || t.is("]") {
 			depth--
 		}
-		if t.depth = depth; t.is("(") || t.is("[") {
+		t.depth = depth
+		if t.is("(") || t.is("[") {
 			depth++
 		}
 		if depth < 0 || depth > maxNesting {

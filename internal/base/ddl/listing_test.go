@@ -6,10 +6,12 @@ func TestListingOfEveryFormOfArguments(t *testing.T) {
 	const one = "format = 'One', structure = 'dummy UInt8'"
 	for engine, want := range map[string]struct{ listing, glob, lookup string }{
 		"S3Queue('http://h:9000/b/in/*.csv', 'id', 'key', 'CSV', 'gzip')": {
-			"s3('http://h:9000/b/in/*.csv', 'id', 'key', 'One')", "in/*.csv", "s3('http://h:9000/b/in/a%20b', 'id', 'key', 'One')",
+			"s3('http://h:9000/b/in/*.csv', 'id', 'key', 'One')", "in/*.csv",
+			"s3('http://h:9000/b/in/a%20b', 'id', 'key', 'One')",
 		},
 		"S3Queue('http://h/b/*', 'id', 'key', 'token', 'auto', 'none')": {
-			"s3('http://h/b/*', 'id', 'key', 'token', 'One')", "*", "s3('http://h/b/in/a%20b', 'id', 'key', 'token', 'One')",
+			"s3('http://h/b/*', 'id', 'key', 'token', 'One')", "*",
+			"s3('http://h/b/in/a%20b', 'id', 'key', 'token', 'One')",
 		},
 		"S3Queue('https://b.s3.eu-west-1.amazonaws.com/in/', NOSIGN, csv)": {
 			"s3('https://b.s3.eu-west-1.amazonaws.com/in/*', NOSIGN, 'One')", "in/*",
@@ -23,7 +25,8 @@ func TestListingOfEveryFormOfArguments(t *testing.T) {
 		"S3Queue(c, format = 'CSV', compression_method = 'gzip')": {"s3(c, " + one + ")", "", ""},
 		"S3Queue(c, filename = 'in/')":                            {"s3(c, " + one + ", filename = 'in/*')", "", ""},
 		"AzureQueue('conn', 'CSV', 'in/', 'CSV', 'gzip')": {
-			"azureBlobStorage('conn', 'CSV', 'in/*', 'One')", "in/*", "azureBlobStorage('conn', 'CSV', 'in/a b', 'One')",
+			"azureBlobStorage('conn', 'CSV', 'in/*', 'One')", "in/*",
+			"azureBlobStorage('conn', 'CSV', 'in/a b', 'One')",
 		},
 		"AzureQueue('http://h/a', 'c', '**', 'account', 'key', 'CSV', 'auto')": {
 			"azureBlobStorage('http://h/a', 'c', '**', 'account', 'key', 'One')", "**",
@@ -32,7 +35,8 @@ func TestListingOfEveryFormOfArguments(t *testing.T) {
 	} {
 		c := parsed(t, "CREATE TABLE t (a String) ENGINE = "+engine)
 		glob, _ := c.KeyGlob()
-		if listing, lookup := c.Listing("CSV"), c.Lookup("CSV", "in/a b"); listing != want.listing || glob != want.glob || lookup != want.lookup {
+		if listing, lookup := c.Listing("CSV"), c.Lookup("CSV", "in/a b"); listing != want.listing ||
+			glob != want.glob || lookup != want.lookup {
 			t.Errorf("%s:\n%s\n%s\n%s", engine, listing, glob, lookup)
 		}
 		if lookup := c.Lookup("CSV", "in/{a}"); lookup != "" {

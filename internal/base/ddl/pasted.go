@@ -29,7 +29,8 @@ func (c *Create) Bucket() string {
 
 // IsNamedIn reports whether a server's error names the table's bucket, and its prefix if that is known.
 func (c *Create) IsNamedIn(message string) bool {
-	if c.Bucket() == "" || !regexp.MustCompile(`bucket:? '?`+regexp.QuoteMeta(c.Bucket())+`[':,]`).MatchString(message) {
+	if c.Bucket() == "" ||
+		!regexp.MustCompile(`bucket:? '?`+regexp.QuoteMeta(c.Bucket())+`[':,]`).MatchString(message) {
 		return false
 	}
 	_, rest, hasPrefix := strings.Cut(message, "with prefix '")
@@ -58,7 +59,8 @@ func ParseObject(pasted, expected string) Object {
 	query := signedQuery.FindString(rest)
 	host, path, _ := strings.Cut(strings.TrimSuffix(rest, query), "/")
 	user, host := host[:max(0, strings.LastIndex(host, "@"))], host[strings.LastIndex(host, "@")+1:]
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case strings.HasPrefix(scheme, "http"):
 		return webObject(strings.ToLower(host), path, strings.TrimPrefix(query, "?"), expected)
 	case strings.HasPrefix(scheme, "abfs"), strings.HasPrefix(scheme, "wasb"):

@@ -39,8 +39,10 @@ func TestObjectsAsPeoplePasteThem(t *testing.T) {
 
 func TestBucketOfATable(t *testing.T) {
 	for engine, want := range map[string]string{
-		"S3Queue('https://logs.s3.amazonaws.com/in/*')": "logs", "S3Queue('s3://logs/*')": "logs", "S3Queue('http://h/logs/in/')": "logs",
-		"S3Queue(c, url = 'http://h/logs/', filename = '*')": "logs", "AzureQueue(c, container = 'logs')": "logs", "S3Queue(c)": "",
+		"S3Queue('https://logs.s3.amazonaws.com/in/*')": "logs", "S3Queue('s3://logs/*')": "logs",
+		"S3Queue('http://h/logs/in/')":                       "logs",
+		"S3Queue(c, url = 'http://h/logs/', filename = '*')": "logs", "AzureQueue(c, container = 'logs')": "logs",
+		"S3Queue(c)": "",
 	} {
 		if got := withEngine(t, engine).Bucket(); got != want {
 			t.Errorf("the bucket of %s is %q", engine, got)
@@ -70,10 +72,12 @@ func TestMovesIntoGlob(t *testing.T) {
 }
 
 func TestViewsNames(t *testing.T) {
-	view, err := ParseView("CREATE MATERIALIZED VIEW d.to TO `d 2`.`as` (`from` String) AS WITH x AS (SELECT 'd.other' FROM d.`e.v`) SELECT * FROM x")
+	view, err := ParseView("CREATE MATERIALIZED VIEW d.to TO `d 2`.`as` (`from` String) AS WITH x AS (SELECT " +
+		"'d.other' FROM d.`e.v`) SELECT * FROM x")
 	database, table, _ := view.Target()
 	_, source, _ := view.FirstSource()
-	if err != nil || database != "d 2" || table != "as" || source != "e.v" || !view.Selects("d", "e.v") || view.Selects("d", "other") || view.Selects("d", "to") {
+	if err != nil || database != "d 2" || table != "as" || source != "e.v" || !view.Selects("d", "e.v") ||
+		view.Selects("d", "other") || view.Selects("d", "to") {
 		t.Error(err, database, table, source)
 	}
 }

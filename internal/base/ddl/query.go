@@ -21,10 +21,13 @@ func (q Query) String() string { return q.sql }
 
 // Names reports whether a column's name stands anywhere in the query.
 func (q Query) Names(column string) bool {
-	return slices.ContainsFunc(q.tokens, func(t token) bool { return (t.kind == word || t.kind == quotedName) && t.value() == column })
+	return slices.ContainsFunc(q.tokens, func(t token) bool {
+		return (t.kind == word || t.kind == quotedName) && t.value() == column
+	})
 }
 
-// On returns the query with an empty table of those columns in the place of a queue. It is "" if the query does not name the queue.
+// On returns the query with an empty table of those columns in the place of a queue.
+// It is "" if the query does not name the queue.
 func (q Query) On(database, table, columns string) string {
 	var b strings.Builder
 	done := 0
@@ -48,7 +51,8 @@ func (q Query) On(database, table, columns string) string {
 	return b.String() + q.sql[done:]
 }
 
-// Selecting returns the query with more of a queue's columns. It is "" where that could change its rows, or the columns are out of reach.
+// Selecting returns the query with more of a queue's columns.
+// It is "" where that could change its rows, or the columns are out of reach.
 func (q Query) Selecting(database, table string, columns []string) string {
 	isOwn := func(words ...string) func(token) bool {
 		return func(t token) bool { return t.depth == 0 && slices.ContainsFunc(words, t.is) }

@@ -12,14 +12,18 @@ import (
 const Hidden = "[HIDDEN]"
 
 var (
-	secretName = regexp.MustCompile(`(?i)secret|password|token|signature|connection_string|account_key|^key$|external_id`)
+	secretName = regexp.MustCompile(
+		`(?i)secret|password|token|signature|connection_string|account_key|^key$|external_id`)
 	// Credentials inside an address: a URL's password or signed query, a connection string's keys.
 	userInfo      = regexp.MustCompile(`(://[^/:@]*:)[^/@]*@`)
 	signedQuery   = regexp.MustCompile(`\?[\w.%-]+=.*`)
 	connectionKey = regexp.MustCompile(`(?i)((?:AccountKey|SharedAccessSignature)=)[^;]*`)
 	// Formats, compression methods and NOSIGN are the arguments that are surely not secret.
-	harmless = regexp.MustCompile(`(?i)^(nosign|auto|none|gz|gzip|deflate|br|brotli|xz|lzma|zstd?|lz4|bz2|snappy|one|values|native|orc|npy|form|regexp|` +
-		`(csv|tsv|tskv|tabseparated|customseparated|json|ndjson|bson|parquet|avro|arrow|protobuf|capnproto|msgpack|rowbinary|lineas|rawblob|template)[a-z]*)$`)
+	harmless = regexp.MustCompile(
+		`(?i)^(nosign|auto|none|gz|gzip|deflate|br|brotli|xz|lzma|zstd?|lz4|bz2|snappy|one|values|native|orc|npy|` +
+			`form|regexp|` +
+			`(csv|tsv|tskv|tabseparated|customseparated|json|ndjson|bson|parquet|avro|arrow|protobuf|capnproto|` +
+			`msgpack|rowbinary|lineas|rawblob|template)[a-z]*)$`)
 )
 
 func maskAddress(address string) string {
@@ -77,7 +81,8 @@ func (c *Create) masks() map[int]string {
 		}
 	}
 	for _, s := range c.settings {
-		if name := c.at(s.from).value(); secretName.MatchString(name) || strings.HasSuffix(name, "_uri") || strings.HasSuffix(name, "_url") {
+		if name := c.at(s.from).value(); secretName.MatchString(name) || strings.HasSuffix(name, "_uri") ||
+			strings.HasSuffix(name, "_url") {
 			named(s)
 		}
 	}
@@ -141,7 +146,8 @@ func (c *Create) Reveal(donor *Create) (*Create, error) {
 		}
 	}
 	for _, s := range c.settings {
-		if theirs, found := donor.setting(canonical(c.at(s.from).value())); found && strings.Contains(c.text(s), Hidden) {
+		if theirs, found := donor.setting(canonical(c.at(s.from).value())); found &&
+			strings.Contains(c.text(s), Hidden) {
 			edits = append(edits, c.replace(span{s.from + 2, s.to}, donor.text(span{theirs.from + 2, theirs.to})))
 		}
 	}

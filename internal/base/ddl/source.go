@@ -37,7 +37,8 @@ func (c *Create) Source() string {
 	var parts []string
 	for i, arg := range c.args {
 		switch name := c.at(arg.from); {
-		case c.namedCollection() && (i == 0 || slices.Contains([]string{"url", "filename", "container", "blob_path"}, name.value())):
+		case c.namedCollection() &&
+			(i == 0 || slices.Contains([]string{"url", "filename", "container", "blob_path"}, name.value())):
 			parts = append(parts, c.text(arg))
 		case !c.namedCollection() && i < c.addressArgs():
 			parts = append(parts, name.value())

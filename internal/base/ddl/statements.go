@@ -67,7 +67,8 @@ func (c *Create) Trial(name, tree string) string {
 	for _, arg := range c.args {
 		args = append(args, strings.ReplaceAll(c.text(arg), Hidden, "standsIn"))
 	}
-	return "CREATE TABLE " + name + " (keepermig_trial UInt8) ENGINE = " + c.Engine + "(" + strings.Join(args, ", ") + ")" +
+	return "CREATE TABLE " + name + " (keepermig_trial UInt8) ENGINE = " + c.Engine + "(" + strings.Join(args, ", ") +
+		")" +
 		" SETTINGS mode = 'unordered', " + PathSetting + " = " + String(tree)
 }
 

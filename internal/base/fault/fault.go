@@ -1,5 +1,7 @@
 // Package fault holds the two kinds of error that every layer may raise: bad
 // input, and a refusal.
+//
+// It imports nothing of keepermig.
 package fault
 
 import (

@@ -61,7 +61,9 @@ var figure = regexp.MustCompile(`^~?[\d?-]`)
 // alignCells sets all but the first column, with figures to the right.
 func alignCells(rows [][]string) []string {
 	writer := table.NewWriter()
-	writer.SetStyle(table.Style{Box: table.BoxStyle{MiddleVertical: gap}, Options: table.Options{SeparateColumns: true}})
+	writer.SetStyle(table.Style{
+		Box: table.BoxStyle{MiddleVertical: gap}, Options: table.Options{SeparateColumns: true},
+	})
 	for _, row := range rows {
 		var cells table.Row
 		for _, cell := range row[1:] {

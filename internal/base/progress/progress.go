@@ -1,5 +1,7 @@
 // Package progress tells the operator what is going on, on standard error: bars
 // on a terminal, and a line now and then elsewhere.
+//
+// It may import only base packages.
 package progress
 
 import (
@@ -104,8 +106,10 @@ func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.style == Terminal && l.bar == nil && l.width > barFigures {
-		bar = progressbar.NewOptions64(max(total, 1), progressbar.OptionSetWriter(l.out), progressbar.OptionSetDescription(label),
-			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("znodes"), progressbar.OptionSetWidth(min(widestBar, l.width-barFigures)),
+		bar = progressbar.NewOptions64(max(total, 1), progressbar.OptionSetWriter(l.out),
+			progressbar.OptionSetDescription(label),
+			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("znodes"),
+			progressbar.OptionSetWidth(min(widestBar, l.width-barFigures)),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		l.bar = bar
 	}
@@ -123,7 +127,8 @@ func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) 
 		if due {
 			rate := float64(done) / time.Since(start).Seconds()
 			left := time.Duration(float64(max(0, total-done)) / rate * float64(time.Second))
-			l.Infof("%s: %s of %s znodes, %s a second, %s left", label, text.Number(done), text.Number(max(total, done)), text.Number(int64(rate)), text.Duration(left))
+			l.Infof("%s: %s of %s znodes, %s a second, %s left", label, text.Number(done),
+				text.Number(max(total, done)), text.Number(int64(rate)), text.Duration(left))
 		}
 	}
 	return add, func() {

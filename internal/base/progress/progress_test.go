@@ -26,7 +26,8 @@ func TestLogNeverWaitsForItsReaderAndKeepsTheLastLines(t *testing.T) {
 		synctest.Wait()
 		_ = writer.Close()
 		synctest.Wait()
-		if lines := strings.Count(string(all), "\n"); lines != outboxLimit+1 || !strings.HasSuffix(string(all), "the end\n") {
+		if lines := strings.Count(string(all), "\n"); lines != outboxLimit+1 ||
+			!strings.HasSuffix(string(all), "the end\n") {
 			t.Fatalf("%d lines, which end in %q", lines, all[max(0, len(all)-40):])
 		}
 	})
@@ -40,7 +41,8 @@ func TestTerminalIsWaitedForUntilASignal(t *testing.T) {
 		log.Fail("the end")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		if log.Flush(ctx); ctx.Err() == nil {
+		log.Flush(ctx)
+		if ctx.Err() == nil {
 			t.Fatal("the last line was given up while someone might yet press Ctrl-Q")
 		}
 	})

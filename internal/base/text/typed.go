@@ -12,7 +12,7 @@ import (
 // This file is about words as people type them.
 
 // ErrMonthsOrMinutes is the error of a duration with a capital M.
-var ErrMonthsOrMinutes = errors.New("M could mean months or minutes; write days as in 30d, or minutes as in 30m")
+var ErrMonthsOrMinutes = errors.New("an M could mean months or minutes; write days as in 30d, or minutes as in 30m")
 
 // ParseDuration is time.ParseDuration with d for days and w for weeks, in any letter case.
 func ParseDuration(given string) (time.Duration, error) {

@@ -107,20 +107,26 @@ func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
 	times := slices.Sorted(maps.Keys(a.seconds))
 	switch read := a.readLate(times); {
 	case a.worst.by > limit:
-		return s3queue.Seen(keep, "%s arrived %s after a key that sorts above it. Ordered mode would never read such an object",
+		return s3queue.Seen(keep,
+			"%s arrived %s after a key that sorts above it. Ordered mode would never read such an object",
 			a.worst.key, a.worst.by)
 	case read.by > limit:
-		return s3queue.Seen(keep, "%s was read %s after a key that sorts above it. Ordered mode would never read such an object",
+		return s3queue.Seen(keep,
+			"%s was read %s after a key that sorts above it. Ordered mode would never read such an object",
 			read.key, read.by)
 	case a.undated == 0 && (!a.Forgotten || !a.listed.first.IsZero()):
-		return s3queue.RuledOut("every tracked object is still listed, and no key came more than %s after a greater one", limit)
+		return s3queue.RuledOut(
+			"every tracked object is still listed, and no key came more than %s after a greater one", limit)
 	case a.listed.length() > limit || a.caughtUp.length() > limit || a.longestRest(times) > max(limit, time.Second):
-		return s3queue.RuledOut("no key came more than %s after a greater one, by the listed objects' times and by when "+
-			"the queue read %s that are gone", limit, text.Count(a.undated, "file"))
+		return s3queue.RuledOut(
+			"no key came more than %s after a greater one, by the listed objects' times and by when "+
+				"the queue read %s that are gone", limit, text.Count(a.undated, "file"))
 	}
-	return s3queue.Unseen("For more history, let the queue run and keep up for longer than --max-disorder, with s3queue_log on "+
-		"or with after_processing = 'keep'. If you know that keys only rise, pass --vouch-for-order",
-		"the order in which the keys arrived cannot be established. The queue has read objects that are no longer listed, "+
+	return s3queue.Unseen(
+		"For more history, let the queue run and keep up for longer than --max-disorder, with s3queue_log on "+
+			"or with after_processing = 'keep'. If you know that keys only rise, pass --vouch-for-order",
+		"the order in which the keys arrived cannot be established. "+
+			"The queue has read objects that are no longer listed, "+
 			"and nothing shows that it kept up for over %s; a backlog is read in key order however it arrived", limit)
 }
 
@@ -135,7 +141,8 @@ func (a *Arrivals) readLate(times []int64) (worst lateness) {
 		soFar := ""
 		for _, at := range times {
 			key := later(a.seconds[at]).least
-			if i := sort.Search(len(greatest), func(i int) bool { return greatest[i] > key }); key != "" && i < len(greatest) {
+			if i := sort.Search(len(greatest), func(i int) bool { return greatest[i] > key }); key != "" &&
+				i < len(greatest) {
 				worst.note(key, time.Duration(at-times[i])*time.Second)
 			}
 			soFar = max(soFar, earlier(a.seconds[at]).greatest)

@@ -23,14 +23,18 @@ func TestDisorder(t *testing.T) {
 		forgotten    bool
 		want         s3queue.Presence
 	}{
-		"a young queue, all listed":        {listed: []timed{{"a", 0}, {"b", 0}}, want: s3queue.Absent},
-		"listed, late within the limit":    {listed: []timed{{"a", 2}, {"z", 0}}, want: s3queue.Absent},
-		"listed, late":                     {listed: []timed{{"a", 3}, {"z", 0}}, want: s3queue.Present},
-		"gone, read late":                  {gone: []timed{{"z", 0}, {"a", 6}}, want: s3queue.Present},
-		"listed, later than one gone":      {gone: []timed{{"z", 0}}, listed: []timed{{"a", 6}}, want: s3queue.Present},
-		"gone, rising, with a rest":        {gone: []timed{{"a", 0}, {"z", 6}}, want: s3queue.Absent},
-		"gone, read as one backlog":        {gone: []timed{{"a", 0}, {"b", 1}, {"c", 2}, {"d", 3}, {"e", 4}}, want: s3queue.Unknown},
-		"gone, and the queue kept up":      {gone: []timed{{"a", 0}, {"b", 2}, {"c", 4}}, caughtUp: []int{0, 4}, want: s3queue.Absent},
+		"a young queue, all listed":     {listed: []timed{{"a", 0}, {"b", 0}}, want: s3queue.Absent},
+		"listed, late within the limit": {listed: []timed{{"a", 2}, {"z", 0}}, want: s3queue.Absent},
+		"listed, late":                  {listed: []timed{{"a", 3}, {"z", 0}}, want: s3queue.Present},
+		"gone, read late":               {gone: []timed{{"z", 0}, {"a", 6}}, want: s3queue.Present},
+		"listed, later than one gone":   {gone: []timed{{"z", 0}}, listed: []timed{{"a", 6}}, want: s3queue.Present},
+		"gone, rising, with a rest":     {gone: []timed{{"a", 0}, {"z", 6}}, want: s3queue.Absent},
+		"gone, read as one backlog": {
+			gone: []timed{{"a", 0}, {"b", 1}, {"c", 2}, {"d", 3}, {"e", 4}}, want: s3queue.Unknown,
+		},
+		"gone, and the queue kept up": {
+			gone: []timed{{"a", 0}, {"b", 2}, {"c", 4}}, caughtUp: []int{0, 4}, want: s3queue.Absent,
+		},
 		"all forgotten, and nothing known": {forgotten: true, want: s3queue.Unknown},
 	} {
 		a := Arrivals{Forgotten: c.forgotten}

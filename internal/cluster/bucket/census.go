@@ -23,7 +23,8 @@ type Census struct {
 
 // Miss notes a tracked file that the listing should have if it is still there.
 func (c *Census) Miss(file s3queue.File) {
-	if c.missing++; len(c.some) < mostLookups {
+	c.missing++
+	if len(c.some) < mostLookups {
 		c.some = append(c.some, file.Key)
 	}
 	if file.Key > c.greatest.Key {
@@ -61,11 +62,13 @@ func (c *Census) Omission(ctx context.Context, source Source) (s3queue.Observati
 	tracked := text.Count(c.Tracked, "tracked key")
 	switch {
 	case gone > 0:
-		return s3queue.RuledOut("the bucket's listing shows %s of %s; of the rest, each that was also asked for by name is gone (%s)",
+		return s3queue.RuledOut(
+			"the bucket's listing shows %s of %s; of the rest, each that was also asked for by name is gone (%s)",
 			text.Number(c.Shown), tracked, text.Number(gone)), nil
 	case c.Shown > 0 || c.Tracked == 0:
 		return s3queue.RuledOut("the bucket's listing shows %s of %s", text.Number(c.Shown), tracked), nil
 	}
 	return s3queue.Unseen("Run this again once the queue has read an object that is still in the bucket",
-		"the bucket's listing shows none of %s, and none can be asked for by name, so it may not be what the queue lists", tracked), nil
+		"the bucket's listing shows none of %s, and none can be asked for by name, "+
+			"so it may not be what the queue lists", tracked), nil
 }

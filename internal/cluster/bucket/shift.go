@@ -34,7 +34,8 @@ func (s *Shift) mark(node, at string) *shifted {
 	return s.marks[node]
 }
 
-// Passed notes a key under the watermark at node, for a replay. A blocked one has failed for good, and is not read wherever that goes.
+// Passed notes a key under the watermark at node, for a replay.
+// A blocked one has failed for good, and is not read wherever that goes.
 func (s *Shift) Passed(node, at, key string, chosen, blocked bool) {
 	switch m := s.mark(node, at); {
 	case chosen:

@@ -35,7 +35,8 @@ func (s *Sweep) Add(o Object, state State) {
 	case Tracked:
 		s.Watermark, s.Gaps = o.Key, s.unread
 	case Unread:
-		if s.unread++; s.unread <= mostExamples {
+		s.unread++
+		if s.unread <= mostExamples {
 			s.examples = append(s.examples, o.Key)
 		}
 	}

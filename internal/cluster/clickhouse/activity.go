@@ -66,7 +66,8 @@ func (r *Replica) memories(engine string) []memoryOf {
 // ownsLogged goes by the UUID, which outlasts a rename, and by the name, which outlasts a move.
 func ownsLogged(t s3queue.Table, owner string) bool {
 	uuid, name, _ := strings.Cut(owner, "\x00")
-	return (uuid == t.UUID && strings.Trim(uuid, "0-") != "") || ddl.WithoutSpareSuffix(name) == t.Database+"\x00"+t.Name
+	return (uuid == t.UUID && strings.Trim(uuid, "0-") != "") || ddl.WithoutSpareSuffix(name) == t.Database+"\x00"+
+		t.Name
 }
 
 const (
@@ -78,7 +79,8 @@ const (
 
 // lately keeps a query to the part of the log that is Remembered.
 func (m memoryOf) lately(status string) string {
-	where := fmt.Sprintf("%s AND status = '%s' AND processing_end_time >= now() - %d", m.where, status, int64(Remembered.Seconds()))
+	where := fmt.Sprintf("%s AND status = '%s' AND processing_end_time >= now() - %d",
+		m.where, status, int64(Remembered.Seconds()))
 	if m.isLog {
 		where += " AND event_date >= today() - 2"
 	}
@@ -129,7 +131,8 @@ func (m memoryOf) ownersAmong(tables []s3queue.Table, all []Activity) func(owner
 
 func (m memoryOf) ticks(ctx context.Context, owners func(string) []*Activity) error {
 	// The line between seconds and minutes lies on a whole minute, so that the log's ticks are the cache's.
-	columns := fmt.Sprintf("%s AS o, if(%[2]s >= toUnixTimestamp(toStartOfMinute(now())) - %d, %[2]s, toInt64(intDiv(%[2]s, 60) * 60)) AS t, toInt64(count()), min(%[4]s)",
+	columns := fmt.Sprintf("%s AS o, if(%[2]s >= toUnixTimestamp(toStartOfMinute(now())) - %d, %[2]s, "+
+		"toInt64(intDiv(%[2]s, 60) * 60)) AS t, toInt64(count()), min(%[4]s)",
 		m.owner, ended, int64(FineFor.Seconds()), began)
 	return m.each(ctx, columns, m.lately("Processed")+" GROUP BY o, t", func(scan scanner) error {
 		var owner string
@@ -146,17 +149,18 @@ func (m memoryOf) ticks(ctx context.Context, owners func(string) []*Activity) er
 
 func (m memoryOf) failures(ctx context.Context, owners func(string) []*Activity) error {
 	columns := fmt.Sprintf("%s AS o, %s AS k, max(%s) AS t, argMax(%s, %[3]s)", m.owner, m.key, ended, firstLine)
-	return m.each(ctx, columns, m.lately("Failed")+" GROUP BY o, k ORDER BY t DESC LIMIT 20 BY o", func(scan scanner) error {
-		var owner string
-		var file s3queue.File
-		var at int64
-		err := scan(&owner, &file.Key, &at, &file.Exception)
-		file.Time = time.Unix(at, 0).UTC()
-		for _, a := range owners(owner) {
-			a.Failures = append(a.Failures, file)
-		}
-		return err
-	})
+	return m.each(ctx, columns, m.lately("Failed")+" GROUP BY o, k ORDER BY t DESC LIMIT 20 BY o",
+		func(scan scanner) error {
+			var owner string
+			var file s3queue.File
+			var at int64
+			err := scan(&owner, &file.Key, &at, &file.Exception)
+			file.Time = time.Unix(at, 0).UTC()
+			for _, a := range owners(owner) {
+				a.Failures = append(a.Failures, file)
+			}
+			return err
+		})
 }
 
 // StorageError is the last that a server's queues got from an object store. The server keeps one of each kind.
@@ -167,13 +171,16 @@ type StorageError struct {
 
 // StorageErrors leaves out those of queries, such as our own listings.
 func (r *Replica) StorageErrors(ctx context.Context) (all []StorageError, err error) {
-	err = r.each(ctx, `SELECT toInt64(toUnixTimestamp(last_error_time)), splitByChar('\n', last_error_message)[1] FROM system.errors
-		WHERE name IN ('S3_ERROR', 'AZURE_BLOB_STORAGE_ERROR') AND match(last_error_message, 'While executing \\w+Queue|^Failed to check existence of key')`, func(scan scanner) error {
-		var at int64
-		var message string
-		err := scan(&at, &message)
-		all = append(all, StorageError{time.Unix(at, 0), ddl.MaskText(message)})
-		return err
-	})
+	err = r.each(ctx,
+		`SELECT toInt64(toUnixTimestamp(last_error_time)), splitByChar('\n', last_error_message)[1] FROM system.errors
+		WHERE name IN ('S3_ERROR', 'AZURE_BLOB_STORAGE_ERROR')
+			AND match(last_error_message, 'While executing \\w+Queue|^Failed to check existence of key')`,
+		func(scan scanner) error {
+			var at int64
+			var message string
+			err := scan(&at, &message)
+			all = append(all, StorageError{time.Unix(at, 0), ddl.MaskText(message)})
+			return err
+		})
 	return all, ifKept(err)
 }

@@ -31,7 +31,8 @@ func FindColumn(columns []Column, name string) (Column, bool) {
 // columnsOf asks for the columns of a table, a table function or a query in brackets. It reads no row of them.
 func (r *Replica) columnsOf(ctx context.Context, what string) (columns []Column, err error) {
 	s := Statement{SQL: "DESCRIBE TABLE " + what, settings: clickhouse.Settings{
-		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 0, "describe_compact_output": 0, "print_pretty_type_names": 0,
+		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 0, "describe_compact_output": 0,
+		"print_pretty_type_names": 0,
 	}}
 	err = r.query(ctx, readTimeout, s, func(scan scanner) error {
 		var c Column
@@ -58,7 +59,8 @@ func (r *Replica) Columns(ctx context.Context, create *ddl.Create) ([]Column, er
 // virtualColumns are those that a table has beside its own, such as _path.
 func (r *Replica) virtualColumns(ctx context.Context, table string) (columns []Column, err error) {
 	s := Statement{SQL: "DESCRIBE TABLE " + table, settings: clickhouse.Settings{
-		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 1, "describe_compact_output": 1, "print_pretty_type_names": 0,
+		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 1, "describe_compact_output": 1,
+		"print_pretty_type_names": 0,
 	}}
 	err = r.query(ctx, readTimeout, s, func(scan scanner) error {
 		var c Column
@@ -81,6 +83,7 @@ func (r *Replica) CheckSyntax(ctx context.Context, masked string) error {
 // ReadsFormat reports whether the server can read a format of that name.
 func (r *Replica) ReadsFormat(ctx context.Context, name string) (bool, error) {
 	var found uint64
-	err := r.one(ctx, "SELECT count() FROM system.formats WHERE is_input AND lower(name) = lower("+ddl.String(name)+")", &found)
+	err := r.one(ctx, "SELECT count() FROM system.formats WHERE is_input AND lower(name) = lower("+ddl.String(name)+")",
+		&found)
 	return found > 0, err
 }

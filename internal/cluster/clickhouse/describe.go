@@ -12,7 +12,8 @@ import (
 )
 
 // storedDatabases are those that can hold a queue. Others cannot list detached tables.
-const storedDatabases = "(SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared'))"
+const storedDatabases = "(SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', " +
+	"'Shared'))"
 
 // Describe reads the server's identity and all its queue tables.
 func (r *Replica) Describe(ctx context.Context) (s3queue.Replica, error) {
@@ -46,7 +47,9 @@ func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Re
 	if err == nil {
 		err = r.readDormant(ctx, &earlier)
 	}
-	for _, read := range []func(context.Context, *s3queue.Replica) error{r.readMacros, r.readDatabases, r.readTables, r.readDormant} {
+	for _, read := range []func(context.Context, *s3queue.Replica) error{
+		r.readMacros, r.readDatabases, r.readTables, r.readDormant,
+	} {
 		if err == nil {
 			err = read(ctx, &out)
 		}
@@ -70,11 +73,13 @@ func (r *Replica) readViewsOfSpares(ctx context.Context, dormant []s3queue.Dorma
 		return nil
 	}
 	return r.each(ctx, `SELECT concat(database, '.', name), as_select FROM system.tables
-		WHERE engine = 'MaterializedView' AND database IN `+storedDatabases+` AND position(as_select, '`+ddl.SpareInfix+`') > 0`, func(scan scanner) error {
+		WHERE engine = 'MaterializedView' AND database IN `+storedDatabases+` AND position(as_select, '`+ddl.SpareInfix+
+		`') > 0`, func(scan scanner) error {
 		var view, query string
 		err := scan(&view, &query)
 		for i, t := range dormant {
-			if isSpare(t) && (strings.Contains(query, "."+t.Name) || strings.Contains(query, "."+ddl.Identifier(t.Name))) {
+			if isSpare(t) && (strings.Contains(query, "."+t.Name) ||
+				strings.Contains(query, "."+ddl.Identifier(t.Name))) {
 				dormant[i].View = view
 			}
 		}
@@ -151,11 +156,13 @@ func (r *Replica) readDatabases(ctx context.Context, out *s3queue.Replica) error
 
 const selectTables = `SELECT database, name, toString(uuid), engine, create_table_query,
 	arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))
-	FROM system.tables WHERE (engine IN ('S3Queue', 'AzureQueue', 'TableProxy') OR (engine = 'View' AND startsWith(name, 'keepermig_')))`
+	FROM system.tables WHERE (engine IN ('S3Queue', 'AzureQueue', 'TableProxy')
+		OR (engine = 'View' AND startsWith(name, 'keepermig_')))`
 
 func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
 	tables, err := r.listTables(ctx, out, selectTables+`
-		AND database IN (SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
+		AND database IN (SELECT name FROM system.databases
+			WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
 		ORDER BY database, name`)
 	if err != nil {
 		return err
@@ -164,7 +171,9 @@ func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
 }
 
 // listTables notes our own views and, where a row has no engine, a detached table. It returns the queues.
-func (r *Replica) listTables(ctx context.Context, out *s3queue.Replica, sql string) (tables []s3queue.Table, err error) {
+func (r *Replica) listTables(
+	ctx context.Context, out *s3queue.Replica, sql string,
+) (tables []s3queue.Table, err error) {
 	err = r.each(ctx, sql, func(scan scanner) error {
 		t := s3queue.Table{Host: out.Host, Address: out.Address, ServerUUID: out.ServerUUID}
 		err := scan(&t.Database, &t.Name, &t.UUID, &t.Engine, &t.DDL, &t.Views)
@@ -184,7 +193,9 @@ func (r *Replica) listTables(ctx context.Context, out *s3queue.Replica, sql stri
 
 func (r *Replica) addQueues(ctx context.Context, out *s3queue.Replica, tables []s3queue.Table) error {
 	for _, engine := range engines {
-		ofEngine := slices.DeleteFunc(slices.Clone(tables), func(t s3queue.Table) bool { return t.Engine != engine.name })
+		ofEngine := slices.DeleteFunc(slices.Clone(tables), func(t s3queue.Table) bool {
+			return t.Engine != engine.name
+		})
 		if err := r.addTables(ctx, out, engine, ofEngine); err != nil {
 			return err
 		}

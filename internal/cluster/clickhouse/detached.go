@@ -35,7 +35,8 @@ func (m moment) sinceStart() string {
 func (r *Replica) DetachedDatabase(ctx context.Context, on s3queue.Replica, prove bool) (s3queue.Observation, error) {
 	o, err := r.detachedDatabase(ctx, on, prove)
 	if Code(err) != 0 {
-		return s3queue.Unseen("", "a database may be detached on %s, whose system.query_log cannot be read", on.Host), nil
+		return s3queue.Unseen("", "a database may be detached on %s, whose system.query_log cannot be read", on.Host),
+			nil
 	}
 	return o, err
 }
@@ -56,9 +57,11 @@ func (r *Replica) detachedDatabase(ctx context.Context, on s3queue.Replica, prov
 		return s3queue.Seen("run ATTACH DATABASE "+ddl.Identifier(name)+" on "+on.Host+", then inspect again",
 			"the database %s is detached on %s, and no system table shows its tables", name, on.Host), nil
 	case logged > 0 && logged >= now.queries:
-		return s3queue.RuledOut("system.query_log on %s holds every query since it started, and no database is left detached", on.Host), nil
+		return s3queue.RuledOut(
+			"system.query_log on %s holds every query since it started, and no database is left detached", on.Host), nil
 	}
-	return s3queue.Unseen("", "a database may be detached on %s, whose system.query_log shows %s of the %s queries since it started",
+	return s3queue.Unseen("",
+		"a database may be detached on %s, whose system.query_log shows %s of the %s queries since it started",
 		on.Host, text.Number(int64(logged)), text.Number(int64(now.queries))), nil
 }
 
@@ -109,7 +112,8 @@ func (r *Replica) loggedUpTo(ctx context.Context, then moment) (logged uint64, e
 func (r *Replica) awaitFlush(ctx context.Context, now moment) error {
 	const between = 200 * time.Millisecond
 	young := time.UnixMicro(now.micros).Sub(time.Unix(now.started, 0)) < flushLimit
-	sql := fmt.Sprintf(`SELECT count() FROM system.query_log WHERE event_date >= yesterday() AND event_time >= toDateTime(%d)
+	sql := fmt.Sprintf(
+		`SELECT count() FROM system.query_log WHERE event_date >= yesterday() AND event_time >= toDateTime(%d)
 		AND query_start_time_microseconds > fromUnixTimestamp64Micro(%d)`, now.micros/1e6, now.micros)
 	err := wait.Poll{Every: between, Limit: flushLimit}.Until(ctx, func() (bool, error) {
 		var later uint64

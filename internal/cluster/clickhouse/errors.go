@@ -67,7 +67,8 @@ func Code(err error) int {
 // time-out, a lost Keeper session or a lack of memory.
 func Rejected(err error) bool {
 	transient := []int{0, 159, 202, 209, 210, 225, 241, 242, 394, 999}
-	return !slices.Contains(transient, Code(err)) || (Code(err) != 0 && strings.Contains(err.Error(), "Not authenticated"))
+	return !slices.Contains(transient, Code(err)) ||
+		(Code(err) != 0 && strings.Contains(err.Error(), "Not authenticated"))
 }
 
 var exceptionText = regexp.MustCompile(`(?s)Code: (\d+)\. (?:\w+::\w+: )?(.*)`)

@@ -52,7 +52,8 @@ func (m *memory) keepTables(tables []s3queue.Table) {
 	}
 }
 
-// recall gives a table the settings that the server last gave, if neither its DDL nor the meaning of its path has changed.
+// recall gives a table the settings that the server last gave, if neither its DDL nor the meaning of its path has
+// changed.
 func (m *memory) recall(on s3queue.Replica, listed s3queue.Table) (s3queue.Table, bool) {
 	m.Lock()
 	t, known := m.tables[listed.UUID]
@@ -79,7 +80,9 @@ func (r *Replica) DescribePart(ctx context.Context, f Focus) (s3queue.Replica, e
 	if whole == nil || whole.Blind != "" || len(whole.Unseen) > 0 {
 		return s3queue.Replica{}, ErrUnclear
 	}
-	if slices.ContainsFunc(whole.Dormant, func(t s3queue.DormantTable) bool { return t.View != "" && slices.Contains(f.Names, t.Name) }) {
+	if slices.ContainsFunc(whole.Dormant, func(t s3queue.DormantTable) bool {
+		return t.View != "" && slices.Contains(f.Names, t.Name)
+	}) {
 		return s3queue.Replica{}, ErrUnclear
 	}
 	out := *whole
@@ -113,8 +116,10 @@ func (f Focus) widened(whole s3queue.Replica) Focus {
 
 func (r *Replica) readPart(ctx context.Context, f Focus, out *s3queue.Replica) error {
 	databases, names := ddl.Strings(f.Databases), ddl.Strings(f.Names)
-	listed, err := r.listTables(ctx, out, selectTables+` AND database IN `+databases+` AND (name IN `+names+` OR startsWith(name, 'keepermig_'))
-		UNION ALL SELECT database, table, toString(uuid), '', '', [] FROM system.detached_tables WHERE database IN `+databases)
+	listed, err := r.listTables(ctx, out, selectTables+` AND database IN `+databases+` AND (name IN `+names+
+		` OR startsWith(name, 'keepermig_'))
+		UNION ALL SELECT database, table, toString(uuid), '', '', [] FROM system.detached_tables WHERE database IN `+
+		databases)
 	if err != nil {
 		return err
 	}

@@ -97,12 +97,13 @@ type setting struct {
 // profile returns those of the named settings that the server has.
 func (r *Replica) profile(ctx context.Context, names ...string) (map[string]setting, error) {
 	profile := map[string]setting{}
-	err := r.each(ctx, "SELECT name, value, toBool(readonly) FROM system.settings WHERE name IN "+ddl.Strings(names), func(scan scanner) error {
-		var name string
-		var s setting
-		err := scan(&name, &s.value, &s.fixed)
-		profile[name] = s
-		return err
-	})
+	err := r.each(ctx, "SELECT name, value, toBool(readonly) FROM system.settings WHERE name IN "+ddl.Strings(names),
+		func(scan scanner) error {
+			var name string
+			var s setting
+			err := scan(&name, &s.value, &s.fixed)
+			profile[name] = s
+			return err
+		})
 	return profile, err
 }

@@ -64,7 +64,9 @@ func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings)
 	options.MaxOpenConns, options.MaxIdleConns = 1, 1
 	// The driver would replace a connection that the server has closed.
 	var dialed atomic.Bool
-	options.DialStrategy = func(ctx context.Context, id int, o *clickhouse.Options, dial clickhouse.Dial) (clickhouse.DialResult, error) {
+	options.DialStrategy = func(
+		ctx context.Context, id int, o *clickhouse.Options, dial clickhouse.Dial,
+	) (clickhouse.DialResult, error) {
 		if dialed.Swap(true) {
 			return clickhouse.DialResult{}, errLapsed
 		}

@@ -37,9 +37,11 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 		return Statement{}, err
 	}
 	if id.shortens != "" {
-		return Statement{}, fault.Refuse("Use a user whose profile lacks that", "a listing on %s may not be whole: %s", id.Host, id.Blind)
+		return Statement{}, fault.Refuse("Use a user whose profile lacks that", "a listing on %s may not be whole: %s",
+			id.Host, id.Blind)
 	}
-	profile, err := r.profile(ctx, slices.Concat(slices.Sorted(maps.Keys(wholeListing)), slices.Sorted(maps.Keys(tunedListing)))...)
+	profile, err := r.profile(ctx,
+		slices.Concat(slices.Sorted(maps.Keys(wholeListing)), slices.Sorted(maps.Keys(tunedListing)))...)
 	s := Statement{SQL: sql, Secrets: revealed.Secrets(), settings: clickhouse.Settings{}}
 	for name, present := range profile {
 		if value, needed := wholeListing[name]; needed {
@@ -54,17 +56,24 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 // ListObjects streams, in key order, the objects that a table function of the
 // revealed table finds. It returns nil only for a complete listing: each row
 // carries the total, so a cut reply is noticed.
-func (r *Replica) ListObjects(ctx context.Context, revealed *ddl.Create, function string, visit func(bucket.Object)) error {
+func (r *Replica) ListObjects(
+	ctx context.Context, revealed *ddl.Create, function string, visit func(bucket.Object),
+) error {
 	return r.objects(ctx, revealed, function, visit)
 }
 
 // PeekObjects is ListObjects for the first so many that the store gives, after which the server lists no further.
-func (r *Replica) PeekObjects(ctx context.Context, revealed *ddl.Create, function string, most int, visit func(bucket.Object)) error {
+func (r *Replica) PeekObjects(
+	ctx context.Context, revealed *ddl.Create, function string, most int, visit func(bucket.Object),
+) error {
 	return r.objects(ctx, revealed, fmt.Sprintf("(SELECT _path, _time, _size FROM %s LIMIT %d)", function, most), visit)
 }
 
-// SiftObjects is ListObjects for some keys, and for folders' markers. The server still lists all, but spends little on the others.
-func (r *Replica) SiftObjects(ctx context.Context, revealed *ddl.Create, function string, keys []string, visit func(bucket.Object)) error {
+// SiftObjects is ListObjects for some keys, and for folders' markers.
+// The server still lists all, but spends little on the others.
+func (r *Replica) SiftObjects(
+	ctx context.Context, revealed *ddl.Create, function string, keys []string, visit func(bucket.Object),
+) error {
 	if len(keys) > keysAtOnce {
 		return r.objects(ctx, revealed, function, visit)
 	}
@@ -72,7 +81,8 @@ func (r *Replica) SiftObjects(ctx context.Context, revealed *ddl.Create, functio
 		" WHERE endsWith(_path, '/') OR substring(_path, position(_path, '/') + 1) IN "+ddl.Strings(keys)+")", visit)
 }
 
-// objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10 kB for each.
+// objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10
+// kB for each.
 func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string, visit func(bucket.Object)) error {
 	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(any(_time)), 0)), "+
 		"toInt64(ifNull(any(_size), 1)), count() OVER () FROM "+from+" GROUP BY p ORDER BY p")

@@ -24,10 +24,14 @@ type LogPosition struct {
 func (r *Replica) LogPosition(ctx context.Context, database string) (s LogPosition, err error) {
 	var shard, replica, exception string
 	var total int64
-	err = r.one(ctx, `SELECT shard_name, replica_name, toInt64(log_ptr), toInt64(max_log_ptr), toInt64(total_replicas), zookeeper_exception
-		FROM system.database_replicas WHERE database = `+ddl.String(database), &shard, &replica, &s.Reached, &s.End, &total, &exception)
+	err = r.one(ctx,
+		`SELECT shard_name, replica_name, toInt64(log_ptr), toInt64(max_log_ptr), toInt64(total_replicas),
+			zookeeper_exception
+		FROM system.database_replicas WHERE database = `+ddl.String(database), &shard, &replica, &s.Reached, &s.End,
+		&total, &exception)
 	if err == nil && (s.End == 0 || exception != "") {
-		err = fmt.Errorf("ClickHouse at %s cannot read the log of the database %s; see system.database_replicas", r.Address, database)
+		err = fmt.Errorf("ClickHouse at %s cannot read the log of the database %s; see system.database_replicas",
+			r.Address, database)
 	}
 	s.Self, s.Total = s3queue.MemberName(shard+"|"+replica), int(total)
 	return s, err
@@ -43,7 +47,8 @@ func (r *Replica) Membership(ctx context.Context, database string) (s3queue.Memb
 	// The second cluster is there only where replicas are in groups, and then has them all.
 	err = r.each(ctx, `SELECT concat(database_shard_name, '|', database_replica_name) AS member,
 			toBool(max(ifNull(is_active, 1))), max(ifNull(toInt64(replication_lag), 1))
-		FROM system.clusters WHERE cluster IN `+ddl.Strings([]string{database, "all_groups." + database})+` AND database_replica_name != ''
+		FROM system.clusters WHERE cluster IN `+ddl.Strings([]string{database, "all_groups." + database})+
+		` AND database_replica_name != ''
 		GROUP BY member ORDER BY member`, func(scan scanner) error {
 		var name string
 		var m s3queue.Member
@@ -59,7 +64,9 @@ func (r *Replica) Membership(ctx context.Context, database string) (s3queue.Memb
 func (v *Vetter) replicatedObstacles(ctx context.Context, t *s3queue.Table, needs Needs) error {
 	if timeout := v.profile[ddlTimeout]; timeout.fixed && timeout.value != "0" {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause:  fmt.Sprintf("our user may not set %s on %s, so a statement on %s would wait for replicas that are down", ddlTimeout, t.Host, t.FullName()),
+			Cause: fmt.Sprintf(
+				"our user may not set %s on %s, so a statement on %s would wait for replicas that are down",
+				ddlTimeout, t.Host, t.FullName()),
 			Remedy: "Use a user whose profile allows that",
 		})
 	}
@@ -73,7 +80,9 @@ func (v *Vetter) replicatedObstacles(ctx context.Context, t *s3queue.Table, need
 	})
 	if v.forbidsDetach {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause:  fmt.Sprintf("%s has %s = 0. It would refuse to detach %s, and only after it has shut the table down", t.Host, allowDetach, t.FullName()),
+			Cause: fmt.Sprintf(
+				"%s has %s = 0. It would refuse to detach %s, and only after it has shut the table down",
+				t.Host, allowDetach, t.FullName()),
 			Remedy: "Set it to 1 in the config of every replica, and restart them",
 		})
 	}

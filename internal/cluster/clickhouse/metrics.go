@@ -33,13 +33,16 @@ type Interval struct {
 
 func (r *Replica) columns(ctx context.Context, table string) ([]string, error) {
 	var names []string
-	err := r.one(ctx, "SELECT groupArray(name) FROM system.columns WHERE database = 'system' AND table = "+ddl.String(table), &names)
+	err := r.one(ctx, "SELECT groupArray(name) FROM system.columns WHERE database = 'system' AND table = "+
+		ddl.String(table), &names)
 	return names, err
 }
 
 // History reads system.metric_log, in its wide or its transposed schema, and
 // names what is missing of it. The intervals hold only the metrics that exist.
-func (r *Replica) History(ctx context.Context, since, step time.Duration, metrics []Metric) (intervals []Interval, missing []string, err error) {
+func (r *Replica) History(
+	ctx context.Context, since, step time.Duration, metrics []Metric,
+) (intervals []Interval, missing []string, err error) {
 	columns, err := r.columns(ctx, "metric_log")
 	if err != nil || !slices.Contains(columns, "event_time") {
 		return nil, []string{"system.metric_log"}, err
@@ -56,7 +59,8 @@ func (r *Replica) History(ctx context.Context, since, step time.Duration, metric
 			names = append(names, ddl.String(string(m)))
 		}
 		rows, where = "uniqExact(event_time)", where+" AND metric IN ("+strings.Join(names, ", ")+")"
-		if err := r.one(ctx, "SELECT groupUniqArray(toString(metric)) FROM system.metric_log WHERE "+where, &columns); err != nil {
+		if err := r.one(ctx, "SELECT groupUniqArray(toString(metric)) FROM system.metric_log WHERE "+where,
+			&columns); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -77,7 +81,8 @@ func (r *Replica) History(ctx context.Context, since, step time.Duration, metric
 			missing = append(missing, string(m))
 		}
 	}
-	err = r.each(ctx, fmt.Sprintf("SELECT toInt64(intDiv(toUnixTimestamp(event_time), %[1]d) * %[1]d) AS t, toInt64(%s), %s FROM system.metric_log WHERE %s GROUP BY t ORDER BY t",
+	err = r.each(ctx, fmt.Sprintf("SELECT toInt64(intDiv(toUnixTimestamp(event_time), %[1]d) * %[1]d) AS t, "+
+		"toInt64(%s), %s FROM system.metric_log WHERE %s GROUP BY t ORDER BY t",
 		int64(step.Seconds()), rows, sums, where), func(scan scanner) error {
 		var start, count int64
 		var values []float64
@@ -102,12 +107,15 @@ func (r *Replica) Counters(ctx context.Context) (map[Metric]float64, error) {
 		values[Metric(name)] = value
 		return err
 	}
-	err := r.each(ctx, `SELECT concat('`+EventPrefix+`', event), toFloat64(value) FROM system.events WHERE event LIKE 'ObjectStorageQueue%' OR event LIKE '%Keeper%'
-		UNION ALL SELECT concat('`+GaugePrefix+`', metric), toFloat64(value) FROM system.metrics WHERE metric LIKE '%Keeper%'`, row)
+	err := r.each(ctx, `SELECT concat('`+EventPrefix+
+		`', event), toFloat64(value) FROM system.events WHERE event LIKE 'ObjectStorageQueue%' OR event LIKE '%Keeper%'
+		UNION ALL SELECT concat('`+GaugePrefix+
+		`', metric), toFloat64(value) FROM system.metrics WHERE metric LIKE '%Keeper%'`, row)
 	if err != nil {
 		return nil, err
 	}
-	err = r.each(ctx, `SELECT '`+string(LongestBatch)+`', toFloat64(maxIf(elapsed_ms, executing) / 1000) FROM system.background_schedule_pool
+	err = r.each(ctx, `SELECT '`+string(LongestBatch)+
+		`', toFloat64(maxIf(elapsed_ms, executing) / 1000) FROM system.background_schedule_pool
 		WHERE log_name = 'ObjectStorageQueueStreamingTask'`, row)
 	if Rejected(err) {
 		err = nil
@@ -127,19 +135,22 @@ type Replication struct {
 // Replication reads only those columns of system.replicas that need no Keeper request.
 func (r *Replica) Replication(ctx context.Context) ([]Replication, error) {
 	var all []Replication
-	err := r.each(ctx, `SELECT zookeeper_name, toInt64(count()), toInt64(max(queue_size)), argMax(concat(database, '.', table), queue_size)
+	err := r.each(ctx,
+		`SELECT zookeeper_name, toInt64(count()), toInt64(max(queue_size)), argMax(concat(database, '.', table),
+			queue_size)
 		FROM system.replicas GROUP BY zookeeper_name`, func(scan scanner) error {
-		var one Replication
-		err := scan(&one.Keeper, &one.Tables, &one.Deepest, &one.Table)
-		all = append(all, one)
-		return err
-	})
+			var one Replication
+			err := scan(&one.Keeper, &one.Tables, &one.Deepest, &one.Table)
+			all = append(all, one)
+			return err
+		})
 	return all, err
 }
 
 // FileOutcomes counts the files in a queue log, such as s3queue_log, and those that failed.
 func (r *Replica) FileOutcomes(ctx context.Context, log string, since time.Duration) (files, failed int64, err error) {
-	err = r.one(ctx, fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(toString(status) = 'Failed')) FROM %s WHERE event_time >= now() - %d",
+	err = r.one(ctx, fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(toString(status) = 'Failed')) FROM %s "+
+		"WHERE event_time >= now() - %d",
 		ddl.Name("system", log), int64(since.Seconds())), &files, &failed)
 	return files, failed, err
 }

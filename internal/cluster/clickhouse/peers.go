@@ -23,7 +23,9 @@ type member struct {
 // this one's user and options.
 func (r *Replica) Peers(ctx context.Context, cluster string) ([]*Replica, error) {
 	var members []member
-	if err := r.each(ctx, "SELECT DISTINCT host_name, toString(port), toBool(is_local) FROM system.clusters WHERE cluster = "+ddl.String(cluster),
+	if err := r.each(ctx,
+		"SELECT DISTINCT host_name, toString(port), toBool(is_local) FROM system.clusters WHERE cluster = "+
+			ddl.String(cluster),
 		func(scan scanner) error {
 			var m member
 			err := scan(&m.host, &m.port, &m.local)
@@ -70,7 +72,8 @@ func (r *Replica) reach(ctx context.Context, host string, ports []string) *Repli
 	var first *Replica
 	for _, port := range slices.Compact(ports) {
 		options := r.options
-		if options.Addr = []string{net.JoinHostPort(host, port)}; options.Addr[0] == r.Address {
+		options.Addr = []string{net.JoinHostPort(host, port)}
+		if options.Addr[0] == r.Address {
 			return nil
 		}
 		if options.TLS != nil {

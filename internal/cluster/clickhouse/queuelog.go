@@ -31,10 +31,12 @@ func (r *Replica) Clock(ctx context.Context) (time.Time, error) {
 
 // LoggedReads streams the files that the queue's log shows a table to have read before a time on its Clock.
 func (r *Replica) LoggedReads(ctx context.Context, t s3queue.Table, before time.Time, visit func(bucket.Read)) error {
-	sql := fmt.Sprintf(`SELECT file_name, toInt64(toUnixTimestamp(min(ifNull(processing_start_time, event_time)))) AS began,
+	sql := fmt.Sprintf(
+		`SELECT file_name, toInt64(toUnixTimestamp(min(ifNull(processing_start_time, event_time)))) AS began,
 		toInt64(toUnixTimestamp(max(event_time))) FROM system.%s WHERE %s AND event_time < toDateTime(%d)
 		GROUP BY file_name HAVING countIf(status = 'Processed') > 0 ORDER BY began DESC LIMIT %d`,
-		engineNamed(t.Engine).log, "toString(uuid) = "+ddl.String(t.UUID)+" AND database = "+ddl.String(t.Database), before.Unix(), mostLogged)
+		engineNamed(t.Engine).log, "toString(uuid) = "+ddl.String(t.UUID)+" AND database = "+ddl.String(t.Database),
+		before.Unix(), mostLogged)
 	return ifKept(r.each(ctx, sql, func(scan scanner) error {
 		var key string
 		var from, to int64
@@ -46,7 +48,9 @@ func (r *Replica) LoggedReads(ctx context.Context, t s3queue.Table, before time.
 
 // LastReads visits the times at which the server's log or its cache show some keys to have been read.
 // The log goes by the table's name, which outlasts a move.
-func (r *Replica) LastReads(ctx context.Context, t s3queue.Table, keys []string, visit func(key string, at time.Time)) error {
+func (r *Replica) LastReads(
+	ctx context.Context, t s3queue.Table, keys []string, visit func(key string, at time.Time),
+) error {
 	for chunk := range slices.Chunk(keys, keysAtOnce) {
 		row := func(scan scanner) error {
 			var key string

@@ -1,5 +1,7 @@
 // Package clickhouse talks to the replicas: it describes them, probes what they
 // can do, and runs statements.
+//
+// It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package clickhouse
 
 import (
@@ -61,7 +63,8 @@ func Open(o Options) (*Replica, error) {
 	const form = "write it as in clickhouse://default@localhost:9000 or http://default@localhost:8123, " +
 		"and put the password in KEEPERMIG_CLICKHOUSE_PASSWORD or percent-encode it"
 	dsn, err := url.Parse(strings.TrimSpace(o.DSN))
-	if err != nil || dsn.Host == "" || strings.Contains(dsn.Path+dsn.Fragment, "@") || (dsn.User == nil && strings.Contains(dsn.RawQuery, "@") && !dsn.Query().Has("password")) {
+	if err != nil || dsn.Host == "" || strings.Contains(dsn.Path+dsn.Fragment, "@") ||
+		(dsn.User == nil && strings.Contains(dsn.RawQuery, "@") && !dsn.Query().Has("password")) {
 		return nil, errors.New("a --clickhouse value is not a DSN: " + form)
 	}
 	if query := dsn.Query(); dsn.Scheme == "https" && !query.Has("secure") {
@@ -99,7 +102,9 @@ func open(options clickhouse.Options) (*Replica, error) {
 }
 
 // dialWithoutDeadline hides the pool's own deadline from the query that opens an HTTP connection.
-func dialWithoutDeadline(ctx context.Context, id int, options *clickhouse.Options, dial clickhouse.Dial) (clickhouse.DialResult, error) {
+func dialWithoutDeadline(
+	ctx context.Context, id int, options *clickhouse.Options, dial clickhouse.Dial,
+) (clickhouse.DialResult, error) {
 	ctx, cancel := limited(ctx, options.DialTimeout)
 	defer cancel()
 	return clickhouse.DefaultDialStrategy(ctx, id, options, dial)
@@ -204,9 +209,10 @@ func (r *Replica) identify(ctx context.Context) (identity, error) {
 	if err := r.query(ctx, helloTimeout, Statement{SQL: `SELECT hostName(), FQDN(), version(),
 		if(empty(serverUUID()), '', toString(serverUUID())),
 		(SELECT toString(any(uuid)) FROM system.databases WHERE name = 'system'),
-		(SELECT any(value) FROM system.settings WHERE name = 's3queue_default_zookeeper_path')`}, func(scan scanner) error {
-		return scan(&id.Host, &id.FQDN, &id.Version, &id.ServerUUID, &id.instance, &id.QueuePrefix)
-	}); err != nil {
+		(SELECT any(value) FROM system.settings WHERE name = 's3queue_default_zookeeper_path')`},
+		func(scan scanner) error {
+			return scan(&id.Host, &id.FQDN, &id.Version, &id.ServerUUID, &id.instance, &id.QueuePrefix)
+		}); err != nil {
 		return id, err
 	}
 	if id.Version == "" {
@@ -214,7 +220,8 @@ func (r *Replica) identify(ctx context.Context) (identity, error) {
 	}
 	// Parsing the statement asks whether it exists without running it.
 	err = r.each(ctx, "EXPLAIN AST SYSTEM PAUSE d.t", func(scanner) error { return nil })
-	if id.CanPause = err == nil; err != nil && Code(err) == 0 {
+	id.CanPause = err == nil
+	if err != nil && Code(err) == 0 {
 		return id, err
 	}
 	id.QueuePrefix = path.Clean("/" + id.QueuePrefix)

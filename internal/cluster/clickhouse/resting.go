@@ -12,7 +12,9 @@ import (
 
 // DescribeDetached says what it can of a detached table. No system table shows its engine, so that takes its
 // statement: from the server, if our user may, or from its .sql file. Without one, the table has only its name.
-func (r *Replica) DescribeDetached(ctx context.Context, server s3queue.Replica, d s3queue.DormantTable) (t s3queue.Table, mayBeQueue bool, err error) {
+func (r *Replica) DescribeDetached(
+	ctx context.Context, server s3queue.Replica, d s3queue.DormantTable,
+) (t s3queue.Table, mayBeQueue bool, err error) {
 	t = s3queue.Table{
 		Host: server.Host, Address: server.Address, ServerUUID: server.ServerUUID,
 		Database: d.Database, DatabaseUUID: server.DatabaseUUIDs[d.Database], Name: d.Name, UUID: d.UUID,
@@ -22,7 +24,8 @@ func (r *Replica) DescribeDetached(ctx context.Context, server s3queue.Replica, 
 		return t, true, err
 	}
 	create, invalid := ddl.Parse(statement)
-	if mayBeQueue = invalid == nil && slices.ContainsFunc(engines, func(e engine) bool { return e.name == create.Engine }); !mayBeQueue {
+	mayBeQueue = invalid == nil && slices.ContainsFunc(engines, func(e engine) bool { return e.name == create.Engine })
+	if !mayBeQueue {
 		return t, false, nil
 	}
 	t.Engine, t.DDL, server.Tables = create.Engine, statement, nil
@@ -49,10 +52,12 @@ func (r *Replica) detachedStatement(ctx context.Context, d s3queue.DormantTable)
 	return statement, nil
 }
 
-// shownDetached returns a detached table's statement, with its secrets if the server shows them, and the path of its file.
+// shownDetached returns a detached table's statement, with its secrets if the server shows them, and the path of its
+// file.
 func (r *Replica) shownDetached(ctx context.Context, uuid string) (statement, file string, err error) {
 	var database, table string
-	err = r.one(ctx, "SELECT database, table, metadata_path FROM system.detached_tables WHERE database IN "+storedDatabases+
+	err = r.one(ctx, "SELECT database, table, metadata_path FROM system.detached_tables WHERE database IN "+
+		storedDatabases+
 		" AND toString(uuid) = "+ddl.String(uuid), &database, &table, &file)
 	if err != nil || table == "" {
 		return "", "", ifKept(err)

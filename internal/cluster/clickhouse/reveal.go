@@ -22,12 +22,17 @@ func (u *Unrevealed) Error() string { return strings.Join(u.Reasons, "; ") }
 // Reveal returns a table's statement with its real secrets. It asks the server,
 // then reads the table's .sql file if that is on this machine, then the files
 // that the operator named. The result must never be shown or stored.
-func (r *Replica) Reveal(ctx context.Context, tableUUID string, masked *ddl.Create, files []string) (*ddl.Create, error) {
+func (r *Replica) Reveal(
+	ctx context.Context, tableUUID string, masked *ddl.Create, files []string,
+) (*ddl.Create, error) {
 	if !masked.HasHidden() {
 		return masked, nil
 	}
 	var shown, metadataPath string
-	s := Statement{SQL: "SELECT create_table_query, metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " + ddl.String(tableUUID)}
+	s := Statement{
+		SQL: "SELECT create_table_query, " +
+			"metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " + ddl.String(tableUUID),
+	}
 	row := func(scan scanner) error { return scan(&shown, &metadataPath) }
 	s.settings = showingSecrets
 	err := r.query(ctx, readTimeout, s, row)
@@ -72,7 +77,8 @@ var showingSecrets = clickhouse.Settings{"format_display_secrets_in_show_and_sel
 func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, error) {
 	var dataPath string
 	if !filepath.IsAbs(metadataPath) {
-		if err := ifKept(r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'", &dataPath)); err != nil {
+		if err := ifKept(r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'",
+			&dataPath)); err != nil {
 			return "", err
 		}
 	}

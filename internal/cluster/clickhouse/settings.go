@@ -36,7 +36,8 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	settings, err := r.queueSettings(ctx, e)
 	switch Code(err) {
 	case codeUnknownTable:
-		out.Unseen = append(out.Unseen, "has no system."+e.settings+", so its queues' paths are worked out from their DDL")
+		out.Unseen = append(out.Unseen,
+			"has no system."+e.settings+", so its queues' paths are worked out from their DDL")
 		addInferred(out, tables, true)
 		return nil
 	case codeLogicalError: // some queue on the server is being detached or dropped
@@ -102,13 +103,16 @@ func withSettings(t s3queue.Table, settings map[string]string) s3queue.Table {
 		return t
 	}
 	t.DDL, t.Source, t.HashRing = create.Masked(), create.Source(), create.UsesHashRing()
-	t.WrittenPath, t.MovePrefix, t.MovesIntoGlob = create.Setting(ddl.PathSetting), create.MovePrefix(), create.MovesIntoGlob()
+	t.WrittenPath, t.MovePrefix, t.MovesIntoGlob = create.Setting(ddl.PathSetting), create.MovePrefix(),
+		create.MovesIntoGlob()
 	// The defaults are the server's, for a DDL that is silent.
 	millis := func(name, otherwise string) time.Duration {
-		return time.Duration(min(number(cmp.Or(settings[name], create.Setting(name), otherwise)), 1<<32)) * time.Millisecond
+		return time.Duration(min(number(cmp.Or(settings[name], create.Setting(name), otherwise)), 1<<32)) *
+			time.Millisecond
 	}
 	t.Polling = s3queue.Polling{
-		Min: millis("polling_min_timeout_ms", "1000"), Max: millis("polling_max_timeout_ms", "600000"), Backoff: millis("polling_backoff_ms", "30000"),
+		Min: millis("polling_min_timeout_ms", "1000"), Max: millis("polling_max_timeout_ms", "600000"),
+		Backoff: millis("polling_backoff_ms", "30000"),
 	}
 	t.Declared = s3queue.Metadata{
 		Mode:            s3queue.Mode(strings.ToLower(cmp.Or(create.Setting("mode"), "ordered"))),

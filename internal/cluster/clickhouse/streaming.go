@@ -29,14 +29,15 @@ func (r *Replica) Tasks(ctx context.Context, tableUUIDs ...string) ([]Task, erro
 	var tasks []Task
 	err := r.each(ctx, `SELECT toString(table_uuid), query_id, toBool(executing), toInt64(elapsed_ms)
 		FROM system.background_schedule_pool
-		WHERE log_name = 'ObjectStorageQueueStreamingTask' AND toString(table_uuid) IN `+ddl.Strings(tableUUIDs), func(scan scanner) error {
-		var t Task
-		var ms int64
-		err := scan(&t.TableUUID, &t.ID, &t.Executing, &ms)
-		t.Elapsed = time.Duration(ms) * time.Millisecond
-		tasks = append(tasks, t)
-		return err
-	})
+		WHERE log_name = 'ObjectStorageQueueStreamingTask' AND toString(table_uuid) IN `+ddl.Strings(tableUUIDs),
+		func(scan scanner) error {
+			var t Task
+			var ms int64
+			err := scan(&t.TableUUID, &t.ID, &t.Executing, &ms)
+			t.Elapsed = time.Duration(ms) * time.Millisecond
+			tasks = append(tasks, t)
+			return err
+		})
 	return tasks, err
 }
 
@@ -94,7 +95,8 @@ type Reads struct {
 // Reads returns a tree's open reads, and the committed ones that began at since or later.
 // The cache also shows other replicas' claims as Processing, but with no rows.
 func (r *Replica) Reads(ctx context.Context, engine string, at s3queue.Location, since int64) (Reads, error) {
-	const columns = "zookeeper_path, file_path, toInt64(ifNull(toUnixTimestamp(processing_start_time), 0)) AS started, status"
+	const columns = "zookeeper_path, file_path, toInt64(ifNull(toUnixTimestamp(processing_start_time), " +
+		"0)) AS started, status"
 	where := fmt.Sprintf("rows_processed > 0 AND exception = '' AND (status = 'Processing' OR started >= %d)", since)
 	reads := Reads{Open: map[Read]bool{}, Committed: map[Read]bool{}}
 	err := r.fromCache(ctx, engine, columns, where, func(scan scanner) error {
@@ -114,8 +116,11 @@ func (r *Replica) Reads(ctx context.Context, engine string, at s3queue.Location,
 	return reads, err
 }
 
-// ReadWithin visits the keys that the cache shows a tree's tables to have read in the last while, and perhaps some more.
-func (r *Replica) ReadWithin(ctx context.Context, engine string, at s3queue.Location, while time.Duration, visit func(key string)) error {
+// ReadWithin visits the keys that the cache shows a tree's tables to have read in the last while, and perhaps some
+// more.
+func (r *Replica) ReadWithin(
+	ctx context.Context, engine string, at s3queue.Location, while time.Duration, visit func(key string),
+) error {
 	const rounding = 2
 	where := fmt.Sprintf("status = 'Processed' AND processing_end_time >= now() - %d", int64(while.Seconds())+rounding)
 	return r.fromCache(ctx, engine, "zookeeper_path, file_path", where, func(scan scanner) error {

@@ -29,7 +29,8 @@ func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal 
 			t.Unrevealed = hidden.Error()
 			return nil
 		}
-		if err = revealErr; err == nil {
+		err = revealErr
+		if err == nil {
 			err = r.try(ctx, tag, *t, revealed, revealed.Trial(name, t.Location.String()))
 		}
 	}
@@ -47,7 +48,8 @@ func (r *Replica) TryDefinition(ctx context.Context, t s3queue.Table, revealed *
 
 func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, trial string) error {
 	name, logged := ddl.TrialName(t.Database, t.UUID), t.DatabaseEngine == s3queue.ReplicatedEngine
-	err := r.Exec(ctx, tag, Statement{SQL: trial, Secrets: create.Secrets(), Logged: logged}, create.IsHivePartitioned())
+	err := r.Exec(ctx, tag, Statement{SQL: trial, Secrets: create.Secrets(), Logged: logged},
+		create.IsHivePartitioned())
 	switch {
 	case Code(err) == codeMetadataMismatch:
 		return nil
@@ -56,7 +58,8 @@ func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *
 	}
 	// The server has made a tree of its own, which the DROP removes.
 	return errors.Join(r.Exec(ctx, tag, Statement{SQL: ddl.Drop(name), Logged: logged}, false),
-		fmt.Errorf("%s finds no tree at %s, so %s would start from nothing once attached; check --keeper", t.Host, t.Location, t.FullName()))
+		fmt.Errorf("%s finds no tree at %s, so %s would start from nothing once attached; check --keeper",
+			t.Host, t.Location, t.FullName()))
 }
 
 // TryListing fills in what keeps our user from listing a table's objects. A fault

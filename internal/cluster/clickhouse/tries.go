@@ -27,8 +27,11 @@ type Try struct {
 func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (all []Try, err error) {
 	for chunk := range slices.Chunk(keys, keysAtOnce) {
 		for _, m := range r.memories(t.Engine) {
-			columns := fmt.Sprintf("%s AS o, %s AS k, %s, %s AS t, toInt64(rows_processed), toBool(status = 'Failed'), %s", m.owner, m.key, began, ended, firstLine)
-			rest := m.where + " AND status IN ('Processed', 'Failed') AND k IN " + ddl.Strings(chunk) + " ORDER BY t DESC LIMIT 100 BY o, k"
+			columns := fmt.Sprintf(
+				"%s AS o, %s AS k, %s, %s AS t, toInt64(rows_processed), toBool(status = 'Failed'), %s",
+				m.owner, m.key, began, ended, firstLine)
+			rest := m.where + " AND status IN ('Processed', 'Failed') AND k IN " + ddl.Strings(chunk) +
+				" ORDER BY t DESC LIMIT 100 BY o, k"
 			earlier := slices.Clone(all)
 			if err := m.each(ctx, columns, rest, func(scan scanner) error {
 				var owner string
@@ -57,12 +60,14 @@ func (t Try) isSame(other Try) bool {
 func (m memoryOf) readsOf(t s3queue.Table) string {
 	where := m.where + " AND status = 'Processed' AND processing_start_time IS NOT NULL"
 	if m.isLog {
-		return where + " AND database = " + ddl.String(t.Database) + " AND startsWith(table, " + ddl.String(t.Name) + ")"
+		return where + " AND database = " + ddl.String(t.Database) + " AND startsWith(table, " + ddl.String(t.Name) +
+			")"
 	}
 	return where + " AND endsWith(trim(TRAILING '/' FROM zookeeper_path), " + ddl.String(t.Location.Path) + ")"
 }
 
-// ReadKeys streams the latest keys that the server remembers a table to have read, and returns the time from which on they are all.
+// ReadKeys streams the latest keys that the server remembers a table to have read, and returns the time from which on
+// they are all.
 func (r *Replica) ReadKeys(ctx context.Context, t s3queue.Table, visit func(key string)) (since time.Time, err error) {
 	return r.remembered(ctx, t, func(m memoryOf) (columns, rest string) {
 		return m.key + ", " + began + " AS t", fmt.Sprintf(" ORDER BY t DESC LIMIT %d", mostLogged)
@@ -71,13 +76,19 @@ func (r *Replica) ReadKeys(ctx context.Context, t s3queue.Table, visit func(key 
 
 // RemembersSince is the time from which on the server remembers each read of a table.
 func (r *Replica) RemembersSince(ctx context.Context, t s3queue.Table) (time.Time, error) {
-	return r.remembered(ctx, t, func(memoryOf) (columns, rest string) { return "'', min(" + began + ")", " GROUP BY o" }, func(string) {})
+	return r.remembered(ctx, t, func(memoryOf) (columns, rest string) {
+		return "'', min(" + began + ")", " GROUP BY o"
+	}, func(string) {})
 }
 
-// remembered runs a query for keys and times on the log and the cache. It returns the present if the server keeps no log and its cache is empty.
-func (r *Replica) remembered(ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string), visit func(key string)) (time.Time, error) {
+// remembered runs a query for keys and times on the log and the cache.
+// It returns the present if the server keeps no log and its cache is empty.
+func (r *Replica) remembered(
+	ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string), visit func(key string),
+) (time.Time, error) {
 	var started, now int64
-	if err := r.one(ctx, "SELECT toInt64(toUnixTimestamp(now())) AS n, n - toInt64(uptime())", &now, &started); err != nil {
+	if err := r.one(ctx, "SELECT toInt64(toUnixTimestamp(now())) AS n, n - toInt64(uptime())", &now,
+		&started); err != nil {
 		return time.Time{}, err
 	}
 	earliest, rows := int64(math.MaxInt64), 0
@@ -110,13 +121,16 @@ func (r *Replica) remembered(ctx context.Context, t s3queue.Table, query func(me
 // hasReadNothing is for a server that has had no cause to create its log.
 func (r *Replica) hasReadNothing(ctx context.Context) bool {
 	var read uint64
-	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event = 'ObjectStorageQueueReadFiles'", &read) == nil && read == 0
+	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event = 'ObjectStorageQueueReadFiles'",
+		&read) == nil && read == 0
 }
 
-// logBegins returns the time of the first row in the log of all the server's queues, or zero, and whether a table writes to it.
+// logBegins returns the time of the first row in the log of all the server's queues, or zero, and whether a table
+// writes to it.
 func (r *Replica) logBegins(ctx context.Context, t s3queue.Table) (from int64, logs bool) {
 	create, err := ddl.Parse(t.DDL)
-	if err != nil || create.Setting("enable_logging_to_queue_log") == "0" || create.Setting("enable_logging_to_s3queue_log") == "0" {
+	if err != nil || create.Setting("enable_logging_to_queue_log") == "0" ||
+		create.Setting("enable_logging_to_s3queue_log") == "0" {
 		return 0, false
 	}
 	err = r.one(ctx, "SELECT toInt64(toUnixTimestamp(min(event_time))) FROM system."+engineNamed(t.Engine).log, &from)
@@ -124,7 +138,8 @@ func (r *Replica) logBegins(ctx context.Context, t s3queue.Table) (from int64, l
 }
 
 // A file that was let go because its poll failed is marked as failed too, but is taken again.
-const settledInCache = "(status IN ('Processing', 'Processed') OR (status = 'Failed' AND exception != 'Unprocessed exception'))"
+const settledInCache = "(status IN ('Processing', 'Processed') OR (status = 'Failed' AND exception != 'Unprocessed " +
+	"exception'))"
 
 // SomeCached returns, by tree, some of the keys that the server would pass over without asking Keeper.
 func (r *Replica) SomeCached(ctx context.Context, engine string) (map[s3queue.Location][]string, error) {

@@ -67,7 +67,10 @@ func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, 
 	if err != nil {
 		return nil, err
 	}
-	v := &Vetter{replica: r, canPause: id.CanPause, shortens: id.shortens, granted: map[string]bool{}, probed: map[string]error{}, dependents: map[string][]string{}}
+	v := &Vetter{
+		replica: r, canPause: id.CanPause, shortens: id.shortens, granted: map[string]bool{},
+		probed: map[string]error{}, dependents: map[string][]string{},
+	}
 	if v.profile, err = r.profile(ctx, "readonly", "allow_ddl", tagSetting, hiveSetting, ddlTimeout,
 		referentialCheck, loadingCheck, nullEngines, ignoredDrops); err != nil {
 		return nil, err
@@ -79,14 +82,17 @@ func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, 
 	if len(queues) == 1 {
 		which = "database = " + ddl.String(queues[0].Database) + " AND name = " + ddl.String(queues[0].Name)
 	}
-	return v, r.each(ctx, `SELECT toString(uuid), arrayMap((d, t) -> concat(d, '.', t), loading_dependent_database, loading_dependent_table)
+	return v,
+		r.each(ctx,
+			`SELECT toString(uuid), arrayMap((d, t) -> concat(d, '.', t),
+				loading_dependent_database, loading_dependent_table)
 		FROM system.tables WHERE engine IN ('S3Queue', 'AzureQueue') AND `+which, func(scan scanner) error {
-		var uuid string
-		var dependents []string
-		err := scan(&uuid, &dependents)
-		v.dependents[uuid] = dependents
-		return err
-	})
+				var uuid string
+				var dependents []string
+				err := scan(&uuid, &dependents)
+				v.dependents[uuid] = dependents
+				return err
+			})
 }
 
 // Vet fills in a table's MissingGrants and Obstacles.
@@ -102,7 +108,10 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 		}
 	}
 	// Every run looks there for the statements of an earlier one.
-	if err := v.probe(t, "system.processes", func() error { _, err := v.replica.Busy(ctx, "keepermig"); return err }); err != nil {
+	if err := v.probe(t, "system.processes", func() error {
+		_, err := v.replica.Busy(ctx, "keepermig")
+		return err
+	}); err != nil {
 		return err
 	}
 	if t.DatabaseEngine == s3queue.ReplicatedEngine {
@@ -125,9 +134,12 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	}
 	const otherUser = "Use a user whose profile allows that"
 	readonly, hive, removes := v.profile["readonly"].value, v.profile[hiveSetting], needs.Stop || needs.Exchange
-	add(readonly != "0", otherUser, "our user has readonly = %s on %s, so it may not change %s", readonly, t.Host, t.FullName())
-	add(!isTrue(v.profile["allow_ddl"].value), otherUser, "our user has allow_ddl = 0 on %s, so it may not change %s", t.Host, t.FullName())
-	add(v.shortens != "", otherUser, "our user's profile on %s can cut short what it sees of %s (%s)", t.Host, t.FullName(), v.shortens)
+	add(readonly != "0", otherUser, "our user has readonly = %s on %s, so it may not change %s", readonly, t.Host,
+		t.FullName())
+	add(!isTrue(v.profile["allow_ddl"].value), otherUser, "our user has allow_ddl = 0 on %s, so it may not change %s",
+		t.Host, t.FullName())
+	add(v.shortens != "", otherUser, "our user's profile on %s can cut short what it sees of %s (%s)", t.Host,
+		t.FullName(), v.shortens)
 	for _, name := range []string{nullEngines, ignoredDrops} {
 		value := v.profile[name].value
 		add(value != "" && value != "0", "Turn it off in our user's profile, or add ?"+name+"=0 to each DSN",
@@ -136,14 +148,19 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	add(v.profile[tagSetting].fixed, otherUser,
 		"our user may not set %s on %s, by which a run finds the statements of an earlier one", tagSetting, t.Host)
 	add(removes && v.noLeases, otherUser+", or connect over HTTP",
-		"our user may not lower %s and %s on %s, which keep the server from taking a statement of a run that has been replaced",
+		"our user may not lower %s and %s on %s, "+
+			"which keep the server from taking a statement of a run that has been replaced",
 		idleSetting, pollSetting, t.Host)
 	add(create.IsHivePartitioned() && hive.fixed && !isTrue(hive.value), otherUser,
 		"our user may not set %s on %s, which %s needs", hiveSetting, t.Host, t.FullName())
-	add(removes && isTrue(v.profile[referentialCheck].value), "Turn it off in our user's profile, or add ?"+referentialCheck+"=0 to each DSN",
-		"our user has %s = 1 on %s. The server would refuse to detach %s, and can leave it shut down as it does", referentialCheck, t.Host, t.FullName())
-	add(removes && isTrue(v.profile[loadingCheck].value) && len(v.dependents[t.UUID]) > 0, "Point it at another table first",
-		"%v on %s cannot load without %s, so the server would refuse to detach that", v.dependents[t.UUID], t.Host, t.FullName())
+	add(removes && isTrue(v.profile[referentialCheck].value),
+		"Turn it off in our user's profile, or add ?"+referentialCheck+"=0 to each DSN",
+		"our user has %s = 1 on %s. The server would refuse to detach %s, and can leave it shut down as it does",
+		referentialCheck, t.Host, t.FullName())
+	add(removes && isTrue(v.profile[loadingCheck].value) && len(v.dependents[t.UUID]) > 0,
+		"Point it at another table first",
+		"%v on %s cannot load without %s, so the server would refuse to detach that",
+		v.dependents[t.UUID], t.Host, t.FullName())
 	return all
 }
 
@@ -174,7 +191,8 @@ func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
 		t.MissingGrants = append(t.MissingGrants, deniedGrant(err))
 	default:
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause:  fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)", what, t.Host, t.FullName(), err),
+			Cause: fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)",
+				what, t.Host, t.FullName(), err),
 			Remedy: "Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is",
 		})
 	}
@@ -204,7 +222,9 @@ func (v *Vetter) checkDrain(ctx context.Context, t *s3queue.Table) error {
 // UnseenTasks is the obstacle of a queue that shows no streaming task.
 func UnseenTasks(table, host string) s3queue.Obstacle {
 	return s3queue.Obstacle{
-		Cause:  fmt.Sprintf("the streaming tasks of %s cannot be seen on %s, so nothing would prove that no file is half read", table, host),
+		Cause: fmt.Sprintf(
+			"the streaming tasks of %s cannot be seen on %s, so nothing would prove that no file is half read",
+			table, host),
 		Remedy: "Check that the table has started, and that our user sees it in system.background_schedule_pool",
 	}
 }

@@ -19,7 +19,8 @@ type ViewFit struct {
 	Doubt, Broken error
 	// Changed are the queue's columns that would go or have another type, and that the view may read.
 	Changed []string
-	// Unfilled are the columns of its target that it fills now and would not, and Retyped those that it would give in another type.
+	// Unfilled are the columns of its target that it fills now and would not, and Retyped those that it would give in
+	// another type.
 	Unfilled []string
 	Retyped  []Column
 	// Unread are the queue's new columns that it would not pass on, and Lacking the new ones that its target lacks.
@@ -60,7 +61,8 @@ func (r *Replica) viewsNamed(ctx context.Context, names []string) (fits []ViewFi
 		var fit ViewFit
 		var query, statement string
 		fit.Database, fit.Name, _ = strings.Cut(name, ".")
-		err := r.one(ctx, "SELECT database, name, as_select, create_table_query FROM system.tables WHERE database IN "+storedDatabases+
+		err := r.one(ctx, "SELECT database, name, as_select, create_table_query FROM system.tables WHERE database IN "+
+			storedDatabases+
 			" AND concat(database, '.', name) = "+ddl.String(name), &fit.Database, &fit.Name, &query, &statement)
 		if err != nil {
 			return nil, err
@@ -154,7 +156,8 @@ func (f fitting) judgeOutput(ctx context.Context, fit *ViewFit, gave, gives []Co
 			fit.Unfilled = append(fit.Unfilled, c.Name)
 		case fills && now.Type != was.Type && now.Type != c.Type:
 			fit.Retyped = append(fit.Retyped, c)
-			cast := "(SELECT CAST(" + ddl.Identifier(c.Name) + ", " + ddl.String(c.Type) + ") FROM " + f.on(fit.Query, f.after) + ")"
+			cast := "(SELECT CAST(" + ddl.Identifier(c.Name) + ", " + ddl.String(c.Type) + ") FROM " +
+				f.on(fit.Query, f.after) + ")"
 			if _, err := f.columnsOf(ctx, cast); Rejected(err) {
 				fit.Broken = err
 			} else if err != nil {

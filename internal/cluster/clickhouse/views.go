@@ -27,16 +27,19 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 		return ifKept(err)
 	}
 	c := catalog{views: views, readers: map[string][]string{}, foreign: map[string]bool{}}
-	err = r.each(ctx, `SELECT concat(database, '.', name), false, arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table)
+	err = r.each(ctx,
+		`SELECT concat(database, '.', name), false, arrayMap((d, t) -> concat(d, '.', t),
+			dependencies_database, dependencies_table)
 		FROM system.tables WHERE database IN `+storedDatabases+`
-		UNION ALL SELECT name, true, [] FROM system.databases WHERE name NOT IN `+storedDatabases, func(scan scanner) error {
-		var name string
-		var isDatabase bool
-		var readers []string
-		err := scan(&name, &isDatabase, &readers)
-		c.readers[name], c.foreign[name] = readers, isDatabase
-		return err
-	})
+		UNION ALL SELECT name, true, [] FROM system.databases WHERE name NOT IN `+storedDatabases,
+		func(scan scanner) error {
+			var name string
+			var isDatabase bool
+			var readers []string
+			err := scan(&name, &isDatabase, &readers)
+			c.readers[name], c.foreign[name] = readers, isDatabase
+			return err
+		})
 	if err != nil {
 		return ifKept(err)
 	}

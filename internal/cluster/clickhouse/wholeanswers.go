@@ -25,7 +25,10 @@ var wholeAnswers = map[string]string{
 func (r *Replica) demandWholeAnswers(ctx context.Context) (stuck string, err error) {
 	// A SELECT takes these two out of its settings, so system.settings never shows them.
 	overrides := clickhouse.Settings{"limit": "0", "offset": "0"}
-	ask := Statement{SQL: "SELECT name, value FROM system.settings WHERE name IN " + ddl.Strings(slices.Sorted(maps.Keys(wholeAnswers)))}
+	ask := Statement{
+		SQL: "SELECT name, value FROM system.settings WHERE name IN " +
+			ddl.Strings(slices.Sorted(maps.Keys(wholeAnswers))),
+	}
 	ask.settings = clickhouse.Settings{}
 	for name, value := range wholeAnswers {
 		ask.settings[name] = value

@@ -1,4 +1,6 @@
 // Package connect turns the operator's flags, variables and files into a cluster.
+//
+// It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package connect
 
 import (
@@ -118,7 +120,9 @@ func addPeers(ctx context.Context, cluster *survey.Cluster, name string) error {
 		}
 		if err == nil {
 			cluster.Replicas = append(cluster.Replicas, slices.DeleteFunc(peers, func(peer *clickhouse.Replica) bool {
-				return slices.ContainsFunc(cluster.Replicas, func(known *clickhouse.Replica) bool { return known.Address == peer.Address })
+				return slices.ContainsFunc(cluster.Replicas, func(known *clickhouse.Replica) bool {
+					return known.Address == peer.Address
+				})
 			})...)
 			break
 		}

@@ -63,7 +63,8 @@ func keeperSecret(kind, ensemble string, files []string, configured serverconfig
 	case err != nil || given != "":
 		return keeper.Secret(given), err
 	case configured.Unknown != nil:
-		return "", fmt.Errorf("%w; give the %s with --keeper-%[2]s-file %s=FILE or in %s", configured.Unknown, kind, ensemble, variable)
+		return "", fmt.Errorf("%w; give the %s with --keeper-%[2]s-file %s=FILE or in %s",
+			configured.Unknown, kind, ensemble, variable)
 	}
 	return configured.Value, nil
 }
@@ -79,7 +80,8 @@ func (f TLSFiles) load() (*tls.Config, error) {
 		found := false
 		for _, file := range append(files, f.CA) {
 			data, err := text.ReadFile(file, maxPEMSize)
-			if found = config.RootCAs.AppendCertsFromPEM(data) || found; err != nil && len(files) == 0 {
+			found = config.RootCAs.AppendCertsFromPEM(data) || found
+			if err != nil && len(files) == 0 {
 				return nil, err
 			}
 		}
@@ -110,7 +112,8 @@ func keeperTLS(flags TLSFiles, server serverconfig.TLS) (*tls.Config, error) {
 		return nil, fmt.Errorf("%w%s", server.Unknown, hint)
 	}
 	files := flags
-	if files.CA = cmp.Or(flags.CA, server.CA); flags.Cert == "" && flags.Key == "" {
+	files.CA = cmp.Or(flags.CA, server.CA)
+	if flags.Cert == "" && flags.Key == "" {
 		files.Cert, files.Key = server.Cert, server.Key
 	}
 	config, err := files.load()

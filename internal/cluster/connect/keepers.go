@@ -24,7 +24,8 @@ func (s Settings) keepers(server serverconfig.Server, observe Observer) (map[str
 			return nil, fmt.Errorf("--keeper: %w", err)
 		}
 		if slices.Contains(given, config.Name) {
-			return nil, fmt.Errorf("--keeper names %s twice; put an ensemble's members in one flag, with commas, and give other ensembles as NAME=HOST:PORT", config.Name)
+			return nil, fmt.Errorf("--keeper names %s twice; put an ensemble's members in one flag, with commas, "+
+				"and give other ensembles as NAME=HOST:PORT", config.Name)
 		}
 		given = append(given, config.Name)
 		e := ensembles[config.Name]
@@ -61,7 +62,10 @@ func (s Settings) keepers(server serverconfig.Server, observe Observer) (map[str
 }
 
 func (s Settings) keeper(name string, e serverconfig.Ensemble, serverTLS serverconfig.TLS) (keeper.Config, error) {
-	config := keeper.Config{Name: name, Members: slices.Clone(e.Members), Root: e.Root, Patience: s.Timeout, MaxListing: s.MaxListing, PlainReads: s.PlainReads}
+	config := keeper.Config{
+		Name: name, Members: slices.Clone(e.Members), Root: e.Root, Patience: s.Timeout, MaxListing: s.MaxListing,
+		PlainReads: s.PlainReads,
+	}
 	if e.NoAddress != nil {
 		return config, fmt.Errorf("%w; give that ensemble with --keeper %s=HOST:PORT[/ROOT]", e.NoAddress, name)
 	}

@@ -4,6 +4,8 @@
 // on abandons its file at a DETACH, half inserted; a later one finishes the file.
 // So every batch that is running now must be seen to end. An empty registry or
 // the absence of claims does not show that: a batch that is still listing has no file yet.
+//
+// It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package drain
 
 import (

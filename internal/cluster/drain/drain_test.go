@@ -27,7 +27,8 @@ type film struct {
 var errOver = errors.New("the film is over")
 
 func (f *film) AwaitTasks(context.Context, ...string) (tasks []clickhouse.Task, err error) {
-	if f.looks++; f.looks > len(f.moments) {
+	f.looks++
+	if f.looks > len(f.moments) {
 		return nil, errOver
 	}
 	for _, id := range f.moments[f.looks-1].executions {
@@ -66,14 +67,20 @@ func TestAwait(t *testing.T) {
 		paused bool
 		ends   bool
 	}{
-		"idle":                      {film: film{moments: []moment{{"-", "", ""}, {"-", "", ""}}}, ends: true},
-		"a later execution":         {film: film{moments: []moment{{"1", "", ""}, {"2", "a", ""}}}, ends: true},
-		"paused, and still at it":   {film: film{moments: []moment{{"1", "", ""}, {"2", "a", ""}}}, paused: true},
-		"still listing":             {film: film{moments: []moment{{"1", "", "z"}, {"1", "", "z"}, {"1", "", "z"}}}},
-		"its file is committed":     {film: film{moments: []moment{{"1", "a", ""}, {"1", "a", ""}, {"1", "b", "a"}}}, ends: true},
-		"its file has failed":       {film: film{moments: []moment{{"1", "a", ""}, {"1", "a", ""}, {"1", "b", ""}}}},
-		"two tasks, two commits":    {film: film{moments: twoCommitted, transactions: map[string]int64{"a": 1, "b": 2}}, ends: true},
-		"two tasks, one is listing": {film: film{moments: twoCommitted, transactions: map[string]int64{"a": 1, "b": 1}}},
+		"idle":                    {film: film{moments: []moment{{"-", "", ""}, {"-", "", ""}}}, ends: true},
+		"a later execution":       {film: film{moments: []moment{{"1", "", ""}, {"2", "a", ""}}}, ends: true},
+		"paused, and still at it": {film: film{moments: []moment{{"1", "", ""}, {"2", "a", ""}}}, paused: true},
+		"still listing":           {film: film{moments: []moment{{"1", "", "z"}, {"1", "", "z"}, {"1", "", "z"}}}},
+		"its file is committed": {
+			film: film{moments: []moment{{"1", "a", ""}, {"1", "a", ""}, {"1", "b", "a"}}}, ends: true,
+		},
+		"its file has failed": {film: film{moments: []moment{{"1", "a", ""}, {"1", "a", ""}, {"1", "b", ""}}}},
+		"two tasks, two commits": {
+			film: film{moments: twoCommitted, transactions: map[string]int64{"a": 1, "b": 2}}, ends: true,
+		},
+		"two tasks, one is listing": {
+			film: film{moments: twoCommitted, transactions: map[string]int64{"a": 1, "b": 1}},
+		},
 	} {
 		err := drain.Queue{Server: &c.film, Tree: &c.film, Paused: c.paused}.Await(t.Context(), func(time.Duration) {})
 		if (c.ends && err != nil) || (!c.ends && !errors.Is(err, errOver)) {

@@ -69,7 +69,8 @@ func (e *element) merge(with *element) error {
 			continue
 		}
 		ours := unpaired[id][0]
-		switch unpaired[id] = unpaired[id][1:]; {
+		unpaired[id] = unpaired[id][1:]
+		switch {
 		case theirs.has("remove"):
 			removed[ours] = true
 		case theirs.has("replace"):

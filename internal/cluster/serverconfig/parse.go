@@ -28,7 +28,8 @@ const (
 type parser struct{ elements int }
 
 func (p *parser) element(name string, depth int) (*element, error) {
-	if p.elements++; p.elements > maxElements || depth > maxDepth {
+	p.elements++
+	if p.elements > maxElements || depth > maxDepth {
 		return nil, fmt.Errorf("it is above the limit of %d elements or %d levels", maxElements, maxDepth)
 	}
 	return &element{name: name, attrs: map[string]string{}}, nil
@@ -113,7 +114,8 @@ func (p *parser) yaml(data []byte) (*element, error) {
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(data, &document); err != nil {
-		return nil, errors.New(strings.TrimSuffix("it is not valid YAML, at "+yamlLine.FindString(err.Error()), ", at "))
+		return nil,
+			errors.New(strings.TrimSuffix("it is not valid YAML, at "+yamlLine.FindString(err.Error()), ", at "))
 	}
 	root := &element{name: "clickhouse", attrs: map[string]string{}}
 	if len(document.Content) == 0 {

@@ -14,7 +14,9 @@ import (
 const defaultIncludes = "/etc/metrika.xml"
 
 // sections are the only ones resolved, so that the rest of a config cannot get in the way.
-var sections = []string{"zookeeper", "keeper", "auxiliary_zookeepers", "keeper_server", "openSSL", "tcp_port", "http_port", "include"}
+var sections = []string{
+	"zookeeper", "keeper", "auxiliary_zookeepers", "keeper_server", "openSSL", "tcp_port", "http_port", "include",
+}
 
 func preprocess(file string) (*element, error) {
 	p := &parser{}
@@ -39,7 +41,9 @@ func preprocess(file string) (*element, error) {
 		}
 	}
 	r := &resolver{parser: p, dir: filepath.Dir(file), from: root.child("include_from")}
-	root.children = slices.DeleteFunc(root.children, func(c *element) bool { return !slices.Contains(sections, c.name) })
+	root.children = slices.DeleteFunc(root.children, func(c *element) bool {
+		return !slices.Contains(sections, c.name)
+	})
 	// What an unresolved <include> at the top would add cannot be known, and is mostly not ours.
 	err = r.resolveChildren(root, "", 0)
 	root.unknown = nil
@@ -49,7 +53,9 @@ func preprocess(file string) (*element, error) {
 // overridesOf lists the files of NAME.d and conf.d, sorted together.
 func overridesOf(file string) ([]string, error) {
 	var files []string
-	for _, dir := range []string{strings.TrimSuffix(file, filepath.Ext(file)) + ".d", filepath.Join(filepath.Dir(file), "conf.d")} {
+	for _, dir := range []string{
+		strings.TrimSuffix(file, filepath.Ext(file)) + ".d", filepath.Join(filepath.Dir(file), "conf.d"),
+	} {
 		entries, err := os.ReadDir(dir)
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, fmt.Errorf("%w; run as a user who can read it, or name the ensembles with --keeper", err)
@@ -57,7 +63,8 @@ func overridesOf(file string) ([]string, error) {
 		for _, entry := range entries {
 			name := filepath.Join(dir, entry.Name())
 			known := isYAML(name) || slices.Contains([]string{".xml", ".conf"}, strings.ToLower(filepath.Ext(name)))
-			if info, err := os.Stat(name); known && err == nil && info.Mode().IsRegular() && !strings.HasPrefix(entry.Name(), ".") {
+			if info, err := os.Stat(name); known && err == nil && info.Mode().IsRegular() &&
+				!strings.HasPrefix(entry.Name(), ".") {
 				files = append(files, name)
 			}
 		}
@@ -104,7 +111,8 @@ func (r *resolver) resolve(e *element, where string, depth int) (keep bool, err 
 	case err != nil:
 		return false, err
 	case e.has("from_zk"):
-		e.unknown = fmt.Errorf("%s in the config comes from_zk %s, which keepermig does not read", where, e.attrs["from_zk"])
+		e.unknown = fmt.Errorf("%s in the config comes from_zk %s, which keepermig does not read",
+			where, e.attrs["from_zk"])
 	case e.has("encrypted_by"):
 		e.unknown = fmt.Errorf("%s in the config is encrypted", where)
 	case value != nil:
@@ -140,7 +148,8 @@ func (r *resolver) lookUp(e *element) (value *element, missing string, err error
 	if err := r.readIncludes(); err != nil {
 		return nil, fmt.Sprintf("the substitution %s, and %v", name, err), nil
 	}
-	if value = r.includes.child(name); value == nil {
+	value = r.includes.child(name)
+	if value == nil {
 		return nil, "the substitution " + name + ", which include_from lacks", nil
 	}
 	value, err = r.clone(value, 0)
@@ -153,7 +162,8 @@ func (r *resolver) readIncludes() (err error) {
 	}
 	file := defaultIncludes
 	if r.from != nil {
-		if file = strings.TrimSpace(r.from.text); r.from.has("from_env") {
+		file = strings.TrimSpace(r.from.text)
+		if r.from.has("from_env") {
 			file = cmp.Or(os.Getenv(r.from.attrs["from_env"]), file)
 		}
 	}

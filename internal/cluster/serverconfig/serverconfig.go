@@ -1,5 +1,7 @@
 // Package serverconfig finds the Keepers in a ClickHouse server's config files,
 // merging and substituting as the server does.
+//
+// It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package serverconfig
 
 import (
@@ -60,7 +62,10 @@ func Load(file string) (Server, error) {
 	if err != nil {
 		return Server{}, err
 	}
-	s := Server{Ensembles: map[string]Ensemble{}, TLS: clientTLS(root.child("openSSL").child("client")), LocalDSN: localDSN(root)}
+	s := Server{
+		Ensembles: map[string]Ensemble{}, TLS: clientTLS(root.child("openSSL").child("client")),
+		LocalDSN: localDSN(root),
+	}
 	main := cmp.Or(root.child("zookeeper"), root.child("keeper"))
 	if main != nil {
 		s.Ensembles["default"] = ensemble(main)
@@ -78,7 +83,10 @@ func Load(file string) (Server, error) {
 		}
 	}
 	if len(s.Ensembles) == 0 {
-		return s, fmt.Errorf("%s and its config.d have no <zookeeper> section; name the server's main config file, or use --keeper", file)
+		return s,
+			fmt.Errorf(
+				"%s and its config.d have no <zookeeper> section; "+
+					"name the server's main config file, or use --keeper", file)
 	}
 	return s, nil
 }
@@ -115,12 +123,15 @@ func ensemble(section *element) Ensemble {
 	var address values
 	for _, node := range section.children {
 		if strings.HasPrefix(node.name, "node") {
-			secure := node.child("secure") != nil && (address.of(node, "secure", "") == "" || isTrue(address.of(node, "secure", "")))
-			e.Members = append(e.Members, address.member(address.of(node, "host", ""), address.of(node, "port", "2181"), secure))
+			secure := node.child("secure") != nil &&
+				(address.of(node, "secure", "") == "" || isTrue(address.of(node, "secure", "")))
+			e.Members = append(e.Members,
+				address.member(address.of(node, "host", ""), address.of(node, "port", "2181"), secure))
 		}
 	}
 	e.Root = strings.TrimSuffix(path.Clean("/"+address.of(section, "root", "")), "/")
-	if e.NoAddress = address.unknown; e.NoAddress == nil && len(e.Members) == 0 {
+	e.NoAddress = address.unknown
+	if e.NoAddress == nil && len(e.Members) == 0 {
 		e.NoAddress = fmt.Errorf("<%s> in the config has no <node>", section.name)
 	}
 	return e
@@ -139,7 +150,8 @@ func embeddedEnsemble(section *element) Ensemble {
 			}
 		}
 	}
-	if e.NoAddress = v.unknown; e.NoAddress == nil && len(e.Members) == 0 {
+	e.NoAddress = v.unknown
+	if e.NoAddress == nil && len(e.Members) == 0 {
 		e.NoAddress = fmt.Errorf("<keeper_server> in the config has no <raft_configuration><server>")
 	}
 	return e
@@ -147,7 +159,10 @@ func embeddedEnsemble(section *element) Ensemble {
 
 func clientTLS(client *element) TLS {
 	var v values
-	t := TLS{CA: v.of(client, "caConfig", ""), Cert: v.of(client, "certificateFile", ""), Key: v.of(client, "privateKeyFile", "")}
+	t := TLS{
+		CA: v.of(client, "caConfig", ""), Cert: v.of(client, "certificateFile", ""),
+		Key: v.of(client, "privateKeyFile", ""),
+	}
 	t.NoVerification = strings.EqualFold(v.of(client, "verificationMode", ""), "none") ||
 		v.of(client.child("invalidCertificateHandler"), "name", "") == "AcceptCertificateHandler"
 	t.VerifiesName = client == nil || isTrue(v.of(client, "extendedVerification", ""))

@@ -34,7 +34,9 @@ func withSpares(exact choice.Choice, known []string) choice.Choice {
 		}
 	}
 	// No Tables would mean every queue.
-	if rest := slices.DeleteFunc(slices.Clone(exact.Tables), func(name string) bool { return slices.Contains(exact.Exclude, name) }); len(rest) > 0 {
+	if rest := slices.DeleteFunc(slices.Clone(exact.Tables), func(name string) bool {
+		return slices.Contains(exact.Exclude, name)
+	}); len(rest) > 0 {
 		exact.Tables = rest
 	}
 	return exact

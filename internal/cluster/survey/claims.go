@@ -61,7 +61,9 @@ func (c *Cluster) nameClaims(ctx context.Context, q s3queue.Queue, claims []s3qu
 	return names, nil
 }
 
-func (c *Cluster) claimed(ctx context.Context, q s3queue.Queue, t tree.Queue, emit func(keeper.Node, File) error) error {
+func (c *Cluster) claimed(
+	ctx context.Context, q s3queue.Queue, t tree.Queue, emit func(keeper.Node, File) error,
+) error {
 	nodes, err := t.Claims(ctx)
 	if err != nil {
 		return err
@@ -78,7 +80,10 @@ func (c *Cluster) claimed(ctx context.Context, q s3queue.Queue, t tree.Queue, em
 		c.Log.Warnf("the files of %s could not be named: %v", text.Count(names.unnamed, "claim"), names.obstacle)
 	}
 	for i, claim := range claims {
-		f := File{File: s3queue.File{Key: names.keys[nodes[i].Name()], Time: claim.Since}, State: Processing, Host: claim.Host}
+		f := File{
+			File: s3queue.File{Key: names.keys[nodes[i].Name()], Time: claim.Since}, State: Processing,
+			Host: claim.Host,
+		}
 		if !claim.IsOnFile() {
 			f.State = Locked
 		}

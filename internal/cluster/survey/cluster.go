@@ -1,5 +1,7 @@
 // Package survey reads the replicas and the Keepers into an s3queue.Survey.
 // It only reads.
+//
+// It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package survey
 
 import (
@@ -61,9 +63,11 @@ const (
 func (c *Cluster) Require(need Need) error {
 	switch {
 	case need&NeedKeeper != 0 && len(c.Keepers) == 0:
-		return fault.BadInput("no Keeper was given; add --keeper [NAME=]HOST:PORT for each ensemble, or --server-config FILE")
+		return fault.BadInput(
+			"no Keeper was given; add --keeper [NAME=]HOST:PORT for each ensemble, or --server-config FILE")
 	case need&NeedReplicas != 0 && len(c.Replicas) == 0:
-		return fault.BadInput("no replica was given; add --clickhouse DSN for each, as in clickhouse://default@localhost:9000")
+		return fault.BadInput(
+			"no replica was given; add --clickhouse DSN for each, as in clickhouse://default@localhost:9000")
 	}
 	return nil
 }
@@ -93,7 +97,8 @@ func (c *Cluster) Keeper(ctx context.Context, name string) (*keeper.Client, erro
 	}
 	if !c.connected[name] {
 		err := client.Connect(ctx)
-		if c.connected[name], c.silent[name] = err == nil, err != nil; err != nil {
+		c.connected[name], c.silent[name] = err == nil, err != nil
+		if err != nil {
 			return nil, err
 		}
 	}

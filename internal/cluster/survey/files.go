@@ -45,13 +45,16 @@ type File struct {
 }
 
 // Files streams a queue's files in one state whose keys match, in no set order.
-func (c *Cluster) Files(ctx context.Context, q s3queue.Queue, state FileState, match func(string) bool, visit func(File) error) error {
+func (c *Cluster) Files(
+	ctx context.Context, q s3queue.Queue, state FileState, match func(string) bool, visit func(File) error,
+) error {
 	t, err := c.Tree(ctx, q)
 	if err != nil {
 		return err
 	}
 	emit := func(n keeper.Node, f File) error {
-		if f.Node = q.String() + "/" + n.Path; !match(f.Key) {
+		f.Node = q.String() + "/" + n.Path
+		if !match(f.Key) {
 			return nil
 		}
 		return visit(f)
@@ -74,12 +77,16 @@ func (c *Cluster) Files(ctx context.Context, q s3queue.Queue, state FileState, m
 	case state == Failed:
 		return t.Children(ctx, s3queue.FailedNode, payload)
 	case q.Mode == s3queue.Ordered:
-		return t.EachWatermark(ctx, func(n keeper.Node, file s3queue.File) error { return emit(n, File{File: file, State: Watermark}) })
+		return t.EachWatermark(ctx, func(n keeper.Node, file s3queue.File) error {
+			return emit(n, File{File: file, State: Watermark})
+		})
 	}
 	return t.Children(ctx, s3queue.ProcessedNode, payload)
 }
 
-func (c *Cluster) unread(ctx context.Context, q s3queue.Queue, wanted func(bucket.Object, tree.Standing) bool, visit func(File) error) error {
+func (c *Cluster) unread(
+	ctx context.Context, q s3queue.Queue, wanted func(bucket.Object, tree.Standing) bool, visit func(File) error,
+) error {
 	return c.Standings(ctx, q, q.Tables[0], func(o bucket.Object, ledger *tree.Ledger) error {
 		if standing := ledger.Standing(o.Key); !standing.IsUnread() || !wanted(o, standing) {
 			return nil
@@ -90,7 +97,9 @@ func (c *Cluster) unread(ctx context.Context, q s3queue.Queue, wanted func(bucke
 
 // AllFiles streams the files of every state, and none as unread that is in flight or being retried.
 // If the bucket cannot be listed it streams the others, and returns a note.
-func (c *Cluster) AllFiles(ctx context.Context, q s3queue.Queue, match func(string) bool, visit func(File) error) (note string, err error) {
+func (c *Cluster) AllFiles(
+	ctx context.Context, q s3queue.Queue, match func(string) bool, visit func(File) error,
+) (note string, err error) {
 	claimed := map[string]bool{}
 	for _, state := range []FileState{Processed, Failed, Processing} {
 		if err := c.Files(ctx, q, state, match, func(f File) error {

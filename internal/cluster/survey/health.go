@@ -88,11 +88,17 @@ func unlistedNote(queues []s3queue.Queue, errs []error) []string {
 		}
 	}
 	why, remedy := Unlistable(errs[first])
-	return []string{fmt.Sprintf("The bucket of %s was not looked into, so objects that should have left it are not seen: %s. Next: %s.", names, why, remedy)}
+	return []string{
+		fmt.Sprintf(
+			"The bucket of %s was not looked into, so objects that should have left it are not seen: %s. Next: %s.",
+			names, why, remedy),
+	}
 }
 
 // sampleCaches adds a server's keys, by tree and then by host.
-func (c *Cluster) sampleCaches(ctx context.Context, r s3queue.Replica, into map[s3queue.Location]map[string][]string) error {
+func (c *Cluster) sampleCaches(
+	ctx context.Context, r s3queue.Replica, into map[s3queue.Location]map[string][]string,
+) error {
 	asked := map[string]bool{}
 	for _, t := range r.Tables {
 		if asked[t.Engine] {
@@ -125,17 +131,23 @@ func (c *Cluster) checkTree(ctx context.Context, q *s3queue.Queue, cached map[st
 	return err
 }
 
-// StaleCaches returns those of some keys, given by a replica's address, that it has cached although the tree has no record of them.
-func (c *Cluster) StaleCaches(ctx context.Context, q s3queue.Queue, keys map[string][]string) (all []s3queue.CachedKeys, err error) {
+// StaleCaches returns those of some keys, given by a replica's address, that it has cached although the tree has no
+// record of them.
+func (c *Cluster) StaleCaches(
+	ctx context.Context, q s3queue.Queue, keys map[string][]string,
+) (all []s3queue.CachedKeys, err error) {
 	t, err := c.Tree(ctx, q)
 	if err != nil {
 		return nil, err
 	}
 	for i, table := range q.Tables {
-		if slices.ContainsFunc(q.Tables[:i], func(earlier s3queue.Table) bool { return earlier.Address == table.Address }) {
+		if slices.ContainsFunc(q.Tables[:i], func(earlier s3queue.Table) bool {
+			return earlier.Address == table.Address
+		}) {
 			continue
 		}
-		// The tree is asked on either side of the cache, so that a file which is taken or let go meanwhile does not count.
+		// The tree is asked on either side of the cache, so that a file which is taken or let go meanwhile does not
+		// count.
 		stale, err := blankAmong(ctx, t, keys[table.Address])
 		if err == nil {
 			stale, err = c.Replica(table.Address).CachedAmong(ctx, table, stale)
@@ -146,7 +158,8 @@ func (c *Cluster) StaleCaches(ctx context.Context, q s3queue.Queue, keys map[str
 		if err != nil {
 			return nil, err
 		}
-		if slices.Sort(stale); len(stale) > 0 {
+		slices.Sort(stale)
+		if len(stale) > 0 {
 			all = append(all, s3queue.CachedKeys{Host: table.Host, Keys: stale})
 		}
 	}
@@ -169,7 +182,8 @@ func blankAmong(ctx context.Context, t tree.Queue, keys []string) (blank []strin
 // CheckBucket fills in what the start of the listing shows. It lists nothing for a queue
 // that keeps its objects, unless a cache is stale: that matters only if the object is there.
 func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
-	if !q.Open || len(q.Tables) == 0 || q.Mode == s3queue.Exclusive || (q.Metadata.KeepsObjects() && len(q.StaleCaches) == 0) {
+	if !q.Open || len(q.Tables) == 0 || q.Mode == s3queue.Exclusive ||
+		(q.Metadata.KeepsObjects() && len(q.StaleCaches) == 0) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, peekLimit, fmt.Errorf("no listing within %s", peekLimit))
@@ -188,11 +202,15 @@ func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
 		return err
 	}
 	prefix := q.Tables[0].MovePrefix
-	q.Listed, q.ListsMoved = true, prefix != "" && slices.ContainsFunc(listed, func(key string) bool { return strings.HasPrefix(key, prefix+"/") })
+	q.Listed, q.ListsMoved = true, prefix != "" && slices.ContainsFunc(listed, func(key string) bool {
+		return strings.HasPrefix(key, prefix+"/")
+	})
 	for i, stale := range q.StaleCaches {
 		q.StaleCaches[i].Keys = stillThere(ctx, objects, stale.Keys, listed, whole)
 	}
-	q.StaleCaches = slices.DeleteFunc(q.StaleCaches, func(stale s3queue.CachedKeys) bool { return len(stale.Keys) == 0 })
+	q.StaleCaches = slices.DeleteFunc(q.StaleCaches, func(stale s3queue.CachedKeys) bool {
+		return len(stale.Keys) == 0
+	})
 	return nil
 }
 
@@ -200,7 +218,8 @@ func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
 func peek(ctx context.Context, objects Objects) (modified map[string]time.Time, whole bool, err error) {
 	count, modified := 0, map[string]time.Time{}
 	err = objects.Peek(ctx, peekSize, func(o bucket.Object) {
-		if count++; o.Size > 0 {
+		count++
+		if o.Size > 0 {
 			modified[o.Key] = o.Modified
 		}
 	})

@@ -56,7 +56,9 @@ func unlistedBy(r s3queue.Replica, queues []s3queue.Queue, skeletons bool) (unli
 	return unlisted
 }
 
-func (c *Cluster) detachedDatabase(ctx context.Context, r s3queue.Replica, unlisted []string, prove bool) (s3queue.Observation, error) {
+func (c *Cluster) detachedDatabase(
+	ctx context.Context, r s3queue.Replica, unlisted []string, prove bool,
+) (s3queue.Observation, error) {
 	o, err := c.Replica(r.Address).DetachedDatabase(ctx, r, prove)
 	if err != nil || !prove || o.Presence == s3queue.Present {
 		return o, err
@@ -66,7 +68,9 @@ func (c *Cluster) detachedDatabase(ctx context.Context, r s3queue.Replica, unlis
 	if err != nil {
 		return o, err
 	}
-	if i := slices.IndexFunc(unlisted, func(table string) bool { return now.Owns(s3queue.Registration{Table: table}) }); i >= 0 {
+	if i := slices.IndexFunc(unlisted, func(table string) bool {
+		return now.Owns(s3queue.Registration{Table: table})
+	}); i >= 0 {
 		return s3queue.Seen("run this again", "the table %s has just appeared on %s", unlisted[i], r.Host), nil
 	}
 	c.remember(r.Address, o, unlisted)

@@ -41,7 +41,10 @@ func fullBatch(t s3queue.Table) int {
 	if err != nil {
 		return 0
 	}
-	for _, other := range []string{"max_processed_rows_before_commit", "max_processed_bytes_before_commit", "max_processing_time_sec_before_commit"} {
+	for _, other := range []string{
+		"max_processed_rows_before_commit", "max_processed_bytes_before_commit",
+		"max_processing_time_sec_before_commit",
+	} {
 		if cmp.Or(create.Setting(other), "0") != "0" {
 			return 0
 		}

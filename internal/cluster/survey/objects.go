@@ -47,7 +47,8 @@ func (c *Cluster) Sources(ctx context.Context, q s3queue.Queue) (sources []bucke
 		if err != nil {
 			return nil, err
 		}
-		if sources = append(sources, objects); objects.revealed.Collection() == "" {
+		sources = append(sources, objects)
+		if objects.revealed.Collection() == "" {
 			break
 		}
 	}
@@ -99,12 +100,16 @@ func (o Objects) list(visit func(bucket.Object), run func(function string, visit
 
 // Find returns those of some keys that the table would list. It asks for each by name, and lists only if one cannot be.
 func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Object, error) {
-	if o.glob == nil || slices.ContainsFunc(keys, func(key string) bool { return o.revealed.Lookup(o.format, key) == "" || !o.Covers(key) }) {
+	if o.glob == nil || slices.ContainsFunc(keys, func(key string) bool {
+		return o.revealed.Lookup(o.format, key) == "" || !o.Covers(key)
+	}) {
 		return o.findInListing(ctx, keys)
 	}
 	found := map[string]bucket.Object{}
 	for _, key := range keys {
-		err := o.replica.ListObjects(ctx, o.revealed, o.revealed.Lookup(o.format, key), func(object bucket.Object) { found[key] = object })
+		err := o.replica.ListObjects(ctx, o.revealed, o.revealed.Lookup(o.format, key), func(object bucket.Object) {
+			found[key] = object
+		})
 		// An older server has only an error for a key that is missing, so a listing must tell.
 		if clickhouse.FromStorage(err) {
 			return o.findInListing(ctx, keys)
@@ -114,7 +119,8 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 	}
 	// A store answers for a missing bucket as it does for a missing key.
 	if len(found) == 0 {
-		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupPrefix(o.format, keys[0]), 1, func(bucket.Object) {})
+		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupPrefix(o.format, keys[0]), 1,
+			func(bucket.Object) {})
 	}
 	return found, nil
 }

@@ -20,14 +20,20 @@ func (c *Cluster) AskReplicas(ctx context.Context) (s3queue.Survey, []error) {
 
 // AskReplicasAbout is AskReplicas for only a part of each, if a focus is given and a part is clear by itself.
 // It does not ask those at the addresses to skip.
-func (c *Cluster) AskReplicasAbout(ctx context.Context, focus *clickhouse.Focus, skip []string) (s3queue.Survey, []error) {
+func (c *Cluster) AskReplicasAbout(
+	ctx context.Context, focus *clickhouse.Focus, skip []string,
+) (s3queue.Survey, []error) {
 	s := s3queue.Survey{Taken: time.Now().UTC(), Replicas: []s3queue.Replica{}, Queues: []s3queue.Queue{}}
-	asked := slices.DeleteFunc(slices.Clone(c.Replicas), func(r *clickhouse.Replica) bool { return slices.Contains(skip, r.Address) })
-	described, instances, errs := make([]s3queue.Replica, len(asked)), make([]string, len(asked)), make([]error, len(asked))
+	asked := slices.DeleteFunc(slices.Clone(c.Replicas), func(r *clickhouse.Replica) bool {
+		return slices.Contains(skip, r.Address)
+	})
+	described, instances, errs := make([]s3queue.Replica, len(asked)), make([]string, len(asked)),
+		make([]error, len(asked))
 	var asking sync.WaitGroup
 	for i, r := range asked {
 		asking.Go(func() {
-			if instances[i], errs[i] = r.Instance(ctx); errs[i] == nil {
+			instances[i], errs[i] = r.Instance(ctx)
+			if errs[i] == nil {
 				described[i], errs[i] = describe(ctx, r, focus)
 			}
 		})
@@ -37,8 +43,10 @@ func (c *Cluster) AskReplicasAbout(ctx context.Context, focus *clickhouse.Focus,
 		if errs[i] != nil || slices.Index(instances, instances[i]) < i {
 			continue
 		}
-		if s.Replicas = append(s.Replicas, r); r.Blind != "" {
-			s.Notes = append(s.Notes, fmt.Sprintf("%s may be hiding tables, so nothing is called an orphan or a ghost: %s.", r.Host, r.Blind))
+		s.Replicas = append(s.Replicas, r)
+		if r.Blind != "" {
+			s.Notes = append(s.Notes,
+				fmt.Sprintf("%s may be hiding tables, so nothing is called an orphan or a ghost: %s.", r.Host, r.Blind))
 		}
 		for _, unseen := range r.Unseen {
 			s.Notes = append(s.Notes, r.Host+" "+unseen+".")
@@ -46,7 +54,8 @@ func (c *Cluster) AskReplicasAbout(ctx context.Context, focus *clickhouse.Focus,
 		c.findLiteralTrees(ctx, r.Tables)
 	}
 	if len(c.Replicas) == 0 {
-		s.Notes = append(s.Notes, "No --clickhouse was given, so keepermig cannot tell the owners of these trees, and calls none an orphan.")
+		s.Notes = append(s.Notes,
+			"No --clickhouse was given, so keepermig cannot tell the owners of these trees, and calls none an orphan.")
 	}
 	return s, slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }
@@ -67,7 +76,8 @@ func (c *Cluster) findLiteralTrees(ctx context.Context, tables []s3queue.Table) 
 		if t.Inferred == nil || t.Inferred.Literal == t.Location || !c.Answers(ctx, s3queue.DefaultKeeper) {
 			continue
 		}
-		if exists, _ := c.Keepers[s3queue.DefaultKeeper].Tree(t.Inferred.Literal.Path).Exists(ctx, s3queue.MetadataNode); exists {
+		if exists, _ := c.Keepers[s3queue.DefaultKeeper].Tree(t.Inferred.Literal.Path).Exists(ctx,
+			s3queue.MetadataNode); exists {
 			tables[i].Location = t.Inferred.Literal
 		}
 	}

@@ -14,17 +14,21 @@ import (
 )
 
 // Standings holds a table's objects against its tree.
-func (c *Cluster) Standings(ctx context.Context, q s3queue.Queue, table s3queue.Table, visit func(bucket.Object, *tree.Ledger) error) error {
+func (c *Cluster) Standings(
+	ctx context.Context, q s3queue.Queue, table s3queue.Table, visit func(bucket.Object, *tree.Ledger) error,
+) error {
 	t, err := c.Tree(ctx, q)
 	if err != nil {
 		return err
 	}
 	if q.Mode == s3queue.Exclusive {
-		return fault.Refuse("See system.s3queue_log", "%s is in exclusive mode, which keeps its progress in the server's memory", table.FullName())
+		return fault.Refuse("See system.s3queue_log",
+			"%s is in exclusive mode, which keeps its progress in the server's memory", table.FullName())
 	}
 	// A listing of the bucket is paid for, so it is not begun in vain.
 	if most := t.Client().Config().MaxListing; q.Mode == s3queue.Unordered && q.LargestDir > most {
-		return fmt.Errorf("list %s: %w: %d children, and the limit is %d", q.Location, keeper.ErrTooLarge, q.LargestDir, most)
+		return fmt.Errorf("list %s: %w: %d children, and the limit is %d", q.Location, keeper.ErrTooLarge, q.LargestDir,
+			most)
 	}
 	objects, err := c.Objects(ctx, table, q.Metadata.Format)
 	if err != nil {
@@ -43,11 +47,13 @@ func Unlistable(err error) (why, remedy string) {
 		return "the server hides the table's secrets, which a listing needs",
 			"pass --secrets-from FILE with the table's CREATE statement, or run keepermig on the server's host"
 	case clickhouse.IsReadOnly(err):
-		return "our user has readonly = 1, which forbids a listing", "use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)"
+		return "our user has readonly = 1, which forbids a listing",
+			"use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)"
 	case isServers && server.Grant != "":
 		return "our user may not list the bucket", "have an administrator run: " + server.Grant
 	case clickhouse.FromStorage(err):
-		return "the storage answers: " + server.Message, "check the table's credentials, the bucket's policy and the way from the server to the storage"
+		return "the storage answers: " + server.Message,
+			"check the table's credentials, the bucket's policy and the way from the server to the storage"
 	case errors.Is(err, keeper.ErrTooLarge):
 		return err.Error(), "if Keeper has the memory for such a reply, raise --max-listing"
 	case isRefusal:

@@ -89,7 +89,9 @@ func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 	for _, r := range s.Replicas {
 		for _, t := range r.Tables {
 			if scope.AllTables || slices.Contains(scope.Tables, t.FullName()) ||
-				slices.ContainsFunc(roots, func(root s3queue.Location) bool { return root == t.Location || root.Contains(t.Location) }) {
+				slices.ContainsFunc(roots, func(root s3queue.Location) bool {
+					return root == t.Location || root.Contains(t.Location)
+				}) {
 				wanted[t.Location] = true
 			}
 		}
@@ -119,7 +121,9 @@ func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 }
 
 // readWithInnerTrees lets a search go on into the trees that lie inside those just read.
-func (c *Cluster) readWithInnerTrees(ctx context.Context, s *s3queue.Survey, wanted map[s3queue.Location]bool, scope Scope) error {
+func (c *Cluster) readWithInnerTrees(
+	ctx context.Context, s *s3queue.Survey, wanted map[s3queue.Location]bool, scope Scope,
+) error {
 	for trees := slices.Collect(maps.Keys(wanted)); len(trees) > 0; {
 		if err := c.ReadTrees(ctx, s, trees, scope); err != nil {
 			return err
@@ -163,7 +167,9 @@ func (c *Cluster) roots(s s3queue.Survey, scope Scope) ([]s3queue.Location, erro
 	all := slices.SortedFunc(maps.Keys(set), compareLocations)
 	// The operator's own roots all stay: one may lie where a search does not go.
 	return slices.DeleteFunc(slices.Clone(all), func(root s3queue.Location) bool {
-		return scope.DefaultRoots && slices.ContainsFunc(all, func(outer s3queue.Location) bool { return outer.Contains(root) })
+		return scope.DefaultRoots && slices.ContainsFunc(all, func(outer s3queue.Location) bool {
+			return outer.Contains(root)
+		})
 	}), nil
 }
 
@@ -173,10 +179,11 @@ func compareLocations(a, b s3queue.Location) int {
 
 // ReadTrees adds trees to a survey, whether or not they exist, and examines all.
 func (c *Cluster) ReadTrees(ctx context.Context, s *s3queue.Survey, trees []s3queue.Location, scope Scope) error {
-	trees = slices.DeleteFunc(slices.Compact(slices.SortedFunc(slices.Values(trees), compareLocations)), func(at s3queue.Location) bool {
-		return at == s3queue.Location{} || scope.excluded[at] ||
-			slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Location == at })
-	})
+	trees = slices.DeleteFunc(slices.Compact(slices.SortedFunc(slices.Values(trees), compareLocations)),
+		func(at s3queue.Location) bool {
+			return at == s3queue.Location{} || scope.excluded[at] ||
+				slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Location == at })
+		})
 	owned := tablesByTree(*s)
 	queues, synced := make([]s3queue.Queue, len(trees)), map[string]bool{}
 	group, groupCtx := errgroup.WithContext(ctx)

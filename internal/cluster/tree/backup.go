@@ -20,7 +20,9 @@ type BackupRequest struct {
 }
 
 func (b BackupRequest) header() keeper.BackupHeader {
-	return keeper.BackupHeader{Keeper: b.At.Keeper, Path: b.At.Path, Taken: time.Now().UTC(), Purpose: b.Purpose, Note: b.Metadata}
+	return keeper.BackupHeader{
+		Keeper: b.At.Keeper, Path: b.At.Path, Taken: time.Now().UTC(), Purpose: b.Purpose, Note: b.Metadata,
+	}
 }
 
 // BackUp writes the whole tree to a verified file. Of the registry and the fence
@@ -41,7 +43,8 @@ func (q Queue) BackUp(ctx context.Context, b BackupRequest) (*keeper.Backup, err
 		}
 		nodes, err := q.GetMany(ctx, []string{s3queue.RegistryNode, s3queue.ProcessingNode})
 		for _, n := range nodes {
-			if n.Stat.Children = 0; err == nil {
+			n.Stat.Children = 0
+			if err == nil {
 				err = add(n)
 			}
 		}

@@ -19,7 +19,10 @@ const (
 )
 
 // notQueues are the servers' own directories, which can be large.
-var notQueues = []string{"/zookeeper", "/keeper", "/clickhouse/task_queue", "/clickhouse/sessions", "/clickhouse/access", "/clickhouse/zero_copy"}
+var notQueues = []string{
+	"/zookeeper", "/keeper", "/clickhouse/task_queue", "/clickhouse/sessions", "/clickhouse/access",
+	"/clickhouse/zero_copy",
+}
 
 // Search looks for queues' trees, which it knows by their metadata node. It enters
 // no replicated table or database.
@@ -50,7 +53,8 @@ func (f *finder) search(ctx context.Context, dir string, depth int) error {
 	if f.Known[at] || slices.Contains(notQueues, dir) {
 		return nil
 	}
-	if f.dirs++; f.dirs > maxSearchDirs || depth > maxSearchDepth {
+	f.dirs++
+	if f.dirs > maxSearchDirs || depth > maxSearchDepth {
 		f.skip(at, "the search is at its limit of size or depth")
 		return nil
 	}
@@ -68,7 +72,8 @@ func (f *finder) search(ctx context.Context, dir string, depth int) error {
 
 func (f *finder) skip(at s3queue.Location, why string) {
 	if len(f.notes) < 5 {
-		f.notes = append(f.notes, fmt.Sprintf("%s was not searched for queues: %s. Name a path below it with --path.", at, why))
+		f.notes = append(f.notes,
+			fmt.Sprintf("%s was not searched for queues: %s. Name a path below it with --path.", at, why))
 	}
 }
 

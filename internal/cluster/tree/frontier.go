@@ -23,7 +23,9 @@ type Frontier struct {
 
 // Frontier compares a listing with the tree. It is exact while the queue is stopped.
 // Without a history it is quicker, and judges the order of the listed objects alone.
-func (q Queue) Frontier(ctx context.Context, source bucket.Source, history *bucket.History, maxDisorder time.Duration) (Frontier, error) {
+func (q Queue) Frontier(
+	ctx context.Context, source bucket.Source, history *bucket.History, maxDisorder time.Duration,
+) (Frontier, error) {
 	r, err := q.trackedFiles(ctx)
 	if err != nil {
 		return Frontier{}, err
@@ -40,7 +42,8 @@ func (q Queue) Frontier(ctx context.Context, source bucket.Source, history *buck
 		return Frontier{}, err
 	}
 	if f.Omission.Presence == s3queue.Unknown && !q.KeepsObjects() {
-		f.Omission = s3queue.RuledOut("the queue removes each object that it has read, and the listing shows none of those")
+		f.Omission = s3queue.RuledOut(
+			"the queue removes each object that it has read, and the listing shows none of those")
 	}
 	if history != nil {
 		err = c.recall(ctx, *history)

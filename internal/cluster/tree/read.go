@@ -28,13 +28,19 @@ const (
 const maxRootChildren = 100
 
 // Read describes the tree at a location. Its Tables and Findings are the caller's to fill.
-func Read(ctx context.Context, client *keeper.Client, at s3queue.Location, depth Depth, lastReads LastReads) (s3queue.Queue, error) {
-	r := &reader{Queue: Queue{Tree: client.Tree(at.Path), LastReads: lastReads}, depth: depth, out: s3queue.Queue{Location: at}, top: map[string]keeper.Node{}}
+func Read(
+	ctx context.Context, client *keeper.Client, at s3queue.Location, depth Depth, lastReads LastReads,
+) (s3queue.Queue, error) {
+	r := &reader{
+		Queue: Queue{Tree: client.Tree(at.Path), LastReads: lastReads}, depth: depth, out: s3queue.Queue{Location: at},
+		top: map[string]keeper.Node{},
+	}
 	root, err := r.Stat(ctx, "")
 	if errors.Is(err, keeper.ErrNoNode) {
 		return r.out, nil
 	}
-	r.out.Exists, r.out.Children, r.out.Znodes, r.out.Created, r.out.Changed = true, root.Children, 1, root.Created, root.Created
+	r.out.Exists, r.out.Children, r.out.Znodes, r.out.Created, r.out.Changed = true, root.Children, 1, root.Created,
+		root.Created
 	if err != nil || root.Children > maxRootChildren {
 		return r.out, err
 	}
@@ -159,7 +165,8 @@ func (r *reader) claim(n keeper.Node) {
 }
 
 func (r *reader) claims(ctx context.Context) error {
-	return errors.Join(r.children(ctx, s3queue.ProcessingNode, r.claim), r.children(ctx, s3queue.PersistentProcessingNode, r.claim))
+	return errors.Join(r.children(ctx, s3queue.ProcessingNode, r.claim),
+		r.children(ctx, s3queue.PersistentProcessingNode, r.claim))
 }
 
 func (r *reader) buckets(ctx context.Context) error {
@@ -176,7 +183,8 @@ func (r *reader) buckets(ctx context.Context) error {
 	expected := map[string]int{}
 	for _, n := range nodes {
 		expected[path.Dir(n.Path)]++
-		if r.see(n); n.Name() == "lock" {
+		r.see(n)
+		if n.Name() == "lock" {
 			r.claim(n)
 		} else if err == nil {
 			err = r.watermark(ctx, n)

@@ -43,7 +43,8 @@ func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
 	var claims, outcomes []string
 	for _, key := range keys {
 		at := q.nodesOf(scheme, key)
-		claims, outcomes = append(claims, at.claim, at.oldClaim, at.lock), append(outcomes, at.retry, at.failure, at.progress)
+		claims, outcomes = append(claims, at.claim, at.oldClaim, at.lock),
+			append(outcomes, at.retry, at.failure, at.progress)
 	}
 	// The claims come first, since a commit deletes one as it writes the outcome.
 	found := nodeSet{}
@@ -78,8 +79,9 @@ type keyNodes struct{ claim, oldClaim, lock, retry, failure, progress string }
 func (q Queue) nodesOf(scheme s3queue.Scheme, key string) keyNodes {
 	name := "/" + s3queue.NodeName(key)
 	at := keyNodes{
-		claim: s3queue.ProcessingNode + name, oldClaim: s3queue.PersistentProcessingNode + name, progress: s3queue.ProcessedNode + name,
-		failure: s3queue.FailedNode + name, retry: s3queue.FailedNode + name + s3queue.RetriableSuffix,
+		claim: s3queue.ProcessingNode + name, oldClaim: s3queue.PersistentProcessingNode + name,
+		progress: s3queue.ProcessedNode + name,
+		failure:  s3queue.FailedNode + name, retry: s3queue.FailedNode + name + s3queue.RetriableSuffix,
 	}
 	if q.Mode == s3queue.Ordered {
 		at.progress, at.lock = scheme.WatermarkOf(key), scheme.LockOf(key)
@@ -91,7 +93,9 @@ type nodeSet map[string]keeper.Node
 
 func (q Queue) gather(ctx context.Context, paths []string, into nodeSet) error {
 	const atOnce = 400
-	paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool { return p == "" })
+	paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool {
+		return p == ""
+	})
 	for batch := range slices.Chunk(paths, atOnce) {
 		nodes, err := q.GetMany(ctx, batch)
 		if err != nil {

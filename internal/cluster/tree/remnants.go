@@ -20,15 +20,21 @@ type Remnants struct {
 }
 
 func (r *Remnants) underPrefix(at s3queue.Location) bool {
-	return slices.ContainsFunc(r.Prefixes, func(prefix string) bool { return prefix != "/" && strings.HasPrefix(at.Path, prefix+"/") })
+	return slices.ContainsFunc(r.Prefixes, func(prefix string) bool {
+		return prefix != "/" && strings.HasPrefix(at.Path, prefix+"/")
+	})
 }
 
 func (r *Remnants) holdsPrefix(at s3queue.Location) bool {
-	return at.Path == "/" || slices.ContainsFunc(r.Prefixes, func(prefix string) bool { return strings.HasPrefix(prefix+"/", at.Path+"/") })
+	return at.Path == "/" || slices.ContainsFunc(r.Prefixes, func(prefix string) bool {
+		return strings.HasPrefix(prefix+"/", at.Path+"/")
+	})
 }
 
 // is holds for a node whose children are all a queue's. One such name alone could be anyone's.
-func (r *Remnants) is(ctx context.Context, q Queue, at s3queue.Location, root keeper.Stat, children []keeper.Node) (bool, error) {
+func (r *Remnants) is(
+	ctx context.Context, q Queue, at s3queue.Location, root keeper.Stat, children []keeper.Node,
+) (bool, error) {
 	if r == nil || root.Size > 0 || r.holdsPrefix(at) {
 		return false, nil
 	}
@@ -61,5 +67,6 @@ func (r *Remnants) isBare(at s3queue.Location, stat keeper.Stat) bool {
 	case r.Criteria.Names(at):
 		return true
 	}
-	return r.underPrefix(at) && uuid.Validate(path.Base(at.Path)) != nil && (stat.ChildVersion == 0 || stat.ChildVersion >= changesOfARoot)
+	return r.underPrefix(at) && uuid.Validate(path.Base(at.Path)) != nil &&
+		(stat.ChildVersion == 0 || stat.ChildVersion >= changesOfARoot)
 }

@@ -60,7 +60,9 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 	})
 }
 
-func (q Queue) judge(ctx context.Context, counters []keeper.Node, failed keeper.Names, marks WatermarkIndex) (all []retry, err error) {
+func (q Queue) judge(
+	ctx context.Context, counters []keeper.Node, failed keeper.Names, marks WatermarkIndex,
+) (all []retry, err error) {
 	var paths []string
 	for i := 0; q.Mode == s3queue.Unordered && i < len(counters); i++ {
 		paths = append(paths, s3queue.ProcessedNode+"/"+strings.TrimSuffix(counters[i].Name(), s3queue.RetriableSuffix))

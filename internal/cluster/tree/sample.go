@@ -22,7 +22,9 @@ const (
 
 // sample reads some or all children of a directory. weight is the number of
 // children that each one visited stands for. listed is false if none was read.
-func (r *reader) sample(ctx context.Context, dir keeper.Node, typical int64, visit func(n keeper.Node, weight float64)) (names keeper.Names, listed bool, err error) {
+func (r *reader) sample(
+	ctx context.Context, dir keeper.Node, typical int64, visit func(n keeper.Node, weight float64),
+) (names keeper.Names, listed bool, err error) {
 	limit := map[Depth]int{Glance: glanceListing, Sample: sampleListing}[r.depth]
 	if count := dir.Stat.Children; count == 0 {
 		return names, true, nil
@@ -123,13 +125,16 @@ func (r *reader) watermark(ctx context.Context, mark keeper.Node) error {
 			r.malformed(n)
 		}
 	})
-	if count := float64(mark.Stat.Children); !listed && mark.Path == s3queue.ProcessedNode && (!r.Partitioned || !inUse) {
+	if count := float64(mark.Stat.Children); !listed && mark.Path == s3queue.ProcessedNode &&
+		(!r.Partitioned || !inUse) {
 		stale = weightedUsage{count, count * typicalProcessed}
 	} else if !listed {
 		live.nodes = count
 	}
 	r.out.Processed += live.usage().Nodes
-	r.out.Stale = s3queue.Usage{Nodes: r.out.Stale.Nodes + stale.usage().Nodes, Bytes: r.out.Stale.Bytes + stale.usage().Bytes}
+	r.out.Stale = s3queue.Usage{
+		Nodes: r.out.Stale.Nodes + stale.usage().Nodes, Bytes: r.out.Stale.Bytes + stale.usage().Bytes,
+	}
 	return err
 }
 

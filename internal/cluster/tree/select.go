@@ -46,9 +46,12 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 		const remedy = "Leave it out with --match. To get its rows, " + s3queue.LateRows
 		switch marks.Over(file.Key) {
 		case s3queue.Present:
-			return fault.Refuse(remedy, "%s lies under the queue's watermark, so it would not be read even once released", file.Key)
+			return fault.Refuse(remedy,
+				"%s lies under the queue's watermark, so it would not be read even once released", file.Key)
 		case s3queue.Unknown:
-			return fault.Refuse(remedy, "%s may lie under the queue's watermark, and which is its own cannot be told: %v", file.Key, marks.doubt)
+			return fault.Refuse(remedy,
+				"%s may lie under the queue's watermark, and which is its own cannot be told: %v",
+				file.Key, marks.doubt)
 		}
 		return visit(n)
 	})
@@ -79,7 +82,8 @@ func Matcher(glob string) (func(key string) bool, error) {
 		return nil, fault.BadInput("--match: %w", err)
 	}
 	return func(key string) bool {
-		return key == glob || pattern.MatchString(key) || (!strings.Contains(glob, "/") && pattern.MatchString(key[strings.LastIndexByte(key, '/')+1:]))
+		return key == glob || pattern.MatchString(key) ||
+			(!strings.Contains(glob, "/") && pattern.MatchString(key[strings.LastIndexByte(key, '/')+1:]))
 	}, nil
 }
 

@@ -18,7 +18,8 @@ type Selection struct {
 	// Glob and Before are the operator's. An empty glob matches all, and a zero time sets no bound.
 	Glob   string
 	Before time.Time
-	// Newest and UpToZxid, unless zero, are those of the plan's Selected. They leave out whatever has come or been read since.
+	// Newest and UpToZxid, unless zero, are those of the plan's Selected.
+	// They leave out whatever has come or been read since.
 	Newest   time.Time
 	UpToZxid int64
 }
@@ -90,7 +91,8 @@ func (s *selector) tracked(ctx context.Context, q Queue) error {
 		if err == nil {
 			err = q.fetch(ctx, dir, names.Numbers(), func(n keeper.Node) error {
 				file, tracked := s3queue.FileOf(n.Name(), n.Data)
-				if !tracked || !s.match(file.Key) || s.isNewer(file.Time) || (s.UpToZxid != 0 && n.Stat.CreateZxid > s.UpToZxid) {
+				if !tracked || !s.match(file.Key) || s.isNewer(file.Time) ||
+					(s.UpToZxid != 0 && n.Stat.CreateZxid > s.UpToZxid) {
 					return nil
 				}
 				s.found.add(file.Key, file.Time, n)
@@ -106,11 +108,13 @@ func (s *selector) tracked(ctx context.Context, q Queue) error {
 
 func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if o.Modified.IsZero() {
-		return fault.Refuse("Check the store", "the listing gives no time for %s, so what has come since the plan was made cannot be told", o.Key)
+		return fault.Refuse("Check the store",
+			"the listing gives no time for %s, so what has come since the plan was made cannot be told", o.Key)
 	}
 	standing := ledger.Standing(o.Key)
 	mark, over := ledger.Watermark(o.Key)
-	inPlay := (s.Code == s3queue.Skip && standing.IsUnread()) || (s.Code == s3queue.Replay && (over || standing == GivenUp))
+	inPlay := (s.Code == s3queue.Skip && standing.IsUnread()) ||
+		(s.Code == s3queue.Replay && (over || standing == GivenUp))
 	if !inPlay {
 		return nil
 	}
@@ -129,7 +133,10 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if !chosen {
 		return nil
 	}
-	n := keeper.Node{Path: s3queue.ProcessedNode + "/" + s3queue.NodeName(o.Key), Data: s3queue.SkippedPayload(o.Key, s.PlanID, s.now)}
+	n := keeper.Node{
+		Path: s3queue.ProcessedNode + "/" + s3queue.NodeName(o.Key),
+		Data: s3queue.SkippedPayload(o.Key, s.PlanID, s.now),
+	}
 	if s.Code == s3queue.Replay {
 		n.Data = s3queue.WatermarkPayload(o.Key, s.now)
 	}
@@ -145,12 +152,15 @@ func (s *selector) refusal() error {
 	switch changes := len(s.found.Moves) + len(s.found.Releases); {
 	case others.Count > 0 && s.Code == s3queue.Replay:
 		return fault.Refuse("Choose those too; or, to get just these rows, "+s3queue.LateRows,
-			"an ordered queue can only move its watermarks, and that would also replay %s: %s", text.Count(others.Count, "other file"), others)
+			"an ordered queue can only move its watermarks, and that would also replay %s: %s",
+			text.Count(others.Count, "other file"), others)
 	case others.Count > 0:
 		return fault.Refuse("Choose those too, or let the queue read them first",
-			"an ordered queue can only move its watermarks, and that would also skip %s: %s", text.Count(others.Count, "other file"), others)
+			"an ordered queue can only move its watermarks, and that would also skip %s: %s",
+			text.Count(others.Count, "other file"), others)
 	case changes > mostMoves:
-		return fault.Refuse("Choose fewer partitions at a time, or release the failed files first; see keepermig plan retry --help",
+		return fault.Refuse(
+			"Choose fewer partitions at a time, or release the failed files first; see keepermig plan retry --help",
 			"it would change %d watermarks and failures, and one transaction holds %d", changes, mostMoves)
 	}
 	return nil

@@ -1,5 +1,7 @@
 // Package tree joins what keeper can do to what s3queue knows: it reads one
 // queue's tree, and picks the nodes that a rule means.
+//
+// It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package tree
 
 import (

@@ -12,7 +12,8 @@ import (
 
 // The thresholds, which docs/lag.md explains.
 const (
-	// pollSlack is added to a table's rest before its next poll is overdue, and is how old a file may be that has just come.
+	// pollSlack is added to a table's rest before its next poll is overdue, and is how old a file may be that has just
+	// come.
 	pollSlack = 5 * time.Second
 	// longestBatch is how long a poll may run without a commit.
 	longestBatch = 30 * time.Minute
@@ -40,7 +41,8 @@ func behind(reason Reason, remedy, format string, args ...any) *verdict {
 // judge gives the first cause that is seen. Those that need no count come first.
 func (e *evidence) judge() verdict {
 	for _, rule := range []func() *verdict{
-		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.keeperUnseen, e.paused, e.abandoned, e.notCounted,
+		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.keeperUnseen, e.paused, e.abandoned,
+		e.notCounted,
 		e.passedOver, e.keepsUp, e.waitsForKeeper, e.atWork, e.resting,
 	} {
 		if v := rule(); v != nil {
@@ -56,13 +58,15 @@ func (e *evidence) attended() bool { return !e.before.Tree.Heartbeat.Equal(e.Tre
 func (e *evidence) inCutover() *verdict {
 	stopped := func(s Subject) bool {
 		reason := s.Obstacle().Reason
-		return reason == Detached || reason == Fenced || s.SeemsPaused() || (s.Tree.Hold != nil && s.Tree.Hold.Stopping())
+		return reason == Detached || reason == Fenced || s.SeemsPaused() ||
+			(s.Tree.Hold != nil && s.Tree.Hold.Stopping())
 	}
 	// One that was stopped at only one of the looks has just been stopped or started.
 	if (!stopped(e.before) && !stopped(e.Subject)) || !e.attended() {
 		return nil
 	}
-	return behind(Cutover, "wait, then: keepermig lag "+e.Flag(), "a run of keepermig has stopped it for a moment, and is at work")
+	return behind(Cutover, "wait, then: keepermig lag "+e.Flag(),
+		"a run of keepermig has stopped it for a moment, and is at work")
 }
 
 func (e *evidence) obstructed() *verdict {
@@ -71,7 +75,10 @@ func (e *evidence) obstructed() *verdict {
 	case now.Reason == "" && (before.Reason == "" || e.count != nil):
 		return nil
 	case now.Reason == "" || before.Reason == "":
-		return &verdict{State: Unknown, Obstacle: Obstacle{NotCounted, "it was stopped or started just now", "keepermig lag " + e.Flag()}}
+		return &verdict{
+			State:    Unknown,
+			Obstacle: Obstacle{NotCounted, "it was stopped or started just now", "keepermig lag " + e.Flag()},
+		}
 	}
 	return &verdict{Stalled, now, true}
 }
@@ -84,7 +91,8 @@ func (e *evidence) keeperDown() *verdict {
 	if e.treeUnread() == "" || !keeperSilent(e.first, e.second, e.Subject) {
 		return nil
 	}
-	return stalled(KeeperAway, diagnoseLive, "Keeper answers neither %s nor us: %s", hostsOf(e.readers()), e.treeUnread())
+	return stalled(KeeperAway, diagnoseLive, "Keeper answers neither %s nor us: %s", hostsOf(e.readers()),
+		e.treeUnread())
 }
 
 func (e *evidence) keeperUnseen() *verdict {
@@ -105,9 +113,12 @@ func (e *evidence) paused() *verdict {
 		return nil
 	}
 	if e.Tree.InMaintenance() && e.Tree.Hold.Stopping() {
-		return stalled(NotPolling, e.Tree.Hold.SeeStatus(), "it has stopped polling on %s: plan %s paused it, and no run is at work", hostsOf(e.readers()), e.Tree.Hold.Plan)
+		return stalled(NotPolling, e.Tree.Hold.SeeStatus(),
+			"it has stopped polling on %s: plan %s paused it, and no run is at work",
+			hostsOf(e.readers()), e.Tree.Hold.Plan)
 	}
-	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s, as after SYSTEM PAUSE or STOP", hostsOf(e.readers()))
+	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s, as after SYSTEM PAUSE or STOP",
+		hostsOf(e.readers()))
 }
 
 func (e *evidence) whyUncounted() string {
@@ -126,7 +137,10 @@ func (e *evidence) notCounted() *verdict {
 	if errors.Is(e.uncounted, errNoListing) {
 		remedy = "keepermig lag " + e.Flag()
 	}
-	return &verdict{State: Unknown, Obstacle: Obstacle{NotCounted, "its files cannot be counted: " + why + ". " + e.logsShow(), remedy}}
+	return &verdict{
+		State:    Unknown,
+		Obstacle: Obstacle{NotCounted, "its files cannot be counted: " + why + ". " + e.logsShow(), remedy},
+	}
 }
 
 // logsShow is what is left to say without a count.

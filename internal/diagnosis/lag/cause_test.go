@@ -22,9 +22,15 @@ func newScene(oldest time.Duration) scene {
 		Host: "ch-1", Address: "a", Database: "d", Name: "t", UUID: "u", Views: []string{"d.v"}, Location: at,
 		Polling: s3queue.Polling{Min: time.Second, Max: 10 * time.Minute, Backoff: 30 * time.Second},
 	}
-	s := Subject{Name: "d.t", Tree: s3queue.Queue{Location: at, Mode: s3queue.Unordered, Open: true}, Members: []Member{{Table: table}}}
+	s := Subject{
+		Name: "d.t", Tree: s3queue.Queue{Location: at, Mode: s3queue.Unordered, Open: true},
+		Members: []Member{{Table: table}},
+	}
 	l := look{servers: map[string]server{"a": {at: now, showsTasks: true, running: map[string]time.Duration{}}}}
-	c := &count{at: now, unread: 100, oldest: []bucket.Object{{Key: "k", Modified: now.Add(-oldest)}}, arrivals: arrivals{now: now}, held: map[string]int64{}}
+	c := &count{
+		at: now, unread: 100, oldest: []bucket.Object{{Key: "k", Modified: now.Add(-oldest)}},
+		arrivals: arrivals{now: now}, held: map[string]int64{},
+	}
 	return scene{&evidence{Subject: s, before: s, first: l, second: l, now: now, count: c}}
 }
 
@@ -71,19 +77,36 @@ func TestCauses(t *testing.T) {
 		reason  Reason
 		catchUp int64
 	}{
-		"a burst that is being read":       {newScene(50*time.Second).reading(2, 0).arriving(500, time.Second), Behind, Backlog, 50},
-		"a stream that is slower":          {newScene(time.Hour).reading(2, 0).arriving(60, time.Minute), Behind, Backlog, 100},
-		"a stream that is faster":          {newScene(time.Hour).reading(2, 0).arriving(180, time.Minute), Behind, Overrun, -1},
-		"files that have just come":        {newScene(time.Second).reading(80, 0), Current, "", 0},
-		"a long rest after a quiet day":    {newScene(9*time.Minute).reading(1, day), Behind, Resting, -1},
-		"a rest that is over":              {newScene(11*time.Minute).reading(1, day), Stalled, NotPolling, -1},
-		"no long rest so soon after work":  {newScene(5*time.Minute).reading(1, 6*time.Minute), Stalled, NotPolling, -1},
-		"one large file":                   {newScene(time.Hour).polling(25*time.Minute).claimed("ch-1.example", 25*time.Minute), Behind, Backlog, -1},
-		"a poll that never ends":           {newScene(time.Hour).polling(time.Hour), Stalled, NotPolling, -1},
-		"a claim from before this poll":    {newScene(time.Hour).reading(2, 0).polling(time.Minute).claimed("ch-1", 10*time.Minute), Stalled, AbandonedClaims, -1},
-		"a claim of a replica that polls":  {newScene(time.Hour).claimed("ch-2", time.Minute).alsoOn("ch-2"), Behind, Backlog, -1},
-		"an old claim of such a replica":   {newScene(time.Hour).claimed("ch-2", time.Hour).alsoOn("ch-2"), Stalled, AbandonedClaims, -1},
-		"a claim of a host that is no one": {newScene(time.Hour).claimed("ch-20", time.Minute).alsoOn("ch-2"), Stalled, AbandonedClaims, -1},
+		"a burst that is being read": {
+			newScene(50*time.Second).reading(2, 0).arriving(500, time.Second), Behind, Backlog, 50,
+		},
+		"a stream that is slower": {newScene(time.Hour).reading(2, 0).arriving(60, time.Minute), Behind, Backlog, 100},
+		"a stream that is faster": {
+			newScene(time.Hour).reading(2, 0).arriving(180, time.Minute), Behind, Overrun, -1,
+		},
+		"files that have just come":     {newScene(time.Second).reading(80, 0), Current, "", 0},
+		"a long rest after a quiet day": {newScene(9*time.Minute).reading(1, day), Behind, Resting, -1},
+		"a rest that is over":           {newScene(11*time.Minute).reading(1, day), Stalled, NotPolling, -1},
+		"no long rest so soon after work": {
+			newScene(5*time.Minute).reading(1, 6*time.Minute), Stalled, NotPolling, -1,
+		},
+		"one large file": {
+			newScene(time.Hour).polling(25*time.Minute).claimed("ch-1.example", 25*time.Minute), Behind, Backlog, -1,
+		},
+		"a poll that never ends": {newScene(time.Hour).polling(time.Hour), Stalled, NotPolling, -1},
+		"a claim from before this poll": {
+			newScene(time.Hour).reading(2, 0).polling(time.Minute).claimed("ch-1", 10*time.Minute), Stalled,
+			AbandonedClaims, -1,
+		},
+		"a claim of a replica that polls": {
+			newScene(time.Hour).claimed("ch-2", time.Minute).alsoOn("ch-2"), Behind, Backlog, -1,
+		},
+		"an old claim of such a replica": {
+			newScene(time.Hour).claimed("ch-2", time.Hour).alsoOn("ch-2"), Stalled, AbandonedClaims, -1,
+		},
+		"a claim of a host that is no one": {
+			newScene(time.Hour).claimed("ch-20", time.Minute).alsoOn("ch-2"), Stalled, AbandonedClaims, -1,
+		},
 	} {
 		q, catchUp := c.result(), int64(-1)
 		if q.CatchUpSeconds != nil {
@@ -99,7 +122,8 @@ func TestOneBadFileIsNoStall(t *testing.T) {
 	s := newScene(0).reading(1, time.Hour)
 	s.count.unread = 0
 	for i, want := range []State{Current, Current, Stalled} {
-		s.recorded = append(s.recorded, s3queue.File{Key: string(rune('a' + i)), Time: now, Exception: "Code: 27. Cannot parse"})
+		s.recorded = append(s.recorded,
+			s3queue.File{Key: string(rune('a' + i)), Time: now, Exception: "Code: 27. Cannot parse"})
 		if q := s.result(); q.State != want || q.IsOverdue(time.Hour) != (want == Stalled) {
 			t.Errorf("%d failures: %s", i+1, q.State)
 		}

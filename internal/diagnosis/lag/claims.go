@@ -15,7 +15,8 @@ func (e *evidence) abandoned() *verdict {
 		if !e.isAbandoned(claim) || (e.count != nil && e.count.held[claim.Node] == 0) {
 			continue
 		}
-		if claims++; claims == 1 || claim.Since.Before(oldest.Since) {
+		claims++
+		if claims == 1 || claim.Since.Before(oldest.Since) {
 			oldest = claim
 		}
 		if e.count != nil {
@@ -29,10 +30,12 @@ func (e *evidence) abandoned() *verdict {
 	if e.count != nil {
 		holds = text.Count(files, "file")
 	}
-	v := stalled(AbandonedClaims, "keepermig plan clean "+e.Flag()+" --only abandoned-claim --older-than 0s -o clean.json",
+	v := stalled(AbandonedClaims,
+		"keepermig plan clean "+e.Flag()+" --only abandoned-claim --older-than 0s -o clean.json",
 		"%s keep %s from being read; %s took the oldest %s ago, and is not at work on it",
 		text.Count(claims, "abandoned claim"), holds, oldest.Owner(), text.Duration(max(0, e.now.Sub(oldest.Since))))
-	if v.standsStill = false; claims == 1 {
+	v.standsStill = false
+	if claims == 1 {
 		v.Cause = strings.Replace(v.Cause, " keep ", " keeps ", 1)
 	}
 	return v
@@ -46,12 +49,15 @@ func (e *evidence) isAbandoned(claim s3queue.Claim) bool {
 	old := e.now.Sub(claim.Since) >= s3queue.ClaimAge
 	owners := slices.DeleteFunc(slices.Clone(e.Members), func(m Member) bool { return !claim.IsOf(m.Host) })
 	if len(owners) == 0 {
-		return old || !slices.ContainsFunc(e.Unasked, func(entry s3queue.Registration) bool { return claim.IsOf(entry.Host) && e.mayPoll(entry) })
+		return old || !slices.ContainsFunc(e.Unasked, func(entry s3queue.Registration) bool {
+			return claim.IsOf(entry.Host) && e.mayPoll(entry)
+		})
 	}
 	return !slices.ContainsFunc(owners, func(m Member) bool {
 		before, now := e.first.servers[m.Address], e.second.servers[m.Address]
 		// A poll that has ended since the tree was read has left a commit.
-		return (now.mayHold(m, claim) && now.running[m.UUID] >= between/2) || (before.mayHold(m, claim) && e.idle() <= pollSlack) || (!now.showsTasks && !old)
+		return (now.mayHold(m, claim) && now.running[m.UUID] >= between/2) ||
+			(before.mayHold(m, claim) && e.idle() <= pollSlack) || (!now.showsTasks && !old)
 	})
 }
 

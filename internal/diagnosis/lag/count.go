@@ -36,14 +36,17 @@ type count struct {
 }
 
 // countFiles tries each table in turn, since one replica may be cut off from the storage.
-func countFiles(ctx context.Context, cluster *survey.Cluster, s Subject, failures []s3queue.File) (c *count, err error) {
+func countFiles(
+	ctx context.Context, cluster *survey.Cluster, s Subject, failures []s3queue.File,
+) (c *count, err error) {
 	var first error
 	for _, table := range s.Listers() {
 		c = newCount(s.Tree.Claims, failures)
 		late := &lateKeys{cluster: cluster, subject: s}
 		err = cluster.Standings(ctx, s.Tree, table, func(o bucket.Object, ledger *tree.Ledger) error {
 			standing := ledger.Standing(o.Key)
-			if c.add(o, standing, ledger); standing != tree.Passed || ledger.WasSkipped(o) {
+			c.add(o, standing, ledger)
+			if standing != tree.Passed || ledger.WasSkipped(o) {
 				return nil
 			}
 			mark, _ := ledger.Watermark(o.Key)
@@ -94,14 +97,17 @@ func (c *count) add(o bucket.Object, standing tree.Standing, ledger *tree.Ledger
 
 func (c *count) addUnread(o bucket.Object, ledger *tree.Ledger) {
 	c.unread, c.bytes, c.undated = c.unread+1, c.bytes+o.Size, c.undated || o.Modified.IsZero()
-	if c.oldest = append(c.oldest, o); len(c.oldest) >= 10*mostKept {
+	c.oldest = append(c.oldest, o)
+	if len(c.oldest) >= 10*mostKept {
 		c.trim()
 	}
 	if len(c.held) == 0 {
 		return
 	}
 	name := "/" + s3queue.NodeName(o.Key)
-	for _, node := range []string{ledger.LockOf(o.Key), s3queue.ProcessingNode + name, s3queue.PersistentProcessingNode + name} {
+	for _, node := range []string{
+		ledger.LockOf(o.Key), s3queue.ProcessingNode + name, s3queue.PersistentProcessingNode + name,
+	} {
 		if _, claimed := c.held[node]; claimed {
 			c.held[node]++
 			return

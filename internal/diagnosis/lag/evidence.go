@@ -90,11 +90,14 @@ func (e *evidence) storageError() (message string, ofAnyQueue bool) {
 		for _, l := range []look{e.second, e.first} {
 			server := l.servers[m.Address]
 			for _, failure := range server.errors {
-				if server.at.Sub(failure.Time) > m.Polling.Rest(e.idle())+pollSlack || failure.Time.Before(e.lastRead()) {
+				if server.at.Sub(failure.Time) > m.Polling.Rest(e.idle())+pollSlack ||
+					failure.Time.Before(e.lastRead()) {
 					continue
 				}
-				if ofAnyQueue = true; create.IsNamedIn(failure.Message) {
-					return m.Host + " reports: " + strings.TrimSuffix(failure.Message, ": While executing "+m.Engine), true
+				ofAnyQueue = true
+				if create.IsNamedIn(failure.Message) {
+					return m.Host + " reports: " + strings.TrimSuffix(failure.Message, ": While executing "+m.Engine),
+						true
 				}
 			}
 		}
@@ -107,7 +110,8 @@ func (e *evidence) result() Queue {
 	v := e.judge()
 	q := Queue{
 		Table: e.Name, State: v.State, Cause: v.Cause, Reason: v.Reason, Remedy: v.Remedy, Location: e.Tree.Location,
-		Hosts: hostList(e.Members), Findings: e.findings(), Notes: e.allNotes(v), Reads: map[int64]int64{}, SeenPolling: e.seenPolling(),
+		Hosts: hostList(e.Members), Findings: e.findings(), Notes: e.allNotes(v), Reads: map[int64]int64{},
+		SeenPolling: e.seenPolling(),
 	}
 	if len(q.Findings) > 0 && q.Cause == "" {
 		q.Cause, q.Reason, q.Remedy = q.Findings[0].Message, Accident, q.Findings[0].Remedy
@@ -162,7 +166,10 @@ func (e *evidence) addCount(q *Queue, gain float64) {
 }
 
 func (e *evidence) findings() []s3queue.Finding {
-	return append([]s3queue.Finding{}, slices.DeleteFunc(slices.Clone(e.before.Tree.Findings), func(f s3queue.Finding) bool { return !f.IsAccident() })...)
+	return append([]s3queue.Finding{},
+		slices.DeleteFunc(slices.Clone(e.before.Tree.Findings), func(f s3queue.Finding) bool {
+			return !f.IsAccident()
+		})...)
 }
 
 func (e *evidence) allNotes(v verdict) []string {
@@ -175,9 +182,11 @@ func (e *evidence) allNotes(v verdict) []string {
 		}
 	}
 	if len(e.Unasked) > 0 {
-		notes = append(notes, "the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+", which was not given or does not answer")
+		notes = append(notes, "the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+
+			", which was not given or does not answer")
 	}
-	if e.count == nil && v.State == Stalled && v.Reason != Storage && v.Reason != KeeperAway && v.Reason != MissingTree {
+	if e.count == nil && v.State == Stalled && v.Reason != Storage && v.Reason != KeeperAway &&
+		v.Reason != MissingTree {
 		notes = append(notes, e.whyUncounted())
 	}
 	return notes
@@ -190,9 +199,11 @@ func (e *evidence) seenPolling() bool {
 	// The counters are of all a server's queues, so they speak for one only if it is alone.
 	counted := slices.ContainsFunc(e.readers(), func(m Member) bool {
 		const polls = clickhouse.EventPrefix + "ObjectStorageQueueInsertIterations"
-		return e.second.servers[m.Address].hasOneQueue && e.second.servers[m.Address].counters[polls] > e.first.servers[m.Address].counters[polls]
+		return e.second.servers[m.Address].hasOneQueue &&
+			e.second.servers[m.Address].counters[polls] > e.first.servers[m.Address].counters[polls]
 	})
-	return !erring && (e.idle() < time.Minute || len(e.Tree.Polling) > 0 || counted) && (running < between || e.idle() < running)
+	return !erring && (e.idle() < time.Minute || len(e.Tree.Polling) > 0 || counted) &&
+		(running < between || e.idle() < running)
 }
 
 func reasonOf(f s3queue.File) string {

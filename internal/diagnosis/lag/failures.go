@@ -15,23 +15,29 @@ const checkStorage = "check the table's credentials, the bucket's policy and the
 
 func (e *evidence) storageAway() *verdict {
 	// A queue that has read since then has a way to the storage that we lack.
-	if failure, is := errors.AsType[*clickhouse.Error](e.uncounted); is && clickhouse.FromStorage(failure) && !e.lastRead().After(e.countEnded) {
-		return stalled(Storage, checkStorage, "%s, so the bucket cannot be listed: %s. %s", storageFault(failure.Message), failure.Message, e.logsShow())
+	if failure, is := errors.AsType[*clickhouse.Error](e.uncounted); is && clickhouse.FromStorage(failure) &&
+		!e.lastRead().After(e.countEnded) {
+		return stalled(Storage, checkStorage, "%s, so the bucket cannot be listed: %s. %s",
+			storageFault(failure.Message), failure.Message, e.logsShow())
 	}
 	if message, _ := e.storageError(); message != "" && (e.count == nil || e.count.unread > 0) {
-		return stalled(Storage, checkStorage, "%s. %s. %s", storageFault(message), strings.TrimSuffix(message, "."), e.logsShow())
+		return stalled(Storage, checkStorage, "%s. %s. %s", storageFault(message), strings.TrimSuffix(message, "."),
+			e.logsShow())
 	}
 	return nil
 }
 
 func storageFault(message string) string {
 	mentions := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(message), word) })
+		return slices.ContainsFunc(words, func(word string) bool {
+			return strings.Contains(strings.ToLower(message), word)
+		})
 	}
 	switch {
 	case mentions("poco::", "timeout", "connection", "not found address", "dns"):
 		return "the storage is unreachable"
-	case mentions("denied", "expired", "signature", "accesskey", "access key", "forbidden", "authenticat", "authoriz", "token", "403"):
+	case mentions("denied", "expired", "signature", "accesskey", "access key", "forbidden", "authenticat", "authoriz",
+		"token", "403"):
 		return "the storage has denied access"
 	}
 	return "the storage answers with an error"
@@ -43,20 +49,26 @@ func (e *evidence) failing() *verdict {
 	if e.count != nil && e.count.newestRead.After(since) {
 		since = e.count.newestRead
 	}
-	run := slices.DeleteFunc(e.failures(), func(f s3queue.File) bool { return f.Time.Before(since) || !e.stillFails(f.Key) })
+	run := slices.DeleteFunc(e.failures(), func(f s3queue.File) bool {
+		return f.Time.Before(since) || !e.stillFails(f.Key)
+	})
 	if len(run) == 0 {
 		return nil
 	}
 	last := run[0]
 	remedy := "keepermig plan retry " + e.Flag() + " -o retry.json"
 	_, view, inView := strings.Cut(last.Exception, "while pushing to view ")
-	switch view, _, _ = strings.Cut(view, " "); {
+	view, _, _ = strings.Cut(view, " ")
+	switch {
 	case inView:
-		return stalled(ViewThrows, "mend the view, then: "+remedy, "its view %s throws, last on %s: %s", strings.TrimRight(view, ".:"), last.Key, reasonOf(last))
+		return stalled(ViewThrows, "mend the view, then: "+remedy, "its view %s throws, last on %s: %s",
+			strings.TrimRight(view, ".:"), last.Key, reasonOf(last))
 	case strings.Contains(last.Exception, "S3_ERROR") || strings.Contains(last.Exception, "Azure::"):
-		return stalled(Storage, checkStorage+"; then: "+remedy, "the storage lists objects but does not give them, last %s: %s", last.Key, reasonOf(last))
+		return stalled(Storage, checkStorage+"; then: "+remedy,
+			"the storage lists objects but does not give them, last %s: %s", last.Key, reasonOf(last))
 	case len(run) >= failuresInARow:
-		return stalled(FilesFail, "mend the objects or the table, then: "+remedy, "every file since the last good one has failed, last %s: %s", last.Key, reasonOf(last))
+		return stalled(FilesFail, "mend the objects or the table, then: "+remedy,
+			"every file since the last good one has failed, last %s: %s", last.Key, reasonOf(last))
 	}
 	return nil
 }

@@ -93,7 +93,9 @@ func (f *Finder) choose(s s3queue.Survey) (takes func(name string) bool, err err
 }
 
 // detached returns every chosen table that is detached. One without an Engine may not be a queue.
-func (f *Finder) detached(ctx context.Context, s s3queue.Survey, takes func(string) bool) (all []s3queue.Table, err error) {
+func (f *Finder) detached(
+	ctx context.Context, s s3queue.Survey, takes func(string) bool,
+) (all []s3queue.Table, err error) {
 	for _, r := range s.Replicas {
 		for _, d := range r.Dormant {
 			if d.Dropped || !takes(d.FullName()) {
@@ -173,7 +175,9 @@ func (f *Finder) readTrees(ctx context.Context, s *s3queue.Survey, trees []s3que
 
 // searchFor looks where queues usually are, for the trees that name detached tables of which nothing else is known.
 func (f *Finder) searchFor(ctx context.Context, s *s3queue.Survey, detached []s3queue.Table) {
-	if len(f.away) > 0 || !slices.ContainsFunc(detached, func(t s3queue.Table) bool { return homeOf(*s, t).Location == s3queue.Location{} }) {
+	if len(f.away) > 0 || !slices.ContainsFunc(detached, func(t s3queue.Table) bool {
+		return homeOf(*s, t).Location == s3queue.Location{}
+	}) {
 		return
 	}
 	limited, cancel := f.patient(ctx)
@@ -186,7 +190,9 @@ func (f *Finder) searchFor(ctx context.Context, s *s3queue.Survey, detached []s3
 // homeOf is the tree that holds a table's progress: its own, unless the queue has been handed to another.
 func homeOf(s s3queue.Survey, t s3queue.Table) s3queue.Queue {
 	own := s.Queue(t.Location)
-	if i := slices.IndexFunc(s.Queues, func(q s3queue.Queue) bool { return slices.ContainsFunc(q.Entries(), t.Registered) }); t.Engine == "" && i >= 0 {
+	if i := slices.IndexFunc(s.Queues, func(q s3queue.Queue) bool {
+		return slices.ContainsFunc(q.Entries(), t.Registered)
+	}); t.Engine == "" && i >= 0 {
 		own = s.Queues[i]
 	}
 	if !own.Open && own.Hold != nil && own.Hold.Peer != nil && s.Queue(*own.Hold.Peer).Open {
@@ -198,7 +204,8 @@ func homeOf(s s3queue.Survey, t s3queue.Table) s3queue.Queue {
 func (f *Finder) subjects(s s3queue.Survey, detached []s3queue.Table, takes func(string) bool) (all []Subject) {
 	add := func(m Member, home s3queue.Queue) {
 		i := slices.IndexFunc(all, func(other Subject) bool {
-			return other.Name == m.FullName() && (other.Tree.Location == home.Location || home.Location == s3queue.Location{})
+			return other.Name == m.FullName() &&
+				(other.Tree.Location == home.Location || home.Location == s3queue.Location{})
 		})
 		if i < 0 {
 			i, all = len(all), append(all, Subject{Name: m.FullName(), Tree: home, Unasked: unasked(s, home)})
@@ -213,7 +220,8 @@ func (f *Finder) subjects(s s3queue.Survey, detached []s3queue.Table, takes func
 		}
 	}
 	for _, t := range detached {
-		if home := homeOf(s, t); home.Location != (s3queue.Location{}) || slices.Contains(f.Choice.Tables, t.FullName()) {
+		if home := homeOf(s, t); home.Location != (s3queue.Location{}) ||
+			slices.Contains(f.Choice.Tables, t.FullName()) {
 			add(Member{Table: t, Detached: true}, home)
 		}
 	}

@@ -1,5 +1,7 @@
 // Package lag tells how far behind each queue is, and why. It holds the bucket's
 // listing against the tree, and looks twice at whatever seems to stand still. It only reads.
+//
+// It may import s3queue, keeper and the base, cluster and diagnosis packages.
 package lag
 
 import (

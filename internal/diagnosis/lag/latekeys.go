@@ -42,7 +42,9 @@ type lateKeys struct {
 func (l *lateKeys) recall(ctx context.Context) error {
 	l.seed, l.read = maphash.MakeSeed(), []uint64{}
 	for _, t := range l.subject.Listers() {
-		since, err := l.cluster.Replica(t.Address).ReadKeys(ctx, t, func(key string) { l.read = append(l.read, maphash.String(l.seed, key)) })
+		since, err := l.cluster.Replica(t.Address).ReadKeys(ctx, t, func(key string) {
+			l.read = append(l.read, maphash.String(l.seed, key))
+		})
 		if err != nil {
 			return err
 		}
@@ -71,7 +73,8 @@ func (l *lateKeys) passed(ctx context.Context, o bucket.Object, mark s3queue.Fil
 	case len(l.suspects) == mostSuspects:
 		l.more++
 	default:
-		if l.suspects = append(l.suspects, o.Key); mark.Time.After(l.moved) {
+		l.suspects = append(l.suspects, o.Key)
+		if mark.Time.After(l.moved) {
 			l.moved = mark.Time
 		}
 	}

@@ -48,7 +48,9 @@ func (f *Finder) look(ctx context.Context) (l look, err error) {
 	for _, r := range l.survey.Replicas {
 		var tables []s3queue.Table
 		for _, s := range l.subjects {
-			tables = append(tables, slices.DeleteFunc(s.Listers(), func(t s3queue.Table) bool { return t.Address != r.Address })...)
+			tables = append(tables, slices.DeleteFunc(s.Listers(), func(t s3queue.Table) bool {
+				return t.Address != r.Address
+			})...)
 		}
 		if len(tables) == 0 {
 			continue
@@ -71,7 +73,8 @@ func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Tabl
 		uuids = append(uuids, t.UUID)
 	}
 	tasks, err := r.Tasks(ctx, uuids...)
-	if s.at, s.showsTasks = time.Now(), err == nil; err != nil && !clickhouse.Rejected(err) {
+	s.at, s.showsTasks = time.Now(), err == nil
+	if err != nil && !clickhouse.Rejected(err) {
 		return s, err
 	}
 	for _, task := range tasks {
@@ -96,7 +99,9 @@ func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Tabl
 // find returns a subject as it is at this look. A cutover may have given it another tree.
 func (l look) find(earlier Subject) (Subject, bool) {
 	for _, s := range l.subjects {
-		if s.Name == earlier.Name && slices.ContainsFunc(s.Members, func(m Member) bool { return m.Address == earlier.Members[0].Address }) {
+		if s.Name == earlier.Name && slices.ContainsFunc(s.Members, func(m Member) bool {
+			return m.Address == earlier.Members[0].Address
+		}) {
 			return s, true
 		}
 	}
@@ -129,12 +134,15 @@ func keeperWait(first, second look, s Subject) (span latency.Span) {
 	return span
 }
 
-// keeperSilent reports whether each of a queue's servers had requests in flight at both looks, and got no answer between them.
+// keeperSilent reports whether each of a queue's servers had requests in flight at both looks, and got no answer
+// between them.
 func keeperSilent(first, second look, s Subject) bool {
-	const inFlight, waited = clickhouse.GaugePrefix + "ZooKeeperRequest", clickhouse.EventPrefix + "ZooKeeperWaitMicroseconds"
+	const inFlight, waited = clickhouse.GaugePrefix + "ZooKeeperRequest",
+		clickhouse.EventPrefix + "ZooKeeperWaitMicroseconds"
 	readers := s.readers()
 	return len(readers) > 0 && !slices.ContainsFunc(readers, func(m Member) bool {
 		before, after := first.servers[m.Address], second.servers[m.Address]
-		return !after.at.After(before.at) || before.counters[inFlight] == 0 || after.counters[inFlight] == 0 || after.counters[waited] != before.counters[waited]
+		return !after.at.After(before.at) || before.counters[inFlight] == 0 || after.counters[inFlight] == 0 ||
+			after.counters[waited] != before.counters[waited]
 	})
 }

@@ -32,7 +32,8 @@ type Request struct {
 	Trees []s3queue.Location
 	// NoListing leaves the buckets alone, and with them every figure but the rate.
 	NoListing bool
-	// Patience is how long each Keeper gets to show its trees, and ListFor how long all listings get. Zero sets no limit of our own.
+	// Patience is how long each Keeper gets to show its trees, and ListFor how long all listings get.
+	// Zero sets no limit of our own.
 	Patience, ListFor time.Duration
 }
 
@@ -80,7 +81,8 @@ func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Rep
 func gather(ctx context.Context, cluster *survey.Cluster, first look, request Request) []*evidence {
 	if request.ListFor > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, request.ListFor, fmt.Errorf("the listings took over %s", request.ListFor))
+		ctx, cancel = context.WithTimeoutCause(ctx, request.ListFor,
+			fmt.Errorf("the listings took over %s", request.ListFor))
 		defer cancel()
 	}
 	all := make([]*evidence, len(first.subjects))
@@ -160,7 +162,8 @@ func arrange(queues []Queue) {
 		trees[q.Table]++
 	}
 	for i, q := range queues {
-		if queues[i].Label = q.Table; trees[q.Table] > 1 {
+		queues[i].Label = q.Table
+		if trees[q.Table] > 1 {
 			queues[i].Label += " on " + q.Hosts[0]
 		}
 	}

@@ -76,7 +76,8 @@ func (w work) rate(now time.Time) (filesPerSecond float64, window int) {
 				files, first = files+tick.Files, time.Unix(min(first.Unix(), tick.Began.Unix()), 0)
 			}
 		}
-		if filesPerSecond, window = float64(files)/max(1, now.Sub(first).Seconds()), i; files >= fewestFiles {
+		filesPerSecond, window = float64(files)/max(1, now.Sub(first).Seconds()), i
+		if files >= fewestFiles {
 			break
 		}
 	}

@@ -81,10 +81,13 @@ func (s Subject) obstacles() (all []Obstacle) {
 	return all
 }
 
-// Obstacle returns what in its set-up keeps the queue from bringing rows: on every replica, or by discarding them on one.
+// Obstacle returns what in its set-up keeps the queue from bringing rows:
+// on every replica, or by discarding them on one.
 func (s Subject) Obstacle() Obstacle {
 	all := s.obstacles()
-	readElsewhere := slices.ContainsFunc(s.Unasked, func(entry s3queue.Registration) bool { return slices.Contains(s.Tree.Polling, entry) })
+	readElsewhere := slices.ContainsFunc(s.Unasked, func(entry s3queue.Registration) bool {
+		return slices.Contains(s.Tree.Polling, entry)
+	})
 	if len(all) == 0 || (all[0].Reason != Renamed && (len(s.readers()) > 0 || (readElsewhere && s.Tree.Open))) {
 		return Obstacle{}
 	}
@@ -100,11 +103,14 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 	o := Obstacle{Reason: reason, Remedy: "keepermig inspect " + s.Flag()}
 	switch reason {
 	case Renamed:
-		o.Cause = fmt.Sprintf("it was renamed under its view %s on %s, so it marks files as read and discards their rows", first.Severed[0].Name, on)
+		o.Cause = fmt.Sprintf(
+			"it was renamed under its view %s on %s, so it marks files as read and discards their rows",
+			first.Severed[0].Name, on)
 	case MissingTree:
 		o.Cause = fmt.Sprintf("Keeper %s has no tree at %s, or --keeper is wrong", s.Tree.Keeper, s.Tree.Path)
 	case Fenced:
-		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on, s3queue.ProcessingNode)
+		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on,
+			s3queue.ProcessingNode)
 	case Detached:
 		o.Cause, o.Remedy = "it is detached on "+on, "ATTACH TABLE "+s.sqlName()
 	case NoView:
@@ -120,7 +126,8 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 	return o
 }
 
-// marksPolls reports whether a table that polls would show it. One that rests for over five seconds takes its marker away.
+// marksPolls reports whether a table that polls would show it.
+// One that rests for over five seconds takes its marker away.
 func (s Subject) marksPolls() bool {
 	const longestMarkedRest = 5
 	readers := s.readers()

@@ -18,13 +18,17 @@ func (e *evidence) passedOver() *verdict {
 	}
 	for _, key := range e.stale[0].Keys {
 		passes := func(m Member) bool {
-			return slices.ContainsFunc(e.stale, func(c s3queue.CachedKeys) bool { return c.Host == m.Host && slices.Contains(c.Keys, key) })
+			return slices.ContainsFunc(e.stale, func(c s3queue.CachedKeys) bool {
+				return c.Host == m.Host && slices.Contains(c.Keys, key)
+			})
 		}
 		blind := slices.DeleteFunc(slices.Clone(readers), func(m Member) bool { return !passes(m) })
 		age, _ := e.count.age()
 		if len(blind) == len(readers) || (len(blind) > 0 && readers[0].HashRing && age > e.rest()+pollSlack) {
-			v := stalled(StaleCache, "look for its rows first, since it will be read; then DETACH and ATTACH the table while it is idle",
-				"the cache on %s disagrees with Keeper, and passes over %s as if it were taken or read", hostsOf(blind), key)
+			v := stalled(StaleCache,
+				"look for its rows first, since it will be read; then DETACH and ATTACH the table while it is idle",
+				"the cache on %s disagrees with Keeper, and passes over %s as if it were taken or read",
+				hostsOf(blind), key)
 			v.standsStill = false
 			return v
 		}
@@ -36,7 +40,8 @@ func (e *evidence) keepsUp() *verdict {
 	const secondsOfWork = 2
 	age, known := e.count.age()
 	rate, _ := e.work.rate(e.now)
-	if e.count.unread == 0 || (known && age <= pollSlack && e.idle() <= pollSlack && float64(e.count.unread) <= rate*secondsOfWork) {
+	if e.count.unread == 0 ||
+		(known && age <= pollSlack && e.idle() <= pollSlack && float64(e.count.unread) <= rate*secondsOfWork) {
 		return &verdict{State: Current}
 	}
 	return nil
@@ -44,13 +49,16 @@ func (e *evidence) keepsUp() *verdict {
 
 func (e *evidence) waitsForKeeper() *verdict {
 	if keeperSilent(e.first, e.second, e.Subject) {
-		return stalled(SlowKeeper, diagnoseLive, "Keeper is too slow to answer the requests of %s", hostsOf(e.readers()))
+		return stalled(SlowKeeper, diagnoseLive, "Keeper is too slow to answer the requests of %s",
+			hostsOf(e.readers()))
 	}
 	// The wait is that of the whole server, and says nothing of a queue that is between two polls.
 	_, running := e.running()
-	atRest := running == 0 && len(e.Tree.Claims) == 0 && (e.idle() > pollSlack || e.awaitsPoll()) && e.resting() != nil && e.rest() > between
+	atRest := running == 0 && len(e.Tree.Claims) == 0 && (e.idle() > pollSlack || e.awaitsPoll()) &&
+		e.resting() != nil && e.rest() > between
 	if wait := keeperWait(e.first, e.second, e.Subject); wait.Slow() && wait.Millis() >= slowKeeperMillis && !atRest {
-		return behind(SlowKeeper, diagnoseLive, "Keeper is slow: a request takes %.0f ms on %s", wait.Millis(), hostsOf(e.readers()))
+		return behind(SlowKeeper, diagnoseLive, "Keeper is slow: a request takes %.0f ms on %s", wait.Millis(),
+			hostsOf(e.readers()))
 	}
 	return nil
 }
@@ -64,13 +72,16 @@ func (e *evidence) atWork() *verdict {
 	// A read that came before the oldest file is no sign of work on it.
 	reads := e.idle() <= pollSlack && (e.idle() <= age+time.Second || e.count.undated)
 	// The tree also shows the work of replicas whose logs we lack.
-	grows := e.Tree.Processed > e.before.Tree.Processed || (e.Tree.Newest != nil && e.before.Tree.Newest != nil && *e.Tree.Newest != *e.before.Tree.Newest)
+	grows := e.Tree.Processed > e.before.Tree.Processed ||
+		(e.Tree.Newest != nil && e.before.Tree.Newest != nil && *e.Tree.Newest != *e.before.Tree.Newest)
 	claimed := len(e.Tree.Claims) > 0
 	switch {
 	case reads && arriving >= rate && !e.awaitsPoll() && len(e.Unasked) == 0:
-		return behind(Overrun, look, "files arrive as fast as it reads them, or faster: %.1f a second against %.1f", arriving, rate)
+		return behind(Overrun, look, "files arrive as fast as it reads them, or faster: %.1f a second against %.1f",
+			arriving, rate)
 	case running > longestBatch && e.idle() > longestBatch:
-		return stalled(NotPolling, "see the server's log, and system.s3queue_metadata_cache", "a poll has been running on %s for %s, with no commit", host, text.Duration(running))
+		return stalled(NotPolling, "see the server's log, and system.s3queue_metadata_cache",
+			"a poll has been running on %s for %s, with no commit", host, text.Duration(running))
 	case reads, grows:
 		return behind(Backlog, "", "it is working through a backlog")
 	case running >= between || (running > 0 && claimed):
@@ -103,9 +114,12 @@ func (e *evidence) resting() *verdict {
 func (e *evidence) overdue() *verdict {
 	age, _ := e.count.age()
 	if len(e.Tree.Polling) > 0 {
-		return stalled(NotPolling, "see the server's log, and keepermig why "+e.Flag()+" "+text.Shell(e.count.oldest[0].Key),
-			"it polls on %s, but has taken none of the files that have waited for %s", text.Some(s3queue.Hosts(e.Tree.Polling), 4), text.Duration(age))
+		return stalled(NotPolling,
+			"see the server's log, and keepermig why "+e.Flag()+" "+text.Shell(e.count.oldest[0].Key),
+			"it polls on %s, but has taken none of the files that have waited for %s",
+			text.Some(s3queue.Hosts(e.Tree.Polling), 4), text.Duration(age))
 	}
-	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s: a file has waited for %s, and a poll is due every %s",
+	return stalled(NotPolling, e.startAgain(),
+		"it has stopped polling on %s: a file has waited for %s, and a poll is due every %s",
 		hostsOf(e.readers()), text.Duration(age), text.Duration(e.rest()))
 }

@@ -1,4 +1,6 @@
 // Package latency tells from a server's counters whether it waits for Keeper. It does no I/O.
+//
+// It imports nothing of keepermig.
 package latency
 
 // SlowMillis is the wait for one request from which Keeper counts as slow. A healthy one answers in a few.

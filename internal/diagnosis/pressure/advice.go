@@ -26,23 +26,30 @@ func options(d Diagnosis, keepers []string) []Option {
 func waysOut(d Diagnosis, keepers []string) []Option {
 	top, move := d.Queues[0], "keepermig plan migrate --help"
 	table := "--table " + text.Shell(top.Queue)
-	if i := slices.IndexFunc(keepers, func(name string) bool { return name != top.Keeper && name != s3queue.DefaultKeeper }); i >= 0 {
+	if i := slices.IndexFunc(keepers, func(name string) bool {
+		return name != top.Keeper && name != s3queue.DefaultKeeper
+	}); i >= 0 {
 		move = "keepermig plan migrate " + table + " --to " + text.Shell(keepers[i]) + " -o move.json"
 	}
 	tune := Option{
-		Name: "tune", Action: "Remove stale state, and commit more files at a time (max_processed_files_before_commit).",
-		Price: "It is cheap, but gains only as much as there is waste.", Commands: []string{"keepermig plan clean " + table + " -o clean.json"},
+		Name:     "tune",
+		Action:   "Remove stale state, and commit more files at a time (max_processed_files_before_commit).",
+		Price:    "It is cheap, but gains only as much as there is waste.",
+		Commands: []string{"keepermig plan clean " + table + " -o clean.json"},
 	}
 	if d.Survey.Queue(top.Location).Tables[0].Declared.Mode == s3queue.Unordered {
-		tune.Action += " Forget objects that have left the bucket, or convert to ordered mode, which keeps no znode for each file."
-		tune.Price += " Ordered mode never reads a key that arrives out of order. Do not lower tracked_files_limit: kept objects would be read again."
+		tune.Action += " Forget objects that have left the bucket, or convert to ordered mode, " +
+			"which keeps no znode for each file."
+		tune.Price += " Ordered mode never reads a key that arrives out of order. " +
+			"Do not lower tracked_files_limit: kept objects would be read again."
 		tune.Commands = append(tune.Commands, "keepermig plan clean "+table+" --only departed-files -o shrink.json",
 			"keepermig plan migrate "+table+" --to "+text.Shell(top.Keeper)+" --mode ordered -o convert.json")
 	}
 	return []Option{
 		tune,
 		{
-			"lower concurrency", "Lower processing_threads_num, raise polling_min_timeout_ms, or read on fewer replicas.",
+			"lower concurrency",
+			"Lower processing_threads_num, raise polling_min_timeout_ms, or read on fewer replicas.",
 			"Peak throughput falls with it, and files wait longer.", []string{},
 		},
 		{

@@ -23,7 +23,9 @@ func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error
 	var samples []sample
 	var step time.Duration
 	var notes []string
-	for _, step = range []time.Duration{max(time.Minute, (d.Since / 1440).Round(time.Minute)), time.Minute, 5 * time.Second} {
+	for _, step = range []time.Duration{
+		max(time.Minute, (d.Since / 1440).Round(time.Minute)), time.Minute, 5 * time.Second,
+	} {
 		byTime := map[time.Time]*sample{}
 		notes = nil
 		for _, r := range d.replicas {
@@ -45,7 +47,8 @@ func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error
 				at(byTime, interval.Start).merge(min(float64(interval.Rows), step.Seconds()), interval.Sums)
 			}
 		}
-		if samples = inOrder(byTime); len(samples) >= enough || len(samples) == 0 {
+		samples = inOrder(byTime)
+		if len(samples) >= enough || len(samples) == 0 {
 			break
 		}
 	}
@@ -97,7 +100,8 @@ func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
 					return
 				}
 				if _, seen := now[clickhouse.LongestBatch]; !seen {
-					d.miss(r.Address + " does not show system.background_schedule_pool, so the age of a batch is not known")
+					d.miss(r.Address +
+						" does not show system.background_schedule_pool, so the age of a batch is not known")
 				}
 				if last != nil {
 					at(byTime, moment(tick-1).UTC()).merge(float64(tick-lastTick), change(last, now))
@@ -112,7 +116,9 @@ func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
 		members := make([][]keeper.Health, len(config.Members))
 		for i, member := range config.Members {
 			sampling.Go(func() {
-				eachTick(func(ctx context.Context, _ int) { members[i] = append(members[i], config.Health(ctx, member)) })
+				eachTick(func(ctx context.Context, _ int) {
+					members[i] = append(members[i], config.Health(ctx, member))
+				})
 			})
 		}
 		health[name] = members
@@ -139,7 +145,8 @@ func (d *diagnoser) miss(what string) {
 func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]float64 {
 	values := map[clickhouse.Metric]float64{}
 	for _, m := range append(Metrics(), clickhouse.LongestBatch) {
-		if values[m] = after[m]; !isGauge(m) {
+		values[m] = after[m]
+		if !isGauge(m) {
 			values[m] = max(0, after[m]-before[m])
 		} else if m != clickhouse.LongestBatch {
 			// One look may fall into a burst by chance; two in a row seldom do.
@@ -157,7 +164,8 @@ func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)
 		var m Member
 		queued, busy := make([]bool, len(samples)), make([]bool, len(samples))
 		for i, h := range samples {
-			m.Address, m.Mode, m.MaxOutstanding, m.FsyncMillis = h.Addr, cmp.Or(h.Mode, m.Mode), max(m.MaxOutstanding, h.Outstanding), cmp.Or(h.FsyncMillis, m.FsyncMillis)
+			m.Address, m.Mode, m.MaxOutstanding, m.FsyncMillis = h.Addr, cmp.Or(h.Mode, m.Mode),
+				max(m.MaxOutstanding, h.Outstanding), cmp.Or(h.FsyncMillis, m.FsyncMillis)
 			if h.Err != nil {
 				m.Error = fmt.Sprintf("srvr was not answered: %v", h.Err)
 			}
@@ -167,7 +175,8 @@ func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)
 		for _, r := range runs(busy, time.Minute, 1) {
 			m.BusySeconds = max(m.BusySeconds, r.to-r.from-1)
 		}
-		if m.Saturated = m.BusySeconds > int(spikeLimit.Seconds()); m.Saturated {
+		m.Saturated = m.BusySeconds > int(spikeLimit.Seconds())
+		if m.Saturated {
 			affected++
 		}
 		for _, r := range runs(queued, time.Minute, int(spikeLimit.Seconds())+2) {
@@ -177,7 +186,8 @@ func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)
 		}
 		e.Members = append(e.Members, m)
 	}
-	switch e.Affected = "some members"; affected {
+	e.Affected = "some members"
+	switch affected {
 	case 0:
 		e.Affected = "none"
 	case len(members):

@@ -69,9 +69,11 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 		return out, context.Cause(ctx)
 	}
 	j := judge(samples, step)
-	out.Verdict, out.Summary, out.StepSeconds, out.Series, out.Windows, out.Signals = j.verdict, j.summary(), int(step.Seconds()), j.series(), j.windows, j.signals()
+	out.Verdict, out.Summary, out.StepSeconds, out.Series, out.Windows, out.Signals = j.verdict, j.summary(),
+		int(step.Seconds()), j.series(), j.windows, j.signals()
 	if d.Plan != nil {
-		comparison, after := compare(samples, step, slices.MaxFunc(slices.Collect(maps.Values(cutovers)), time.Time.Compare))
+		comparison, after := compare(samples, step,
+			slices.MaxFunc(slices.Collect(maps.Values(cutovers)), time.Time.Compare))
 		out.Comparison, out.Verdict, out.Summary = &comparison, after.verdict, "Since the cutover: "+after.summary()
 	}
 	out.Totals = map[string]float64{}
@@ -86,7 +88,8 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	var lagging sync.WaitGroup
 	lagging.Go(func() { out.Lag, lagErr = d.lags(ctx) })
 	out.Survey = d.trees(ctx, s)
-	if lagging.Wait(); lagErr != nil {
+	lagging.Wait()
+	if lagErr != nil {
 		d.miss("the queues' lag: " + lagErr.Error())
 	}
 	out.overrule(lagErr)
@@ -111,7 +114,9 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 		}
 		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
 		if errors.Is(err, keeper.ErrNoNode) {
-			return nil, plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status PLAN", job.Name())
+			return nil,
+				plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status PLAN",
+					job.Name())
 		} else if err != nil {
 			return nil, err
 		}
@@ -124,7 +129,10 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 func (d *diagnoser) trees(ctx context.Context, replicas s3queue.Survey) s3queue.Survey {
 	limited, cancel := context.WithTimeoutCause(ctx, surveyLimit, fmt.Errorf("no answer within %s", surveyLimit))
 	defer cancel()
-	scope := survey.Scope{AllTables: true, Depth: tree.Glance, Checkup: survey.CheckCaches, Criteria: s3queue.Criteria{OlderThan: plan.DefaultOlderThan}}
+	scope := survey.Scope{
+		AllTables: true, Depth: tree.Glance, Checkup: survey.CheckCaches,
+		Criteria: s3queue.Criteria{OlderThan: plan.DefaultOlderThan},
+	}
 	s := replicas
 	err := d.cluster.ReadScope(limited, &s, scope)
 	if err != nil {
@@ -151,8 +159,11 @@ func (d *diagnoser) replication(ctx context.Context) (Suspect, map[string]int64)
 			suspect.Finding, suspect.Detail = NotChecked, "system.replicas could not be read"
 		}
 		for _, one := range all {
-			if tables[one.Keeper] = max(tables[one.Keeper], one.Tables); one.Deepest > deepest {
-				deepest, suspect.Detail = one.Deepest, fmt.Sprintf("the longest replication queue has %s entries, in %s", text.Number(one.Deepest), one.Table)
+			tables[one.Keeper] = max(tables[one.Keeper], one.Tables)
+			if one.Deepest > deepest {
+				deepest, suspect.Detail = one.Deepest,
+					fmt.Sprintf("the longest replication queue has %s entries, in %s",
+						text.Number(one.Deepest), one.Table)
 			}
 		}
 	}
@@ -178,7 +189,8 @@ func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample
 		}
 		for log := range logs {
 			all, failures, err := d.cluster.Replica(r.Address).FileOutcomes(ctx, log, max(d.Since, d.Live))
-			if files, bad = files+float64(all), bad+float64(failures); err != nil {
+			files, bad = files+float64(all), bad+float64(failures)
+			if err != nil {
 				d.missing = append(d.missing, r.Address+" has no system."+log)
 			} else {
 				source = "system." + log
@@ -190,7 +202,10 @@ func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample
 	} else if source == "" {
 		files, bad, source = total.of[processed]+total.of[failed], total.of[failed], "the servers' counters"
 	}
-	return Suspect{"file-failures", ruledInIf(ratio(bad, files) >= many), fmt.Sprintf("%.0f of %.0f files failed, by %s", bad, files, source)}
+	return Suspect{
+		"file-failures", ruledInIf(ratio(bad, files) >= many),
+		fmt.Sprintf("%.0f of %.0f files failed, by %s", bad, files, source),
+	}
 }
 
 func ruledInIf(seen bool) Finding {
@@ -210,5 +225,8 @@ func storage(j judgement) Suspect {
 		return Suspect{"object-storage", NotChecked, "no file's reading was timed"}
 	}
 	lagsOnIt := len(j.windows) > 0 && ratio(during.of[pullTime]/1e6, during.seconds) >= slowReading
-	return Suspect{"object-storage", ruledInIf(lagsOnIt), fmt.Sprintf("reading a file took %.0f ms", ratio(during.of[pullTime], during.of[read])/1000)}
+	return Suspect{
+		"object-storage", ruledInIf(lagsOnIt),
+		fmt.Sprintf("reading a file took %.0f ms", ratio(during.of[pullTime], during.of[read])/1000),
+	}
 }

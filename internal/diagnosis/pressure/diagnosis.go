@@ -143,7 +143,8 @@ type Load struct {
 	Queue string `json:"queue"`
 	s3queue.Location
 	Znodes int64 `json:"znodes"`
-	// RequestsPerHour is an estimate at the queue's present pace, and PollingPerHour the part of it that looks for files.
+	// RequestsPerHour is an estimate at the queue's present pace, and PollingPerHour the part of it that looks for
+	// files.
 	RequestsPerHour int64    `json:"requests_per_hour"`
 	PollingPerHour  int64    `json:"polling_requests_per_hour"`
 	Amplifiers      []string `json:"amplifiers"`

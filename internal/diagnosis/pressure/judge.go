@@ -49,7 +49,8 @@ func usual(samples []sample, figure func(sample) float64) float64 {
 			values = append(values, figure(s))
 		}
 	}
-	if slices.Sort(values); len(values) == 0 {
+	slices.Sort(values)
+	if len(values) == 0 {
 		return 0
 	}
 	return values[len(values)/4]
@@ -59,7 +60,9 @@ func judge(samples []sample, step time.Duration) judgement { return judgePart(sa
 
 // judgePart judges some samples, and takes what is usual from all.
 func judgePart(samples, all []sample, step time.Duration) judgement {
-	j := judgement{samples: samples, step: step, lagging: make([]bool, len(samples)), windows: []Window{}, verdict: Healthy}
+	j := judgement{
+		samples: samples, step: step, lagging: make([]bool, len(samples)), windows: []Window{}, verdict: Healthy,
+	}
 	total := sum(samples)
 	if _, known := total.of[processed]; len(samples) < fewestSamples || (!known && total.of[transactions] == 0) {
 		j.verdict = NotEnoughData
@@ -75,18 +78,24 @@ func judgePart(samples, all []sample, step time.Duration) judgement {
 	for _, run := range runs(troubled, step, sustained(step, len(samples))) {
 		// Polls that come back with nothing to read are no lag, however slow they are.
 		span := sum(samples[run.from:run.to])
-		stuck := span.of[listed] == 0 && (span.of[clickhouse.LongestBatch] >= longBatchSeconds || (!j.idle && span.of[transactions] == 0) || slices.Contains(behind[run.from:run.to], true))
+		stuck := span.of[listed] == 0 &&
+			(span.of[clickhouse.LongestBatch] >= longBatchSeconds || (!j.idle && span.of[transactions] == 0) ||
+				slices.Contains(behind[run.from:run.to], true))
 		if !span.worked() && span.offered() == 0 && !stuck {
 			continue
 		}
-		w := Window{From: samples[run.from].start, To: samples[run.to-1].start.Add(step), Cause: NotKeeper, Figures: figuresOf(span)}
+		w := Window{
+			From: samples[run.from].start, To: samples[run.to-1].start.Add(step), Cause: NotKeeper,
+			Figures: figuresOf(span),
+		}
 		if count(bound[run.from:run.to])*2 >= run.to-run.from {
 			w.Cause = KeeperPressure
 		}
 		for i := run.from; i < run.to; i++ {
 			j.lagging[i] = true
 		}
-		if j.windows = append(j.windows, w); j.verdict != KeeperPressure {
+		j.windows = append(j.windows, w)
+		if j.verdict != KeeperPressure {
 			j.verdict = w.Cause
 		}
 	}
@@ -102,7 +111,8 @@ func (s sample) crowded() bool {
 }
 
 func (s sample) commitsWait() bool {
-	return s.of[commitWaitTime] > commitWaitFactor*s.of[processTime] && ratio(s.of[commitWaitTime], s.of[keeperCommits]) >= slowMillis*1000/2
+	return s.of[commitWaitTime] > commitWaitFactor*s.of[processTime] &&
+		ratio(s.of[commitWaitTime], s.of[keeperCommits]) >= slowMillis*1000/2
 }
 
 // keeperBound marks the samples in which the replicas mostly wait for Keeper:
@@ -111,8 +121,11 @@ func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) [
 	bound := make([]bool, len(j.samples))
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
-		bound[i] = s.keeperWait().Slow() || stalled || s.saturated || (s.crowded() && (s.commitsWait() || s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor))) ||
-			(behind[i] && s.latency() >= max(slowMillis, s.keeperWait().OwnQueueing()) && (s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise))
+		bound[i] = s.keeperWait().Slow() || stalled || s.saturated ||
+			(s.crowded() && (s.commitsWait() ||
+				s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor))) ||
+			(behind[i] && s.latency() >= max(slowMillis, s.keeperWait().OwnQueueing()) &&
+				(s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise))
 	}
 	return bound
 }
@@ -122,12 +135,14 @@ func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) [
 func (j judgement) behind() []bool {
 	behind, backlog := make([]bool, len(j.samples)), 0.0
 	for i, s := range j.samples {
-		if backlog = max(0, max(backlog, s.offered())-s.settled()); s.of[listed] > 0 && s.offered() == 0 && !s.worked() {
+		backlog = max(0, max(backlog, s.offered())-s.settled())
+		if s.of[listed] > 0 && s.offered() == 0 && !s.worked() {
 			backlog = 0
 		}
 		_, counted := s.of[listed]
 		onOldListing := counted && s.worked() && s.of[listed] == 0
-		behind[i] = backlog >= max(smallestBacklog, s.settled()/2) || onOldListing || s.of[clickhouse.LongestBatch] >= longBatchSeconds
+		behind[i] = backlog >= max(smallestBacklog, s.settled()/2) || onOldListing ||
+			s.of[clickhouse.LongestBatch] >= longBatchSeconds
 	}
 	return behind
 }
@@ -146,7 +161,9 @@ func runs(marked []bool, step time.Duration, length int) []run {
 			all = append(all, run{i, i + 1})
 		}
 	}
-	return slices.DeleteFunc(all, func(r run) bool { return r.to-r.from < length || count(marked[r.from:r.to])*3 < (r.to-r.from)*2 })
+	return slices.DeleteFunc(all, func(r run) bool {
+		return r.to-r.from < length || count(marked[r.from:r.to])*3 < (r.to-r.from)*2
+	})
 }
 
 func count(marks []bool) (n int) {
@@ -184,16 +201,23 @@ func (j judgement) signals() []Signal {
 		return Signal{name, lagged && present, figure(during), figure(otherwise), detail}
 	}
 	return []Signal{
-		signal("keeper-wait", j.verdict == KeeperPressure && during.latency() >= slowMillis, sample.latency, func(s sample) string {
-			return fmt.Sprintf("%.1f ms a request, %.2f s of waiting a second, at %.1f files a second", s.latency(), s.waitShare(), s.filesPerSecond())
-		}),
-		signal("in-flight", during.crowded(), func(s sample) float64 { return figuresOf(s).InFlight }, func(s sample) string {
-			return fmt.Sprintf("requests in flight %.0f%% of the time", 100*figuresOf(s).InFlight)
-		}),
-		signal("failed-claims", during.lostShare() > otherwise.lostShare()+lostRise, sample.lostShare, func(s sample) string {
-			return fmt.Sprintf("%.0f of %.0f claims and %.0f of %.0f commits failed", s.of[claimsLost], s.of[claims], s.of[commitsLost], s.of[commits]+s.of[commitsLost])
-		}),
-		signal("commit-wait", during.commitsWait(), func(s sample) float64 { return ratio(s.of[commitWaitTime], s.of[processTime]) }, func(s sample) string {
+		signal("keeper-wait", j.verdict == KeeperPressure && during.latency() >= slowMillis, sample.latency,
+			func(s sample) string {
+				return fmt.Sprintf("%.1f ms a request, %.2f s of waiting a second, at %.1f files a second",
+					s.latency(), s.waitShare(), s.filesPerSecond())
+			}),
+		signal("in-flight", during.crowded(), func(s sample) float64 { return figuresOf(s).InFlight },
+			func(s sample) string {
+				return fmt.Sprintf("requests in flight %.0f%% of the time", 100*figuresOf(s).InFlight)
+			}),
+		signal("failed-claims", during.lostShare() > otherwise.lostShare()+lostRise, sample.lostShare,
+			func(s sample) string {
+				return fmt.Sprintf("%.0f of %.0f claims and %.0f of %.0f commits failed",
+					s.of[claimsLost], s.of[claims], s.of[commitsLost], s.of[commits]+s.of[commitsLost])
+			}),
+		signal("commit-wait", during.commitsWait(), func(s sample) float64 {
+			return ratio(s.of[commitWaitTime], s.of[processTime])
+		}, func(s sample) string {
 			if s.of[processTime] == 0 {
 				return "not reported by a server without an embedded Keeper"
 			}
@@ -211,9 +235,11 @@ func (j judgement) summary() string {
 	case j.verdict == KeeperPressure && during.of[waitTime] == 0:
 		return fmt.Sprintf("The queues stood still for %s, on Keeper requests that were not answered.", lag)
 	case j.verdict == KeeperPressure:
-		return fmt.Sprintf("The queues lagged for %s, and were waiting on Keeper: %.0f ms for each request.", lag, during.latency())
+		return fmt.Sprintf("The queues lagged for %s, and were waiting on Keeper: %.0f ms for each request.",
+			lag, during.latency())
 	case j.verdict == NotKeeper:
-		return fmt.Sprintf("The queues lagged for %s, but Keeper answered in %.1f ms. Look at the views and the object storage; moving the queue will not help.", lag, during.latency())
+		return fmt.Sprintf("The queues lagged for %s, but Keeper answered in %.1f ms. "+
+			"Look at the views and the object storage; moving the queue will not help.", lag, during.latency())
 	case j.idle:
 		return "The queues had nothing to read."
 	}
@@ -233,7 +259,10 @@ func compare(samples []sample, step time.Duration, cutover time.Time) (Compariso
 	before := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.start.Add(step).After(cutover) })
 	after := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.start.Before(cutover) })
 	was, is := judgePart(before, samples, step), judgePart(after, samples, step)
-	c := Comparison{Cutover: cutover.UTC(), Before: Period{was.verdict, figuresOf(sum(before))}, After: Period{is.verdict, figuresOf(sum(after))}}
+	c := Comparison{
+		Cutover: cutover.UTC(), Before: Period{was.verdict, figuresOf(sum(before))},
+		After: Period{is.verdict, figuresOf(sum(after))},
+	}
 	if was.verdict == KeeperPressure {
 		during, _ := was.split()
 		c.Before.Figures, c.Recovered = figuresOf(during), is.verdict == Healthy || is.verdict == NotKeeper

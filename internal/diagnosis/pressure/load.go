@@ -17,7 +17,8 @@ const (
 	registryPerSecond = 1
 	// A poll asks whether each listed file, or each bucket, is processed or failed.
 	perListed = 2
-	// A file costs a claim and a share of a commit. In ordered mode it also costs its bucket's lock and a look at the watermark.
+	// A file costs a claim and a share of a commit. In ordered mode it also costs its bucket's lock and a look at the
+	// watermark.
 	perFile, perOrderedFile = 2, 9
 	cleanupsPerSecond       = 1.0 / 60
 	// A poll lasts for this much a listed object, and for some round trips.
@@ -40,7 +41,10 @@ type demand struct {
 }
 
 func demandOf(q s3queue.Queue, lags []lag.Queue, roundTrip time.Duration, now time.Time) demand {
-	d := demand{Queue: q, table: q.Tables[0], replicas: float64(max(len(q.Tables), len(q.Entries()))), roundTrip: roundTrip, idle: 24 * time.Hour}
+	d := demand{
+		Queue: q, table: q.Tables[0], replicas: float64(max(len(q.Tables), len(q.Entries()))), roundTrip: roundTrip,
+		idle: 24 * time.Hour,
+	}
 	d.polled = d.replicas
 	for _, t := range q.Tables {
 		if len(t.Views) == 0 {
@@ -127,7 +131,9 @@ func rank(s s3queue.Survey, lags []lag.Queue, roundTrip time.Duration, replicate
 			Amplifiers: amplifiers(d, replicated[q.Keeper]), polling: d.pollingAdvice(),
 		})
 	}
-	slices.SortStableFunc(loads, func(a, b Load) int { return cmp.Compare(b.RequestsPerHour+b.Znodes, a.RequestsPerHour+a.Znodes) })
+	slices.SortStableFunc(loads, func(a, b Load) int {
+		return cmp.Compare(b.RequestsPerHour+b.Znodes, a.RequestsPerHour+a.Znodes)
+	})
 	return loads
 }
 
@@ -145,18 +151,23 @@ func (d demand) pollingAdvice() *Option {
 	const saving = 10
 	p := d.table.Polling
 	longer := (saving * d.period()).Round(time.Second)
-	settings := fmt.Sprintf("polling_max_timeout_ms = %d, polling_backoff_ms = %d", max(longer, p.Max).Milliseconds(), max(longer/3, p.Backoff).Milliseconds())
+	settings := fmt.Sprintf("polling_max_timeout_ms = %d, polling_backoff_ms = %d",
+		max(longer, p.Max).Milliseconds(), max(longer/3, p.Backoff).Milliseconds())
 	if d.filesPerSecond > 0 || p.Backoff == 0 {
-		settings = fmt.Sprintf("polling_min_timeout_ms = %d, polling_max_timeout_ms = %d", longer.Milliseconds(), max(longer, p.Max).Milliseconds())
+		settings = fmt.Sprintf("polling_min_timeout_ms = %d, polling_max_timeout_ms = %d",
+			longer.Milliseconds(), max(longer, p.Max).Milliseconds())
 	}
-	action := fmt.Sprintf("Most of the load of %s is its polls, one every %s on each replica. Polling a tenth as often takes nine tenths of that away.",
+	action := fmt.Sprintf("Most of the load of %s is its polls, one every %s on each replica. "+
+		"Polling a tenth as often takes nine tenths of that away.",
 		d.table.FullName(), text.Duration(d.period()))
 	if d.Mode == s3queue.Unordered && d.Metadata.KeepsObjects() {
 		action += " So does removing read objects from the bucket, since each poll asks about every one."
 	}
 	return &Option{
 		Name: "poll less often", Action: action, Price: "A new file waits for up to " + text.Duration(longer) + ".",
-		Commands: []string{"ALTER TABLE " + text.SQLName(d.table.Database, d.table.Name) + " MODIFY SETTING " + settings},
+		Commands: []string{
+			"ALTER TABLE " + text.SQLName(d.table.Database, d.table.Name) + " MODIFY SETTING " + settings,
+		},
 	}
 }
 
@@ -169,8 +180,10 @@ func amplifiers(d demand, replicatedTables int64) []string {
 		}
 	}
 	unordered := t.Declared.Mode == s3queue.Unordered
-	add(unordered && d.pollsHeavily(), "a poll every %s asks about each of %s", text.Duration(d.period()), text.Count(int64(d.objects), "object"))
-	add(!unordered && d.pollsHeavily(), "a poll every %s asks about each of %s", text.Duration(d.period()), text.Count(d.Metadata.BucketCount(), "bucket"))
+	add(unordered && d.pollsHeavily(), "a poll every %s asks about each of %s", text.Duration(d.period()),
+		text.Count(int64(d.objects), "object"))
+	add(!unordered && d.pollsHeavily(), "a poll every %s asks about each of %s", text.Duration(d.period()),
+		text.Count(d.Metadata.BucketCount(), "bucket"))
 	add(unordered, "unordered mode keeps a znode for each file")
 	add(unordered && t.Declared.Limit >= largeLimit, "tracked_files_limit is %s", text.Number(t.Declared.Limit))
 	add(unordered && t.Declared.Limit == 0, "tracked files have no limit")

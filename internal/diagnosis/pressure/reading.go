@@ -20,7 +20,8 @@ const (
 
 // lags asks what the counters cannot show: a queue that reads nothing looks just as one with nothing to read.
 func (d *diagnoser) lags(ctx context.Context) ([]lag.Queue, error) {
-	r, err := lag.Measure(ctx, d.cluster, lag.Request{NoListing: d.NoListing, Patience: surveyLimit, ListFor: listingLimit})
+	r, err := lag.Measure(ctx, d.cluster,
+		lag.Request{NoListing: d.NoListing, Patience: surveyLimit, ListFor: listingLimit})
 	return append([]lag.Queue{}, r.Queues...), err
 }
 
@@ -30,11 +31,15 @@ func (d *Diagnosis) overrule(unmeasured error) {
 		waits := q.State == lag.Behind && q.Reason != lag.Resting && q.IsOverdue(longWait)
 		return q.State != lag.Stalled && !waits
 	})
-	unseen := slices.DeleteFunc(slices.Clone(d.Lag), func(q lag.Queue) bool { return q.State != lag.Unknown || q.SeenPolling })
+	unseen := slices.DeleteFunc(slices.Clone(d.Lag), func(q lag.Queue) bool {
+		return q.State != lag.Unknown || q.SeenPolling
+	})
 	switch {
 	case len(stuck) > 0 && (d.Verdict == Healthy || d.Verdict == NotEnoughData):
 		d.Verdict, d.Summary = NotKeeper, troubleOf(stuck)
-		if slices.ContainsFunc(stuck, func(q lag.Queue) bool { return q.Reason == lag.SlowKeeper || q.Reason == lag.KeeperAway }) {
+		if slices.ContainsFunc(stuck, func(q lag.Queue) bool {
+			return q.Reason == lag.SlowKeeper || q.Reason == lag.KeeperAway
+		}) {
 			d.Verdict = KeeperPressure
 		}
 	case len(stuck) > 0 && stuck[0].State == lag.Stalled:
@@ -43,9 +48,11 @@ func (d *Diagnosis) overrule(unmeasured error) {
 		d.Verdict = NotEnoughData
 		d.Summary = "The counters show no lag, but nothing shows that every queue is reading. " + troubleOf(unseen)
 	case d.Verdict == Healthy && slices.ContainsFunc(d.Lag, func(q lag.Queue) bool { return q.State == lag.Unknown }):
-		d.Summary = "The counters show no lag, and each queue is seen to poll. Not every queue's files could be counted; see keepermig lag."
+		d.Summary = "The counters show no lag, and each queue is seen to poll. " +
+			"Not every queue's files could be counted; see keepermig lag."
 	case unmeasured != nil && d.Verdict == Healthy:
-		d.Verdict, d.Summary = NotEnoughData, "The counters show no lag, but the queues themselves could not be looked at."
+		d.Verdict, d.Summary = NotEnoughData,
+			"The counters show no lag, but the queues themselves could not be looked at."
 	}
 }
 

@@ -1,5 +1,7 @@
 // Package pressure tells whether a queue's lag is caused by Keeper. It collects
 // the servers' counters, judges them, and advises. It only reads.
+//
+// It may import plan, s3queue, keeper and the base, cluster and diagnosis packages.
 package pressure
 
 import (
@@ -43,8 +45,10 @@ const (
 // Metrics lists what is read of system.metric_log.
 func Metrics() []clickhouse.Metric {
 	return []clickhouse.Metric{
-		listed, filtered, read, processed, failed, polls, pullTime, claims, claimsWon, claimsLost, batchClaimsLost, commitRequests, commits, commitsLost,
-		waitTime, transactions, multis, multiReads, multiWrites, keeperCommits, keeperCommitsLost, commitWaitTime, processTime, totalTime, inFlight, outstanding,
+		listed, filtered, read, processed, failed, polls, pullTime, claims, claimsWon, claimsLost, batchClaimsLost,
+		commitRequests, commits, commitsLost,
+		waitTime, transactions, multis, multiReads, multiWrites, keeperCommits, keeperCommitsLost, commitWaitTime,
+		processTime, totalTime, inFlight, outstanding,
 	}
 }
 
@@ -110,7 +114,8 @@ func (s sample) worked() bool { return s.of[read]+s.of[processed]+s.of[failed]+s
 
 // lostShare is the share of claims and commits that failed.
 func (s sample) lostShare() float64 {
-	return max(ratio(s.of[claimsLost], s.of[claims]), ratio(s.of[commitsLost], s.of[commits]+s.of[commitsLost]), ratio(s.of[keeperCommitsLost], s.of[keeperCommits]))
+	return max(ratio(s.of[claimsLost], s.of[claims]), ratio(s.of[commitsLost], s.of[commits]+s.of[commitsLost]),
+		ratio(s.of[keeperCommitsLost], s.of[keeperCommits]))
 }
 
 // sum adds samples up into one; its gauges are means.

@@ -67,7 +67,8 @@ func (f *facts) reads() []clickhouse.Try {
 
 func (f *facts) state() State {
 	// A file that the tree has forgotten is read again if its object is there.
-	dueAgain := f.unread == nil && f.Over == s3queue.Absent && (f.object != nil || f.Claim != nil || f.Failure != nil || f.Retry != nil)
+	dueAgain := f.unread == nil && f.Over == s3queue.Absent &&
+		(f.object != nil || f.Claim != nil || f.Failure != nil || f.Retry != nil)
 	switch {
 	case f.isElsewhere():
 		return OutsideGlob
@@ -114,7 +115,8 @@ func (f *facts) wasSkipped() bool {
 func (f *facts) skipped() {
 	f.sayReads()
 	f.file.Time, f.file.SkippedBy = f.Skipped.Time, f.Skipped.SkippedBy
-	f.say("It was skipped: plan %s marked it as done at %s, without reading it.", f.Skipped.SkippedBy, f.ago(f.Skipped.Time))
+	f.say("It was skipped: plan %s marked it as done at %s, without reading it.",
+		f.Skipped.SkippedBy, f.ago(f.Skipped.Time))
 	f.file.Remedy = f.replay()
 }
 
@@ -130,10 +132,13 @@ func (f *facts) processed() {
 	f.sayReads()
 	if len(f.reads()) == 0 {
 		f.file.Time = f.Read.Time
-		f.say("Keeper has it as read at %s. No log or cache of the given replicas says by which, or with how many rows.", f.ago(f.Read.Time))
+		f.say(
+			"Keeper has it as read at %s. "+
+				"No log or cache of the given replicas says by which, or with how many rows.", f.ago(f.Read.Time))
 	}
 	if failures := len(f.tries) - len(f.reads()); failures > 0 {
-		f.say("It had failed %s; rows that were inserted then arrived again, unless the target deduplicates.", text.Count(failures, "time"))
+		f.say("It had failed %s; rows that were inserted then arrived again, unless the target deduplicates.",
+			text.Count(failures, "time"))
 	}
 	if o := f.Obstacle(); o.Reason == lag.Renamed {
 		f.say("Its rows may have been discarded: %s.", o.Cause)
@@ -142,7 +147,8 @@ func (f *facts) processed() {
 	// The two times are from two clocks.
 	const slack = time.Second
 	if f.object != nil && f.object.Modified.After(f.file.Time.Add(slack)) {
-		f.say("The object was written again at %s. The queue goes by the key, and does not read the new content.", f.ago(f.object.Modified))
+		f.say("The object was written again at %s. The queue goes by the key, and does not read the new content.",
+			f.ago(f.object.Modified))
 		f.file.Remedy = "delete its old rows, then: " + f.replay()
 		if f.Tree.Mode == s3queue.Ordered {
 			f.file.Remedy = "delete its old rows, then " + s3queue.LateRows
@@ -172,7 +178,8 @@ func (f *facts) underWatermark() {
 	case f.object.Modified.After(f.Watermark.Time), !f.object.Modified.Before(f.remembered) && len(f.Unasked) == 0:
 		f.say("It arrived at %s, and as far as the logs show was never read.", f.ago(f.object.Modified))
 	default:
-		f.say("It arrived at %s. No log or cache shows a read of it, but they do not reach so far, or not every replica was asked: it may well have been read.",
+		f.say("It arrived at %s. No log or cache shows a read of it, but they do not reach so far, "+
+			"or not every replica was asked: it may well have been read.",
 			f.ago(f.object.Modified))
 	}
 	f.file.Remedy = "if its rows are missing, " + s3queue.LateRows
@@ -185,7 +192,8 @@ func (f *facts) sayFailure(failure s3queue.File) {
 		f.file.Host, f.file.Time, on = f.tries[last].Host, f.tries[last].Ended, " on "+f.tries[last].Host
 		failure.Exception = cmp.Or(f.tries[last].Exception, failure.Exception)
 	}
-	f.say("It failed%s at %s: %s.", on, f.ago(f.file.Time), strings.TrimSuffix(cmp.Or(ddl.MaskText(failure.Reason()), "no error was recorded"), "."))
+	f.say("It failed%s at %s: %s.", on, f.ago(f.file.Time),
+		strings.TrimSuffix(cmp.Or(ddl.MaskText(failure.Reason()), "no error was recorded"), "."))
 }
 
 func (f *facts) failed() {
@@ -199,7 +207,8 @@ func (f *facts) failed() {
 	if f.object == nil && f.unlisted == nil {
 		f.say("The object is not in the bucket now.")
 	}
-	f.file.Remedy = "mend the cause, then: keepermig plan retry " + f.Flag() + " --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o retry.json"
+	f.file.Remedy = "mend the cause, then: keepermig plan retry " + f.Flag() + " --match " +
+		text.Shell(tree.MatchOnly(f.Key)) + " -o retry.json"
 }
 
 func (f *facts) processing() {
@@ -210,7 +219,9 @@ func (f *facts) processing() {
 }
 
 func (f *facts) sayIfAbandoned(claim s3queue.Claim) {
-	known := slices.ContainsFunc(f.Tree.Entries(), func(entry s3queue.Registration) bool { return claim.IsOf(entry.Host) })
+	known := slices.ContainsFunc(f.Tree.Entries(), func(entry s3queue.Registration) bool {
+		return claim.IsOf(entry.Host)
+	})
 	if !claim.MayBeAbandoned() || (known && f.now.Sub(claim.Since) < s3queue.ClaimAge) {
 		return
 	}
@@ -234,13 +245,15 @@ func (f *facts) waiting() {
 		f.say("The object is empty. A queue passes over such objects, and never tracks them.")
 		return
 	}
-	f.say("It has been in the bucket since %s, with %s, and waits to be read.", f.ago(f.object.Modified), text.Bytes(f.object.Size))
+	f.say("It has been in the bucket since %s, with %s, and waits to be read.",
+		f.ago(f.object.Modified), text.Bytes(f.object.Size))
 	if len(f.reads()) > 0 {
 		f.sayReads()
 		f.say("The tree has forgotten it since, so it would be read again.")
 	}
 	if len(f.cachedOn) > 0 {
-		f.say("The cache on %s has it as taken or read although Keeper does not, and passes over it until the table is attached again.", strings.Join(f.cachedOn, ", "))
+		f.say("The cache on %s has it as taken or read although Keeper does not, "+
+			"and passes over it until the table is attached again.", strings.Join(f.cachedOn, ", "))
 		f.file.Remedy = "look for its rows first; then DETACH and ATTACH the table there while it is idle"
 	}
 	if f.Lock != nil {
@@ -264,9 +277,11 @@ func (f *facts) outside() {
 func (f *facts) absent() {
 	switch narrow, _ := ddl.CompileGlob(f.glob); {
 	case f.glob == "":
-		f.say("The queue's listing does not show it. It is not in the bucket, or lies outside the glob, which a named collection hides.")
+		f.say("The queue's listing does not show it. " +
+			"It is not in the bucket, or lies outside the glob, which a named collection hides.")
 	case narrow != nil && !narrow.MatchString(f.Key):
-		f.say("The queue's listing does not show it. It is not in the bucket, or this server's **/ needs a directory to match.")
+		f.say("The queue's listing does not show it. " +
+			"It is not in the bucket, or this server's **/ needs a directory to match.")
 	default:
 		f.say("The bucket has no such object.")
 	}

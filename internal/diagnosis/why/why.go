@@ -1,5 +1,7 @@
 // Package why tells what has become of single files. It asks the tree, the servers'
 // memories and the bucket for each by name, so its cost does not depend on their sizes. It only reads.
+//
+// It may import s3queue, keeper and the base, cluster and diagnosis packages.
 package why
 
 import (
@@ -121,7 +123,8 @@ func addressOf(ctx context.Context, cluster *survey.Cluster, s lag.Subject) (a a
 		return a
 	}
 	if objects, err := cluster.Objects(ctx, t, s.Tree.Metadata.Format); err == nil {
-		_ = objects.Peek(ctx, 1, func(o bucket.Object) { a.bucket = o.Bucket }) // the look for the keys reports the error
+		// The look for the keys reports the error.
+		_ = objects.Peek(ctx, 1, func(o bucket.Object) { a.bucket = o.Bucket })
 	}
 	return a
 }
@@ -139,7 +142,10 @@ func casesOf(s lag.Subject, own address, pasted []string, now time.Time) (cases 
 		if below && (isPath || (own.isAzure && o.Bucket != "" && o.Bucket != own.bucket)) {
 			o = ddl.Object{Bucket: own.bucket, Key: rest}
 		}
-		c := &facts{Subject: s, Record: tree.Record{Key: o.Key}, now: now, address: own, covered: covers(o.Key), named: o.Bucket}
+		c := &facts{
+			Subject: s, Record: tree.Record{Key: o.Key}, now: now, address: own, covered: covers(o.Key),
+			named: o.Bucket,
+		}
 		cases = append(cases, c)
 	}
 	return cases
@@ -155,7 +161,8 @@ func investigate(ctx context.Context, cluster *survey.Cluster, s lag.Subject, ca
 	objects, unlisted := find(ctx, cluster, s, cases)
 	records, unread := recordsOf(ctx, cluster, s.Tree, keys)
 	for i, c := range cases {
-		if c.unlisted, c.unread = unlisted, unread; unread == nil {
+		c.unlisted, c.unread = unlisted, unread
+		if unread == nil {
 			c.Record = records[i]
 		}
 		if o, found := objects[c.Key]; found {
@@ -170,7 +177,9 @@ func investigate(ctx context.Context, cluster *survey.Cluster, s lag.Subject, ca
 	return nil
 }
 
-func find(ctx context.Context, cluster *survey.Cluster, s lag.Subject, cases []*facts) (found map[string]bucket.Object, err error) {
+func find(
+	ctx context.Context, cluster *survey.Cluster, s lag.Subject, cases []*facts,
+) (found map[string]bucket.Object, err error) {
 	var keys []string
 	for _, c := range cases {
 		if c.covered {

@@ -1,4 +1,6 @@
 // Package overview gives each job of a plan a row, which is how the plan, the dry run, the status and the audit open.
+//
+// It may import plan, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
 package overview
 
 import (
@@ -32,7 +34,8 @@ func Cells(rows []Row, more ...string) [][]string {
 	}
 	labels := Labels(jobs)
 	for i, r := range rows {
-		cells = append(cells, append([]string{labels[i], work(r.Job), text.Number(r.Job.Size.Nodes), r.Stage, r.pause()}, r.More...))
+		cells = append(cells,
+			append([]string{labels[i], work(r.Job), text.Number(r.Job.Size.Nodes), r.Stage, r.pause()}, r.More...))
 	}
 	return cells
 }
@@ -57,7 +60,8 @@ func Labels(jobs []plan.Job) []string {
 	}
 	labels := make([]string, len(jobs))
 	for i, job := range jobs {
-		if labels[i] = Name(job); sharded[Name(job)] && len(job.Tables) > 0 {
+		labels[i] = Name(job)
+		if sharded[Name(job)] && len(job.Tables) > 0 {
 			labels[i] += " on " + job.Tables[0].Host
 		}
 	}

@@ -75,12 +75,16 @@ func Alter(ctx context.Context, c *survey.Cluster, queues choice.Choice, file st
 }
 
 // redefinition reads the file, and has a server parse it.
-func redefinition(ctx context.Context, c *survey.Cluster, s s3queue.Survey, name, file string) (r plan.Redefinition, notes []string, err error) {
+func redefinition(
+	ctx context.Context, c *survey.Cluster, s s3queue.Survey, name, file string,
+) (r plan.Redefinition, notes []string, err error) {
 	queues, err := plan.Select(s, []string{name})
 	if err != nil {
 		return r, nil, err
 	}
-	t := queues[0].Tables[slices.IndexFunc(queues[0].Tables, func(t s3queue.Table) bool { return t.FullName() == name })]
+	t := queues[0].Tables[slices.IndexFunc(queues[0].Tables, func(t s3queue.Table) bool {
+		return t.FullName() == name
+	})]
 	create, others, err := vet.ReadDefinition(file, t.Database, t.Name)
 	if err != nil {
 		return r, nil, plan.BadInput("%w", err)
@@ -101,11 +105,13 @@ func redefinition(ctx context.Context, c *survey.Cluster, s s3queue.Survey, name
 		return r, nil, plan.BadInput("%s is not a statement that the server takes (%v); correct the file", file, err)
 	}
 	if others > 0 {
-		notes = append(notes, fmt.Sprintf("%s has %s, which this plan does not run.", file, text.Count(others, "other statement")))
+		notes = append(notes, fmt.Sprintf("%s has %s, which this plan does not run.", file,
+			text.Count(others, "other statement")))
 	}
 	if masked.Setting(ddl.PathSetting) == "" {
-		notes = append(notes, fmt.Sprintf("%s gives no keeper_path, so the queue keeps its path and has it written out. "+
-			"Add that to the file: a table that is created without it starts from nothing.", file))
+		notes = append(notes,
+			fmt.Sprintf("%s gives no keeper_path, so the queue keeps its path and has it written out. "+
+				"Add that to the file: a table that is created without it starts from nothing.", file))
 	}
 	return r, notes, err
 }
@@ -147,7 +153,8 @@ func (a altering) format(ctx context.Context) error {
 	file, before, after := a.job.Alteration.File, a.present.Format(), a.next.Format()
 	switch {
 	case after == "" && before != "":
-		return plan.BadInput("%s names no format where %s has %s; check its spelling, or write 'auto'", file, a.table.FullName(), before)
+		return plan.BadInput("%s names no format where %s has %s; check its spelling, or write 'auto'",
+			file, a.table.FullName(), before)
 	case after == "" || after == before || after == "auto":
 		return nil
 	}
@@ -162,10 +169,12 @@ func (a altering) format(ctx context.Context) error {
 func (a altering) trial(ctx context.Context) error {
 	err := a.Replica(a.table.Address).TryDefinition(ctx, a.table, a.revealed)
 	if clickhouse.Faults(err) {
-		return plan.BadInput("%s is not a statement that the server takes (%v); correct the file", a.job.Alteration.File, err)
+		return plan.BadInput("%s is not a statement that the server takes (%v); correct the file",
+			a.job.Alteration.File, err)
 	}
 	if clickhouse.Rejected(err) {
-		return plan.Refuse("Give our user what that message asks for", "our user could not create the new %s (%v)", a.table.FullName(), err)
+		return plan.Refuse("Give our user what that message asks for", "our user could not create the new %s (%v)",
+			a.table.FullName(), err)
 	}
 	return err
 }

@@ -36,7 +36,9 @@ func Clean(ctx context.Context, c *survey.Cluster, scope survey.Scope, cleanup p
 }
 
 // findDeparted refuses a queue whose listing proves nothing if it was chosen, and otherwise leaves it out.
-func findDeparted(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, cleanup *plan.Cleanup, chosen bool) ([]plan.Refused, error) {
+func findDeparted(
+	ctx context.Context, c *survey.Cluster, s *s3queue.Survey, cleanup *plan.Cleanup, chosen bool,
+) ([]plan.Refused, error) {
 	if err := s.Sighted(); err != nil {
 		return nil, err
 	}
@@ -65,7 +67,9 @@ func findDeparted(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, cle
 	return refusals.Refused, nil
 }
 
-func departed(ctx context.Context, c *survey.Cluster, s s3queue.Survey, q s3queue.Queue) (usage s3queue.Usage, omission s3queue.Observation, err error) {
+func departed(
+	ctx context.Context, c *survey.Cluster, s s3queue.Survey, q s3queue.Queue,
+) (usage s3queue.Usage, omission s3queue.Observation, err error) {
 	if err := plan.Listable(s, q); err != nil {
 		return usage, omission, err
 	}

@@ -50,8 +50,9 @@ func (a altering) columns(ctx context.Context) error {
 	if !slices.Equal(keptBefore, keptAfter) {
 		a.differs("~ order of columns: %s", strings.Join(keptAfter, ", "))
 	}
-	a.follows("Every object that is unread at the cutover must fit the new columns, and after a rollback the old ones. " +
-		"One that does not fit fails, until a plan retry releases it.")
+	a.follows(
+		"Every object that is unread at the cutover must fit the new columns, and after a rollback the old ones. " +
+			"One that does not fit fails, until a plan retry releases it.")
 	return nil
 }
 
@@ -65,7 +66,8 @@ func (a altering) engine(ctx context.Context) error {
 	}
 	// Secrets that cannot be compared are taken to differ.
 	present, err := a.Reveal(ctx, a.table.Address, a.table.UUID, a.table.DDL)
-	secretsDiffer := a.next.HasHidden() && (err != nil || !slices.Equal(sorted(present.Secrets()), sorted(a.revealed.Secrets())))
+	secretsDiffer := a.next.HasHidden() &&
+		(err != nil || !slices.Equal(sorted(present.Secrets()), sorted(a.revealed.Secrets())))
 	if secretsDiffer {
 		a.differs("~ secrets: those in the file")
 	}
@@ -93,11 +95,14 @@ func (a altering) settings(context.Context) error {
 	if before, after := a.present.Comment(), a.next.Comment(); before != after {
 		a.differs("~ comment: %q -> %q", before, after)
 	}
-	if after := cmp.Or(a.next.Setting("after_processing"), "keep"); after != cmp.Or(a.queue.Metadata.AfterProcessing, "keep") {
-		a.follows("after_processing = '%s' holds for the objects that are read from the cutover on. Those read before stay as they are.", after)
+	if after := cmp.Or(a.next.Setting("after_processing"), "keep"); after != cmp.Or(a.queue.Metadata.AfterProcessing,
+		"keep") {
+		a.follows("after_processing = '%s' holds for the objects that are read from the cutover on. "+
+			"Those read before stay as they are.", after)
 	}
 	if a.queue.Failed > 0 {
-		a.follows("The queue has given up on %s. To have them tried again afterwards: keepermig plan retry --table %s -o retry.json",
+		a.follows("The queue has given up on %s. "+
+			"To have them tried again afterwards: keepermig plan retry --table %s -o retry.json",
 			text.Count(a.queue.Failed, "file"), text.Shell(a.table.FullName()))
 	}
 	return nil
@@ -125,7 +130,8 @@ func (a altering) advise(fit clickhouse.ViewFit) {
 	}
 	view, alteration := text.SQLName(fit.Database, fit.Name), a.job.Alteration
 	for _, c := range fit.Retyped {
-		add(&a.job.Warnings, "The view %s would give %s in another type, and its target takes %s. A value that cannot be converted fails its file.",
+		add(&a.job.Warnings, "The view %s would give %s in another type, and its target takes %s. "+
+			"A value that cannot be converted fails its file.",
 			view, c.Name, c.Type)
 	}
 	var unread []string
@@ -134,12 +140,14 @@ func (a altering) advise(fit clickhouse.ViewFit) {
 	}
 	query := fit.Query.Selecting(a.table.Database, a.table.Name, unread)
 	if len(unread) > 0 && (query == "" || (fit.Target == "" && len(fit.Lacking) > 0)) {
-		add(&alteration.Effects, "The view %s goes on without %s. If it should use that, add it to this query afterwards:\nALTER TABLE %s MODIFY QUERY %s",
+		add(&alteration.Effects, "The view %s goes on without %s. "+
+			"If it should use that, add it to this query afterwards:\nALTER TABLE %s MODIFY QUERY %s",
 			view, strings.Join(unread, ", "), view, fit.Query)
 		return
 	}
 	for i := 0; fit.Target != "" && i < len(fit.Lacking); i++ {
-		add(&alteration.Afterwards, "ALTER TABLE %s ADD COLUMN %s %s", fit.Target, text.SQLIdentifier(fit.Lacking[i].Name), fit.Lacking[i].Type)
+		add(&alteration.Afterwards, "ALTER TABLE %s ADD COLUMN %s %s", fit.Target,
+			text.SQLIdentifier(fit.Lacking[i].Name), fit.Lacking[i].Type)
 	}
 	if len(unread) > 0 {
 		add(&alteration.Afterwards, "ALTER TABLE %s MODIFY QUERY %s", view, query)

@@ -1,5 +1,7 @@
 // Package planner gathers from the cluster what each kind of plan needs, and
 // hands it to the plan package. It only reads.
+//
+// It may import plan, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
 package planner
 
 import (
@@ -24,7 +26,8 @@ func ask(ctx context.Context, c *survey.Cluster, excused []string, flag string) 
 	case len(down) > 0 && (len(s.Replicas) == 0 || clickhouse.Code(down[0]) != 0):
 		return s, down[0]
 	case len(down) > len(excused):
-		return s, plan.Refuse("Wait until it is back, or pass "+flag+" HOST with its name in the registry", "a replica does not answer (%v)", down[0])
+		return s, plan.Refuse("Wait until it is back, or pass "+flag+" HOST with its name in the registry",
+			"a replica does not answer (%v)", down[0])
 	}
 	return s, nil
 }
@@ -77,7 +80,9 @@ func Migrate(ctx context.Context, c *survey.Cluster, queues choice.Choice, m pla
 
 // vetted plans twice: the first plan says which grants and secrets are needed,
 // and the second is checked against what there is.
-func vetted(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, makePlan func() (plan.Plan, error)) (plan.Plan, error) {
+func vetted(
+	ctx context.Context, c *survey.Cluster, s *s3queue.Survey, makePlan func() (plan.Plan, error),
+) (plan.Plan, error) {
 	c.AskMembersOfTrees(ctx, s)
 	first, err := plan.SoFar(makePlan())
 	if err == nil {
@@ -98,7 +103,9 @@ func open(ctx context.Context, c *survey.Cluster, q s3queue.Queue) (tree.Queue, 
 	return t, sources, err
 }
 
-func inOrder(ctx context.Context, c *survey.Cluster, q s3queue.Queue, conversion plan.Conversion) (evidence string, err error) {
+func inOrder(
+	ctx context.Context, c *survey.Cluster, q s3queue.Queue, conversion plan.Conversion,
+) (evidence string, err error) {
 	t, sources, err := open(ctx, c, q)
 	if err != nil {
 		return "", err

@@ -34,7 +34,8 @@ func (a altering) objects(ctx context.Context) error {
 		err = a.compareListings(ctx, next)
 	}
 	if clickhouse.Rejected(err) {
-		return plan.Refuse("Check the address and the credentials in the file", "the new definition of %s cannot list its bucket (%v)", t.FullName(), err)
+		return plan.Refuse("Check the address and the credentials in the file",
+			"the new definition of %s cannot list its bucket (%v)", t.FullName(), err)
 	}
 	return err
 }
@@ -70,12 +71,14 @@ func (a altering) compareListings(ctx context.Context, next survey.Objects) erro
 	}
 	// A queue that removes what it reads may well have an empty bucket.
 	if listed == 0 && (len(before.keys) > 0 || a.queue.Metadata.KeepsObjects()) {
-		return plan.BadInput("the glob in %s matches no object; correct it, or plan again once the first is there", a.job.Alteration.File)
+		return plan.BadInput("the glob in %s matches no object; correct it, or plan again once the first is there",
+			a.job.Alteration.File)
 	}
 	// An object may be written again between the listings, but not half of them.
 	if a.present.Place() != a.next.Place() && common <= unlike {
 		return plan.Refuse("Keep the address, or plan again while the bucket holds objects that both globs match",
-			"the file gives %s another address, and the two listings do not show the same objects, so it may be another bucket", a.table.FullName())
+			"the file gives %s another address, and the two listings do not show the same objects, "+
+				"so it may be another bucket", a.table.FullName())
 	}
 	if _, err := a.next.KeyGlob(); err == nil || before.dropped < 0 {
 		reach.Dropped = before.dropped
@@ -158,5 +161,6 @@ func (a altering) presentObjects(ctx context.Context, next survey.Objects) (list
 	}
 	why, remedy := survey.Unlistable(err)
 	return l, plan.Refuse("To change that, "+remedy+"; or alter the credentials alone first",
-		"the objects that %s has now cannot be listed, so nothing shows what the new address changes: %s", a.table.FullName(), why)
+		"the objects that %s has now cannot be listed, so nothing shows what the new address changes: %s",
+		a.table.FullName(), why)
 }

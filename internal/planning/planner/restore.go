@@ -33,7 +33,8 @@ func ReadBackup(file string, open bool) (plan.Restoration, error) {
 		Metadata: backup.Note, Size: s3queue.Usage{Nodes: backup.Digest.Nodes, Bytes: backup.Digest.Bytes},
 	}
 	_, wasOpen := local[s3queue.ProcessingNode]
-	r.Open = r.Whole() && (open || (wasOpen && (r.Purpose == plan.PurposeManual || r.Purpose == string(s3queue.OrphanTree))))
+	r.Open = r.Whole() && (open ||
+		(wasOpen && (r.Purpose == plan.PurposeManual || r.Purpose == string(s3queue.OrphanTree))))
 	return r, err
 }
 
@@ -52,13 +53,17 @@ func Restore(ctx context.Context, c *survey.Cluster, r plan.Restoration) (plan.P
 	return vetted(ctx, c, &s, func() (plan.Plan, error) { return plan.Restore(s, r) })
 }
 
-// Elsewhere turns a restoration to another Keeper or path, where it is fenced unless open is set. An empty part stays as it was.
+// Elsewhere turns a restoration to another Keeper or path, where it is fenced unless open is set.
+// An empty part stays as it was.
 func Elsewhere(r plan.Restoration, to s3queue.Location, open bool) (plan.Restoration, error) {
-	if to.Path != "" && (!path.IsAbs(to.Path) || path.Clean(to.Path) == "/" || strings.ContainsAny(to.Path, "{}") || strings.ContainsFunc(to.Path, unicode.IsControl)) {
+	if to.Path != "" && (!path.IsAbs(to.Path) || path.Clean(to.Path) == "/" || strings.ContainsAny(to.Path, "{}") ||
+		strings.ContainsFunc(to.Path, unicode.IsControl)) {
 		return r, plan.BadInput("--to-path %s must start with /, name a node, and hold no macro", to.Path)
 	}
 	from := r.Tree
-	r.Tree, r.Open = s3queue.Location{Keeper: cmp.Or(to.Keeper, from.Keeper), Path: path.Clean(cmp.Or(to.Path, from.Path))}, r.Whole() && open
+	r.Tree, r.Open = s3queue.Location{
+		Keeper: cmp.Or(to.Keeper, from.Keeper), Path: path.Clean(cmp.Or(to.Path, from.Path)),
+	}, r.Whole() && open
 	if r.Tree != from {
 		r.From = &from
 	}

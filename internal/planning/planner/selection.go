@@ -56,7 +56,9 @@ func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted
 	return p, alsoRefused(p, err, refusals.Refused)
 }
 
-func choose(ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.Selection) (chosen plan.Chosen, err error) {
+func choose(
+	ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.Selection,
+) (chosen plan.Chosen, err error) {
 	lists := tree.NeedsListing(wanted.Code, q.Mode)
 	if err := plan.Selectable(q, lists); err != nil {
 		return chosen, err
@@ -77,7 +79,9 @@ func choose(ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree
 	}
 	chosen = plan.Chosen{
 		Tree: q.Location, Usage: found.Usage, UpToZxid: found.UpToZxid, Watermarks: len(found.Moves),
-		Selection: plan.Selection{Before: wanted.Before, Newest: found.Newest, Files: found.Keys.Count, Examples: found.Keys.Examples},
+		Selection: plan.Selection{
+			Before: wanted.Before, Newest: found.Newest, Files: found.Keys.Count, Examples: found.Keys.Examples,
+		},
 	}
 	if !lists && chosen.Files > 0 {
 		chosen.Gone, err = gone(ctx, c, q, found.Keys)
@@ -87,7 +91,9 @@ func choose(ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree
 
 // selectSettled lists again if the newest object is new. Its time is in whole
 // seconds, so another may come within the same one, and must be counted too.
-func selectSettled(ctx context.Context, t tree.Queue, wanted tree.Selection, source bucket.Source) (tree.Selected, error) {
+func selectSettled(
+	ctx context.Context, t tree.Queue, wanted tree.Selection, source bucket.Source,
+) (tree.Selected, error) {
 	const clockSlack = time.Minute
 	ignore, began := func(keeper.Node) error { return nil }, time.Now()
 	found, err := t.Select(ctx, wanted, source, ignore)
@@ -110,12 +116,14 @@ func gone(ctx context.Context, c *survey.Cluster, q s3queue.Queue, keys s3queue.
 	}
 	if err != nil {
 		why, _ := survey.Unlistable(err)
-		c.Log.Warnf("whether the objects of %s are still in the bucket was not checked: %s", q.Tables[0].FullName(), why)
+		c.Log.Warnf("whether the objects of %s are still in the bucket was not checked: %s",
+			q.Tables[0].FullName(), why)
 		return nil, context.Cause(ctx)
 	}
 	missing := slices.DeleteFunc(slices.Clone(keys.Examples), func(key string) bool { return found[key].Size > 0 })
 	if int64(len(missing)) == keys.Count {
-		return nil, plan.Refuse("Put the objects back under their keys first", "the bucket no longer has %s, so there is nothing to read", text.Some(missing, 5))
+		return nil, plan.Refuse("Put the objects back under their keys first",
+			"the bucket no longer has %s, so there is nothing to read", text.Some(missing, 5))
 	}
 	return missing, nil
 }

@@ -1,5 +1,7 @@
 // Package statement builds the SQL for a planned table. A dry run prints what
 // apply sends, because both take it from here.
+//
+// It may import plan, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
 package statement
 
 import (

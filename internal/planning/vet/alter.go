@@ -54,7 +54,9 @@ func (v *vetting) redefinition(ctx context.Context, t *s3queue.Table, r redefini
 }
 
 // definitionFile needs no file once the successors are there, but a changed one is no longer what the operator wants.
-func (v *vetting) definitionFile(ctx context.Context, t *s3queue.Table, r redefinition, planned plan.Table) (err error) {
+func (v *vetting) definitionFile(
+	ctx context.Context, t *s3queue.Table, r redefinition, planned plan.Table,
+) (err error) {
 	switch {
 	case v.intent.StopTag != "":
 	case r.stage == plan.Prepared:
@@ -80,7 +82,8 @@ func (v *vetting) definitionFile(ctx context.Context, t *s3queue.Table, r redefi
 func misfit(t s3queue.Table, fit clickhouse.ViewFit, undo bool) s3queue.Obstacle {
 	view := fmt.Sprintf("the view %s.%s on %s", fit.Database, fit.Name, t.Host)
 	table, columns := "the new "+t.FullName(), "the column "+strings.Join(fit.Changed, " or the column ")
-	remedy := "First let the view do without that, with ALTER TABLE " + text.SQLName(fit.Database, fit.Name) + " MODIFY QUERY; "
+	remedy := "First let the view do without that, with ALTER TABLE " + text.SQLName(fit.Database, fit.Name) +
+		" MODIFY QUERY; "
 	if undo {
 		table, remedy = "the old "+t.FullName(), remedy+"then run this again"
 	} else {
@@ -94,12 +97,14 @@ func misfit(t s3queue.Table, fit clickhouse.ViewFit, undo bool) s3queue.Obstacle
 		}
 	case fit.Broken != nil:
 		return s3queue.Obstacle{
-			Cause:  fmt.Sprintf("%s would break on %s, which lacks %s or has it in another type (%s)", view, table, columns, gist(fit.Broken)),
+			Cause: fmt.Sprintf("%s would break on %s, which lacks %s or has it in another type (%s)",
+				view, table, columns, gist(fit.Broken)),
 			Remedy: remedy,
 		}
 	case len(fit.Unfilled) > 0 && !undo:
 		return s3queue.Obstacle{
-			Cause: fmt.Sprintf("%s would break on %s: it would no longer fill the column %s of its target, and no error would show it",
+			Cause: fmt.Sprintf("%s would break on %s: it would no longer fill the column %s of its target, "+
+				"and no error would show it",
 				view, table, strings.Join(fit.Unfilled, " and the column ")),
 			Remedy: remedy,
 		}

@@ -34,7 +34,9 @@ func ReadDefinition(file, database, table string) (create *ddl.Create, others in
 }
 
 // Statement returns the one that a table's successor is made from, with its secrets. It must never be shown or stored.
-func Statement(ctx context.Context, c *survey.Cluster, job plan.Job, t plan.Table, address string) (*ddl.Create, error) {
+func Statement(
+	ctx context.Context, c *survey.Cluster, job plan.Job, t plan.Table, address string,
+) (*ddl.Create, error) {
 	switch {
 	case job.IsSecondCutover():
 		return c.Reveal(ctx, address, t.UUID, t.DDL, job.Definition().File)
@@ -51,7 +53,8 @@ func Statement(ctx context.Context, c *survey.Cluster, job plan.Job, t plan.Tabl
 	}
 	if present.Place() != next.Place() {
 		return nil, plan.Refuse("Write the secret out in the file",
-			"%s gives %s another address, and %s would send its present secret there", job.Alteration.File, t.FullName(), ddl.Hidden)
+			"%s gives %s another address, and %s would send its present secret there",
+			job.Alteration.File, t.FullName(), ddl.Hidden)
 	}
 	if next, err = next.Fill(present); err != nil {
 		return nil, plan.Refuse("Write the secret out in the file", "%s: %v", job.Alteration.File, err)
@@ -102,9 +105,10 @@ func reread(secretFiles []string, a plan.Alteration, t plan.Table) (*ddl.Create,
 func isLike(given, present *ddl.Create) bool {
 	_, err := present.Reveal(given)
 	sameNames := slices.Equal(given.ColumnNames(), present.ColumnNames())
-	return err == nil && sameNames && !slices.ContainsFunc(given.SettingChanges(present), func(s ddl.SettingChange) bool {
-		return s.Before != "" && s.After != "" && s.After != ddl.Hidden
-	})
+	return err == nil && sameNames &&
+		!slices.ContainsFunc(given.SettingChanges(present), func(s ddl.SettingChange) bool {
+			return s.Before != "" && s.After != "" && s.After != ddl.Hidden
+		})
 }
 
 func hasChanged(file string) error {

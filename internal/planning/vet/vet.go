@@ -1,5 +1,7 @@
 // Package vet asks the servers for all that a plan will need of them, its undo
 // included, before anything is stopped.
+//
+// It may import plan, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
 package vet
 
 import (
@@ -101,12 +103,16 @@ func Listings(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, lists f
 	return trees(ctx, c, s, byTree, Intent{})
 }
 
-func trees(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, byTree map[s3queue.Location]needs, intent Intent) error {
+func trees(
+	ctx context.Context, c *survey.Cluster, s *s3queue.Survey, byTree map[s3queue.Location]needs, intent Intent,
+) error {
 	var group errgroup.Group
 	for _, r := range s.Replicas {
 		group.Go(func() error {
 			v := vetting{cluster: c, survey: *s, replica: c.Replica(r.Address), canPause: r.CanPause, intent: intent}
-			v.queues = slices.DeleteFunc(slices.Clone(r.Tables), func(t s3queue.Table) bool { return byTree[t.Location] == needs{} })
+			v.queues = slices.DeleteFunc(slices.Clone(r.Tables), func(t s3queue.Table) bool {
+				return byTree[t.Location] == needs{}
+			})
 			for i, t := range r.Tables {
 				if err := v.table(ctx, &r.Tables[i], byTree[t.Location]); err != nil {
 					return err
@@ -194,7 +200,8 @@ func (v *vetting) retries(ctx context.Context, t *s3queue.Table) error {
 	if key != "" {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s is retrying %s. %s has no SYSTEM PAUSE, so %s must be off while the queue drains, "+
-				"and a target that deduplicates would get that file's rows twice", t.FullName(), key, t.Host, ddl.DeduplicationSetting),
+				"and a target that deduplicates would get that file's rows twice",
+				t.FullName(), key, t.Host, ddl.DeduplicationSetting),
 			Remedy: "Wait until the file is read or has used up its tries, or until an hour after its last try",
 		})
 	}

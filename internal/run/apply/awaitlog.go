@@ -16,7 +16,8 @@ const firstLogPoll, lastLogPoll = 2 * time.Millisecond, 250 * time.Millisecond
 // hurriedLogWait is how long one replica may hold up the others while ingestion is being put back.
 const hurriedLogWait = 5 * time.Second
 
-var errLags = errors.New("it is behind in the log of its Replicated database; see system.distributed_ddl_queue and that server's log")
+var errLags = errors.New(
+	"it is behind in the log of its Replicated database; see system.distributed_ddl_queue and that server's log")
 
 func (p *performer) awaitLog(ctx context.Context, effect protocol.AwaitLog, hurry bool) protocol.Result {
 	limit := p.e.Patience

@@ -42,11 +42,14 @@ type try struct {
 
 // newDriver returns the driver of the jobs at those indexes of the plan.
 func newDriver(e *Executor, group []int, finished map[int]bool) *driver {
-	d := &driver{e: e, job: &e.Plan.Jobs[group[0]], observer: observer{cluster: e.Cluster, host: e.Host}, tries: map[try]int{}}
+	d := &driver{
+		e: e, job: &e.Plan.Jobs[group[0]], observer: observer{cluster: e.Cluster, host: e.Host}, tries: map[try]int{},
+	}
 	for _, i := range group {
 		job := &e.Plan.Jobs[i]
 		d.shards = append(d.shards, &shard{
-			job: job, planned: job, number: i + 1, performer: newPerformer(e, job, i+1, &d.pause), memory: protocol.Memory{Finished: finished[i+1]},
+			job: job, planned: job, number: i + 1, performer: newPerformer(e, job, i+1, &d.pause),
+			memory: protocol.Memory{Finished: finished[i+1]},
 		})
 	}
 	for i := 0; len(group) > 1 && i < len(group); i++ {
@@ -132,7 +135,8 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 		d.shards.finish(end)
 		return true, nil, nil
 	}
-	d.prepared = d.prepared || (goal.Through == plan.Prepare && action.Step != "" && action.Step != plan.StepCheck && !action.Resumes)
+	d.prepared = d.prepared ||
+		(goal.Through == plan.Prepare && action.Step != "" && action.Step != plan.StepCheck && !action.Resumes)
 	performer, result := d.shards[action.Shard].performer, protocol.Result{Err: d.countTry(action)}
 	if result.Err == nil {
 		result = performer.perform(ctx, action, d.observed[action.Shard])
@@ -158,7 +162,8 @@ func (d *driver) countTry(action protocol.Action) error {
 		return nil
 	}
 	this := try{action.Shard, action.Transition}
-	if d.tries[this]++; d.tries[this] > 8+len(d.shards[action.Shard].job.Tables) {
+	d.tries[this]++
+	if d.tries[this] > 8+len(d.shards[action.Shard].job.Tables) {
 		return fmt.Errorf("%s was tried %d times and has not been seen to work", action.Transition, d.tries[this]-1)
 	}
 	return nil
@@ -196,10 +201,12 @@ func (d *driver) resume(ctx context.Context) error {
 		case blocked == nil:
 			d.sawOutage = d.sawOutage || failed != nil
 			continue
-		case !d.sawOutage, refused(blocked), errors.Is(blocked, keeper.ErrOutOfMemory), d.e.Host.Now().Sub(start) > 2*d.e.Patience:
+		case !d.sawOutage, refused(blocked), errors.Is(blocked, keeper.ErrOutOfMemory),
+			d.e.Host.Now().Sub(start) > 2*d.e.Patience:
 			return blocked
 		}
-		d.e.Log.Warnf("the cutover of %s is not over yet (%v); trying for up to %s", d.job.Name(), blocked, text.Duration(2*d.e.Patience))
+		d.e.Log.Warnf("the cutover of %s is not over yet (%v); trying for up to %s",
+			d.job.Name(), blocked, text.Duration(2*d.e.Patience))
 		_ = d.e.Host.Sleep(ctx, retryEvery)
 		d.observer.forgetAway()
 		d.retry()
@@ -266,7 +273,8 @@ func (d *driver) end(err error) {
 		return
 	}
 	if d.stopped {
-		d.e.Log.Warnf("%s for %s, or cannot be seen to run: %v", ErrIngestionStopped, d.job.Name(), cmp.Or(err, d.unseen))
+		d.e.Log.Warnf("%s for %s, or cannot be seen to run: %v", ErrIngestionStopped, d.job.Name(),
+			cmp.Or(err, d.unseen))
 	} else if err != nil && d.e.KeepGoing {
 		d.e.Log.Warnf("%s is left, and the others go on: %v", d.job.Name(), err)
 	}

@@ -1,5 +1,7 @@
 // Package apply runs plans. It is a thin loop around package protocol: observe,
 // decide, journal, perform. It schedules the jobs and knows no kind of job.
+//
+// It may import protocol, audit, plan, s3queue, keeper and the base packages, and nothing that reads a cluster.
 package apply
 
 import (
@@ -183,7 +185,8 @@ func (e *Executor) resumeAll(ctx context.Context) protocol.Snapshot {
 	snapshot := e.lookAtAll(ctx, nil)
 	var interrupted []*driver
 	for _, d := range e.drivers {
-		if d.began = d.stage; d.observed.InCutover() {
+		d.began = d.stage
+		if d.observed.InCutover() {
 			interrupted = append(interrupted, d)
 		}
 	}
@@ -254,7 +257,8 @@ func (e *Executor) reach(ctx context.Context, d *driver, goal protocol.Goal) err
 		case errors.Is(err, protocol.ErrTryAgain) && attempt < d.job.Conversion.Attempts:
 			wait := time.Duration(attempt) * 2 * time.Second
 			attempt++
-			e.Log.Infof("%s: unread files lie under the watermark, so the queue goes on for %s before try %d", d.job.Name(), wait, attempt)
+			e.Log.Infof("%s: unread files lie under the watermark, so the queue goes on for %s before try %d",
+				d.job.Name(), wait, attempt)
 			err = e.Host.Sleep(ctx, wait)
 		default:
 			return err
@@ -271,7 +275,9 @@ func (e *Executor) reach(ctx context.Context, d *driver, goal protocol.Goal) err
 // With KeepGoing that holds for each refused queue by itself.
 func (e *Executor) discardRefused(ctx context.Context) {
 	wholeRun := !e.KeepGoing && slices.ContainsFunc(e.drivers, (*driver).onlyRefused) &&
-		!slices.ContainsFunc(e.drivers, func(d *driver) bool { return d.changedForGood() || (d.err != nil && !d.onlyRefused()) })
+		!slices.ContainsFunc(e.drivers, func(d *driver) bool {
+			return d.changedForGood() || (d.err != nil && !d.onlyRefused())
+		})
 	var prepared []*driver
 	for _, d := range slices.Backward(e.drivers) {
 		byItself := e.KeepGoing && d.onlyRefused() && !d.changedForGood()
@@ -285,7 +291,8 @@ func (e *Executor) discardRefused(ctx context.Context) {
 		d.arrived = false
 		if undoErr := d.drive(ctx, protocol.Goal{Undo: true}); undoErr != nil {
 			//nolint:errorlint // no longer a refusal
-			err = fmt.Errorf("%v Undoing what was prepared failed too (%v); run keepermig rollback PLAN", cmp.Or(err, errOtherRefused), undoErr)
+			err = fmt.Errorf("%v Undoing what was prepared failed too (%v); run keepermig rollback PLAN",
+				cmp.Or(err, errOtherRefused), undoErr)
 		}
 		d.end(err)
 		return true

@@ -57,14 +57,16 @@ func (d *driver) leftChanged() bool {
 func (d *driver) result(ctx context.Context, runErr error) error {
 	if d.stopped {
 		cause := cmp.Or(d.err, runErr, d.unseen, errors.New("no cause is known"))
-		return fmt.Errorf("%w for %s on some replica, or cannot be seen to run: %w", ErrIngestionStopped, d.job.Name(), cause)
+		return fmt.Errorf("%w for %s on some replica, or cannot be seen to run: %w",
+			ErrIngestionStopped, d.job.Name(), cause)
 	}
 	return resumable(ctx, d.err)
 }
 
 // resumable marks an error that is no failure.
 func resumable(ctx context.Context, err error) error {
-	if (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) || errors.Is(err, ErrMaxPause) || errors.Is(err, protocol.ErrTurnedBack) {
+	if (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) || errors.Is(err, ErrMaxPause) ||
+		errors.Is(err, protocol.ErrTurnedBack) {
 		return early(err)
 	}
 	return err

@@ -23,7 +23,8 @@ var (
 	ErrBusy     = errors.New("another run is at work")
 	ErrLockLost = errors.New("another run has taken over this plan, so this one stops; see keepermig status PLAN")
 	// ErrMaxPause is why a cutover was undone.
-	ErrMaxPause = errors.New("the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
+	ErrMaxPause = errors.New(
+		"the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
 )
 
 // Restarted is the error of a run that found a queue stopped, and has got it running before it failed.
@@ -85,7 +86,8 @@ func (e *Executor) verdict(ctx context.Context, runErr error) error {
 		}
 	}
 	switch ending := EndingOf(worst); {
-	case ending == Refused && slices.ContainsFunc(e.drivers, (*driver).leftChanged): // a refusal promises that nothing is
+	// A refusal promises that nothing is.
+	case ending == Refused && slices.ContainsFunc(e.drivers, (*driver).leftChanged):
 		return early(worst)
 	case ending != Refused && ending != Failed:
 		return worst
@@ -130,7 +132,8 @@ func (e *Executor) outcome(ctx context.Context) Outcome {
 		}
 		for _, s := range d.shards {
 			out = append(out, JobOutcome{
-				Job: *s.planned, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived, Err: d.result(ctx, nil),
+				Job: *s.planned, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived,
+				Err:     d.result(ctx, nil),
 				Skipped: d.isSkipped(), Paused: d.pause.total, Nodes: s.performer.nodes, Backups: s.performer.backups,
 			})
 		}

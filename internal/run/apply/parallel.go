@@ -17,7 +17,8 @@ func inParallel(host Host, width int, drivers []*driver, work func(*driver) (goO
 			list.finish(d, work(d))
 		}
 	}
-	if width = min(width, len(drivers)); width > 1 {
+	width = min(width, len(drivers))
+	if width > 1 {
 		host.Together(width, worker)
 	} else {
 		worker(0)

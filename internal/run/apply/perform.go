@@ -116,7 +116,8 @@ func (p *performer) settle(ctx context.Context, effect protocol.Settle) protocol
 	return protocol.Result{Tables: results}
 }
 
-var errStillRunning = errors.New("an earlier statement is still running, as a rule a DETACH that is finishing a file; see system.processes")
+var errStillRunning = errors.New(
+	"an earlier statement is still running, as a rule a DETACH that is finishing a file; see system.processes")
 
 func (p *performer) drain(ctx context.Context, effect protocol.Drain) protocol.Result {
 	errs := make([]error, len(effect.Replicas))
@@ -167,7 +168,9 @@ func (p *performer) send(ctx context.Context, action protocol.Action, effect pro
 
 // sendOne takes the lease first and then proves the lock. So a run that takes the
 // lock over, and waits for the lease to lapse, knows that nothing more can arrive.
-func (p *performer) sendOne(ctx context.Context, under protocol.Side, script protocol.Script, s protocol.Statement) (time.Time, error) {
+func (p *performer) sendOne(
+	ctx context.Context, under protocol.Side, script protocol.Script, s protocol.Statement,
+) (time.Time, error) {
 	if err := p.recorder.statement(script.Table.Host, s); err != nil {
 		return time.Time{}, err
 	}
@@ -184,7 +187,8 @@ func (p *performer) sendOne(ctx context.Context, under protocol.Side, script pro
 		return started, err
 	}
 	if p.e.Host.Now().After(lapses) {
-		return started, fmt.Errorf("%s: Keeper took over %s to confirm our lock: %w", script.Table.Host, p.lease, protocol.ErrUnanswered)
+		return started, fmt.Errorf("%s: Keeper took over %s to confirm our lock: %w", script.Table.Host, p.lease,
+			protocol.ErrUnanswered)
 	}
 	failpoint("sending:" + s.SQL)
 	err = lease.Send(ctx)

@@ -68,7 +68,10 @@ func (r *recorder) begin(action protocol.Action) error {
 		for _, claim := range change.Claims {
 			paths = append(paths, claim.Node)
 		}
-		return r.note(Note{Text: fmt.Sprintf("deleting claims without a living owner, the first by %s: %v", change.Claims[0].Host, paths)})
+		return r.note(Note{
+			Text: fmt.Sprintf("deleting claims without a living owner, the first by %s: %v",
+				change.Claims[0].Host, paths),
+		})
 	}
 	return nil
 }

@@ -89,7 +89,8 @@ func (s shards) forgetLocked() {
 func (s shards) shareTree(others shards) bool {
 	for _, one := range s {
 		for _, other := range others {
-			if mine, theirs := one.planned, other.planned; mine.Touches(theirs.Source) || (theirs.Migrates() && mine.Touches(theirs.Target)) {
+			if mine, theirs := one.planned, other.planned; mine.Touches(theirs.Source) ||
+				(theirs.Migrates() && mine.Touches(theirs.Target)) {
 				return true
 			}
 		}

@@ -101,7 +101,8 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 			if len(p.Groups()) == 1 {
 				return status, o.Away[len(snapshot.Away)].Err
 			}
-			status.Notes = append(status.Notes, "the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(snapshot.Away)].Err.Error())
+			status.Notes = append(status.Notes,
+				"the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(snapshot.Away)].Err.Error())
 		}
 		if err := o.Job.InSight(o.State); err != nil {
 			status.Notes = append(status.Notes, "the stage may be wrong: "+err.Error())

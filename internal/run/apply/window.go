@@ -23,7 +23,8 @@ var windowPattern = regexp.MustCompile(`^(\d{1,2}):([0-5]\d)\s*-\s*(\d{1,2}):([0
 // ParseWindow reads "02:00-04:00", with an optional zone such as UTC,
 // Europe/Berlin or +02:00 after a space. Without one it is local time.
 func ParseWindow(text string) (*Window, error) {
-	bad := plan.BadInput(`--window %q is not HH:MM-HH:MM with an optional zone, as in "23:30-02:00 Europe/Berlin"`, text)
+	bad := plan.BadInput(`--window %q is not HH:MM-HH:MM with an optional zone, as in "23:30-02:00 Europe/Berlin"`,
+		text)
 	match := windowPattern.FindStringSubmatch(strings.TrimSpace(text))
 	if match == nil {
 		return nil, bad
@@ -41,7 +42,9 @@ func ParseWindow(text string) (*Window, error) {
 		} else if strings.EqualFold(zone, "UTC") {
 			w.zone = time.UTC
 		} else if w.zone, err = time.LoadLocation(zone); err != nil {
-			return nil, plan.BadInput("--window names the zone %q, which is not known; write it as in Europe/Berlin, UTC or +02:00", zone)
+			return nil,
+				plan.BadInput(
+					"--window names the zone %q, which is not known; write it as in Europe/Berlin, UTC or +02:00", zone)
 		}
 	}
 	return w, nil
@@ -52,7 +55,8 @@ func ParseWindow(text string) (*Window, error) {
 func (w *Window) Next(now time.Time, length time.Duration) (time.Time, bool) {
 	year, month, today := now.In(w.zone).Date()
 	for day := today - 1; day <= today+2; day++ {
-		opens, closes := time.Date(year, month, day, 0, w.from, 0, 0, w.zone), time.Date(year, month, day, 0, w.to, 0, 0, w.zone)
+		opens, closes := time.Date(year, month, day, 0, w.from, 0, 0, w.zone),
+			time.Date(year, month, day, 0, w.to, 0, 0, w.zone)
 		if w.to < w.from {
 			closes = time.Date(year, month, day+1, 0, w.to, 0, 0, w.zone)
 		}
@@ -80,11 +84,16 @@ func (e *Executor) awaitWindow(ctx context.Context, queue string) error {
 	for !e.inWindow() {
 		next, fits := e.Window.Next(e.Host.Now(), e.MaxPause)
 		if !fits {
-			return early(fmt.Errorf("the window is shorter than --max-pause %s, so no cutover is sure to end inside it; lower --max-pause", e.MaxPause))
+			return early(
+				fmt.Errorf("the window is shorter than --max-pause %s, so no cutover is sure to end inside it; "+
+					"lower --max-pause", e.MaxPause))
 		}
 		opens := next.Format("2006-01-02 15:04 MST")
 		if !e.Wait {
-			return early(fmt.Errorf("a cutover of up to %s does not fit into the window before %s; run this again then, or add --wait", e.MaxPause, opens))
+			return early(
+				fmt.Errorf(
+					"a cutover of up to %s does not fit into the window before %s; "+
+						"run this again then, or add --wait", e.MaxPause, opens))
 		}
 		e.Log.Infof("%s: waiting for the window, which opens at %s", queue, opens)
 		if err := e.Host.Sleep(ctx, next.Sub(e.Host.Now())); err != nil {

@@ -1,5 +1,7 @@
 // Package audit keeps the journal: an append-only file of JSON lines, each
 // synced, and each carrying the hash of the one before.
+//
+// It may import keeper and the base packages.
 package audit
 
 import (

@@ -32,7 +32,8 @@ func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
 	}
 	write := func() (w written, err error) {
 		request.File = b.cluster.files.nextBackup(b.number, e.Purpose)
-		if w.file = request.File; e.Picked == nil {
+		w.file = request.File
+		if e.Picked == nil {
 			w.backup, err = q.BackUp(ctx, request)
 		} else {
 			w.backup, err = tree.BackUpPicked(request, func(visit tree.Visit) error { return b.pick(ctx, q, e, visit) })
@@ -49,7 +50,8 @@ func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
 		return err
 	}
 	b.backup, b.report.Backup = w.backup, w.file
-	b.notef(&w.backup.Digest, "backed up %s to %s, verified, sha256 %s", request.At, filepath.Base(w.file), w.backup.SHA256)
+	b.notef(&w.backup.Digest, "backed up %s to %s, verified, sha256 %s", request.At, filepath.Base(w.file),
+		w.backup.SHA256)
 	if rule := b.job.Rule; rule != nil && len(rule.Keys) > 0 {
 		b.notef(nil, "it holds the last record of files that a watermark has passed: %s", strings.Join(rule.Keys, ", "))
 	}
@@ -131,7 +133,8 @@ func (b *bulk) restore(ctx context.Context, e protocol.Restore) error {
 		load = source.Load
 	}
 	written, err := load(ctx, backup, rules)
-	if b.report.Nodes = written.Nodes; err != nil {
+	b.report.Nodes = written.Nodes
+	if err != nil {
 		return err
 	}
 	b.notef(&written, "restored to %s from backup %s", b.job.Source, backup.SHA256)

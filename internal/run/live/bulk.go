@@ -35,7 +35,8 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 	case protocol.TakeCleanupLock:
 		t := b.sides[e.Side]
 		return t.explainGuard(ctx, t.stopEviction(ctx, func(time.Duration) {
-			b.cluster.servers.Log.Infof("%s: waiting for a server to finish its clean-up of %s", b.job.Name(), t.Location)
+			b.cluster.servers.Log.Infof("%s: waiting for a server to finish its clean-up of %s",
+				b.job.Name(), t.Location)
 		}), apply.ErrLockLost)
 	case protocol.Copy:
 		return target.explainGuard(ctx, b.copy(ctx), protocol.ErrCleanupLockLost)
@@ -81,7 +82,9 @@ func (b *bulk) znodes(side protocol.Side) int64 {
 }
 
 // writable returns a tree for many writes, each valid only until the hold next changes.
-func (b *bulk) writable(ctx context.Context, side protocol.Side, registry *s3queue.Registry, guards ...keeper.Op) (keeper.Tree, error) {
+func (b *bulk) writable(
+	ctx context.Context, side protocol.Side, registry *s3queue.Registry, guards ...keeper.Op,
+) (keeper.Tree, error) {
 	t := b.sides[side]
 	w := &writes{ctx: ctx, tree: t, ops: guards}
 	w.registry(protocol.Change{SameRegistry: registry})
@@ -142,7 +145,10 @@ func (b *bulk) catchUp(ctx context.Context, e protocol.CatchUp) error {
 	since := b.caughtUp.Marks
 	if e.SinceLast {
 		// Only an eviction deletes from that directory, and we have held both cleanup locks since.
-		rules.Growth = &keeper.Growth{Dir: s3queue.ProcessedNode, Names: b.replicas.recent.names, Copy: b.caughtUp.CopyMarks[s3queue.ProcessedNode]}
+		rules.Growth = &keeper.Growth{
+			Dir: s3queue.ProcessedNode, Names: b.replicas.recent.names,
+			Copy: b.caughtUp.CopyMarks[s3queue.ProcessedNode],
+		}
 	} else {
 		b.replicas.recent.reset(time.Now())
 		var end func()
@@ -154,8 +160,11 @@ func (b *bulk) catchUp(ctx context.Context, e protocol.CatchUp) error {
 	if err != nil {
 		return err
 	}
-	if b.caughtUp = changes; changes.Unlisted > 0 {
-		b.notef(nil, "the servers named the files read since the refresh, and both trees then had %s, so neither was listed", text.Count(changes.Unlisted, "file"))
+	b.caughtUp = changes
+	if changes.Unlisted > 0 {
+		b.notef(nil,
+			"the servers named the files read since the refresh, and both trees then had %s, so neither was listed",
+			text.Count(changes.Unlisted, "file"))
 	}
 	b.notef(&changes.Written, "%s: read %d znodes of %s, deleted %d from %s, and wrote and compared",
 		why, changes.Read, e.From.Of(b.job), changes.Deleted, e.From.Other().Of(b.job))
@@ -177,7 +186,8 @@ func (b *bulk) erase(ctx context.Context, e protocol.Erase) error {
 	// Servers still write to a tree that keeps some of its progress.
 	mayBeReplaced := !e.AllProgress && !e.NoneReplaced
 	erased, err := source.Erase(ctx, b.backup, rules, mayBeReplaced || b.sides[protocol.Source].rootAtLock != nil)
-	if b.report.Nodes = erased.Deleted.Nodes; err != nil {
+	b.report.Nodes = erased.Deleted.Nodes
+	if err != nil {
 		return err
 	}
 	b.notef(&erased.Deleted, "deleted from %s, leaving %d that had changed", b.job.Source, erased.Changed)
@@ -185,7 +195,8 @@ func (b *bulk) erase(ctx context.Context, e protocol.Erase) error {
 		return b.onlySkeletonIsLeft(ctx)
 	}
 	if erased.Changed > 0 {
-		b.cluster.servers.Log.Warnf("%s: %s changed since the backup, and stayed", b.job.Name(), text.Count(erased.Changed, "znode"))
+		b.cluster.servers.Log.Warnf("%s: %s changed since the backup, and stayed", b.job.Name(),
+			text.Count(erased.Changed, "znode"))
 	}
 	return nil
 }

@@ -1,4 +1,6 @@
 // Package live is the real servers, as package apply and the dry run need them.
+//
+// It may import any package but keepermig and those of show.
 package live
 
 import (

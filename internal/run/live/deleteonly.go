@@ -53,7 +53,8 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 
 func (t *lockedTree) sameRoot(ctx context.Context) error {
 	root, err := t.Stat(ctx, "")
-	if errors.Is(err, keeper.ErrNoNode) || (err == nil && (root.Version != t.rootAtLock.Version || root.CreateZxid != t.rootAtLock.CreateZxid)) {
+	if errors.Is(err, keeper.ErrNoNode) ||
+		(err == nil && (root.Version != t.rootAtLock.Version || root.CreateZxid != t.rootAtLock.CreateZxid)) {
 		return apply.ErrLockLost
 	}
 	return err

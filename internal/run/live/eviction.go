@@ -22,7 +22,9 @@ func (t *lockedTree) cleanupOwner() []byte { return []byte("keepermig " + t.plan
 func (t *lockedTree) stopEviction(ctx context.Context, waiting func(time.Duration)) error {
 	t.evictionStopped = true
 	owner := t.cleanupOwner()
-	take := []keeper.Op{keeper.CreateEphemeral(s3queue.CleanupLockNode, owner), keeper.Set(s3queue.CleanupLockNode, owner, 0)}
+	take := []keeper.Op{
+		keeper.CreateEphemeral(s3queue.CleanupLockNode, owner), keeper.Set(s3queue.CleanupLockNode, owner, 0),
+	}
 	return t.Update(ctx, func() (ops []keeper.Op, err error) {
 		err = wait.Poll{Every: pollEvery, Report: waiting}.Until(ctx, func() (bool, error) {
 			n, err := t.Get(ctx, s3queue.CleanupLockNode)

@@ -17,7 +17,8 @@ import (
 // journalLimit is how long a line may take. A disk that hangs must not hold up a cutover.
 const journalLimit = 10 * time.Second
 
-var errJournalHangs = fmt.Errorf("write the journal: no answer within %s, so its disk hangs or this run was suspended", journalLimit)
+var errJournalHangs = fmt.Errorf("write the journal: no answer within %s, so its disk hangs or this run was suspended",
+	journalLimit)
 
 // Files is the directory that holds a plan's journal and backups. It is an apply.Journal.
 type Files struct {
@@ -96,7 +97,8 @@ func (f *Files) openBackup(planned plan.Backup) (*keeper.Backup, error) {
 		return nil, plan.BadInput("%w", err)
 	}
 	if backup.SHA256 != planned.SHA256 {
-		return nil, plan.Refuse("Make a new plan", "the plan is stale: %s is not the backup that it was made from", file)
+		return nil, plan.Refuse("Make a new plan", "the plan is stale: %s is not the backup that it was made from",
+			file)
 	}
 	return backup, nil
 }

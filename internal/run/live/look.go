@@ -57,13 +57,17 @@ func showsEnough(s s3queue.Survey, jobs []plan.Job) bool {
 			return false
 		}
 		for _, entry := range slices.Concat(q.Entries(), q.Polling) {
-			if slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) && !r.Owns(entry) }) {
+			if slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool {
+				return r.Wrote(entry) && !r.Owns(entry)
+			}) {
 				return false
 			}
 		}
 	}
 	lacksTable := func(t plan.TableState) bool { return t.On != nil && t.Old.Name != t.Name && t.New.Name != t.Name }
-	return !slices.ContainsFunc(jobs, func(job plan.Job) bool { return slices.ContainsFunc(job.Locate(s).Tables, lacksTable) })
+	return !slices.ContainsFunc(jobs, func(job plan.Job) bool {
+		return slices.ContainsFunc(job.Locate(s).Tables, lacksTable)
+	})
 }
 
 func replicatedDatabases(jobs []plan.Job) (databases []string) {
@@ -76,8 +80,13 @@ func replicatedDatabases(jobs []plan.Job) (databases []string) {
 }
 
 // lookAt asks the replicas first. So a claim that is seen beside a detached table has outlived that.
-func lookAt(ctx context.Context, servers *survey.Cluster, jobs []plan.Job, scope survey.Scope, look apply.Look, focus *clickhouse.Focus) protocol.Snapshot {
-	snapshot := protocol.Snapshot{Away: slices.Clone(look.Skip), Survey: s3queue.Survey{Taken: time.Now().UTC(), Replicas: look.Replicas}}
+func lookAt(
+	ctx context.Context, servers *survey.Cluster, jobs []plan.Job, scope survey.Scope, look apply.Look,
+	focus *clickhouse.Focus,
+) protocol.Snapshot {
+	snapshot := protocol.Snapshot{
+		Away: slices.Clone(look.Skip), Survey: s3queue.Survey{Taken: time.Now().UTC(), Replicas: look.Replicas},
+	}
 	if look.Replicas == nil {
 		askReplicas(ctx, servers, &snapshot, focus)
 		servers.AskMembers(ctx, &snapshot.Survey, replicatedDatabases(jobs))
@@ -111,7 +120,10 @@ func askReplicas(ctx context.Context, servers *survey.Cluster, snapshot *protoco
 	}
 }
 
-func readTrees(ctx context.Context, servers *survey.Cluster, snapshot *protocol.Snapshot, name string, trees []s3queue.Location, scope survey.Scope) error {
+func readTrees(
+	ctx context.Context, servers *survey.Cluster, snapshot *protocol.Snapshot, name string, trees []s3queue.Location,
+	scope survey.Scope,
+) error {
 	for _, away := range snapshot.Away {
 		if away.Keeper == name {
 			return away.Err

@@ -49,7 +49,9 @@ func (p Preview) Ensemble(ctx context.Context, name string) (dryrun.Ensemble, er
 	}
 	config, start := client.Config(), time.Now()
 	err = client.Sync(ctx)
-	e := dryrun.Ensemble{RoundTrip: time.Since(start), BatchedReads: client.BatchedReads(ctx), MaxListing: config.MaxListing}
+	e := dryrun.Ensemble{
+		RoundTrip: time.Since(start), BatchedReads: client.BatchedReads(ctx), MaxListing: config.MaxListing,
+	}
 	for _, member := range config.Members {
 		if health := config.Health(ctx, member); health.Err == nil {
 			e.Znodes, e.DataBytes, e.MemoryLimit = health.Znodes, health.DataBytes, config.MemoryLimit(ctx, member)

@@ -69,12 +69,17 @@ func (r *replicas) sql(t protocol.Table) (statement.Table, error) {
 	return statement.For(*r.job, r.job.Tables[t.Index])
 }
 
-func (r *replicas) Lease(ctx context.Context, t protocol.Table, s protocol.Statement, length time.Duration) (apply.Lease, error) {
+func (r *replicas) Lease(
+	ctx context.Context, t protocol.Table, s protocol.Statement, length time.Duration,
+) (apply.Lease, error) {
 	sql, err := r.sql(t)
 	if err != nil {
 		return nil, err
 	}
-	l := &lease{statement: clickhouse.Statement{SQL: s.SQL}, tag: r.tag, hive: sql.Create.IsHivePartitioned() || sql.Successor.IsHivePartitioned()}
+	l := &lease{
+		statement: clickhouse.Statement{SQL: s.SQL}, tag: r.tag,
+		hive: sql.Create.IsHivePartitioned() || sql.Successor.IsHivePartitioned(),
+	}
 	if s.Verb == protocol.Create {
 		revealed, err := r.reveal(ctx, t.Index, t.Address)
 		if err != nil {
@@ -145,7 +150,8 @@ func (r *replicas) Drain(ctx context.Context, side protocol.Side, batches protoc
 		return err
 	}
 	err = drain.Queue{
-		Server: r.servers.Replica(t.Address), Host: t.Host, Name: r.job.Tables[t.Index].FullName(), Engine: sql.Create.Engine,
+		Server: r.servers.Replica(t.Address), Host: t.Host, Name: r.job.Tables[t.Index].FullName(),
+		Engine: sql.Create.Engine,
 		Tables: batches.UUIDs, At: at, Tree: r.servers.Keepers[at.Keeper].Tree(at.Path), Paused: batches.Paused,
 	}.Await(ctx, func(waited time.Duration) {
 		r.servers.Log.Infof("%s: %s is still finishing a batch, after %s", r.job.Name(), t.Host, text.Duration(waited))

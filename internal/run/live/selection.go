@@ -16,7 +16,8 @@ import (
 // selectFiles finds the files of a replay or a skip anew, and keeps what MoveWatermarks will need.
 func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) (err error) {
 	rule := b.job.Rule
-	if b.selected = (tree.Selected{}); rule.Selection.Files == 0 {
+	b.selected = (tree.Selected{})
+	if rule.Selection.Files == 0 {
 		return nil
 	}
 	var source bucket.Source
@@ -28,7 +29,8 @@ func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) 
 		source = sources[0]
 	}
 	selected, err := q.Select(ctx, tree.Selection{
-		Code: rule.Code, PlanID: b.job.PlanID, Glob: rule.Match, Before: rule.Selection.Before, Newest: rule.Selection.Newest, UpToZxid: rule.UpToZxid,
+		Code: rule.Code, PlanID: b.job.PlanID, Glob: rule.Match, Before: rule.Selection.Before,
+		Newest: rule.Selection.Newest, UpToZxid: rule.UpToZxid,
 	}, source, visit)
 	if err == nil {
 		err = b.job.NoMoreThanPlanned(selected.Keys.Count)
@@ -37,7 +39,8 @@ func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) 
 		return err
 	}
 	b.selected = selected
-	b.notef(nil, "the %s means %s of the %s that were planned", rule.Code, text.Count(selected.Keys.Count, "file"), text.Number(rule.Selection.Files))
+	b.notef(nil, "the %s means %s of the %s that were planned", rule.Code, text.Count(selected.Keys.Count, "file"),
+		text.Number(rule.Selection.Files))
 	if rule.Code == s3queue.Skip {
 		return plan.RoomForMarks(b.observed.Source, selected.Keys.Count)
 	}
@@ -67,7 +70,8 @@ func (b *bulk) markFiles(ctx context.Context, e protocol.MarkSkipped) error {
 	progress, end := b.bar("mark", b.backup.Digest.Nodes)
 	defer end()
 	written, err := source.LoadMissing(ctx, b.backup, keeper.Rules{Progress: progress})
-	if b.report.Nodes = written.Nodes; err == nil {
+	b.report.Nodes = written.Nodes
+	if err == nil {
 		b.notef(&written, "marked as skipped in %s", b.job.Source)
 	}
 	return err
@@ -84,7 +88,9 @@ func (b *bulk) moveWatermarks(ctx context.Context, e protocol.MoveWatermarks) er
 	if q.Tree, err = b.writable(ctx, protocol.Source, e.SameRegistry); err != nil {
 		return err
 	}
-	adjustment := s3queue.Adjustment{Plan: b.job.PlanID, Code: b.job.Rule.Code, Time: time.Now().UTC(), Moves: b.selected.Moves}
+	adjustment := s3queue.Adjustment{
+		Plan: b.job.PlanID, Code: b.job.Rule.Code, Time: time.Now().UTC(), Moves: b.selected.Moves,
+	}
 	if err := q.Adjust(ctx, adjustment, b.selected.Releases); err != nil {
 		return err
 	}

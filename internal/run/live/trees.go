@@ -28,14 +28,18 @@ type trees struct {
 	caughtUp keeper.Changes
 }
 
-func (t *trees) Perform(ctx context.Context, effect protocol.Effect, o *protocol.Observed, hurry bool) (report apply.Report) {
+func (t *trees) Perform(
+	ctx context.Context, effect protocol.Effect, o *protocol.Observed, hurry bool,
+) (report apply.Report) {
 	switch e := effect.(type) {
 	case protocol.Lock:
 		report.Err = t.sides[e.Side].lock(ctx, e)
 	case protocol.Change:
 		report.Nodes, report.Err = t.sides[e.Side].change(ctx, e, t.job.Metadata)
 		if report.Err == nil && len(e.Unregister) > 0 {
-			report.Notes = []apply.Note{{Text: fmt.Sprintf("removed from the registry of %s: %v", e.Side.Of(t.job), e.Unregister)}}
+			report.Notes = []apply.Note{
+				{Text: fmt.Sprintf("removed from the registry of %s: %v", e.Side.Of(t.job), e.Unregister)},
+			}
 		}
 	case protocol.Bulk:
 		if hurry {

@@ -31,7 +31,8 @@ func (b *bulk) findWatermark(ctx context.Context, e protocol.FindWatermark) erro
 	// While the queue runs, no two listings agree.
 	for i := 1; err == nil && i < len(sources) && b.observed.Memory.Began(); i++ {
 		var other tree.Frontier
-		if other, err = q.Frontier(ctx, sources[i], nil, b.job.Conversion.MaxDisorder); other.Watermark != f.Watermark || other.Gaps > f.Gaps {
+		other, err = q.Frontier(ctx, sources[i], nil, b.job.Conversion.MaxDisorder)
+		if other.Watermark != f.Watermark || other.Gaps > f.Gaps {
 			f.Omission = s3queue.Seen("Give the named collection the same address on every replica",
 				"%s and %s do not list the same objects", b.job.Tables[0].Host, b.job.Tables[i].Host)
 		}
@@ -40,7 +41,8 @@ func (b *bulk) findWatermark(ctx context.Context, e protocol.FindWatermark) erro
 		return err
 	}
 	b.report.Frontier = protocol.Frontier(f)
-	b.notef(nil, "the greatest key read is %q, and %d listed keys under it are neither read nor failed", f.Watermark, f.Gaps)
+	b.notef(nil, "the greatest key read is %q, and %d listed keys under it are neither read nor failed",
+		f.Watermark, f.Gaps)
 	return nil
 }
 

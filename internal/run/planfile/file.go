@@ -1,3 +1,6 @@
+// Package planfile keeps a plan on disk, beside the directory of its runs, and finds the chosen part of one.
+//
+// It may import plan, audit and the base packages.
 package planfile
 
 import (
@@ -19,7 +22,8 @@ func Save(p plan.Plan, file string) (kept string, err error) {
 	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
 		return "", plan.BadInput("%s is not a regular file; choose another name for -o", file)
 	}
-	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)), renameio.WithPermissions(0o640))
+	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)),
+		renameio.WithPermissions(0o640))
 	if err != nil {
 		return "", plan.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
 	}
@@ -40,8 +44,13 @@ func setAside(file string, replacement plan.Plan) (string, error) {
 	inUse := err != nil
 	_, _ = audit.Read(RunDir(file), old.Hash, func(e audit.Entry) { inUse = err != nil || e.Event != audit.RunEnded })
 	dir, _ := filepath.Abs(RunDir(file))
-	if inUse || slices.ContainsFunc(replacement.Jobs, func(j plan.Job) bool { return j.Backup != nil && filepath.Dir(j.Backup.File) == dir }) {
-		return "", plan.BadInput("%s holds the journal and backups of an earlier plan, and may be in use; choose another name for -o", RunDir(file))
+	if inUse || slices.ContainsFunc(replacement.Jobs, func(j plan.Job) bool {
+		return j.Backup != nil && filepath.Dir(j.Backup.File) == dir
+	}) {
+		return "",
+			plan.BadInput(
+				"%s holds the journal and backups of an earlier plan, and may be in use; choose another name for -o",
+				RunDir(file))
 	}
 	extension := filepath.Ext(file)
 	kept := strings.TrimSuffix(file, extension) + "." + old.ID[:8] + extension

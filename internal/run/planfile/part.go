@@ -20,7 +20,8 @@ func PartOf(p plan.Plan, c choice.Choice) (Part, error) {
 	names := make([][]string, len(p.Jobs))
 	var known []string
 	for i, job := range p.Jobs {
-		if names[i] = job.Queues(); len(names[i]) == 0 {
+		names[i] = job.Queues()
+		if len(names[i]) == 0 {
 			names[i] = []string{job.Name()}
 		}
 		known = append(known, names[i]...)

@@ -19,8 +19,12 @@ var alteration = successor{
 			pinAndBackUpRules,
 			in(plan.StepSuccessor, rehearseExchangeRule),
 			onlyIf(isUnadopted, in(plan.StepSuccessor, clearWayRule, adoptSeededRule, createRule)...),
-			in(plan.StepSuccessor, rule{name: "end-seeding", next: endSeeding, why: "Note that the tree is now this plan's."}),
-			in(plan.StepSuccessor, rule{name: "revive-target", next: reviveTarget, why: "Take up the skeleton that a rollback has left."}, createRule),
+			in(plan.StepSuccessor, rule{
+				name: "end-seeding", next: endSeeding, why: "Note that the tree is now this plan's.",
+			}),
+			in(plan.StepSuccessor, rule{
+				name: "revive-target", next: reviveTarget, why: "Take up the skeleton that a rollback has left.",
+			}, createRule),
 			fillRules,
 			in(plan.StepCopy, rule{name: "end-copy", next: endCopy, why: "Note that the copy is whole."}),
 		)...),
@@ -61,7 +65,8 @@ var returnRules = []rule{{name: "own-path-is-free", next: require(ownPathIsFree)
 
 func ownPathIsFree(v *view) error {
 	return plan.Refuse("Run this again once every replica of the database is back",
-		"%s is altered and runs on %s. It cannot go back to %s while a fenced skeleton must stay there", v.Job.Name(), v.Job.Target, v.Job.Source)
+		"%s is altered and runs on %s. It cannot go back to %s while a fenced skeleton must stay there",
+		v.Job.Name(), v.Job.Target, v.Job.Source)
 }
 
 // nextOfSecondCutover is a move that lies wholly within prune.

@@ -73,7 +73,8 @@ func (v *view) conclude() (Action, error) {
 
 // hasNotRun refuses a rollback if there is a sign that the job has done its work.
 func (v *view) hasNotRun() error {
-	const remedy = "What it removed is backed up in the .run directory beside the plan that was applied; see keepermig plan restore --help"
+	const remedy = "What it removed is backed up in the .run directory beside the plan that was applied; " +
+		"see keepermig plan restore --help"
 	job, q := v.Job, &v.Source
 	removeTree := "If no table needs the tree, remove it: " + s3queue.CleanByName(job.Source) + " --older-than 1s"
 	switch {
@@ -84,13 +85,18 @@ func (v *view) hasNotRun() error {
 		return plan.Refuse(removeTree,
 			"the restore of %s is finished, and only a migration or an alter can be rolled back", job.Name())
 	case v.Memory.Finished:
-		return plan.Refuse(remedy, "the work on %s is finished, and only a migration or an alter can be rolled back", job.Name())
+		return plan.Refuse(remedy, "the work on %s is finished, and only a migration or an alter can be rolled back",
+			job.Name())
 	case v.hold(Source).Binding() && !q.IsSkeleton():
 		return nil
-	case job.Rule != nil && (!job.Applies(v.State) || (job.Rule.Code == s3queue.FailedFiles && q.Failed < job.Size.Nodes)):
-		return plan.Refuse(remedy, "what this plan removes from %s is no longer there, and only a migration or an alter can be rolled back", job.Name())
+	case job.Rule != nil && (!job.Applies(v.State) ||
+		(job.Rule.Code == s3queue.FailedFiles && q.Failed < job.Size.Nodes)):
+		return plan.Refuse(remedy,
+			"what this plan removes from %s is no longer there, and only a migration or an alter can be rolled back",
+			job.Name())
 	case job.Backup != nil && job.Backup.Whole() && q.Mode != "" && !q.IsSkeleton() && !job.Backup.Reopens(*q):
-		return plan.Refuse(removeTree, "there is a tree at %s, and only a migration or an alter can be rolled back", job.Source)
+		return plan.Refuse(removeTree, "there is a tree at %s, and only a migration or an alter can be rolled back",
+			job.Source)
 	}
 	return nil
 }
@@ -119,7 +125,9 @@ func backUpWhatRulePicks(v *view) (Effect, error) {
 // removeGhosts leaves a pin for each table that may yet come back, so that being wrong is harmless.
 func removeGhosts(v *view) Change {
 	// A table that was only being created has had time to show up since the backup.
-	still := slices.DeleteFunc(v.ghosts(), func(g s3queue.Registration) bool { return !slices.Contains(v.Memory.ghosts, g) })
+	still := slices.DeleteFunc(v.ghosts(), func(g s3queue.Registration) bool {
+		return !slices.Contains(v.Memory.ghosts, g)
+	})
 	change := Change{Side: Source, Unregister: still}
 	for _, ghost := range still {
 		if v.Survey.HiddenTable(ghost).Presence != s3queue.Absent {

@@ -46,7 +46,10 @@ var conversion = successor{
 		in(plan.StepSeed, seedRules...),
 		in(plan.StepSeed,
 			rule{name: "watermarks-are-set", next: require(watermarksAreSet)},
-			rule{name: "adopt-target", next: adoptTarget, why: "Fence and pin the tree that the server has built, until the failures are carried over."},
+			rule{
+				name: "adopt-target", next: adoptTarget,
+				why: "Fence and pin the tree that the server has built, until the failures are carried over.",
+			},
 		),
 	),
 }
@@ -95,7 +98,8 @@ func noteSeeding(v *view) (Effect, error) {
 		return nil, nil
 	}
 	if v.Target.Exists {
-		return nil, plan.Refuse("Make a new plan with another path", "the target %s is not empty any more", v.Job.Target)
+		return nil, plan.Refuse("Make a new plan with another path", "the target %s is not empty any more",
+			v.Job.Target)
 	}
 	return v.edit(Source, func(h *s3queue.Hold) { h.Seeding = true }), nil
 }
@@ -106,7 +110,8 @@ func countSeeded(v *view) (Effect, error) {
 
 func watermarksAreSet(v *view) error {
 	if want := v.Job.Conversion.Buckets; v.Memory.frontier.Watermark != "" && v.Memory.watermarks != want {
-		return plan.Refuse("Keep the queue unordered", "the server gave the watermark to %d of %d buckets", v.Memory.watermarks, want)
+		return plan.Refuse("Keep the queue unordered", "the server gave the watermark to %d of %d buckets",
+			v.Memory.watermarks, want)
 	}
 	return nil
 }
@@ -119,8 +124,10 @@ func noGaps(v *view) error {
 	if f.Gaps == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", ErrTryAgain, plan.Refuse("Let the queue catch up and run this again, or plan with more --attempts",
-		"%s under the watermark %s would never be read, such as %s", text.Count(f.Gaps, "unread file"), f.Watermark, strings.Join(f.Examples, ", ")))
+	return fmt.Errorf("%w: %w", ErrTryAgain,
+		plan.Refuse("Let the queue catch up and run this again, or plan with more --attempts",
+			"%s under the watermark %s would never be read, such as %s", text.Count(f.Gaps, "unread file"), f.Watermark,
+			strings.Join(f.Examples, ", ")))
 }
 
 func adoptTarget(v *view) (Effect, error) {

@@ -7,8 +7,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file is the whole cutover, and log.go what a Replicated database adds. A table claims files only where the processing
-// node exists, and at most one of the two trees ever has it.
+// This file is the whole cutover, and log.go what a Replicated database adds.
+// A table claims files only where the processing node exists, and at most one of the two trees ever has it.
 //
 //	ready -> stop -> fence -> commit -> swap      the queue runs on {to}
 //	          |        |        |
@@ -73,12 +73,16 @@ var (
 var proofRules = in(plan.StepReady,
 	rule{name: "unload-incoming", next: unloadIncoming, why: "Detach the successor."},
 	rule{name: unregister, next: unregisterIncoming, why: "Take it out of the registry of {to}."},
-	rule{name: loadIncoming, next: reloadIncoming, why: "Attach it. It must enter that registry again, which shows that its server means our tree."},
+	rule{
+		name: loadIncoming, next: reloadIncoming,
+		why: "Attach it. It must enter that registry again, which shows that its server means our tree.",
+	},
 	rule{name: restoreIncoming, next: restoreIncomingSetting, why: "Put its setting back."},
 	closeIncomingRule,
 )
 
-// A table that has been read behind a fence takes the backlog for read, and one with a view would take files from the queue.
+// A table that has been read behind a fence takes the backlog for read, and one with a view would take files from the
+// queue.
 var closeIncomingRule = rule{
 	name: closeIncoming, next: detachIncoming,
 	why: "Keep it detached until the commit. That empties its cache, and no view can be put on it.",
@@ -94,7 +98,10 @@ var (
 		{name: lockEvictionTo, next: stopEvictionTo, why: "Keep the servers from evicting tracked files."},
 	}
 	refreshRules = onlyIf(isLarge, in(plan.StepReady, append(slices.Clone(evictionRules),
-		rule{name: refresh, next: refreshCopy, why: "Compare every node of {to} with {from}, so that the pause need read only the new ones."})...)...)
+		rule{
+			name: refresh, next: refreshCopy,
+			why: "Compare every node of {to} with {from}, so that the pause need read only the new ones.",
+		})...)...)
 )
 
 var vetRule = rule{
@@ -107,7 +114,10 @@ var stopRules = slices.Concat(drainRules, deadClaimRules, fencePausedRules, []ru
 
 var drainRules = []rule{
 	vetRule,
-	{name: beginStop, step: plan.StepDrain, next: begin, undoneBy: endStop, why: "Note on {from} that a cutover has begun."},
+	{
+		name: beginStop, step: plan.StepDrain, next: begin, undoneBy: endStop,
+		why: "Note on {from} that a cutover has begun.",
+	},
 	{
 		name: "mark", step: plan.StepDrain, next: mark, undoneBy: unmark,
 		why: "Note it on each replica too, with an empty view, since no system table shows a pause.",
@@ -123,18 +133,29 @@ var drainRules = []rule{
 }
 
 var (
-	pauseRule  = rule{name: pause, step: plan.StepDrain, next: pauseOutgoing, undoneBy: unpause, why: "Let no new batch begin."}
-	drainRule  = rule{name: drain, step: plan.StepDrain, next: drainOutgoing, why: "Let each replica finish the batch that it is reading."}
+	pauseRule = rule{
+		name: pause, step: plan.StepDrain, next: pauseOutgoing, undoneBy: unpause, why: "Let no new batch begin.",
+	}
+	drainRule = rule{
+		name: drain, step: plan.StepDrain, next: drainOutgoing,
+		why: "Let each replica finish the batch that it is reading.",
+	}
 	detachRule = rule{
 		name: detachOutgoing, step: plan.StepDetach, next: detachDrained, undoneBy: reattach,
 		why: "Detach the queue on every replica. Views are not touched.",
 	}
-	awaitClaimsRule = rule{name: "await-claims", step: plan.StepDetach, next: awaitClaims, why: "Wait for claims that may be those of a replica left behind."}
+	awaitClaimsRule = rule{
+		name: "await-claims", step: plan.StepDetach, next: awaitClaims,
+		why: "Wait for claims that may be those of a replica left behind.",
+	}
 )
 
 var fenceRules = []rule{
 	awaitClaimsRule,
-	{name: "delete-claims", step: plan.StepDetach, next: deleteClaims, why: "Record and delete the claims that remain. They have no living owner."},
+	{
+		name: "delete-claims", step: plan.StepDetach, next: deleteClaims,
+		why: "Record and delete the claims that remain. They have no living owner.",
+	},
 	{
 		name: "fence", step: plan.StepFence, next: fence, undoneBy: lift,
 		why: "Delete the empty processing node of {from}. No table anywhere can claim a file from that tree any more.",
@@ -144,17 +165,30 @@ var fenceRules = []rule{
 var commitRules = slices.Concat(
 	in(plan.StepCatchUp,
 		closeIncomingRule,
-		rule{name: "close-left-behind", next: detachLeftBehind, why: "Detach the tables that were left behind and are back."},
-		rule{name: "delete-locks", next: deleteIncomingClaims, why: "Delete the bucket locks that were taken behind the fence of {to}."},
+		rule{
+			name: "close-left-behind", next: detachLeftBehind,
+			why: "Detach the tables that were left behind and are back.",
+		},
+		rule{
+			name: "delete-locks", next: deleteIncomingClaims,
+			why: "Delete the bucket locks that were taken behind the fence of {to}.",
+		},
 	),
 	in(plan.StepCatchUp, evictionRules...),
 	in(plan.StepCatchUp,
-		rule{name: catchUp, next: catchUpCopy, why: "Carry what has changed over to {to}, deletions included, and compare."},
+		rule{
+			name: catchUp, next: catchUpCopy,
+			why: "Carry what has changed over to {to}, deletions included, and compare.",
+		},
 		canCommitRule,
-		rule{name: announceCommit, next: announce, undoneBy: withdraw, why: "Note on {from} that a commit is being tried."},
+		rule{
+			name: announceCommit, next: announce, undoneBy: withdraw,
+			why: "Note on {from} that a commit is being tried.",
+		},
 		rule{
 			name: "commit", next: commit,
-			why: "Create the processing node of {to}. THIS IS THE COMMIT POINT: an interruption before it is undone, and one after it is finished.",
+			why: "Create the processing node of {to}. " +
+				"THIS IS THE COMMIT POINT: an interruption before it is undone, and one after it is finished.",
 		},
 	),
 )
@@ -162,16 +196,35 @@ var commitRules = slices.Concat(
 // swapRules finish a cutover that has committed, on whichever replicas answer.
 var swapRules = []rule{
 	{name: "old-tree-is-in-sight", next: require(oldTreeIsInSight)},
-	{name: "replace-successor", step: plan.StepSwap, next: replaceSuccessor, why: "Create the successor again, since someone has dropped it."},
-	{name: "attach-both", step: plan.StepSwap, next: attachBoth, why: "Attach both tables. Neither reads: one has no view, and the other is fenced."},
-	{name: restoreIncoming, step: plan.StepSwap, next: restoreIncomingSetting, optional: true, why: "Put its setting back."},
+	{
+		name: "replace-successor", step: plan.StepSwap, next: replaceSuccessor,
+		why: "Create the successor again, since someone has dropped it.",
+	},
+	{
+		name: "attach-both", step: plan.StepSwap, next: attachBoth,
+		why: "Attach both tables. Neither reads: one has no view, and the other is fenced.",
+	},
+	{
+		name: restoreIncoming, step: plan.StepSwap, next: restoreIncomingSetting, optional: true,
+		why: "Put its setting back.",
+	},
 	{
 		name: "exchange", step: plan.StepSwap, next: exchange,
-		why: "Exchange them. The views stay with the name, so ingestion resumes on {to}. The other table stays parked under the spare name.",
+		why: "Exchange them. The views stay with the name, so ingestion resumes on {to}. " +
+			"The other table stays parked under the spare name.",
 	},
-	{name: restoreSetting, step: plan.StepSwap, next: restoreParkedSetting, optional: true, why: "Put the setting back."},
-	{name: "reattach-left-behind", step: plan.StepSwap, next: attachLeftBehind, why: "Attach the tables that were left behind and are back."},
-	{name: unmark, step: plan.StepConfirm, next: unmarkSwapped, why: "Drop the note on each replica where the queue is seen to run on {to}."},
+	{
+		name: restoreSetting, step: plan.StepSwap, next: restoreParkedSetting, optional: true,
+		why: "Put the setting back.",
+	},
+	{
+		name: "reattach-left-behind", step: plan.StepSwap, next: attachLeftBehind,
+		why: "Attach the tables that were left behind and are back.",
+	},
+	{
+		name: unmark, step: plan.StepConfirm, next: unmarkSwapped,
+		why: "Drop the note on each replica where the queue is seen to run on {to}.",
+	},
 	{name: "all-swapped", next: require(allSwapped)},
 	{name: "leave", step: plan.StepConfirm, next: leave, why: "Note on both trees that the cutover is over."},
 	{name: confirm, step: plan.StepConfirm, next: confirmSwap, why: "Note on both trees that the cutover is over."},
@@ -184,13 +237,19 @@ var undoRules = in(plan.StepResume, slices.Concat(
 	settingRules,
 	fenceAllRules,
 	[]rule{
-		{name: "note-left-behind", next: noteLeftBehind, why: "Note that the tables which were left behind are being detached too."},
+		{
+			name: "note-left-behind", next: noteLeftBehind,
+			why: "Note that the tables which were left behind are being detached too.",
+		},
 		unloadFencedRule,
 		{name: lift, next: liftFence, why: "Lift the fence of {from}."},
 		reattachRule,
 		{name: restoreRing, next: restoreHashRing, optional: true, why: "Turn the hash ring on again."},
 		unpauseRule,
-		{name: "reattach-left-behind", next: attachLeftBehind, why: "Attach the tables that were left behind and are back."},
+		{
+			name: "reattach-left-behind", next: attachLeftBehind,
+			why: "Attach the tables that were left behind and are back.",
+		},
 	},
 	resumedRules,
 	[]rule{{name: endStop, next: endCutover, why: "Note on {from} that the cutover is over."}},
@@ -198,8 +257,14 @@ var undoRules = in(plan.StepResume, slices.Concat(
 
 // A table starts a batch as it attaches. If deduplication may be off, that must be behind a fence.
 var settingRules = []rule{
-	{name: "delete-claims-for-setting", next: deleteClaimsForSetting, optional: true, why: "Delete the claims that have no living owner."},
-	{name: "fence-for-setting", next: fenceForSetting, optional: true, why: "Fence {from}, so that no file is read while deduplication is off."},
+	{
+		name: "delete-claims-for-setting", next: deleteClaimsForSetting, optional: true,
+		why: "Delete the claims that have no living owner.",
+	},
+	{
+		name: "fence-for-setting", next: fenceForSetting, optional: true,
+		why: "Fence {from}, so that no file is read while deduplication is off.",
+	},
 	{name: "note-fenced-attach", next: noteFencedAttach, why: "Note that the queue may be attached behind the fence."},
 	{name: attachForSetting, next: attachBehindFence, why: "Attach the queue behind the fence."},
 	{name: restoreSetting, next: restoreOutgoingSetting, optional: true, why: "Put the setting back."},
@@ -215,8 +280,10 @@ var (
 	}
 	reattachRule      = rule{name: reattach, next: attachOutgoing, why: "Attach the queue, which empties its caches."}
 	unpauseRule       = rule{name: unpause, next: unpauseOutgoing, despiteLag: true, why: "Let batches begin again."}
-	unmarkResumedRule = rule{name: unmark, next: unmarkResumed, why: "Drop the note on each replica where the queue is seen to run."}
-	allResumedRule    = rule{name: "all-resumed", next: require(allResumed)}
+	unmarkResumedRule = rule{
+		name: unmark, next: unmarkResumed, why: "Drop the note on each replica where the queue is seen to run.",
+	}
+	allResumedRule = rule{name: "all-resumed", next: require(allResumed)}
 )
 
 // cutOver takes the queue up to the commit. The successor's own rules come before the stop and after the fence.

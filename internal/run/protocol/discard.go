@@ -21,10 +21,13 @@ var discardRules = slices.Concat(
 		copyInSightRule,
 	},
 	in(plan.StepDiscard, discardTargetRules...),
-	in(plan.StepDiscard, rule{name: unpinSource, next: unpin(Source), why: "Remove keepermig's entry from the registry of {from}."}),
+	in(plan.StepDiscard, rule{
+		name: unpinSource, next: unpin(Source), why: "Remove keepermig's entry from the registry of {from}.",
+	}),
 )
 
-// discard does not wait for a replica that is stuck in a Replicated database's log, since the DROP may be what frees it.
+// discard does not wait for a replica that is stuck in a Replicated database's log, since the DROP may be what frees
+// it.
 func (v *view) discard() (Action, error) {
 	v.excuses = v.logged() && v.everyShard((*view).someInReach) == nil
 	return v.follow(discardRules)
@@ -39,14 +42,20 @@ var discardTargetRules = []rule{
 	{name: "lock-seeded", next: lockSeeded, why: "Lock the tree that a server has left at {to}."},
 	awaitMembersRule,
 	{name: clearCopy, next: clearTarget, why: "Delete {to}."},
-	{name: "keep-copy-fenced", next: keepTargetsSkeleton, why: "Keep a fenced skeleton there, for a replica that has yet to run the CREATE in the database's log."},
+	{
+		name: "keep-copy-fenced", next: keepTargetsSkeleton,
+		why: "Keep a fenced skeleton there, for a replica that has yet to run the CREATE in the database's log.",
+	},
 	{name: "remove-copy", next: removeTarget, why: "Delete {to}."},
 	{name: removeParents, next: removeTargetParents, why: "Delete the empty nodes above it that this plan created."},
 }
 
 var (
 	copyInSightRule      = rule{name: "copy-is-in-sight", next: require(copyIsInSight)}
-	dropPlaceholdersRule = rule{name: "drop-placeholders", step: plan.StepDrop, next: dropPlaceholders, why: "Drop what an interrupted rehearsal has left."}
+	dropPlaceholdersRule = rule{
+		name: "drop-placeholders", step: plan.StepDrop, next: dropPlaceholders,
+		why: "Drop what an interrupted rehearsal has left.",
+	}
 )
 
 func mayRollBack(v *view) error { return v.Job.CheckRollback(v.State) }
@@ -59,13 +68,15 @@ func copyIsInSight(v *view) error {
 	remedy := checkFlag(&v.Target)
 	return v.everyTable(func(t table) error {
 		// A table that is registered where we look shows that the servers have no copy elsewhere.
-		waitsElsewhere := t.New.Name == t.Spare && !slices.ContainsFunc(v.Target.Entries(), func(e s3queue.Registration) bool { return e.Table == t.New.UUID })
+		waitsElsewhere := t.New.Name == t.Spare &&
+			!slices.ContainsFunc(v.Target.Entries(), func(e s3queue.Registration) bool { return e.Table == t.New.UUID })
 		switch {
 		case waitsElsewhere && v.Job.Conversion == nil && !v.hold(Source).Seeding:
 			return plan.Refuse(remedy+"; if that tree is gone for good, drop the table by hand",
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
 		case v.goal.Undo && t.Old.Name == "" && v.hold(Source).Plan == "" && !v.runsOnSource(t):
-			return plan.Refuse(remedy, "the planned %s is gone from %s, as after prune, and is not seen to run on %s", t.FullName(), t.Host, v.Job.Source)
+			return plan.Refuse(remedy, "the planned %s is gone from %s, as after prune, and is not seen to run on %s",
+				t.FullName(), t.Host, v.Job.Source)
 		}
 		return nil
 	})
@@ -122,18 +133,21 @@ func lockSeeded(v *view) (Effect, error) {
 	if !v.Target.Exists || v.hold(Target).Plan != "" || !v.hold(Source).Seeding {
 		return nil, nil
 	}
-	return Lock{Side: Target, Hold: s3queue.Hold{Peer: &v.Job.Source}, SameRegistry: &v.Target.Registry}, v.targetIsOurs()
+	return Lock{Side: Target, Hold: s3queue.Hold{Peer: &v.Job.Source}, SameRegistry: &v.Target.Registry},
+		v.targetIsOurs()
 }
 
 // targetIsOurs is a last look, since nothing in a copy is in a backup.
 func (v *view) targetIsOurs() error {
 	if len(v.Target.Unknown) > 0 {
-		return fmt.Errorf("%s is not removed, because it holds %s, which is not ours", v.Job.Target, v.Target.Unknown[0])
+		return fmt.Errorf("%s is not removed, because it holds %s, which is not ours",
+			v.Job.Target, v.Target.Unknown[0])
 	}
 	ghosts := v.Survey.Owners(v.Target, s3queue.Criteria{}).Ghosts
 	for _, entry := range v.Target.Entries() {
 		if !slices.Contains(ghosts, entry) && !v.keepsTarget() {
-			return fmt.Errorf("%s is not removed, because table %s on %s has registered there; drop it and run this again",
+			return fmt.Errorf(
+				"%s is not removed, because table %s on %s has registered there; drop it and run this again",
 				v.Job.Target, entry.Table, entry.Host)
 		}
 	}
@@ -168,7 +182,9 @@ func keepTargetsSkeleton(v *view) (Effect, error) {
 	if !v.keepsTarget() {
 		return nil, nil
 	}
-	v.warning = fmt.Sprintf("%s stays as a fenced skeleton until %s has run the database's log; then rollback removes it", v.Job.Target, v.mayYetReplay())
+	v.warning = fmt.Sprintf(
+		"%s stays as a fenced skeleton until %s has run the database's log; then rollback removes it",
+		v.Job.Target, v.mayYetReplay())
 	return v.setStage(Target, s3queue.HoldSkeleton)
 }
 

@@ -70,7 +70,8 @@ func (f *foresight) start(jobs []plan.Job, s s3queue.Survey, finished bool) (err
 	jobs = plan.Onward(jobs, s)
 	f.futures, f.memories = nil, nil
 	for i := range jobs {
-		f.futures, f.memories = append(f.futures, newFuture(&jobs[i], s)), append(f.memories, &Memory{Finished: finished})
+		f.futures, f.memories = append(f.futures, newFuture(&jobs[i], s)),
+			append(f.memories, &Memory{Finished: finished})
 	}
 	f.op, err = For(jobs)
 	return err
@@ -104,7 +105,9 @@ func (f *foresight) survey() s3queue.Survey {
 		own := future.survey()
 		s.Queues = append(s.Queues, own.Queues...)
 		for i, r := range own.Replicas {
-			if slices.ContainsFunc(future.job.Tables, func(t plan.Table) bool { return t.Replica(own) == &own.Replicas[i] }) {
+			if slices.ContainsFunc(future.job.Tables, func(t plan.Table) bool {
+				return t.Replica(own) == &own.Replicas[i]
+			}) {
 				s.Replicas[i] = r
 			}
 		}

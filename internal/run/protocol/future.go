@@ -21,7 +21,10 @@ type future struct {
 }
 
 func newFuture(job *plan.Job, s s3queue.Survey) *future {
-	f := &future{job: job, now: s, trees: [2]s3queue.Queue{s.Queue(job.Source), s.Queue(job.Target)}, hidden: map[[2]string]s3queue.Table{}}
+	f := &future{
+		job: job, now: s, trees: [2]s3queue.Queue{s.Queue(job.Source), s.Queue(job.Target)},
+		hidden: map[[2]string]s3queue.Table{},
+	}
 	f.now.Replicas = slices.Clone(s.Replicas)
 	for i := range f.now.Replicas {
 		r := &f.now.Replicas[i]
@@ -45,9 +48,11 @@ func (f *future) bearing(tables []s3queue.Table) (kept []s3queue.Table) {
 }
 
 func (f *future) bearsOn(t s3queue.Table) bool {
-	return t.Location == f.job.Source || t.Location == f.job.Target || slices.ContainsFunc(f.job.Tables, func(planned plan.Table) bool {
-		return planned.UUID == t.UUID || (planned.Database == t.Database && (planned.Name == t.Name || planned.Spare == t.Name))
-	})
+	return t.Location == f.job.Source || t.Location == f.job.Target ||
+		slices.ContainsFunc(f.job.Tables, func(planned plan.Table) bool {
+			return planned.UUID == t.UUID ||
+				(planned.Database == t.Database && (planned.Name == t.Name || planned.Spare == t.Name))
+		})
 }
 
 func (f *future) survey() s3queue.Survey {
@@ -155,9 +160,13 @@ func (f *future) change(c Change) {
 }
 
 func (f *future) execute(at Table, s Statement) {
-	r := &f.now.Replicas[slices.IndexFunc(f.now.Replicas, func(r s3queue.Replica) bool { return r.Address == at.Address })]
+	r := &f.now.Replicas[slices.IndexFunc(f.now.Replicas, func(r s3queue.Replica) bool {
+		return r.Address == at.Address
+	})]
 	find := func(name string) int {
-		return slices.IndexFunc(r.Tables, func(t s3queue.Table) bool { return t.Database == at.Database && t.Name == name })
+		return slices.IndexFunc(r.Tables, func(t s3queue.Table) bool {
+			return t.Database == at.Database && t.Name == name
+		})
 	}
 	switch i := find(s.Name); s.Verb {
 	case CreateView:
@@ -218,7 +227,9 @@ func (f *future) takeAway(r *s3queue.Replica, i int, verb Verb) {
 }
 
 func (f *future) attach(r *s3queue.Replica, at Table, name string) {
-	i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.Database == at.Database && t.Name == name && !t.Dropped })
+	i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool {
+		return t.Database == at.Database && t.Name == name && !t.Dropped
+	})
 	uuid := r.Dormant[i].UUID
 	r.Dormant = slices.Delete(r.Dormant, i, i+1)
 	t, known := f.hidden[[2]string{r.Address, uuid}]
@@ -240,7 +251,8 @@ func (f *future) attach(r *s3queue.Replica, at Table, name string) {
 func (f *future) planned(r *s3queue.Replica, at Table, name, uuid string, side Side) s3queue.Table {
 	planned := f.job.Tables[min(at.Index, len(f.job.Tables)-1)]
 	t := s3queue.Table{
-		Host: r.Host, Address: r.Address, ServerUUID: r.ServerUUID, Database: at.Database, DatabaseUUID: planned.DatabaseUUID,
+		Host: r.Host, Address: r.Address, ServerUUID: r.ServerUUID, Database: at.Database,
+		DatabaseUUID:   planned.DatabaseUUID,
 		DatabaseEngine: "Atomic", Name: name, UUID: uuid, Location: side.Of(f.job), DDL: planned.DDL,
 		Deduplicates: planned.Deduplicates, Declared: f.trees[Source].Metadata,
 	}
@@ -255,8 +267,10 @@ func (f *future) planned(r *s3queue.Replica, at Table, name, uuid string, side S
 	if err != nil {
 		return t
 	}
-	if t.HashRing = sql.Create.UsesHashRing(); side == Target {
-		t.DDL = sql.Successor.Rewrite(ddl.Name(at.Database, name), []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(planned.KeeperPath)}})
+	t.HashRing = sql.Create.UsesHashRing()
+	if side == Target {
+		t.DDL = sql.Successor.Rewrite(ddl.Name(at.Database, name),
+			[]ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(planned.KeeperPath)}})
 	}
 	return t
 }
@@ -276,7 +290,8 @@ func (f *future) add(r *s3queue.Replica, t s3queue.Table) {
 			}
 		}
 		if !slices.ContainsFunc(q.Entries(), t.Registered) {
-			q.HasRegistry, q.Registry = true, q.Registry.With(s3queue.Registration{Host: r.Host, Table: t.UUID, Server: r.ServerUUID})
+			q.HasRegistry, q.Registry = true,
+				q.Registry.With(s3queue.Registration{Host: r.Host, Table: t.UUID, Server: r.ServerUUID})
 		}
 	}
 }

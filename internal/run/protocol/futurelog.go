@@ -74,7 +74,9 @@ func (f *future) unregisterOutOfSight(t s3queue.Table) {
 // isReadyFor is false for a replica that was created while the table of the statement was detached.
 func isReadyFor(r *s3queue.Replica, planned plan.Table, s Statement) bool {
 	isAttached := func(name string) bool {
-		return slices.ContainsFunc(r.Tables, func(t s3queue.Table) bool { return t.Database == planned.Database && t.Name == name })
+		return slices.ContainsFunc(r.Tables, func(t s3queue.Table) bool {
+			return t.Database == planned.Database && t.Name == name
+		})
 	}
 	switch s.Verb {
 	case Attach:

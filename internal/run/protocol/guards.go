@@ -16,8 +16,13 @@ var guardRules = []rule{
 }
 
 var (
-	lockSourceRule = rule{name: "lock-source", next: lock(Source), why: "Lock the source, so that no other run can write to it."}
-	settleRule     = rule{name: settle, next: settleStatements, despiteLag: true, why: "Wait for statements that are still running from before."}
+	lockSourceRule = rule{
+		name: "lock-source", next: lock(Source), why: "Lock the source, so that no other run can write to it.",
+	}
+	settleRule = rule{
+		name: settle, next: settleStatements, despiteLag: true,
+		why: "Wait for statements that are still running from before.",
+	}
 )
 
 func (d *decision) guarded(action Action) Action {

@@ -28,7 +28,8 @@ func live(t *plan.TableState) Side {
 }
 
 func (o *Observed) marked(t *plan.TableState, s Side) bool {
-	return len(t.On.Placeholders) > 0 && slices.Contains(t.On.Placeholders, statement.Placeholder(o.Job.PlanID, t.UUID, marks[s]))
+	return len(t.On.Placeholders) > 0 &&
+		slices.Contains(t.On.Placeholders, statement.Placeholder(o.Job.PlanID, t.UUID, marks[s]))
 }
 
 // Ingestion says whether the job's i-th table reads, and why or where. Running

@@ -16,12 +16,18 @@ var joinPrepareRules = slices.Concat(
 	[]rule{{name: "target-is-live", next: require(targetIsLive)}},
 	holdRules,
 	onlyIf(isUnprepared, checkRule),
-	in(plan.StepSuccessor, createRule, rule{name: "park-joiner", next: parkJoiner, why: "Detach it while it waits, so that no view can be put on it."}),
+	in(plan.StepSuccessor, createRule,
+		rule{
+			name: "park-joiner", next: parkJoiner, why: "Detach it while it waits, so that no view can be put on it.",
+		}),
 )
 
 var joinSwapRules = []rule{
 	{name: attachJoiner, step: plan.StepSwap, next: attachBoth, why: "Attach the successor."},
-	{name: "exchange", step: plan.StepSwap, next: exchange, why: "Exchange the two tables. The views stay with the name, so the replica reads from {to}."},
+	{
+		name: "exchange", step: plan.StepSwap, next: exchange,
+		why: "Exchange the two tables. The views stay with the name, so the replica reads from {to}.",
+	},
 	{name: "all-swapped", next: require(allSwapped)},
 }
 
@@ -32,7 +38,10 @@ var joinPruneRules = slices.Concat(
 
 var unusedSkeletonRules = onlyIf(skeletonIsUnused, in(plan.StepDrop,
 	// A restore may have filled it again.
-	rule{name: "back-up-skeleton", next: backUpSkeleton, why: "No other replica needs the skeleton at {from}, so back it up."},
+	rule{
+		name: "back-up-skeleton", next: backUpSkeleton,
+		why: "No other replica needs the skeleton at {from}, so back it up.",
+	},
 	rule{name: "clear-skeleton", next: clearSkeleton, why: "Delete it."},
 	rule{name: "remove-skeleton", next: removeSkeleton, why: "Delete it."},
 )...)
@@ -75,7 +84,8 @@ func parkJoiner(v *view) (Effect, error) {
 
 func targetIsLive(v *view) error {
 	if !v.Target.Open || v.Target.Mode == "" {
-		return plan.Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join", v.Job.Target)
+		return plan.Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join",
+			v.Job.Target)
 	}
 	return nil
 }

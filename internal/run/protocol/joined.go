@@ -37,7 +37,8 @@ func noteJoined(v *view) (Effect, error) {
 	return v.edit(v.cutover.from, func(h *s3queue.Hold) { h.Joined = &all }), nil
 }
 
-// joinedAway says that such a replica may still be paused, and is out of sight. After the commit the log's DETACH ends its pause.
+// joinedAway says that such a replica may still be paused, and is out of sight.
+// After the commit the log's DETACH ends its pause.
 func (o *Observed) joinedAway() error {
 	c, committed := o.underWay()
 	if c == nil || committed {

@@ -32,8 +32,11 @@ func (v *view) leftBehind() []leftBehindTable {
 			index := len(v.Tables) + i
 			if found && replica.Wrote(entry) && v.Memory.failed[attempt{stalled, index}] == nil {
 				leftBehind = append(leftBehind, leftBehindTable{
-					Table: Table{Index: index, Host: replica.Host, Address: replica.Address, Database: database}, name: name,
-					attached: slices.ContainsFunc(replica.Tables, func(t s3queue.Table) bool { return t.UUID == entry.Table }),
+					Table: Table{Index: index, Host: replica.Host, Address: replica.Address, Database: database},
+					name:  name,
+					attached: slices.ContainsFunc(replica.Tables, func(t s3queue.Table) bool {
+						return t.UUID == entry.Table
+					}),
 				})
 			}
 		}
@@ -52,7 +55,8 @@ func (v *view) leftBehindFailure() error {
 
 // noteLeftBehind comes before an undo detaches one, so that no run takes it for a replica that was down throughout.
 func noteLeftBehind(v *view) (Effect, error) {
-	if v.cutover.from != Source || v.Source.Open || v.hold(Source).LeftBehindDetached || len(v.leftBehindScripts(Detach)) == 0 {
+	if v.cutover.from != Source || v.Source.Open || v.hold(Source).LeftBehindDetached ||
+		len(v.leftBehindScripts(Detach)) == 0 {
 		return nil, nil
 	}
 	return v.edit(Source, func(h *s3queue.Hold) { h.LeftBehindDetached = true }), nil
@@ -66,7 +70,8 @@ func (o *Observed) leftBehindAway() error {
 	if !detached || o.Job.LeftBehindAnswers(o.State) == nil {
 		return nil
 	}
-	return fmt.Errorf("the table that was left behind on %s has been detached, and can be attached again only once that replica answers",
+	return fmt.Errorf("the table that was left behind on %s has been detached, "+
+		"and can be attached again only once that replica answers",
 		strings.Join(s3queue.Hosts(o.Job.LeftBehind), ", "))
 }
 
@@ -124,7 +129,8 @@ func (v *view) unseenBehindFence() error {
 		return nil
 	}
 	if foreignEntries := v.foreignEntries(); len(foreignEntries) > 0 {
-		return fmt.Errorf("a table on %s may be attached behind the fence of %s", foreignEntries[0].Host, v.from().Location)
+		return fmt.Errorf("a table on %s may be attached behind the fence of %s",
+			foreignEntries[0].Host, v.from().Location)
 	}
 	return nil
 }
@@ -132,7 +138,9 @@ func (v *view) unseenBehindFence() error {
 // forceCommit goes on to the commit with no more checks than that needs.
 func (v *view) forceCommit(s *successor, unseen error) (Action, error) {
 	if s == nil || s.forcedCommit == nil {
-		return Action{}, fmt.Errorf("%s has a table that this plan does not know; detach it, or add its replica with --clickhouse", v.from().Location)
+		return Action{},
+			fmt.Errorf("%s has a table that this plan does not know; detach it, or add its replica with --clickhouse",
+				v.from().Location)
 	}
 	err := v.unusable(v.cutover.from.Other())
 	var action Action

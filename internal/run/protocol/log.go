@@ -127,7 +127,8 @@ func (v *view) differs(t table, want Script) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%s and %s differ, although their database is Replicated: only the first needs %s. See system.database_replicas on both",
+	return fmt.Errorf("%s and %s differ, although their database is Replicated: only the first needs %s. "+
+		"See system.database_replicas on both",
 		want.Table.Host, t.Host, want.Statements[0].SQL)
 }
 
@@ -151,7 +152,8 @@ func (d *decision) mayLog(first Action) error {
 	for _, m := range members {
 		if !job.Replication.HasShard(m.Name) {
 			return plan.Refuse("Stop that server, remove it with SYSTEM DROP DATABASE REPLICA, and run this again",
-				"the replica %s has come to the database %s in a shard that the plan does not have, and a DETACH could catch it in the middle of a file",
+				"the replica %s has come to the database %s in a shard that the plan does not have, "+
+					"and a DETACH could catch it in the middle of a file",
 				m.Name, job.Tables[0].Database)
 		}
 	}

@@ -18,21 +18,27 @@ const confirmPause Transition = "confirm-pause"
 var (
 	deadClaimRules = onlyIf(isLogged, in(plan.StepFence,
 		awaitClaimsRule,
-		rule{name: confirmPause, next: confirmPauses, why: "Pause again, to see that no server has restarted. Then the claims that remain have no reader."},
+		rule{
+			name: confirmPause, next: confirmPauses,
+			why: "Pause again, to see that no server has restarted. Then the claims that remain have no reader.",
+		},
 	)...)
 	fencePausedRules = onlyIf(isLogged, rule{
 		name: "fence-paused", step: plan.StepFence, next: fencePaused, undoneBy: lift,
-		why: "Delete the processing node of {from}, with the claims in it. No table anywhere can claim a file from that tree any more, " +
+		why: "Delete the processing node of {from}, with the claims in it. " +
+			"No table anywhere can claim a file from that tree any more, " +
 			"so the DETACH is safe whenever a replica runs it.",
 	})
 	// fenceAllRules are for an undo that finds only some shards fenced, since its DETACH is for all.
-	fenceAllRules = onlyIf(mustFenceAll, slices.Concat([]rule{noteJoinedRule, pauseRule, drainRule}, deadClaimRules, fencePausedRules)...)
+	fenceAllRules = onlyIf(mustFenceAll,
+		slices.Concat([]rule{noteJoinedRule, pauseRule, drainRule}, deadClaimRules, fencePausedRules)...)
 )
 
 func mustFenceAll(v *view) bool {
 	return v.logged() && v.someShard(func(other *view) bool {
 		for i := range other.Tables {
-			if t := other.table(i); attached(t.outgoing) && other.outOfReach(t) == nil && v.someShard((*view).isFenced) {
+			if t := other.table(i); attached(t.outgoing) && other.outOfReach(t) == nil &&
+				v.someShard((*view).isFenced) {
 				return true
 			}
 		}
@@ -49,12 +55,16 @@ func (v *view) inTheWay() []s3queue.Claim {
 	if v.isFenced() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(v.from().Claims), func(c s3queue.Claim) bool { return c.Blocks() && !c.IsOnFile() })
+	return slices.DeleteFunc(slices.Clone(v.from().Claims), func(c s3queue.Claim) bool {
+		return c.Blocks() && !c.IsOnFile()
+	})
 }
 
 // isDead holds for a claim that was there before every table was last seen to be paused.
 func (m *Memory) isDead(claim s3queue.Claim) bool {
-	return slices.ContainsFunc(m.deadClaims, func(dead s3queue.Claim) bool { return dead.Node == claim.Node && dead.Since.Equal(claim.Since) })
+	return slices.ContainsFunc(m.deadClaims, func(dead s3queue.Claim) bool {
+		return dead.Node == claim.Node && dead.Since.Equal(claim.Since)
+	})
 }
 
 func confirmPauses(v *view) (Effect, error) {
@@ -81,8 +91,9 @@ func (v *view) onlyOursMayClaim() error {
 			return t.On.Wrote(entry) && placement(t, v.cutover.from).UUID == entry.Table
 		})
 		if !ours && (!slices.Contains(v.Job.LeftBehind, entry) || slices.Contains(v.from().Polling, entry)) {
-			return fmt.Errorf("%s cannot be fenced, because a table on %s that this run has not paused may be reading from it; "+
-				"give its replica with --clickhouse", v.from().Location, entry.Host)
+			return fmt.Errorf(
+				"%s cannot be fenced, because a table on %s that this run has not paused may be reading from it; "+
+					"give its replica with --clickhouse", v.from().Location, entry.Host)
 		}
 	}
 	return nil
@@ -94,7 +105,8 @@ func fencePaused(v *view) (Effect, error) {
 		return nil, nil
 	}
 	change := v.fencing()
-	if change.Claims = v.inTheWay(); len(change.Claims) > 0 {
+	change.Claims = v.inTheWay()
+	if len(change.Claims) > 0 {
 		return change, v.onlyOursMayClaim()
 	}
 	return change, nil
@@ -131,7 +143,9 @@ func (v *view) forceCommitLogged(s *successor) (Action, error) {
 	if s == nil || s.forcedCommit == nil {
 		return Action{}, errOnlyMovesPressOn
 	}
-	if err := v.everyShard(func(shard *view) error { return cmp.Or(shard.unusable(v.cutover.from.Other()), shard.someInReach()) }); err != nil {
+	if err := v.everyShard(func(shard *view) error {
+		return cmp.Or(shard.unusable(v.cutover.from.Other()), shard.someInReach())
+	}); err != nil {
 		return Action{}, err
 	}
 	if v.someShard((*view).isOpen) {
@@ -145,7 +159,8 @@ func (v *view) forceCommitLogged(s *successor) (Action, error) {
 	return v.follow([]rule{detachRule}, s.forcedCommit, commitRules)
 }
 
-var errOnlyMovesPressOn = errors.New("only a move can be; bring that replica back, or remove it with SYSTEM DROP DATABASE REPLICA if it is gone for good")
+var errOnlyMovesPressOn = errors.New("only a move can be; bring that replica back, " +
+	"or remove it with SYSTEM DROP DATABASE REPLICA if it is gone for good")
 
 // mayLiftLogged has nothing more to prove once a shard is open: that was lifted after the same DETACH.
 func (v *view) mayLiftLogged() error {

@@ -64,7 +64,8 @@ func (v *view) nothingCanStillArrive() error {
 			continue
 		}
 		if m, listed := v.member(t); m.Active || (!listed && !all) {
-			return fmt.Errorf("%s may still be running an earlier statement, which would reach every replica, and cannot be asked: %w", t.Host, v.outOfReach(t))
+			return fmt.Errorf("%s may still be running an earlier statement, which would reach every replica, "+
+				"and cannot be asked: %w", t.Host, v.outOfReach(t))
 		}
 	}
 	return nil
@@ -75,11 +76,14 @@ func (d *decision) detachMayBePending() error {
 	database := d.observed[0].Job.Tables[0].Database
 	others, all := d.outOfSight()
 	if !all {
-		return cmp.Or(d.everyShard((*view).allInReach), fmt.Errorf("no replica that answers lists all the replicas of the database %s", database))
+		return cmp.Or(d.everyShard((*view).allInReach),
+			fmt.Errorf("no replica that answers lists all the replicas of the database %s", database))
 	}
 	for _, m := range others {
 		if m.Behind > 0 {
-			return fmt.Errorf("the replica %s of the database %s has yet to run its log, whose DETACH is safe only behind the fence", m.Name, database)
+			return fmt.Errorf(
+				"the replica %s of the database %s has yet to run its log, "+
+					"whose DETACH is safe only behind the fence", m.Name, database)
 		}
 	}
 	return nil

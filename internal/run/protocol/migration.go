@@ -52,13 +52,15 @@ func (s *successor) advance(v *view, stage plan.Stage) (Action, error) {
 		return v.follow(unusedSkeletonRules)
 	case stage == plan.Finished:
 		return Action{}, nil
-	case stage == plan.Moved && v.Job.Returns() && v.goal.Through == plan.Prune: // the way back stays until all of prune can run
+	// The way back stays until all of prune can run.
+	case stage == plan.Moved && v.Job.Returns() && v.goal.Through == plan.Prune:
 		return v.follow(lastCheckRules, windowRules, pruneRules)
 	case stage.Committed() && v.goal.Through == plan.Prune:
 		return v.follow(lastCheckRules, pruneRules)
 	case stage.Committed():
 		return v.follow(lastCheckRules)
-	case v.someShard(func(shard *view) bool { return shard.hold(Source).Received }): // a rollback has only its leftovers to discard
+	// A rollback has only its leftovers to discard.
+	case v.someShard(func(shard *view) bool { return shard.hold(Source).Received }):
 		return v.discard()
 	case stage == plan.Prepared && v.goal.Through != plan.Prepare:
 		return v.cutOver(s)

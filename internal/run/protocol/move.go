@@ -25,12 +25,19 @@ var move = successor{
 
 var checkRule = rule{
 	name: "check", step: plan.StepCheck, next: func(v *view) (Effect, error) { return v.once(Check{}) },
-	why: "Check that the plan still holds: the tables, their DDL, the tree's metadata, and that every registered replica is accounted for.",
+	why: "Check that the plan still holds: " +
+		"the tables, their DDL, the tree's metadata, and that every registered replica is accounted for.",
 }
 
 var pinAndBackUpRules = []rule{
-	{name: "pin", step: plan.StepPin, next: pinSource, undoneBy: unpinSource, why: "Add an entry to the registry of {from}, so that no DROP can delete the tree."},
-	{name: "back-up", step: plan.StepBackUp, next: backUpSource, why: "Write the tree to a checksummed file beside the plan, and verify it."},
+	{
+		name: "pin", step: plan.StepPin, next: pinSource, undoneBy: unpinSource,
+		why: "Add an entry to the registry of {from}, so that no DROP can delete the tree.",
+	},
+	{
+		name: "back-up", step: plan.StepBackUp, next: backUpSource,
+		why: "Write the tree to a checksummed file beside the plan, and verify it.",
+	},
 }
 
 var copyRules = slices.Concat(
@@ -38,19 +45,24 @@ var copyRules = slices.Concat(
 	fillRules,
 	in(plan.StepCopy, rule{
 		name: "seal", next: seal,
-		why: "Write its metadata last, so that no table can be created on half a tree. It has no processing node, so no table can read files through it yet.",
+		why: "Write its metadata last, so that no table can be created on half a tree. " +
+			"It has no processing node, so no table can read files through it yet.",
 	}),
 )
 
 var fillRules = in(plan.StepCopy,
 	rule{name: lockEvictionTo, next: stopEvictionTo, why: "Keep the servers from evicting from {to}."},
-	rule{name: "copy", next: func(v *view) (Effect, error) { return v.once(Copy{}) }, why: "Fill it from that backup, read it back and compare."},
+	rule{
+		name: "copy", next: func(v *view) (Effect, error) { return v.once(Copy{}) },
+		why: "Fill it from that backup, read it back and compare.",
+	},
 )
 
 var createRule = rule{
 	name: "create-successor", next: createSuccessor, undoneBy: "drop-successor", rejected: cannotCreate,
 	why: "Create the table on {to}, under a spare name. It has no view, so it reads nothing. " +
-		"This proves that each server knows the Keeper and means the same ensemble, which no dry run can; if not, all is undone.",
+		"This proves that each server knows the Keeper and means the same ensemble, which no dry run can; " +
+		"if not, all is undone.",
 }
 
 func isUnprepared(v *view) bool { return v.Stage == plan.NotStarted || v.Stage == plan.Preparing }
@@ -68,7 +80,8 @@ func pinSource(v *view) (Effect, error) {
 	}
 	change := v.edit(Source, func(h *s3queue.Hold) {
 		if h.Peer == nil {
-			h.Peer, h.Parents, h.RootExisted = &v.Job.Target, v.Memory.missingParents, v.Target.Exists && v.hold(Target).Plan == ""
+			h.Peer, h.Parents, h.RootExisted = &v.Job.Target, v.Memory.missingParents,
+				v.Target.Exists && v.hold(Target).Plan == ""
 		}
 	})
 	change.Register = v.pin()
@@ -90,7 +103,9 @@ func foundTarget(v *view) (Effect, error) {
 	if v.hold(Target).Plan != "" {
 		return reviveTarget(v)
 	}
-	return Lock{Side: Target, Hold: s3queue.Hold{Peer: &v.Job.Source, Founded: v.Survey.Taken}, Founds: true, Pins: true}, nil
+	return Lock{
+		Side: Target, Hold: s3queue.Hold{Peer: &v.Job.Source, Founded: v.Survey.Taken}, Founds: true, Pins: true,
+	}, nil
 }
 
 func seal(v *view) (Effect, error) {
@@ -111,7 +126,8 @@ func createSuccessor(v *view) (Effect, error) {
 		if fromText := create; t.On.CanPause && !v.Job.Seeds() {
 			create = Statement{Verb: Clone, Name: t.Spare, SQL: t.sql.Clone(), Instead: &fromText}
 		}
-		// Only an attached table can be cloned, or shows its secrets. A conversion has kept those, and an alteration has its file.
+		// Only an attached table can be cloned, or shows its secrets.
+		// A conversion has kept those, and an alteration has its file.
 		if attached(&t.Old) || v.Job.Seeds() {
 			return []Statement{create}
 		}
@@ -128,9 +144,11 @@ func createSuccessor(v *view) (Effect, error) {
 
 func cannotCreate(a Action, err error) error {
 	if a.alters {
-		return plan.Refuse("Correct the file, and make a new plan; if that names a setting, add it to our user's profile or the DSN",
+		return plan.Refuse(
+			"Correct the file, and make a new plan; if that names a setting, add it to our user's profile or the DSN",
 			"a replica would not create the table as the file defines it: %v", err)
 	}
-	return plan.Refuse("If that names a setting, add it to our user's profile or the DSN; otherwise check that its <auxiliary_zookeepers> has "+a.To.Keeper,
+	return plan.Refuse("If that names a setting, add it to our user's profile or the DSN; "+
+		"otherwise check that its <auxiliary_zookeepers> has "+a.To.Keeper,
 		"a replica would not create the successor at %s: %v", a.To, err)
 }

@@ -37,13 +37,14 @@ type Observed struct {
 func Observe(job *plan.Job, snapshot Snapshot, memory *Memory) *Observed {
 	o := &Observed{Job: job, Away: slices.Clip(snapshot.Away), Memory: memory}
 	if len(job.Tables) > 0 && snapshot.Survey.Sighted() != nil {
-		snapshot.Survey.Replicas = slices.DeleteFunc(slices.Clone(snapshot.Survey.Replicas), func(r s3queue.Replica) bool {
-			err := r.Sighted()
-			if err != nil {
-				o.Away = append(o.Away, Away{Address: r.Address, Err: err})
-			}
-			return err != nil
-		})
+		snapshot.Survey.Replicas = slices.DeleteFunc(slices.Clone(snapshot.Survey.Replicas),
+			func(r s3queue.Replica) bool {
+				err := r.Sighted()
+				if err != nil {
+					o.Away = append(o.Away, Away{Address: r.Address, Err: err})
+				}
+				return err != nil
+			})
 	}
 	o.State = job.Locate(snapshot.Survey)
 	o.distrustMisdirected(Source)
@@ -61,7 +62,9 @@ func (o *Observed) distrustDetachedDatabase(t *plan.TableState) {
 		return
 	}
 	registered := slices.ContainsFunc(o.Target.Entries(), t.On.Wrote) ||
-		slices.ContainsFunc(o.Source.Entries(), func(e s3queue.Registration) bool { return e.Table == t.UUID && t.On.Wrote(e) })
+		slices.ContainsFunc(o.Source.Entries(), func(e s3queue.Registration) bool {
+			return e.Table == t.UUID && t.On.Wrote(e)
+		})
 	// A parked table is registered only in the source, which a wrong --keeper would not show.
 	missesSource := o.Source.Mode == "" && o.hold(Target).Binding() && o.hold(Target).Stage != s3queue.HoldPruning
 	if !registered && !missesSource && o.known(Source) && o.known(Target) {

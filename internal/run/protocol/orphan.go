@@ -14,15 +14,26 @@ const keepFence Transition = "keep-fence"
 
 var orphanRules = []rule{
 	backUpPickedRule,
-	{name: "fence-orphan", step: plan.StepRemove, next: fenceOrphan, why: "Fence {from}, so that no table can read through it."},
-	{name: "erase-orphan", step: plan.StepRemove, next: eraseOrphan, why: "Delete the progress that is in the backup, in paced batches."},
-	{name: keepFence, step: plan.StepRemove, next: keepOrphansFence, why: "Keep the fenced skeleton, since a table may yet come back."},
+	{
+		name: "fence-orphan", step: plan.StepRemove, next: fenceOrphan,
+		why: "Fence {from}, so that no table can read through it.",
+	},
+	{
+		name: "erase-orphan", step: plan.StepRemove, next: eraseOrphan,
+		why: "Delete the progress that is in the backup, in paced batches.",
+	},
+	{
+		name: keepFence, step: plan.StepRemove, next: keepOrphansFence,
+		why: "Keep the fenced skeleton, since a table may yet come back.",
+	},
 	{name: "clear-orphan", step: plan.StepRemove, next: clearSkeleton, why: "Delete the rest of the tree."},
 	{name: removePicked, step: plan.StepRemove, next: removeSkeleton, why: "Delete the rest of the tree."},
 }
 
 // abandonRules let go of a tree that a clean-up has half deleted, so that a restore can refill it.
-var abandonRules = []rule{{name: "abandon", step: plan.StepDiscard, next: abandon, why: "Let go of {from}, half deleted."}}
+var abandonRules = []rule{
+	{name: "abandon", step: plan.StepDiscard, next: abandon, why: "Let go of {from}, half deleted."},
+}
 
 // purposeOfOrphan allows for a run that could leave no hold, and so only its fence.
 func (v *view) purposeOfOrphan() string {
@@ -73,7 +84,9 @@ func abandon(v *view) (Effect, error) {
 	if !v.hold(Source).Binding() {
 		return nil, nil
 	}
-	v.warning = fmt.Sprintf("part of %s has been deleted; the job's orphan-tree backup has it; see keepermig plan restore --help", v.Job.Source)
+	v.warning = fmt.Sprintf(
+		"part of %s has been deleted; the job's orphan-tree backup has it; see keepermig plan restore --help",
+		v.Job.Source)
 	if v.Source.Open || v.Source.LacksMetadata() {
 		return v.setStage(Source, "")
 	}

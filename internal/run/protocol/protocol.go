@@ -5,6 +5,8 @@
 // Three rules hold throughout. What is not seen is not gone. A step is done when
 // its result is observed, never because a stage implies it. And whether ingestion
 // is stopped is told from the last observation alone.
+//
+// It may import plan, s3queue, statement and the base packages that do no I/O.
 package protocol
 
 import (
@@ -136,7 +138,8 @@ func Without(jobs []plan.Job, omitted Transition) (Operation, error) {
 	}
 	switch kind := jobs[0].Kind; kind {
 	case plan.KindMove:
-		if op.next = move.next; jobs[0].IsSecondCutover() {
+		op.next = move.next
+		if jobs[0].IsSecondCutover() {
 			op.next = nextOfSecondCutover
 		}
 	case plan.KindAlter:

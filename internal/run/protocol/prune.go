@@ -24,7 +24,10 @@ var pruneRules = []rule{
 	dropParkedRule,
 	dropPlaceholdersRule,
 	{name: "begin-delete", step: plan.StepDelete, next: beginDelete, why: "Note that {from} is no longer whole."},
-	{name: "erase-old", step: plan.StepDelete, next: eraseOldTree, why: "Delete its progress in paced batches. Only nodes that are in the backup are deleted."},
+	{
+		name: "erase-old", step: plan.StepDelete, next: eraseOldTree,
+		why: "Delete its progress in paced batches. Only nodes that are in the backup are deleted.",
+	},
 	awaitMembersRule.in(plan.StepDelete),
 	{
 		name: "keep-skeleton", step: plan.StepDelete, next: keepSkeleton,
@@ -32,7 +35,10 @@ var pruneRules = []rule{
 	},
 	{name: "clear-old", step: plan.StepDelete, next: clearOldTree, why: "Delete the rest of it."},
 	{name: "remove-old", step: plan.StepDelete, next: removeOldTree, why: "Delete the rest of it."},
-	{name: "unpin-target", step: plan.StepUnpin, next: unpinTarget, why: "Remove keepermig's entry from the registry of {to}."},
+	{
+		name: "unpin-target", step: plan.StepUnpin, next: unpinTarget,
+		why: "Remove keepermig's entry from the registry of {to}.",
+	},
 }
 
 // The pin keeps the last DROP from deleting the tree in one burst.
@@ -56,13 +62,15 @@ func newQueueWorks(v *view) error {
 	}
 	const kept = "the old tree and tables stay until then"
 	if !v.Target.Open || v.Target.Mode == "" {
-		return plan.Refuse("See keepermig inspect; "+kept, "%s is gone or fenced, so the queue does not run there", v.Job.Target)
+		return plan.Refuse("See keepermig inspect; "+kept, "%s is gone or fenced, so the queue does not run there",
+			v.Job.Target)
 	}
 	return v.everyTable(func(t table) error {
 		live := &t.New
 		switch {
 		case live.Name != t.Name:
-			return plan.Refuse("Create it again with keeper_path = '"+t.KeeperPath+"', which goes on from where it was; "+kept,
+			return plan.Refuse(
+				"Create it again with keeper_path = '"+t.KeeperPath+"', which goes on from where it was; "+kept,
 				"%s is gone from %s, or no longer uses %s", t.FullName(), t.Host, v.Job.Target)
 		case !attached(live):
 			return plan.Refuse("Attach it; "+kept, "%s is detached on %s", t.FullName(), t.Host)
@@ -134,13 +142,17 @@ func keepSkeleton(v *view) (Effect, error) {
 	case !v.holdsSource() || (len(others) == 0 && !kept && v.mayYetReplay() == ""):
 		return nil, nil
 	case v.logged() && !kept:
-		v.warning = fmt.Sprintf("%s stays as a fenced skeleton until %s has run the database's log; then apply --through prune removes it",
+		v.warning = fmt.Sprintf(
+			"%s stays as a fenced skeleton until %s has run the database's log; then apply --through prune removes it",
 			v.Job.Source, cmp.Or(v.mayYetReplay(), strings.Join(s3queue.Hosts(others), ", ")))
 	case len(others) > 0:
-		v.warning = fmt.Sprintf("%s stays as a fenced skeleton for %s; once that is back, a new plan migrate lets it join",
+		v.warning = fmt.Sprintf(
+			"%s stays as a fenced skeleton for %s; once that is back, a new plan migrate lets it join",
 			v.Job.Source, strings.Join(s3queue.Hosts(others), ", "))
 	case !v.Job.KeepFence:
-		v.warning = fmt.Sprintf("%s stays as a fenced skeleton, because a table that a clean-up took from its registry may yet come back", v.Job.Source)
+		v.warning = fmt.Sprintf(
+			"%s stays as a fenced skeleton, because a table that a clean-up took from its registry may yet come back",
+			v.Job.Source)
 	}
 	return v.edit(Source, func(h *s3queue.Hold) { h.Stage, h.Kept = s3queue.HoldSkeleton, kept }), nil
 }

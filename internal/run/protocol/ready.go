@@ -22,7 +22,8 @@ func incomingHasNoView(v *view) error {
 	return v.everyTable(func(t table) error {
 		if view := t.ViewOn(*t.incoming); view != "" && t.incoming.Name == t.Spare {
 			return plan.Refuse("Drop that view, then run this again",
-				"the view %s reads from %s.%s on %s, which is not the queue. It would take files from the queue's own views",
+				"the view %s reads from %s.%s on %s, which is not the queue. "+
+					"It would take files from the queue's own views",
 				view, t.Database, t.Spare, t.Host)
 		}
 		return nil
@@ -38,8 +39,10 @@ func (v *view) registered(t table, p *plan.Placement, q *s3queue.Queue) error {
 	if !attached(p) || (p.Table.Location == q.Location && slices.ContainsFunc(q.Entries(), p.Table.Registered)) {
 		return nil
 	}
-	return plan.Refuse("Make --keeper "+q.Keeper+"=... and that server's config name the same ensemble and root; a rollback undoes what was prepared",
-		"%s.%s on %s did not register at %s, so that server means another ensemble by %s, or has no auxiliary Keepers for queues",
+	return plan.Refuse("Make --keeper "+q.Keeper+
+		"=... and that server's config name the same ensemble and root; a rollback undoes what was prepared",
+		"%s.%s on %s did not register at %s, so that server means another ensemble by %s, "+
+			"or has no auxiliary Keepers for queues",
 		t.Database, p.Name, t.Host, q.Location, q.Keeper)
 }
 
@@ -59,15 +62,19 @@ func rehearse(v *view) (Effect, error) {
 	}
 	return v.send(func(t table) []Statement {
 		a, b := t.sql.Placeholder(rehearsalViews[0]), t.sql.Placeholder(rehearsalViews[1])
-		swap := Statement{Verb: ExchangeViews, Name: a, SQL: ddl.Exchange(ddl.Name(t.Database, a), ddl.Name(t.Database, b))}
+		swap := Statement{
+			Verb: ExchangeViews, Name: a, SQL: ddl.Exchange(ddl.Name(t.Database, a), ddl.Name(t.Database, b)),
+		}
 		return []Statement{
-			t.statement(CreateView, a), t.statement(CreateView, b), swap, t.statement(DropView, a), t.statement(DropView, b),
+			t.statement(CreateView, a), t.statement(CreateView, b), swap, t.statement(DropView, a),
+			t.statement(DropView, b),
 		}
 	})
 }
 
 func cannotExchange(_ Action, err error) error {
-	return plan.Refuse("Keep the database's metadata on a file system that can swap two files, which NFS, EFS, CephFS and ZFS before 2.2 cannot",
+	return plan.Refuse("Keep the database's metadata on a file system that can swap two files, which NFS, EFS, "+
+		"CephFS and ZFS before 2.2 cannot",
 		"EXCHANGE TABLES, which ends the cutover, failed in a rehearsal (%v)", err)
 }
 
@@ -107,7 +114,9 @@ func (t table) settingIsOff(p *plan.Placement) bool {
 }
 
 func restoreIncomingSetting(v *view) (Effect, error) {
-	return v.send(func(t table) []Statement { return t.when(t.settingIsOff(t.incoming), DeduplicationOn, t.incoming.Name) })
+	return v.send(func(t table) []Statement {
+		return t.when(t.settingIsOff(t.incoming), DeduplicationOn, t.incoming.Name)
+	})
 }
 
 // isLarge holds for a tree that would lengthen the pause if all of it were compared then.
@@ -126,8 +135,9 @@ func vetServers(v *view) (Effect, error) {
 	if v.did(v.rule.name) {
 		return nil, nil
 	}
-	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.Job.Conversion != nil || v.Job.Lists(), Trials: v.scripts(func(t table) []Statement {
-		trial := t.sql.Create.Trial(ddl.TrialName(t.Database, t.outgoing.UUID), v.from().String())
-		return []Statement{{SQL: trial}}
-	})}, nil
+	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.Job.Conversion != nil || v.Job.Lists(),
+		Trials: v.scripts(func(t table) []Statement {
+			trial := t.sql.Create.Trial(ddl.TrialName(t.Database, t.outgoing.UUID), v.from().String())
+			return []Statement{{SQL: trial}}
+		})}, nil
 }

@@ -42,7 +42,8 @@ func (d *decision) concludeAll() (end Action, err error) {
 		if err != nil {
 			return Action{}, err
 		}
-		if goesOn = goesOn || action.Effect == nil; end.Effect == nil || action.Effect == (Done{}) {
+		goesOn = goesOn || action.Effect == nil
+		if end.Effect == nil || action.Effect == (Done{}) {
 			end = action
 		}
 	}

@@ -22,7 +22,10 @@ var openRules = in(plan.StepResume, slices.Concat([]rule{
 	{name: "all-in-sight", next: require(allInSight)},
 	{name: "mark", next: markIfFenced, why: "Note it on each replica too, with an empty view."},
 	unloadFencedRule,
-	{name: "delete-locks", next: deleteLocksBehindFence, why: "Delete the bucket locks that were taken behind the fence."},
+	{
+		name: "delete-locks", next: deleteLocksBehindFence,
+		why: "Delete the bucket locks that were taken behind the fence.",
+	},
 	awaitMembersRule,
 	{name: lift, next: liftOrphansFence, why: "Lift the fence of {from}."},
 	reattachRule, unpauseRule,
@@ -103,6 +106,8 @@ func leaveReopened(v *view) (Effect, error) {
 	}
 	now, _ := v.Source.Registry.Entries()
 	change.Register = s3queue.Queue{Registry: saved}.Entries()
-	change.Unregister = slices.DeleteFunc(now, func(entry s3queue.Registration) bool { return !entry.IsPin() || saved.Has(entry) })
+	change.Unregister = slices.DeleteFunc(now, func(entry s3queue.Registration) bool {
+		return !entry.IsPin() || saved.Has(entry)
+	})
 	return change, nil
 }

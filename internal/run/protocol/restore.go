@@ -18,7 +18,10 @@ var restoreRules = in(plan.StepRestore,
 	rule{name: finishRestore, next: finishTree, why: "Leave the tree to its tables."},
 )
 
-var loadBackupRule = rule{name: "load-backup", next: loadBackup, why: "Create the nodes of the backup that do not exist. None is overwritten."}
+var loadBackupRule = rule{
+	name: "load-backup", next: loadBackup,
+	why: "Create the nodes of the backup that do not exist. None is overwritten.",
+}
 
 func nextOfRestore(v *view) (Action, error) {
 	action, err := v.conclude()
@@ -26,7 +29,8 @@ func nextOfRestore(v *view) (Action, error) {
 	case action.Effect != nil || err != nil:
 		return action, err
 	case v.goal.Undo && v.hold(Source).Binding():
-		return Action{}, plan.Refuse("Finish it with keepermig apply PLAN", "%s is half restored, and no table can be created on it until it is whole", v.Job.Source)
+		return Action{}, plan.Refuse("Finish it with keepermig apply PLAN",
+			"%s is half restored, and no table can be created on it until it is whole", v.Job.Source)
 	case v.goal.Undo:
 		return Action{}, nil
 	case !v.phaseOf(plan.StepRestore).Within(v.goal.Through):
@@ -64,7 +68,8 @@ func finishTree(v *view) (Effect, error) {
 	change.Ends, change.WritesMetadata, change.HasRegistry = ReleaseHold, v.createsTree(), v.Memory.registry != nil
 	// Entries come back only where a clean-up took them. Those of dropped tables
 	// would make the tree outlive its next DROP.
-	if code := s3queue.Code(v.Job.Backup.Purpose); change.HasRegistry && v.Job.Backup.From == nil && (code == s3queue.OrphanTree || code == s3queue.GhostRegistration) {
+	if code := s3queue.Code(v.Job.Backup.Purpose); change.HasRegistry && v.Job.Backup.From == nil &&
+		(code == s3queue.OrphanTree || code == s3queue.GhostRegistration) {
 		change.Register = s3queue.Queue{Registry: *v.Memory.registry}.Entries()
 		for _, entry := range change.Register {
 			if v.Source.Registry.Has(entry.Forgotten()) {

@@ -124,11 +124,13 @@ type Rule struct {
 // Rules lists every transition once.
 func Rules() []Rule {
 	var all []Rule
-	for _, r := range slices.Concat(guardRules, logRules, windowRules, move.prepare, move.ready, conversion.prepare, conversion.ready, conversion.seed,
+	for _, r := range slices.Concat(guardRules, logRules, windowRules, move.prepare, move.ready, conversion.prepare,
+		conversion.ready, conversion.seed,
 		alteration.prepare, returnRules,
 		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
-		cleanRules, orphanRules, abandonRules, releaseRules, selectionRules, restoreRules, refillRules, openRules, lastCheckRules) {
+		cleanRules, orphanRules, abandonRules, releaseRules, selectionRules, restoreRules, refillRules, openRules,
+		lastCheckRules) {
 		if !slices.ContainsFunc(all, func(listed Rule) bool { return listed.Name == r.name }) {
 			all = append(all, Rule{Name: r.name, UndoneBy: r.undoneBy, Checks: r.why == ""})
 		}

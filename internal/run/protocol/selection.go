@@ -33,7 +33,9 @@ var selectionRules = slices.Concat(
 	}),
 	stopRules,
 	[]rule{selectRule},
-	onlyIf(replaysByNodes, rule{name: removePicked, step: plan.StepRemove, next: forgetPicked, why: removePickedRule.why}),
+	onlyIf(replaysByNodes, rule{
+		name: removePicked, step: plan.StepRemove, next: forgetPicked, why: removePickedRule.why,
+	}),
 	onlyIf(skipsByNodes, rule{
 		name: removePicked, step: plan.StepMark, next: markPicked,
 		why: "Mark each file in the backup as done, unless it has been read since.",

@@ -88,7 +88,9 @@ type decision struct {
 }
 
 func newDecision(op *operation, shards Shards, goal Goal) *decision {
-	d := &decision{goal: goal, cutover: &forward, omitted: op.omitted, observed: shards, shards: make([]*view, len(shards))}
+	d := &decision{
+		goal: goal, cutover: &forward, omitted: op.omitted, observed: shards, shards: make([]*view, len(shards)),
+	}
 	for i, o := range shards {
 		d.shards[i] = &view{Observed: o, decision: d, shard: i, sql: op.sql[i]}
 	}

@@ -14,8 +14,9 @@ import (
 func ringCanGoOff(v *view) error {
 	for i := range v.Tables {
 		if t := v.table(i); detached(t.outgoing) && v.mayHaveRingOn(t) {
-			return plan.Refuse("Attach it, and run this again", "%s is detached on %s, so its hash ring cannot be turned off. "+
-				"Before ClickHouse 26.7 that would crash the server behind a fence", t.FullName(), t.Host)
+			return plan.Refuse("Attach it, and run this again",
+				"%s is detached on %s, so its hash ring cannot be turned off. "+
+					"Before ClickHouse 26.7 that would crash the server behind a fence", t.FullName(), t.Host)
 		}
 	}
 	return nil
@@ -111,7 +112,9 @@ func awaitClaims(v *view) (Effect, error) {
 // mayBeLeftBehind goes by the host only where our own tables, being just paused, still have claims.
 func (v *view) mayBeLeftBehind(c s3queue.Claim) bool {
 	return c.Blocks() && slices.ContainsFunc(v.Job.LeftBehind, func(entry s3queue.Registration) bool {
-		return !v.logged() || c.Host == entry.Host || !v.someTable(func(t *plan.TableState) bool { return t.Host == c.Host })
+		return !v.logged() || c.Host == entry.Host || !v.someTable(func(t *plan.TableState) bool {
+			return t.Host == c.Host
+		})
 	})
 }
 

@@ -16,7 +16,9 @@ import (
 // oldTreeIsInSight holds unless a swap would rest on a fence that we do not see.
 // Without its tree, the outgoing table would build an open one as it attaches.
 func oldTreeIsInSight(v *view) error {
-	if v.hold(v.cutover.from).Binding() || !v.someTable(func(t *plan.TableState) bool { return live(t) == v.cutover.from }) {
+	if v.hold(v.cutover.from).Binding() || !v.someTable(func(t *plan.TableState) bool {
+		return live(t) == v.cutover.from
+	}) {
 		return nil
 	}
 	return noSignOfPlan(v.from(), "")
@@ -87,7 +89,8 @@ func allSwapped(v *view) error {
 	return v.everyTable(func(t table) error {
 		switch {
 		case t.swapped() && attached(t.incoming):
-			return cmp.Or(v.Memory.failed[attempt{restoreIncoming, t.index}], v.Memory.failed[attempt{restoreSetting, t.index}])
+			return cmp.Or(v.Memory.failed[attempt{restoreIncoming, t.index}],
+				v.Memory.failed[attempt{restoreSetting, t.index}])
 		case t.outgoing.Name == "" && t.incoming.Name == t.Spare:
 			return fmt.Errorf("%s is gone from %s; give its name to the table that waits, with %s",
 				t.FullName(), t.Host, ddl.Rename(t.sql.Spare, t.sql.Name))
@@ -123,7 +126,8 @@ func confirmSwap(v *view) (Effect, error) {
 	for i := range v.Tables {
 		// Someone has changed them just now. The queue runs, and nothing that we could do would mend it.
 		if t := v.table(i); v.cutover.from == Source && !slices.Equal(t.incoming.Table.Views, t.Views) {
-			v.warning = fmt.Sprintf("the views of %s on %s were %v and are %v", t.FullName(), t.Host, t.Views, t.incoming.Table.Views)
+			v.warning = fmt.Sprintf("the views of %s on %s were %v and are %v", t.FullName(), t.Host, t.Views,
+				t.incoming.Table.Views)
 		}
 	}
 	return v.setStage(v.cutover.from.Other(), s3queue.HoldConfirmed)

@@ -19,8 +19,11 @@ func withdrawCommit(v *view) (Effect, error) {
 		return nil, err
 	}
 	other := v.hold(v.cutover.from.Other())
-	if other.Plan == "" || !other.Founded.Equal(v.hold(v.cutover.from).PeerFounded) || v.someNamed(v.cutover.from.Other()) {
-		return nil, fmt.Errorf("%s is not the tree to which a commit was tried, so which tree is current cannot be told; check --keeper", v.to().Location)
+	if other.Plan == "" || !other.Founded.Equal(v.hold(v.cutover.from).PeerFounded) ||
+		v.someNamed(v.cutover.from.Other()) {
+		return nil,
+			fmt.Errorf("%s is not the tree to which a commit was tried, so which tree is current cannot be told; "+
+				"check --keeper", v.to().Location)
 	}
 	return v.setStage(v.cutover.from, s3queue.HoldDraining)
 }
@@ -28,7 +31,8 @@ func withdrawCommit(v *view) (Effect, error) {
 // mayHaveSettingOff holds for a detached table that a drain may have altered. No system table shows its DDL.
 func (v *view) mayHaveSettingOff(t table) bool {
 	altered := !t.CanPause || !t.On.CanPause || !v.hold(v.cutover.from).Marks
-	return t.Deduplicates && altered && detached(t.outgoing) && !t.did(attachForSetting) && !v.did(lift) && !v.mayHaveRingOn(t)
+	return t.Deduplicates && altered && detached(t.outgoing) && !t.did(attachForSetting) && !v.did(lift) &&
+		!v.mayHaveRingOn(t)
 }
 
 // mayHaveRingOn holds for a detached table that could crash its server behind a fence. Only a fence of
@@ -96,18 +100,23 @@ func restoreOutgoingSetting(v *view) (Effect, error) {
 		if !t.settingIsOff(t.outgoing) {
 			return nil
 		}
-		return []Statement{t.turnDeduplication(DeduplicationOn, t.outgoing.Name, v.from().Open && t.sql.Create.UsesHashRing())}
+		return []Statement{
+			t.turnDeduplication(DeduplicationOn, t.outgoing.Name, v.from().Open && t.sql.Create.UsesHashRing()),
+		}
 	})
 }
 
 // restoreHashRing must wait until the fence is lifted.
 func restoreHashRing(v *view) (Effect, error) {
-	return v.send(func(t table) []Statement { return t.when(t.ringIsOff() && v.from().Open, HashRingOn, t.outgoing.Name) })
+	return v.send(func(t table) []Statement {
+		return t.when(t.ringIsOff() && v.from().Open, HashRingOn, t.outgoing.Name)
+	})
 }
 
 // ringIsOff holds for an outgoing table whose hash ring a drain has turned off.
 func (t table) ringIsOff() bool {
-	return t.Deduplicates && !t.CanPause && t.sql.Create.UsesHashRing() && attached(t.outgoing) && !t.outgoing.Table.HashRing
+	return t.Deduplicates && !t.CanPause && t.sql.Create.UsesHashRing() && attached(t.outgoing) &&
+		!t.outgoing.Table.HashRing
 }
 
 func unloadFenced(v *view) (Effect, error) {
@@ -133,7 +142,8 @@ func liftFence(v *view) (Effect, error) {
 		}
 	} else if v.polledBehindFence() {
 		if err := v.allInReach(); err != nil {
-			return nil, fmt.Errorf("%w; it may be attached behind the fence of %s, so that stays", err, v.from().Location)
+			return nil, fmt.Errorf("%w; it may be attached behind the fence of %s, so that stays",
+				err, v.from().Location)
 		}
 	}
 	for i := range v.Tables {
@@ -164,7 +174,9 @@ func (t table) resumed() bool {
 }
 
 func unpauseOutgoing(v *view) (Effect, error) {
-	return v.send(func(t table) []Statement { return t.when(attached(t.outgoing) && !t.resumed(), Start, t.outgoing.Name) })
+	return v.send(func(t table) []Statement {
+		return t.when(attached(t.outgoing) && !t.resumed(), Start, t.outgoing.Name)
+	})
 }
 
 // gone holds for a table that its server provably no longer has.
@@ -183,7 +195,8 @@ func allResumed(v *view) error {
 	}
 	return v.everyTable(func(t table) error {
 		if t.resumed() || t.gone(t.outgoing) {
-			return cmp.Or(v.Memory.failed[attempt{restoreSetting, t.index}], v.Memory.failed[attempt{restoreRing, t.index}])
+			return cmp.Or(v.Memory.failed[attempt{restoreSetting, t.index}],
+				v.Memory.failed[attempt{restoreRing, t.index}])
 		}
 		if err := v.cannotAttach(t, t.outgoing); err != nil {
 			return err

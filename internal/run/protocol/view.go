@@ -116,7 +116,8 @@ func (v *view) reaches(t table) bool {
 	}
 	failed := v.Memory.failed
 	return len(failed) == 0 ||
-		(failed[attempt{stalled, t.index}] == nil && failed[attempt{v.rule.name, t.index}] == nil && (v.rule.despiteLag || t.lag() == nil))
+		(failed[attempt{stalled, t.index}] == nil && failed[attempt{v.rule.name, t.index}] == nil &&
+			(v.rule.despiteLag || t.lag() == nil))
 }
 
 // everyTable returns the first error of a check. A table that is out of reach is one, unless it is excused.

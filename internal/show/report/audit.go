@@ -74,7 +74,8 @@ func AuditTable(out Screen, a Audit) error {
 // AuditMarkdown writes the audit for a page. The journal is an indented block, which nothing in it can end.
 func AuditMarkdown(w io.Writer, a Audit) error {
 	p, journal := Screen{Writer: w}.page(), Screen{}.page()
-	fmt.Fprintf(p, "## keepermig plan %s\n\nMade %s, with SHA-256 `%s`.\n\n", text.Markdown(a.Plan.ID), text.Time(a.Plan.Created), a.Plan.Hash)
+	fmt.Fprintf(p, "## keepermig plan %s\n\nMade %s, with SHA-256 `%s`.\n\n",
+		text.Markdown(a.Plan.ID), text.Time(a.Plan.Created), a.Plan.Hash)
 	p.WriteString(text.MarkdownTable(overview.Cells(a.rows(), "LAST RUN")))
 	for i := 0; !a.Brief && i < len(a.Plan.Jobs); i++ {
 		p.WriteString("\n" + text.Markdown(a.Plan.Jobs[i].Summary()) + "\n")
@@ -114,12 +115,14 @@ type auditJobJSON struct {
 // AuditJSON writes the audit for a program.
 func AuditJSON(w io.Writer, a Audit) error {
 	out := auditJSON{
-		Plan: a.Plan.ID, SHA256: a.Plan.Hash, Verifies: a.Verdict.Problem == "", Problem: a.Verdict.Problem, Head: a.Verdict.Head,
+		Plan: a.Plan.ID, SHA256: a.Plan.Hash, Verifies: a.Verdict.Problem == "", Problem: a.Verdict.Problem,
+		Head: a.Verdict.Head,
 		Jobs: []auditJobJSON{}, Entries: append([]audit.Entry{}, a.Entries...),
 	}
 	for i, job := range a.Plan.Jobs {
 		s := a.Jobs[i+1]
-		out.Jobs = append(out.Jobs, auditJobJSON{job.Name(), job.Kind, job.Size, s.Stage, s.Step, s.Result, s.Paused.Seconds()})
+		out.Jobs = append(out.Jobs,
+			auditJobJSON{job.Name(), job.Kind, job.Size, s.Stage, s.Step, s.Result, s.Paused.Seconds()})
 	}
 	return JSON(w, out)
 }

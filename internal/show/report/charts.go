@@ -13,7 +13,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// A drawing is so many units wide and high, and is stretched to its place. Its words are outside it, so they never shrink.
+// A drawing is so many units wide and high, and is stretched to its place.
+// Its words are outside it, so they never shrink.
 const drawingSize = 100.0
 
 // timeline places an instant on a drawing.
@@ -34,7 +35,9 @@ func (l timeline) marks(instants ...time.Time) (places []float64) {
 }
 
 // steps draws a value for each start, which holds for step.
-func (l timeline) steps(starts []time.Time, step time.Duration, value func(i int) float64) (points string, peak float64) {
+func (l timeline) steps(
+	starts []time.Time, step time.Duration, value func(i int) float64,
+) (points string, peak float64) {
 	for i := range starts {
 		peak = max(peak, value(i))
 	}
@@ -110,7 +113,10 @@ func lagSectionOf(queues []lag.Queue, now time.Time, cutovers map[s3queue.Locati
 	s.Span = text.Count(int(line.to.Sub(line.from).Minutes()), "minute")
 	counts := map[lag.State]int{}
 	for _, q := range queues {
-		row := lagRow{Queue: q, Figures: figuresOfLag(q), Remarks: lagNotes(q), Points: readsOf(q, line, step), Cutovers: line.marks(q.CutOver, cutovers[q.Location])}
+		row := lagRow{
+			Queue: q, Figures: figuresOfLag(q), Remarks: lagNotes(q), Points: readsOf(q, line, step),
+			Cutovers: line.marks(q.CutOver, cutovers[q.Location]),
+		}
 		counts[q.State]++
 		s.HasCutover = s.HasCutover || len(row.Cutovers) > 0
 		if len(queues) > mostShown && q.Cause == "" && len(row.Remarks) == 0 {

@@ -21,7 +21,9 @@ const (
 // Diagnosis writes the verdict and its grounds.
 func Diagnosis(out Screen, d pressure.Diagnosis) error {
 	p := out.page()
-	severity := map[pressure.Verdict]s3queue.Severity{pressure.KeeperPressure: s3queue.Error, pressure.NotKeeper: s3queue.Warning}[d.Verdict]
+	severity := map[pressure.Verdict]s3queue.Severity{
+		pressure.KeeperPressure: s3queue.Error, pressure.NotKeeper: s3queue.Warning,
+	}[d.Verdict]
 	p.highlight("Verdict: ", string(d.Verdict), string(d.Verdict), severity)
 	p.Hint("", d.Summary)
 	if len(d.Lag) > 0 {
@@ -75,7 +77,8 @@ func figures(f pressure.Figures) string {
 }
 
 func memberLine(m pressure.Member) string {
-	line := fmt.Sprintf("%s %s: at most %d requests waiting, busy for %d s on end", m.Address, m.Mode, m.MaxOutstanding, m.BusySeconds)
+	line := fmt.Sprintf("%s %s: at most %d requests waiting, busy for %d s on end",
+		m.Address, m.Mode, m.MaxOutstanding, m.BusySeconds)
 	if m.FsyncMillis > 0 {
 		line += fmt.Sprintf(", fsync %.1f ms since its start", m.FsyncMillis)
 	}
@@ -86,7 +89,8 @@ func memberLine(m pressure.Member) string {
 }
 
 func windowLine(w pressure.Window) string {
-	return fmt.Sprintf("%s to %s, %s: %s", w.From.Format(time.TimeOnly), w.To.Format(time.TimeOnly), w.Cause, figures(w.Figures))
+	return fmt.Sprintf("%s to %s, %s: %s", w.From.Format(time.TimeOnly), w.To.Format(time.TimeOnly), w.Cause,
+		figures(w.Figures))
 }
 
 func (p *page) sparklines(d pressure.Diagnosis) {
@@ -130,7 +134,8 @@ func (p *page) advice(d pressure.Diagnosis) {
 		p.heading("Queues, by their load on Keeper")
 	}
 	for i, q := range d.Queues[:min(topQueues, len(d.Queues))] {
-		line := fmt.Sprintf("%s on %s: %s, about %s requests an hour", q.Queue, q.Keeper, text.Count(q.Znodes, "znode"), text.Number(q.RequestsPerHour))
+		line := fmt.Sprintf("%s on %s: %s, about %s requests an hour", q.Queue, q.Keeper, text.Count(q.Znodes, "znode"),
+			text.Number(q.RequestsPerHour))
 		p.Paragraph(fmt.Sprintf("  %d. ", i+1), strings.Join(append([]string{line}, q.Amplifiers...), "; "))
 	}
 	if len(d.Options) > 0 {

@@ -72,9 +72,10 @@ func writeHTML(w io.Writer, p htmlPage) error {
 	}
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"line": text.Line, "number": text.Number[int64], "bytes": text.Bytes, "time": text.Time,
-		"name": queueName, "tracked": tracked, "about": about, "figures": figures, "member": memberLine, "window": windowLine,
-		"top":   func(loads []pressure.Load) []pressure.Load { return loads[:min(len(loads), 2*topQueues)] },
-		"share": func(znodes int64) float64 { return max(0.5, 100*float64(znodes)/float64(largest)) },
+		"name": queueName, "tracked": tracked, "about": about, "figures": figures, "member": memberLine,
+		"window": windowLine,
+		"top":    func(loads []pressure.Load) []pressure.Load { return loads[:min(len(loads), 2*topQueues)] },
+		"share":  func(znodes int64) float64 { return max(0.5, 100*float64(znodes)/float64(largest)) },
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err

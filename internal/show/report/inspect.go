@@ -72,7 +72,8 @@ func (p *page) queue(q s3queue.Queue) {
 	p.Paragraph("  tree:   ", q.Keeper+":"+q.Path)
 	var tables []string
 	for _, t := range q.Tables {
-		if tables = append(tables, t.Host); t.FullName() != queueName(q) {
+		tables = append(tables, t.Host)
+		if t.FullName() != queueName(q) {
 			tables[len(tables)-1] += " (" + t.FullName() + ")"
 		}
 	}

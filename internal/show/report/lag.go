@@ -47,7 +47,9 @@ func figuresOfLag(q lag.Queue) lagFigures {
 }
 
 func lagSeverity(q lag.Queue) s3queue.Severity {
-	return map[lag.State]s3queue.Severity{lag.Stalled: s3queue.Error, lag.Behind: s3queue.Warning, lag.Unknown: s3queue.Warning}[q.State]
+	return map[lag.State]s3queue.Severity{
+		lag.Stalled: s3queue.Error, lag.Behind: s3queue.Warning, lag.Unknown: s3queue.Warning,
+	}[q.State]
 }
 
 // Lag writes a row for each queue, worst first, and then the causes.
@@ -78,8 +80,9 @@ func (p *page) lagTable(queues []lag.Queue) {
 func lagNotes(q lag.Queue) []string {
 	notes := slices.Clone(q.Notes)
 	if q.Failed != nil && *q.Failed > 0 {
-		notes = append(notes, fmt.Sprintf("beside the unread, it has given up on %s; see keepermig files --table %s --state failed",
-			text.Count(*q.Failed, "file"), text.Shell(q.Table)))
+		notes = append(notes,
+			fmt.Sprintf("beside the unread, it has given up on %s; see keepermig files --table %s --state failed",
+				text.Count(*q.Failed, "file"), text.Shell(q.Table)))
 	}
 	if q.LastError != "" && q.State == lag.Unknown {
 		notes = append(notes, "its last error: "+q.LastError)
@@ -114,7 +117,9 @@ func (p *page) lagDetails(q lag.Queue) {
 // Why writes each file's story.
 func Why(out Screen, r why.Report) error {
 	p := out.page()
-	several := slices.ContainsFunc(r.Files, func(f why.File) bool { return f.Table != r.Files[0].Table || f.Location != r.Files[0].Location })
+	several := slices.ContainsFunc(r.Files, func(f why.File) bool {
+		return f.Table != r.Files[0].Table || f.Location != r.Files[0].Location
+	})
 	for i, f := range r.Files {
 		if i > 0 {
 			p.Blank()

@@ -18,11 +18,19 @@ var lagGauges = []struct {
 	name, help string
 	value      func(lag.Queue) *float64
 }{
-	{"unread_files", "Objects that are neither read nor failed for good.", func(q lag.Queue) *float64 { return float(q.Unread) }},
+	{"unread_files", "Objects that are neither read nor failed for good.", func(q lag.Queue) *float64 {
+		return float(q.Unread)
+	}},
 	{"unread_bytes", "Their size.", func(q lag.Queue) *float64 { return float(q.UnreadBytes) }},
-	{"oldest_unread_seconds", "The age of the oldest; 0 if there is none.", func(q lag.Queue) *float64 { return float(q.OldestUnreadSeconds) }},
-	{"files_per_second", "The rate at which files have lately been read.", func(q lag.Queue) *float64 { return q.FilesPerSecond }},
-	{"catch_up_seconds", "The time until none is unread, if the queue is catching up.", func(q lag.Queue) *float64 { return float(q.CatchUpSeconds) }},
+	{"oldest_unread_seconds", "The age of the oldest; 0 if there is none.", func(q lag.Queue) *float64 {
+		return float(q.OldestUnreadSeconds)
+	}},
+	{"files_per_second", "The rate at which files have lately been read.", func(q lag.Queue) *float64 {
+		return q.FilesPerSecond
+	}},
+	{"catch_up_seconds", "The time until none is unread, if the queue is catching up.", func(q lag.Queue) *float64 {
+		return float(q.CatchUpSeconds)
+	}},
 }
 
 // LagMetrics returns the gauges of every queue's lag.
@@ -39,9 +47,12 @@ func LagMetrics(r lag.Report) prometheus.Gatherer {
 			}
 		}
 	}
-	states := gauge(registry, "queue_lag_state", "1 for the state that the queue is in, and 0 for the others.", "keeper", "path", "table", "state")
-	causes := gauge(registry, "queue_lag_cause", "1 for the cause of a queue that is not current.", "keeper", "path", "table", "cause")
-	findings := gauge(registry, "queue_lag_findings", "Findings that lag has made on one queue.", "keeper", "path", "table", "code", "severity")
+	states := gauge(registry, "queue_lag_state", "1 for the state that the queue is in, and 0 for the others.",
+		"keeper", "path", "table", "state")
+	causes := gauge(registry, "queue_lag_cause", "1 for the cause of a queue that is not current.", "keeper", "path",
+		"table", "cause")
+	findings := gauge(registry, "queue_lag_findings", "Findings that lag has made on one queue.", "keeper", "path",
+		"table", "code", "severity")
 	for _, q := range r.Queues {
 		for _, state := range lag.States() {
 			states.WithLabelValues(labels(q, string(state))...)

@@ -27,10 +27,12 @@ type Run struct {
 	Through plan.Phase
 }
 
-// Culprit is the Target of a command that answers the run's error. In a fleet that is the one queue which has caused it.
+// Culprit is the Target of a command that answers the run's error.
+// In a fleet that is the one queue which has caused it.
 func (r Run) Culprit() Target {
 	for _, o := range r.Outcome {
-		if r.Err != nil && o.Err != nil && overview.IsFleet(r.jobs()) && strings.Contains(r.Err.Error(), o.Err.Error()) {
+		if r.Err != nil && o.Err != nil && overview.IsFleet(r.jobs()) &&
+			strings.Contains(r.Err.Error(), o.Err.Error()) {
 			return r.only(overview.Name(o.Job))
 		}
 	}
@@ -72,7 +74,8 @@ func (p *page) queueOutcome(r Run) {
 		line := name + " " + describeStage(o.Job.Kind, o.Stage)
 		switch {
 		case r.Rollback && o.Job.Selects():
-			line = name + " is running. This plan may have been applied in part or whole before; the command why tells of each file."
+			line = name + " is running. This plan may have been applied in part or whole before; " +
+				"the command why tells of each file."
 		case r.Rollback && !o.Job.Migrates() && o.Paused > 0:
 			line = name + " is running again. " + leavesNoMark
 		case r.Rollback && !o.Job.Migrates():
@@ -96,7 +99,8 @@ func (p *page) queueOutcome(r Run) {
 		if o.Stage == plan.Moved && !r.Rollback && i == len(r.Outcome)-1 {
 			overview.Afterwards(&p.Page, o.Job)
 			if o.Job.Returns() {
-				p.Paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+", and so stops ingestion for seconds once more. Give it your --window.")
+				p.Paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+
+					", and so stops ingestion for seconds once more. Give it your --window.")
 			}
 		}
 		if o.Arrived && o.Worked && !r.Rollback && o.Job.Backup != nil && o.Job.Backup.From != nil {
@@ -109,7 +113,8 @@ func (p *page) queueOutcome(r Run) {
 	p.next(r)
 }
 
-const leavesNoMark = "Such a plan leaves no mark, so it may have run before; if so, only a restore brings back what it removed."
+const leavesNoMark = "Such a plan leaves no mark, so it may have run before; " +
+	"if so, only a restore brings back what it removed."
 
 // written says what a clean-up has removed or a restore has written, or "".
 func written(o keepermig.JobOutcome) string {
@@ -162,7 +167,9 @@ func (p *page) fleetOutcome(r Run) {
 		if o.Paused > 0 {
 			pause = text.Duration(o.Paused)
 		}
-		rows = append(rows, []string{labels[i], cmp.Or(string(o.Stage), "unknown"), pause, r.resultOf(o), cmp.Or(r.nextOf(o).String(), "-")})
+		rows = append(rows, []string{
+			labels[i], cmp.Or(string(o.Stage), "unknown"), pause, r.resultOf(o), cmp.Or(r.nextOf(o).String(), "-"),
+		})
 		if len(o.Backups) > 0 {
 			backups = filepath.Dir(o.Backups[0])
 		}
@@ -199,7 +206,8 @@ func (r Run) refused() (names []string, others bool) {
 }
 
 var endingWords = map[apply.Ending]string{
-	apply.Refused: "refused", apply.Interrupted: "stopped early", apply.Failed: "failed", apply.LeftStopped: "INGESTION IS STOPPED",
+	apply.Refused: "refused", apply.Interrupted: "stopped early", apply.Failed: "failed",
+	apply.LeftStopped: "INGESTION IS STOPPED",
 }
 
 func (r Run) resultOf(o keepermig.JobOutcome) string {
@@ -246,7 +254,9 @@ func (p *page) causes(r Run) {
 	failed := slices.DeleteFunc(slices.Clone(r.Outcome), func(o keepermig.JobOutcome) bool { return o.Err == nil })
 	// The shards of a Replicated database have one cause between them.
 	failed = slices.CompactFunc(failed, func(a, b keepermig.JobOutcome) bool { return a.Job.SharesStatements(b.Job) })
-	slices.SortStableFunc(failed, func(a, b keepermig.JobOutcome) int { return cmp.Compare(apply.EndingOf(b.Err), apply.EndingOf(a.Err)) })
+	slices.SortStableFunc(failed, func(a, b keepermig.JobOutcome) int {
+		return cmp.Compare(apply.EndingOf(b.Err), apply.EndingOf(a.Err))
+	})
 	for _, o := range failed[:min(most, len(failed))] {
 		p.Blank()
 		p.Paragraph("", overview.Name(o.Job)+":")

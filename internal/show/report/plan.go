@@ -10,7 +10,8 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-// Plan writes what a plan does. file is where it was saved, or "". With brief, a job has only its row, evidence and warnings.
+// Plan writes what a plan does. file is where it was saved, or "".
+// With brief, a job has only its row, evidence and warnings.
 func Plan(out Screen, pl plan.Plan, file string, brief bool) error {
 	p := out.page()
 	p.Paragraph("Plan ", pl.ID)
@@ -63,7 +64,9 @@ func (p *page) job(number string, job plan.Job) {
 	p.Blank()
 	p.Paragraph(number, job.Summary())
 	if job.Stale.Nodes > 0 {
-		p.Paragraph("  Stale: ", fmt.Sprintf("%s (%s) stay out of the copy.", text.Count(job.Stale.Nodes, "znode"), text.Bytes(job.Stale.Bytes)))
+		p.Paragraph("  Stale: ",
+			fmt.Sprintf("%s (%s) stay out of the copy.", text.Count(job.Stale.Nodes, "znode"),
+				text.Bytes(job.Stale.Bytes)))
 	}
 	switch {
 	case job.Returns():
@@ -109,7 +112,9 @@ func (p *page) summaries(jobs []plan.Job) {
 
 // Refusals words the refusals of several trees, each with the flag that gets past it. safe makes a line of a text.
 func Refusals(r *plan.Refusals, target Target, safe func(string) string) string {
-	lines := []string{fmt.Sprintf("refused: %d of %d, and nothing is left changed.", len(r.Refused), len(r.Refused)+len(r.Others))}
+	lines := []string{
+		fmt.Sprintf("refused: %d of %d, and nothing is left changed.", len(r.Refused), len(r.Refused)+len(r.Others)),
+	}
 	var flags []string
 	for _, refused := range r.Refused {
 		lines = append(lines, "", target.only(refused.Queues...).Fill(safe(refused.Err.Error())))

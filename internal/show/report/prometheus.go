@@ -16,14 +16,21 @@ var queueGauges = []struct {
 	value      func(s3queue.Queue) int64
 }{
 	{"znodes", "Znodes in the queue's tree.", func(q s3queue.Queue) int64 { return q.Znodes }},
-	{"payload_bytes", "Bytes of payload in the tree; an estimate for a large one.", func(q s3queue.Queue) int64 { return q.Bytes }},
-	{"tracked_files", "Files tracked as processed; watermarks in ordered mode.", func(q s3queue.Queue) int64 { return q.Processed }},
-	{"tracked_files_limit", "The limit on tracked files; 0 if there is none, or the queue is ordered.", func(q s3queue.Queue) int64 {
-		return map[s3queue.Mode]int64{s3queue.Unordered: q.Limit}[q.Mode]
+	{"payload_bytes", "Bytes of payload in the tree; an estimate for a large one.", func(q s3queue.Queue) int64 {
+		return q.Bytes
 	}},
+	{"tracked_files", "Files tracked as processed; watermarks in ordered mode.", func(q s3queue.Queue) int64 {
+		return q.Processed
+	}},
+	{"tracked_files_limit", "The limit on tracked files; 0 if there is none, or the queue is ordered.",
+		func(q s3queue.Queue) int64 {
+			return map[s3queue.Mode]int64{s3queue.Unordered: q.Limit}[q.Mode]
+		}},
 	{"failed_files", "Files that have failed for good.", func(q s3queue.Queue) int64 { return q.Failed }},
 	{"processing_files", "Claims and bucket locks.", func(q s3queue.Queue) int64 { return q.Processing }},
-	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 { return oneIf(q.InMaintenance()) }},
+	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 {
+		return oneIf(q.InMaintenance())
+	}},
 }
 
 func gauge(registry *prometheus.Registry, name, help string, labels ...string) *prometheus.GaugeVec {

@@ -1,5 +1,7 @@
 // Package report writes results: tables, JSON, Prometheus text and HTML.
 // Whatever came from a cluster stays text in each of them.
+//
+// It may import any package but watch, and decides nothing.
 package report
 
 import (

@@ -22,7 +22,9 @@ func Status(out Screen, status apply.Status, brief bool) error {
 	}
 	p.rows(rows, "INGESTION", "NEXT")
 	for _, job := range status.Jobs {
-		if !brief || slices.ContainsFunc(job.Replicas, func(r apply.ReplicaStatus) bool { return r.Ingestion != apply.Running }) {
+		if !brief || slices.ContainsFunc(job.Replicas, func(r apply.ReplicaStatus) bool {
+			return r.Ingestion != apply.Running
+		}) {
 			p.jobStatus(job)
 		}
 	}

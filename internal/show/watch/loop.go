@@ -38,7 +38,8 @@ func newLoop(registry *prometheus.Registry, name string, interval time.Duration,
 		success:  prometheus.NewGauge(gauge("success", "1 if the last "+words+" succeeded.")),
 		duration: prometheus.NewGauge(gauge("duration_seconds", "How long the last "+words+" took.")),
 	}
-	age := prometheus.NewGaugeFunc(gauge("age_seconds", "Time since the last "+words+" that succeeded, or since the start."), func() float64 {
+	age := prometheus.NewGaugeFunc(gauge("age_seconds",
+		"Time since the last "+words+" that succeeded, or since the start."), func() float64 {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return time.Since(l.looked).Seconds()

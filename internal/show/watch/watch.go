@@ -1,5 +1,7 @@
 // Package watch looks at the cluster again and again, and serves the latest
 // figures as metrics. It only reads.
+//
+// It may import any package, and only the command imports it.
 package watch
 
 import (
@@ -27,7 +29,8 @@ type Watcher struct {
 // New returns a watcher with no loop yet.
 func New() *Watcher {
 	counter := func(name, help string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "keepermig", Name: name, Help: help}, []string{"keeper", "purpose"})
+		return prometheus.NewCounterVec(prometheus.CounterOpts{Namespace: "keepermig", Name: name, Help: help},
+			[]string{"keeper", "purpose"})
 	}
 	w := &Watcher{
 		own:    prometheus.NewRegistry(),
@@ -64,7 +67,9 @@ func (w *Watcher) metrics(out http.ResponseWriter, _ *http.Request) {
 func (w *Watcher) Run(ctx context.Context, listener net.Listener, log progress.Reporter) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", w.metrics)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+	server := &http.Server{
+		Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}
 	ended := make(chan error, 1)
 	go func() { ended <- server.Serve(listener) }()
 	log.Infof("serving http://%s/metrics, and scanning every %s", listener.Addr(), w.loops[0].interval)
