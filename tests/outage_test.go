@@ -234,7 +234,7 @@ func TestReplicaStaysDownDuringCutover(t *testing.T) {
 	o.finish(q)
 }
 
-// This is the limit of the promise, and docs/failures.md says so.
+// This is the limit of the promise, and docs/recovering.md says so.
 func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 	o := onOwn(t, lab.Options{Replicas: 1})
 	q := o.queue(lab.QueueSpec{Settings: settings{"processing_threads_num": "1"}, Where: "sleep(1) = 0"})

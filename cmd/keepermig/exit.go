@@ -35,7 +35,7 @@ var exitMeanings = map[int]string{
 	exitRefused:          "refused for safety; nothing is left changed",
 	exitFindings:         "findings at or above --fail-on, or a lag of --fail-on-age",
 	exitStoppedEarly:     "stopped early with ingestion running; run it again to go on",
-	exitIngestionStopped: "failed with ingestion stopped: act now",
+	exitIngestionStopped: "ingestion is stopped, or cannot be seen to run: act now",
 }
 
 var (
@@ -43,7 +43,7 @@ var (
 	errOverdue     = errors.New("files are not arriving, or may not be, within --fail-on-age")
 	errInterrupted = errors.New("interrupted")
 	// A DSN in the wrong place on the command line would be quoted back.
-	dsnPassword = regexp.MustCompile(`(://[^/:@\s]*:)\S*@|(password=)[^&\s]*`)
+	dsnPassword = regexp.MustCompile(`(://[^/:@\s]*:)\S*(@)|(password=)[^&\s]*`)
 )
 
 // exitFor is the one place where an error becomes an exit code and a message.
@@ -53,7 +53,7 @@ func exitFor(err error, target report.Target) (code int, message string) {
 	if err == nil || (errors.As(err, &output) && output.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE)) {
 		return exitDone, ""
 	}
-	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$2[HIDDEN]") }
+	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$3[HIDDEN]$2") }
 	line := target.Fill(safe(text.Joined(err)))
 	seeStatus := target.Fill("To see where it stands: keepermig status PLAN")
 	var refusal *fault.Refusal

@@ -6,7 +6,7 @@ import (
 )
 
 // Cause is a way in which a server or the operator breaks the promise by itself.
-// docs/failures.md lists each.
+// docs/recovering.md lists each.
 type Cause string
 
 // The causes. Nothing else excuses a row or a stop.

@@ -61,7 +61,7 @@ func (p *Page) Command(label, command string) {
 	}
 	line := p.beginCode(label)
 	indent := strings.Repeat(" ", len(line)+2)
-	for i, word := range withFlagsJoined(shellWords.FindAllString(command, -1)) {
+	for i, word := range withFlagsJoined(shellWords.FindAllString(command, -1), p.Width-len(indent+continued)) {
 		switch {
 		case i == 0:
 		case p.fits(line + " " + word + continued):
@@ -87,10 +87,11 @@ func (p *Page) beginCode(label string) string {
 	return indent
 }
 
-// withFlagsJoined keeps a flag on the line of its value.
-func withFlagsJoined(words []string) (joined []string) {
+// withFlagsJoined keeps a flag on the line of its value, if there is room for both.
+func withFlagsJoined(words []string, room int) (joined []string) {
 	for i, word := range words {
-		if i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(word, "-") {
+		isValue := i > 0 && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(word, "-")
+		if isValue && columns(words[i-1]+" "+word) <= room {
 			joined[len(joined)-1] += " " + word
 		} else {
 			joined = append(joined, word)
