@@ -199,7 +199,8 @@ func (c checker) cleanable() error {
 		return nil
 	case c.Rule.Code == s3queue.OrphanTree && q.FencedByUs() && c.HoldOn(q).Binding():
 		return Refuse(
-			"Run keepermig rollback PLAN, and then restore the job's orphan-tree backup, which opens it again",
+			"Run keepermig rollback PLAN, and then restore the job's orphan-tree backup, which opens it again; "+
+				"see keepermig plan restore --help",
 			"%s is no longer provably an orphan: %s. It is fenced, so no table reads from it", q.Location, grounds.Why)
 	case c.Rule.RemovesTree():
 		return c.stale("%s is no longer provably an orphan: %s", q.Location, grounds.Why)

@@ -161,7 +161,8 @@ func (e *examination) reroute() string {
 	if len(e.q.Tables) == 0 {
 		return "upgrade the server only once its table has another path"
 	}
-	plain := Location{Keeper: DefaultKeeper, Path: strings.ReplaceAll(e.q.Path, ":/", "/")}
+	_, meant, _ := strings.Cut(e.q.Path, ":/")
+	plain := Location{Keeper: DefaultKeeper, Path: "/" + meant}
 	return "upgrade the server, but first: " + MoveCommand(e.q.Tables[0].FullName(), plain)
 }
 

@@ -132,7 +132,7 @@ func TestWrongCleanupOfAnOrphanIsUndone(t *testing.T) {
 			q.attachDatabase(q.Replicas...)
 			noError(t, q.Write(3, 3))
 			q.staysAt(30)
-			o.fails(4, "plan restore --from", "inspect", "--table", q.Name(), "--fail-on", "error")
+			o.fails(4, "orphan-tree backup", "inspect", "--table", q.Name(), "--fail-on", "error")
 
 			restore := []string{"apply", "restore.json", "--yes"}
 			o.ok("plan", "restore", "--from", planFile+".run/001-orphan-tree-1.backup", "-o", "restore.json")

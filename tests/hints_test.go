@@ -46,6 +46,10 @@ func (o *operator) tryHints(args []string, r result) {
 		if _, tried := triedHints.LoadOrStore(command, true); tried {
 			continue
 		}
+		// That looks for a plan which may be another test's; follow runs it.
+		if strings.Contains(command, "$(grep") {
+			continue
+		}
 		output, err := o.shell(o.dir, command, nil)
 		if placeholder.MatchString(command) || (err != nil && !strings.Contains(output, "was given; add --")) {
 			o.Errorf("%v prints a command that cannot be pasted:\n%s\n%s", args, command, output)

@@ -226,14 +226,14 @@ func TestBadInputGivesOneClearLine(t *testing.T) {
 		},
 		{2, "no Keeper named nowhere", q.planArgs("--to", "nowhere")},
 		{2, "cut short", []string{"apply", "cut.json", "--yes"}},
-		{2, "not a keepermig plan", []string{"status", "foreign.json"}},
+		{2, "it is not a plan", []string{"status", "foreign.json"}},
 		{2, "checksum", []string{"rollback", "edited.json", "--yes"}},
 		{2, "format version 3", []string{"audit", "newer.json"}},
 		{2, "not a usable backup", []string{"plan", "restore", "--from", planFile}},
 		{2, "not a DSN", []string{"inspect", "--clickhouse", "http://default:hunter2/x@host"}},
 		{2, "takes no argument", []string{"inspect", "http://default:hunter2@host"}},
-		{2, "not a command", []string{"migrate", "--table", "a.b"}},
-		{2, "not defined", []string{"inspect", "--colour"}},
+		{2, "did you mean plan migrate?", []string{"migrate", "--table", "a.b"}},
+		{2, "has no flag --colour", []string{"inspect", "--colour"}},
 		{2, "HH:MM", []string{"apply", planFile, "--window", "soon"}},
 	} {
 		// The limit only catches a command that waits out its 30 seconds of patience.

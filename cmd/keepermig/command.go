@@ -101,6 +101,9 @@ func needsCommand(c *cli.Context, help helpPage) error {
 	var known []string
 	for _, command := range c.Command.Subcommands {
 		known = append(known, command.Name)
+		for _, sub := range command.Subcommands {
+			known = append(known, command.Name+" "+sub.Name)
+		}
 	}
 	return badUsage(c, c.Args().First()+" is not a command"+text.DidYouMean(c.Args().First(), known))
 }

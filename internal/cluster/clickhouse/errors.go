@@ -96,7 +96,10 @@ func (r *Replica) wrap(err error, secrets []string) error {
 	if e.Code == codeSyntax && len(secrets) > 0 {
 		e.Message = "syntax error (its text is withheld, since the statement holds secrets)"
 	}
-	for _, secret := range append(secrets, r.options.Auth.Password) {
+	// The longest goes first, since one may hold another.
+	secrets = slices.Concat(secrets, []string{r.options.Auth.Password})
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	for _, secret := range secrets {
 		if secret != "" {
 			e.Message = strings.ReplaceAll(e.Message, secret, ddl.Hidden)
 		}

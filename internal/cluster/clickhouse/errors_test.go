@@ -31,6 +31,7 @@ func TestAnErrorBecomesOneLineWithoutSecrets(t *testing.T) {
 			"EOF"},
 		"secrets and password": {exception(36, "s3cret or passw0rd"), []string{"", "s3cret"},
 			"code 36: [HIDDEN] or [HIDDEN]"},
+		"one secret in another": {exception(36, "id-s3cret"), []string{"id", "id-s3cret"}, "code 36: [HIDDEN]"},
 		"a secret of two lines": {exception(36, "key s3\ncret"), []string{"s3\ncret"}, "code 36: key [HIDDEN]"},
 		"a secret across the cut": {exception(36, padding+"s3cret"), []string{"s3cret"},
 			"code 36: " + padding + "[HI"},

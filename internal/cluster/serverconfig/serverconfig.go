@@ -63,7 +63,7 @@ func Load(file string) (Server, error) {
 		return Server{}, err
 	}
 	s := Server{
-		Ensembles: map[string]Ensemble{}, TLS: clientTLS(root.child("openSSL").child("client")),
+		Ensembles: map[string]Ensemble{}, TLS: clientTLS(root.child("openSSL")),
 		LocalDSN: localDSN(root),
 	}
 	main := cmp.Or(root.child("zookeeper"), root.child("keeper"))
@@ -157,8 +157,10 @@ func embeddedEnsemble(section *element) Ensemble {
 	return e
 }
 
-func clientTLS(client *element) TLS {
+func clientTLS(openSSL *element) TLS {
 	var v values
+	client := openSSL.child("client")
+	v.of(openSSL, "client", "") // either may come from elsewhere
 	t := TLS{
 		CA: v.of(client, "caConfig", ""), Cert: v.of(client, "certificateFile", ""),
 		Key: v.of(client, "privateKeyFile", ""),

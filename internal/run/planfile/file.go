@@ -62,6 +62,9 @@ func setAside(file string, replacement plan.Plan) (string, error) {
 
 // Load reads a plan file.
 func Load(file string) (plan.Plan, error) {
+	if file == "" {
+		return plan.Plan{}, plan.BadInput("the plan's name is empty; give the file that it was saved in with -o")
+	}
 	f, err := os.Open(file)
 	if err != nil {
 		return plan.Plan{}, plan.BadInput("%w; to make a plan, see keepermig plan --help", err)

@@ -205,7 +205,8 @@ func (m *Memory) recordTable(a Action, t TableResult) error {
 }
 
 // recordFailure leaves a tree unlocked, because a write that had no answer may
-// still arrive. Locking it again voids that.
+// still arrive. Locking it again voids that. A copy needs none of this: it is
+// fenced, and the commit that opens it voids what is on its way.
 func (m *Memory) recordFailure(a Action, err error) {
 	m.failed[attempt{a.Transition, wholeJob}] = err
 	switch e := a.Effect.(type) {
