@@ -21,8 +21,9 @@ root=$(mktemp -d)
 mount -t tmpfs tmpfs "$root"
 export DOCKER_HOST="unix://$root/docker.sock"
 echo '{}' >"$root/daemon.json"
+# Without the default bridge, testcontainers would join each container to a network of its own beside the host's.
 dockerd --config-file "$root/daemon.json" --host "$DOCKER_HOST" --data-root "$root/data" --exec-root "$root/run" \
-	--pidfile "$root/pid" --iptables=false --ip-masq=false --bridge=none --storage-driver=vfs >"$root/log" 2>&1 &
+	--pidfile "$root/pid" --iptables=false --ip-masq=false --storage-driver=vfs >"$root/log" 2>&1 &
 daemon=$!
 trap 'kill $daemon; wait $daemon || true; umount -l "$root"; rmdir "$root"' EXIT
 for _ in $(seq 120); do

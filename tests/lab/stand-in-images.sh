@@ -22,7 +22,7 @@ import() {
 java=$(readlink -f "$(command -v java)")
 home=${java%/bin/java}
 mkdir -p "$work/root/conf" "$work/root/data"
-cp -a --parents -t "$work/root" "$home" /etc/java-* /usr/share/java
+(cd / && tar -c "${home#/}" etc/java-* usr/share/java) | tar -x -C "$work/root"
 import zookeeper:3.9 \
 	"exec $java -Xmx256m -cp /usr/share/java/zookeeper.jar org.apache.zookeeper.server.ZooKeeperServerMain /conf/zoo.cfg" \
 	"$java" "$home"/lib/server/libjvm.so "$home"/lib/lib{java,net,nio,zip}.so
