@@ -172,7 +172,10 @@ linters:
       - { linters: [forbidigo], path-except: ^internal/run/protocol/ }
 
 formatters:
-  enable: [gofmt]
+  enable: [gofmt, gci]
+  settings:
+    gci:
+      sections: [standard, default, prefix(github.com/keepermig/keepermig)]
 
 issues:
   max-issues-per-linter: 0

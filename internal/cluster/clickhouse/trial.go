@@ -34,7 +34,7 @@ func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal 
 			err = r.try(ctx, tag, *t, revealed, revealed.Trial(name, t.Location.String()))
 		}
 	}
-	return note(t, err, "could not attach "+t.FullName()+" again")
+	return noteDenial(t, err, "could not attach "+t.FullName()+" again")
 }
 
 // TryDefinition has the server judge the columns and settings of a table's new statement in such a trial.
@@ -71,23 +71,28 @@ func (r *Replica) TryListing(ctx context.Context, t *s3queue.Table, revealed *dd
 	}
 	err = r.query(ctx, readTimeout, s, func(scanner) error { return nil })
 	if code := Code(err); code == 0 || code == codeAccessDenied || code == codeReadOnly || code == codeFixedSetting {
-		return note(t, err, "may not list the objects of "+t.FullName())
+		return noteDenial(t, err, "may not list the objects of "+t.FullName())
 	}
 	return nil
 }
 
-// note turns the server's no into a missing grant or an obstacle.
-func note(t *s3queue.Table, err error, what string) error {
+// noteDenial is noteRejection for a trial of what our user may do.
+func noteDenial(t *s3queue.Table, err error, what string) error {
+	return noteRejection(t, err, s3queue.Obstacle{
+		Cause:  fmt.Sprintf("our user %s on %s (%v)", what, t.Host, err),
+		Remedy: "Change our user's profile, or the server's config, as that message asks",
+	})
+}
+
+// noteRejection turns the server's no into a missing grant, or else the obstacle. It returns any other error.
+func noteRejection(t *s3queue.Table, err error, obstacle s3queue.Obstacle) error {
 	switch {
 	case !Rejected(err):
 		return err
 	case deniedGrant(err) != "":
 		t.MissingGrants = append(t.MissingGrants, deniedGrant(err))
 	default:
-		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause:  fmt.Sprintf("our user %s on %s (%v)", what, t.Host, err),
-			Remedy: "Change our user's profile, or the server's config, as that message asks",
-		})
+		t.Obstacles = append(t.Obstacles, obstacle)
 	}
 	return nil
 }

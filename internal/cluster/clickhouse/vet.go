@@ -184,19 +184,12 @@ func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
 	if _, asked := v.probed[what]; !asked {
 		v.probed[what] = read()
 	}
-	switch err := v.probed[what]; {
-	case !Rejected(err):
-		return err
-	case deniedGrant(err) != "":
-		t.MissingGrants = append(t.MissingGrants, deniedGrant(err))
-	default:
-		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause: fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)",
-				what, t.Host, t.FullName(), err),
-			Remedy: "Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is",
-		})
-	}
-	return nil
+	err := v.probed[what]
+	return noteRejection(t, err, s3queue.Obstacle{
+		Cause: fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)",
+			what, t.Host, t.FullName(), err),
+		Remedy: "Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is",
+	})
 }
 
 // checkDrain looks for what a drain watches: the tasks and, with no PAUSE, the open files.

@@ -12,8 +12,8 @@ import (
 
 // The thresholds, which docs/lag.md explains.
 const (
-	// pollSlack is added to a table's rest before its next poll is overdue, and is how old a file may be that has just
-	// come.
+	// pollSlack is added to a table's rest before its next poll is overdue.
+	// It is also how old a file may be that has just come.
 	pollSlack = 5 * time.Second
 	// longestBatch is how long a poll may run without a commit.
 	longestBatch = 30 * time.Minute
@@ -42,8 +42,7 @@ func behind(reason Reason, remedy, format string, args ...any) *verdict {
 func (e *evidence) judge() verdict {
 	for _, rule := range []func() *verdict{
 		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.keeperUnseen, e.paused, e.abandoned,
-		e.notCounted,
-		e.passedOver, e.keepsUp, e.waitsForKeeper, e.atWork, e.resting,
+		e.notCounted, e.passedOver, e.keepsUp, e.waitsForKeeper, e.atWork, e.resting,
 	} {
 		if v := rule(); v != nil {
 			return *v
@@ -109,7 +108,7 @@ func (e *evidence) startAgain() string {
 
 func (e *evidence) paused() *verdict {
 	_, running := e.running()
-	if !e.before.SeemsPaused() || !e.SeemsPaused() || e.Tree.Polls != e.before.Tree.Polls || running >= between {
+	if !e.before.SeemsPaused() || !e.SeemsPaused() || e.Tree.Polls != e.before.Tree.Polls || running >= betweenLooks {
 		return nil
 	}
 	if e.Tree.InMaintenance() && e.Tree.Hold.Stopping() {
@@ -151,7 +150,7 @@ func (e *evidence) logsShow() string {
 	} else if !e.work.Shown {
 		shown = "The servers' logs cannot be read"
 	}
-	if host, running := e.running(); running >= between && running > e.idle()-pollSlack {
+	if host, running := e.running(); running >= betweenLooks && running > e.idle()-pollSlack {
 		shown += fmt.Sprintf(", and a poll has been running on %s for %s", host, text.Duration(running))
 	}
 	return shown

@@ -56,7 +56,7 @@ func (e *evidence) isAbandoned(claim s3queue.Claim) bool {
 	return !slices.ContainsFunc(owners, func(m Member) bool {
 		before, now := e.first.servers[m.Address], e.second.servers[m.Address]
 		// A poll that has ended since the tree was read has left a commit.
-		return (now.mayHold(m, claim) && now.running[m.UUID] >= between/2) ||
+		return (now.mayHold(m, claim) && now.running[m.UUID] >= betweenLooks/2) ||
 			(before.mayHold(m, claim) && e.idle() <= pollSlack) || (!now.showsTasks && !old)
 	})
 }

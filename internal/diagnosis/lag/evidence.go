@@ -203,7 +203,7 @@ func (e *evidence) seenPolling() bool {
 			e.second.servers[m.Address].counters[polls] > e.first.servers[m.Address].counters[polls]
 	})
 	return !erring && (e.idle() < time.Minute || len(e.Tree.Polling) > 0 || counted) &&
-		(running < between || e.idle() < running)
+		(running < betweenLooks || e.idle() < running)
 }
 
 func reasonOf(f s3queue.File) string {

@@ -19,10 +19,10 @@ import (
 )
 
 const (
-	// between is the least time between two looks. A run of keepermig beats several times within it.
-	between = 1500 * time.Millisecond
-	// atOnce is how many buckets are listed side by side.
-	atOnce = 4
+	// betweenLooks is the least time between two looks. A run of keepermig beats several times within it.
+	betweenLooks = 1500 * time.Millisecond
+	// parallelListings is how many buckets are listed side by side.
+	parallelListings = 4
 )
 
 // Request says what to measure.
@@ -54,7 +54,7 @@ func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Rep
 	all := gather(ctx, cluster, first, request)
 	// What seems to stand still may be between two steps, so it must be seen so twice.
 	if slices.ContainsFunc(all, func(e *evidence) bool { return e.judge().State != Current }) {
-		if err := wait.Sleep(ctx, time.Until(looked.Add(between))); err != nil {
+		if err := wait.Sleep(ctx, time.Until(looked.Add(betweenLooks))); err != nil {
 			return Report{}, err
 		}
 		second, err := finder.look(ctx)
@@ -87,7 +87,7 @@ func gather(ctx context.Context, cluster *survey.Cluster, first look, request Re
 	}
 	all := make([]*evidence, len(first.subjects))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(parallelListings)
 	for i, s := range first.subjects {
 		e := &evidence{first: first, second: first, before: s, Subject: s, work: first.workOf(s)}
 		all[i] = e

@@ -55,7 +55,7 @@ func (e *evidence) waitsForKeeper() *verdict {
 	// The wait is that of the whole server, and says nothing of a queue that is between two polls.
 	_, running := e.running()
 	atRest := running == 0 && len(e.Tree.Claims) == 0 && (e.idle() > pollSlack || e.awaitsPoll()) &&
-		e.resting() != nil && e.rest() > between
+		e.resting() != nil && e.rest() > betweenLooks
 	if wait := keeperWait(e.first, e.second, e.Subject); wait.Slow() && wait.Millis() >= slowKeeperMillis && !atRest {
 		return behind(SlowKeeper, diagnoseLive, "Keeper is slow: a request takes %.0f ms on %s", wait.Millis(),
 			hostsOf(e.readers()))
@@ -84,7 +84,7 @@ func (e *evidence) atWork() *verdict {
 			"a poll has been running on %s for %s, with no commit", host, text.Duration(running))
 	case reads, grows:
 		return behind(Backlog, "", "it is working through a backlog")
-	case running >= between || (running > 0 && claimed):
+	case running >= betweenLooks || (running > 0 && claimed):
 		return behind(Backlog, look, "a poll has been running on %s for %s", host, text.Duration(running))
 	case claimed && len(e.Unasked) > 0:
 		return behind(Backlog, "add that replica with --clickhouse", "%s has claimed files", e.Tree.Claims[0].Owner())

@@ -77,7 +77,7 @@ func CheckKeys(pasted []string) error {
 		switch key := ddl.ParseObject(one, "").Key; {
 		case key == "":
 			return fault.BadInput("argument %d names no object; give a key such as in/a.csv, or an object's URL", i+1)
-		case len(key) > 2*longestKey:
+		case len(key) > 2*longestKey: // it may still have its bucket and an endpoint's path in front
 			return fault.BadInput("argument %d is too long; a key has at most %d bytes", i+1, longestKey)
 		}
 	}

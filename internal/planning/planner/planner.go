@@ -130,16 +130,11 @@ func Retry(ctx context.Context, c *survey.Cluster, queues choice.Choice, match s
 	if err := s.Sighted(); err != nil {
 		return plan.Plan{}, err
 	}
-	var all []plan.Failures
-	var refusals plan.Refusals
-	for _, q := range s.Queues {
-		failures, refusal := failuresOf(ctx, c, q, match)
-		if err := refusals.Keep(q.Names(), refusal); err != nil {
-			return plan.Plan{}, err
-		}
-		if refusal == nil {
-			all = append(all, failures)
-		}
+	all, refusals, err := readEach(s.Queues, func(q s3queue.Queue) (plan.Failures, error) {
+		return failuresOf(ctx, c, q, match)
+	})
+	if err != nil {
+		return plan.Plan{}, err
 	}
 	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return plan.Retry(s, match, all) })
 	return p, alsoRefused(p, err, refusals.Refused)
@@ -156,6 +151,22 @@ func failuresOf(ctx context.Context, c *survey.Cluster, q s3queue.Queue, match s
 		return tree.Tally(&failures.Usage)(n)
 	})
 	return failures, err
+}
+
+// readEach reads something of each queue. It goes on past a refusal, so that all can be given together.
+func readEach[T any](queues []s3queue.Queue, read func(s3queue.Queue) (T, error)) ([]T, plan.Refusals, error) {
+	var all []T
+	var refusals plan.Refusals
+	for _, q := range queues {
+		one, refusal := read(q)
+		if err := refusals.Keep(q.Names(), refusal); err != nil {
+			return nil, refusals, err
+		}
+		if refusal == nil {
+			all = append(all, one)
+		}
+	}
+	return all, refusals, nil
 }
 
 // alsoRefused adds the trees that were refused before planning to its error.

@@ -34,16 +34,11 @@ func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted
 	}
 	// The marks that planning makes up are only measured, so any id of the right length will do.
 	wanted.PlanID = uuid.NewString()
-	var all []plan.Chosen
-	var refusals plan.Refusals
-	for _, q := range s.Queues {
-		chosen, refusal := choose(ctx, c, q, wanted)
-		if err := refusals.Keep(q.Names(), refusal); err != nil {
-			return plan.Plan{}, err
-		}
-		if refusal == nil {
-			all = append(all, chosen)
-		}
+	all, refusals, err := readEach(s.Queues, func(q s3queue.Queue) (plan.Chosen, error) {
+		return choose(ctx, c, q, wanted)
+	})
+	if err != nil {
+		return plan.Plan{}, err
 	}
 	if len(refusals.Refused) > 0 && !slices.ContainsFunc(all, func(c plan.Chosen) bool { return c.Files > 0 }) {
 		return plan.Plan{}, refusals.Err()

@@ -52,8 +52,10 @@ func newDriver(e *Executor, group []int, finished map[int]bool) *driver {
 			memory: protocol.Memory{Finished: finished[i+1]},
 		})
 	}
-	for i := 0; len(group) > 1 && i < len(group); i++ {
-		d.shards[i].performer.recorder.label += " on " + d.shards[i].job.Tables[0].Host
+	if len(d.shards) > 1 {
+		for _, s := range d.shards {
+			s.performer.recorder.label += " on " + s.job.Tables[0].Host
+		}
 	}
 	d.observer.jobs = d.shards.jobs()
 	return d
