@@ -55,8 +55,8 @@ test-example:
 	tests/lab/private-docker.sh tests/lab/stand-in-images.sh $(GO) test -C examples/rehearsal -count=1 $(TESTFLAGS) .
 
 # This rewrites what the quick tests compare with: the command reference, the reports and the stories.
-generate:
-	$(GO) run ./cmd/keepermig generate markdown > docs/commands.md
+generate: build
+	bin/keepermig generate markdown > docs/commands.md
 	$(GO) test ./internal/show/report -update
 	$(GO) test ./tests/simulator -run Stories -update
 

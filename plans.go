@@ -86,7 +86,7 @@ func (c *Cluster) PlanReplay(ctx context.Context, queues Queues, match string) (
 	if match == "" {
 		return plan.Plan{}, plan.BadInput("give --match GLOB; '**' means every file")
 	}
-	return c.planSelection(ctx, queues, tree.Selection{Code: s3queue.Replay, Glob: match})
+	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Replay, Glob: match})
 }
 
 // PlanSkip plans to mark unread files as done: either those that match a glob, or those from before a time.
@@ -94,10 +94,10 @@ func (c *Cluster) PlanSkip(ctx context.Context, queues Queues, match string, bef
 	if (match == "") == before.IsZero() {
 		return plan.Plan{}, plan.BadInput("give either --match GLOB or --before TIME")
 	}
-	return c.planSelection(ctx, queues, tree.Selection{Code: s3queue.Skip, Glob: match, Before: before})
+	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Skip, Glob: match, Before: before})
 }
 
-func (c *Cluster) planSelection(ctx context.Context, queues Queues, wanted tree.Selection) (plan.Plan, error) {
+func (c *Cluster) planSelection(ctx context.Context, queues Queues, wanted tree.FileFilter) (plan.Plan, error) {
 	if err := checkFiles(queues, wanted.Glob); err != nil {
 		return plan.Plan{}, err
 	}

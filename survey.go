@@ -42,5 +42,6 @@ func (c *Cluster) Survey(ctx context.Context, o SurveyOptions) (s3queue.Survey, 
 		scope.Checkup = survey.CheckCaches
 	}
 	c.servers.SetPace(keeper.Pace{Gentle: o.Exact})
-	return c.servers.Survey(ctx, scope.Everything())
+	s, err := c.servers.Survey(ctx, scope.Everything())
+	return s, public(err)
 }

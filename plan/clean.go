@@ -230,7 +230,8 @@ func (j Job) Applies(st State) bool {
 	case q.IsSkeleton():
 		// The first release removed the skeleton of a replica left behind as an orphan.
 		return code == s3queue.Fenced || (code == s3queue.OrphanTree && !q.Hold.Kept)
-	case j.HoldOn(q).Binding(), code == s3queue.DepartedFiles, code == s3queue.FailedFiles, j.Selects():
+	// Only the lack of a finding shows that nothing is left, and no finding counts the failures that a retry means.
+	case j.HoldOn(q).Binding(), !slices.Contains(s3queue.Codes(), code), code == s3queue.FailedFiles:
 		return true
 	case j.Rule.RemovesTree():
 		return q.Exists

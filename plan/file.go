@@ -7,14 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"slices"
 
 	"github.com/google/uuid"
 
-	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/s3queue"
 )
 
 const (
@@ -110,10 +107,8 @@ func decode(r io.Reader) (Plan, error) {
 	case err != nil || head.Format != format:
 		return p, errors.New("it is not a plan; see keepermig plan --help")
 	case head.Version < 1 || head.Version > newestVersion:
-		return p,
-			fmt.Errorf(
-				"the plan has format version %d and this keepermig reads up to %d; use the keepermig that made it",
-				head.Version, newestVersion)
+		return p, fmt.Errorf("the plan has format version %d and this keepermig reads up to %d; "+
+			"use the keepermig that made it", head.Version, newestVersion)
 	}
 	if p, err = unmarshal(data, head.Version); err != nil || p.Hash != p.hash() {
 		return p, errors.New("the plan was edited or damaged, since its checksum does not match" + again)
@@ -122,8 +117,8 @@ func decode(r io.Reader) (Plan, error) {
 		return p, errors.New("the plan has no id" + again)
 	}
 	for i, job := range p.Jobs {
-		if job.PlanID != p.ID || !job.valid() {
-			return p, fmt.Errorf("job %d of the plan is not one that keepermig makes%s", i+1, again)
+		if flaw := job.flaw(p.ID); flaw != "" {
+			return p, fmt.Errorf("job %d of the plan is not one that this keepermig makes, since %s%s", i+1, flaw, again)
 		}
 	}
 	return p, nil
@@ -162,23 +157,4 @@ func checkShape(data []byte) error {
 		}
 	}
 	return nil
-}
-
-func (j Job) valid() bool {
-	located := func(l s3queue.Location) bool {
-		return l.Keeper != "" && path.IsAbs(l.Path) && l.Path == path.Clean(l.Path) && l.Path != "/"
-	}
-	for _, t := range j.Tables {
-		if _, err := ddl.Parse(t.DDL); err != nil || (j.Migrates() && (t.Spare == "" || t.Spare == t.Name)) {
-			return false
-		}
-	}
-	return len(j.Steps) > 0 && slices.Equal(j.Steps, j.ownSteps()) && located(j.Source) &&
-		(j.Replication == nil || (len(j.Tables) > 0 && j.Stops())) &&
-		(!j.Migrates() || (located(j.Target) && j.Target != j.Source && len(j.Tables) > 0)) &&
-		(j.Kind == KindConvert) == (j.Conversion != nil) &&
-		(j.Kind == KindAlter) == (j.Alteration != nil) && j.validAlteration() &&
-		(j.Kind == KindClean || j.Kind == KindRelease) == (j.Rule != nil) &&
-		j.Selects() == (j.Kind == KindRelease && (j.Rule.Code == s3queue.Replay || j.Rule.Code == s3queue.Skip)) &&
-		(j.Kind == KindRestore || j.Kind == KindReopen) == (j.Backup != nil)
 }

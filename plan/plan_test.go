@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"strings"
@@ -177,4 +178,38 @@ func FuzzPlanReader(f *testing.F) {
 			t.Fatalf("%v for %q", err, data)
 		}
 	})
+}
+
+func retry(t *testing.T) (plan.Plan, s3queue.Survey) {
+	t.Helper()
+	s := survey(func(*s3queue.Replica, *s3queue.Table) {})
+	failures := plan.Failures{Tree: s.Queues[0].Location, Usage: s3queue.Usage{Nodes: 1}}
+	p, err := plan.Retry(s, "", []plan.Failures{failures})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p, s
+}
+
+func TestRuleOfALaterReleaseIsNeverTakenForDone(t *testing.T) {
+	p, s := retry(t)
+	job := p.Jobs[0]
+	job.Rule.Code = "reset-failures"
+	if err := p.Sealed().Write(io.Discard); !strings.Contains(fmt.Sprint(err), "its rule reset-failures is not known") {
+		t.Errorf("the plan is read: %v", err)
+	}
+	if st := job.Locate(s); !job.Applies(st) || job.Grounds(st).Presence != s3queue.Unknown {
+		t.Errorf("applies: %v; grounds: %+v", job.Applies(st), job.Grounds(st))
+	}
+}
+
+func TestEveryRuleHasGrounds(t *testing.T) {
+	p, s := retry(t)
+	job := p.Jobs[0]
+	for _, code := range plan.RuleCodes() {
+		job.Rule.Code = code
+		if grounds := job.Grounds(job.Locate(s)); strings.Contains(grounds.Why, "this keepermig cannot") {
+			t.Errorf("Grounds has no case for %s", code)
+		}
+	}
 }

@@ -53,7 +53,7 @@ func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) 
 			continue
 		}
 		if code == s3queue.Skip {
-			if err := RoomForMarks(q, c.Files); err != nil {
+			if err := RoomToSkip(q, c.Files); err != nil {
 				return Plan{}, err
 			}
 		}
@@ -81,8 +81,8 @@ func nothingChosen(code s3queue.Code, table, match string) error {
 	return BadInput("no unread file matches %s; %s; %sunread", match, hint, see)
 }
 
-// RoomForMarks returns a *Refusal if so many more tracked files would make the server evict some.
-func RoomForMarks(q s3queue.Queue, marks int64) error {
+// RoomToSkip returns a *Refusal if so many more tracked files would make the server evict some.
+func RoomToSkip(q s3queue.Queue, marks int64) error {
 	if q.Mode != s3queue.Unordered || q.Limit == 0 || q.Processed+marks <= q.Limit {
 		return nil
 	}
@@ -105,10 +105,10 @@ func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string)
 		"A target that deduplicates may instead drop those of an object that has not changed.")
 	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
 	warn(!replays, "Their rows will never arrive, unless you replay them.")
-	warn(skipsByNodes && q.Metadata.TTLSeconds > 0,
+	warn(skipsByNodes && q.Metadata.TTL() > 0,
 		"tracked_file_ttl_sec undoes this: "+
 			"after %s the server forgets the marks, and reads each object that is still there.",
-		text.Duration(time.Duration(min(q.Metadata.TTLSeconds, 1<<32))*time.Second))
+		text.Duration(q.Metadata.TTL()))
 	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. "+
 		"After %s the server begins to forget them, and reads each object that is still there.",
 		text.Count(q.Limit-c.Files+1, "more file"))

@@ -67,11 +67,12 @@ type Step struct {
 
 const stops, runs = true, false
 
+// stepsOf has a case for each kind that came after format 1. The steps of the others are frozen with that format.
 func stepsOf(kind Kind) []Step {
-	if kind == KindReopen {
+	switch kind {
+	case KindReopen:
 		return []Step{{StepCheck, Prepare, runs}, {StepRestore, Cutover, runs}, {StepResume, Cutover, stops}}
-	}
-	if kind == KindAlter {
+	case KindAlter:
 		// The server writes the new tree's metadata, so the successor comes before the copy.
 		steps := slices.DeleteFunc(stepsOf(KindMove), func(s Step) bool { return s.Name == StepSuccessor })
 		at := slices.IndexFunc(steps, func(s Step) bool { return s.Name == StepCopy })

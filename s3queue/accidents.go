@@ -60,11 +60,11 @@ func (s Survey) readTwice(a, b Table) bool {
 
 // differsByMacro reports whether a table's path is meant to lead to another tree on the other table's server.
 func (s Survey) differsByMacro(t, other Table) bool {
-	at := func(address string) Replica {
-		return s.Replicas[max(0, slices.IndexFunc(s.Replicas, func(r Replica) bool { return r.Address == address }))]
+	resolved := map[string]Location{}
+	for _, r := range s.Replicas {
+		resolved[r.Address] = r.Resolve(t.WrittenPath, Identity{})
 	}
-	mine, theirs := at(t.Address).Resolve(t.WrittenPath, Identity{}),
-		at(other.Address).Resolve(t.WrittenPath, Identity{})
+	mine, theirs := resolved[t.Address], resolved[other.Address]
 	return t.Address != other.Address && (mine != theirs || strings.Contains(mine.Path, "{"))
 }
 

@@ -7,12 +7,6 @@ import (
 	"time"
 )
 
-// Replay and Skip are changes of a queue's progress that the operator asks for. No survey reports them.
-const (
-	Replay Code = "replay"
-	Skip   Code = "skip"
-)
-
 // AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks. It is written
 // with them, and copied with the progress, so no such plan can run twice. Servers ignore it.
 const AdjustmentsNode = "adjustments"

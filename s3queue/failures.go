@@ -3,7 +3,6 @@ package s3queue
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/keepermig/keepermig/internal/base/text"
 )
@@ -60,8 +59,8 @@ func (e *examination) fateOfFailures() string {
 	switch {
 	case len(q.Tables) == 0:
 		return "failed"
-	case m.TTLSeconds > 0 && m.TTLSeconds < 1<<32:
-		ttl, when := time.Duration(m.TTLSeconds)*time.Second, ""
+	case m.TTL() > 0:
+		ttl, when := m.TTL(), ""
 		if !q.OldestFailure.IsZero() {
 			when = ", the first at " + text.Time(q.OldestFailure.Add(ttl))
 		}

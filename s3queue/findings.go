@@ -10,7 +10,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/text"
 )
 
-// Code names a kind of finding. Codes never change.
+// Code names a kind of finding, and the rule of a job that mends it. Codes never change.
 type Code string
 
 // The codes of findings.
@@ -43,21 +43,25 @@ const (
 	StaleCache        Code = "stale-cache"
 	UndeletedObjects  Code = "undeleted-objects"
 	UnboundedTracking Code = "unbounded-tracking"
+	UnseenTree        Code = "unseen-tree"
 )
 
-// DepartedFiles is the processed nodes of objects that are gone. Only a bucket
-// listing shows them, so it is a clean-up that no survey reports.
-const DepartedFiles Code = "departed-files"
+// The codes of rules that mend no finding. plan.RuleCodes lists all that a job may have.
+const (
+	// DepartedFiles is the processed nodes of objects that are gone, which only a bucket listing shows.
+	DepartedFiles Code = "departed-files"
+	// Replay and Skip are changes of a queue's progress that the operator asks for.
+	Replay Code = "replay"
+	Skip   Code = "skip"
+)
 
 // Codes lists the code of every finding.
 func Codes() []Code {
 	return []Code{
 		StaleUnordered, OrphanTree, UnknownOwner, AbandonedClaim, StaleRetryMarker, GhostRegistration, FailedFiles,
-		NearLimit, ReingestRisk,
-		Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced, MisroutedAux, MalformedPayload,
-		MissingTree, InMaintenance,
-		PassedUnread, MissingMetadata, TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects,
-		UnboundedTracking,
+		NearLimit, ReingestRisk, Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced,
+		MisroutedAux, MalformedPayload, MissingTree, InMaintenance, PassedUnread, MissingMetadata, TwoTrees,
+		RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects, UnboundedTracking, UnseenTree,
 	}
 }
 
@@ -104,6 +108,7 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 	e := &examination{Survey: s, q: q, criteria: criteria, findings: []Finding{}}
 	switch {
 	case q.Unread != "":
+		e.unseen()
 	case q.InMaintenance():
 		e.inMaintenance()
 	case q.LacksMetadata() && len(q.Tables) > 0 && q.HasRegistry:
@@ -132,6 +137,15 @@ type examination struct {
 	q        Queue
 	criteria Criteria
 	findings []Finding
+}
+
+// unseen keeps a tree that was not read from passing for a healthy one.
+func (e *examination) unseen() {
+	remedy := "give that Keeper with --keeper " + text.Shell(e.q.Keeper+"=HOST:PORT") + ", or with --server-config"
+	if e.q.Exists {
+		remedy = "use the keepermig that made the plan which holds it"
+	}
+	e.add(UnseenTree, Warning, Usage{}, remedy, "the tree was not examined: %s", e.q.Unread)
 }
 
 // inUse examines what matters for as long as a queue runs on the tree.
@@ -170,6 +184,7 @@ func (s Survey) handedOverSince(q Queue) bool {
 	return q.Hold.Peer != nil && s.Queue(*q.Hold.Peer).Opened.After(s.Taken)
 }
 
+// add takes the remedy before the message, as plan.Refuse does, so that the format stands beside its arguments.
 func (e *examination) add(code Code, severity Severity, usage Usage, remedy, format string, args ...any) {
 	e.findings = append(e.findings, Finding{code, severity, usage, fmt.Sprintf(format, args...), remedy})
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Mode is how a queue remembers what it has read.
@@ -178,4 +179,13 @@ func (m Metadata) Outgrows(other Metadata) (changes []string) {
 				m.BucketCount(), other.BucketCount()))
 	}
 	return changes
+}
+
+// TTL is how long the server remembers a file. It is zero for no TTL, and for one of over a century.
+func (m Metadata) TTL() time.Duration {
+	const forEver = 1 << 32 // much more would overflow a Duration
+	if m.TTLSeconds >= forEver {
+		return 0
+	}
+	return time.Duration(m.TTLSeconds) * time.Second
 }

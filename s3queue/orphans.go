@@ -159,9 +159,8 @@ func (e *examination) unowned() {
 	}
 }
 
-const putMetadataBack = "to keep the progress, create a table from the same DDL with another keeper_path and no " +
-	"view, " +
-	"copy its metadata node here with a Keeper client, and drop that table"
+const putMetadataBack = "to keep the progress, create a table from the same DDL with another keeper_path " +
+	"and no view, copy its metadata node here with a Keeper client, and drop that table"
 
 func (e *examination) withoutMetadata() {
 	remedy := e.clean(MissingMetadata)

@@ -26,10 +26,23 @@ func (q Queue) FilesPerHour() float64 {
 }
 
 func (e *examination) limits() {
-	q, m := e.q, e.q.Metadata
-	if len(q.Tables) == 0 {
+	if len(e.q.Tables) == 0 {
 		return
 	}
+	e.oversized()
+	if e.q.Mode != Unordered {
+		return
+	}
+	e.unbounded()
+	if e.q.Metadata.KeepsObjects() || e.q.Leftovers.Count > 0 {
+		e.forgetsKeptObjects()
+	} else {
+		e.alteredNearLimit()
+	}
+}
+
+func (e *examination) oversized() {
+	q, m := e.q, e.q.Metadata
 	shrink := "move it to an auxiliary Keeper, or forget the objects that are gone: " + e.clean(DepartedFiles)
 	if q.Mode != Unordered {
 		shrink = "move it to an auxiliary Keeper; see keepermig plan migrate --help"
@@ -39,18 +52,19 @@ func (e *examination) limits() {
 			"the tree has %s and may track %s; at this size one listing can stall Keeper",
 			text.Count(q.Znodes, "znode"), limitText(m.Limit))
 	}
-	if q.Mode != Unordered {
-		return
-	}
-	if m.Limit == 0 && m.TTLSeconds == 0 {
+}
+
+func (e *examination) unbounded() {
+	if q := e.q; q.Metadata.Limit == 0 && q.Metadata.TTLSeconds == 0 {
 		e.add(UnboundedTracking, Warning, Usage{q.Processed, q.Bytes},
 			"remove read objects from the bucket now and then, and run: "+e.clean(DepartedFiles),
 			"tracked files have no limit and no TTL, so the tree grows by a znode with each file, for ever")
 	}
-	if !m.KeepsObjects() && q.Leftovers.Count == 0 {
-		e.alteredNearLimit()
-		return
-	}
+}
+
+// forgetsKeptObjects is for a queue whose read objects are still in the bucket when the limit or the TTL evicts them.
+func (e *examination) forgetsKeptObjects() {
+	q, m := e.q, e.q.Metadata
 	tracked, growth := Usage{q.Processed, q.Bytes}, ""
 	if rate := q.FilesPerHour(); rate > 0 {
 		growth = fmt.Sprintf("; it grows by %s files an hour", text.Number(int64(rate+0.5)))
@@ -72,8 +86,8 @@ func (e *examination) limits() {
 			"%s of at most %s files are tracked%s; past the limit, kept objects are read again",
 			text.Number(q.Processed), text.Number(m.Limit), growth)
 	}
-	if m.TTLSeconds > 0 && m.TTLSeconds < 1<<32 {
-		ttl, when := time.Duration(m.TTLSeconds)*time.Second, ""
+	if ttl := m.TTL(); ttl > 0 {
+		when := ""
 		if q.Oldest != nil {
 			when = ", the first at " + text.Time(q.Oldest.Time.Add(ttl))
 		}

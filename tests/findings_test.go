@@ -136,6 +136,7 @@ var findingCases = map[s3queue.Code]findingCase{
 	s3queue.MissingTree: {cause: func(q *queue) {
 		noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/metadata"))
 	}},
+	s3queue.UnseenTree:    {cause: func(q *queue) { q.o.put("default", q.Path+"/keepermig", `{"version":99}`) }},
 	s3queue.InMaintenance: {cause: func(q *queue) { q.plan(); q.o.ok(prepare...) }},
 	s3queue.AbandonedClaim: {
 		flags: []string{"--older-than", "0s"},

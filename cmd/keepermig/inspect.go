@@ -68,7 +68,8 @@ func (t *terminal) inspect(c *cli.Context) error {
 		default:
 			err = report.Inspect(stdout(), s)
 		}
-		if count := s.Count(failOn); err == nil && failOn != "" && count > 0 {
+		// Findings outweigh a failed write, or a pipe that is closed early would hide them.
+		if count := s.Count(failOn); failOn != "" && count > 0 {
 			return fmt.Errorf("%w %s: %d", errFindings, failOn, count)
 		}
 		return err

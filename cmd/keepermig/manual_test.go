@@ -119,7 +119,7 @@ func hasHeading(page, slug string) bool {
 var synonyms = regexp.MustCompile(
 	`(?i)\b(gate|barrier|tombstone|stub tree|high-water|checkpoint|sentinel|(new|waiting|shadow) tables?)\b`)
 
-func TestCodeAndManualKeepToTheGlossary(t *testing.T) {
+func TestNoKnownSynonymOfAGlossaryWordIsUsed(t *testing.T) {
 	texts := manual(t)
 	for _, pattern := range []string{"*.go", "*/*.go", "cmd/*/*.go", "internal/*/*/*.go"} {
 		files, _ := filepath.Glob("../../" + pattern)

@@ -13,7 +13,7 @@ type Shift struct {
 	// Others would be replayed or skipped too.
 	Others s3queue.Keys
 
-	marks map[string]*shifted
+	watermarks map[string]*shifted
 }
 
 // shifted is one watermark.
@@ -25,13 +25,13 @@ type shifted struct {
 }
 
 func (s *Shift) mark(node, at string) *shifted {
-	if s.marks == nil {
-		s.marks = map[string]*shifted{}
+	if s.watermarks == nil {
+		s.watermarks = map[string]*shifted{}
 	}
-	if s.marks[node] == nil {
-		s.marks[node] = &shifted{from: at}
+	if s.watermarks[node] == nil {
+		s.watermarks[node] = &shifted{from: at}
 	}
-	return s.marks[node]
+	return s.watermarks[node]
 }
 
 // Passed notes a key under the watermark at node, for a replay.
@@ -63,8 +63,8 @@ func (s *Shift) Unread(node, at, key string, chosen bool) {
 
 // Moves lists the watermarks that must change.
 func (s *Shift) Moves() (moves []s3queue.Move) {
-	for _, node := range slices.Sorted(maps.Keys(s.marks)) {
-		if m := s.marks[node]; m.moves {
+	for _, node := range slices.Sorted(maps.Keys(s.watermarks)) {
+		if m := s.watermarks[node]; m.moves {
 			moves = append(moves, s3queue.Move{Node: node, From: m.from, To: m.to})
 		}
 	}

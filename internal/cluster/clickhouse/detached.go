@@ -119,7 +119,7 @@ func (r *Replica) awaitFlush(ctx context.Context, now moment) error {
 		var later uint64
 		err := r.one(ctx, sql, &later)
 		// A server creates the table when it first writes to it.
-		if young && Code(err) == codeUnknownTable {
+		if young && Code(err) == CodeUnknownTable {
 			return false, nil
 		}
 		return later > 0, err

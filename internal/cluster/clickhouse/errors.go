@@ -19,7 +19,7 @@ import (
 // Error codes of the server that keepermig acts on.
 const (
 	codeLogicalError     = 49
-	codeUnknownTable     = 60
+	CodeUnknownTable     = 60
 	codeSyntax           = 62
 	CodeUnknownSetting   = 115
 	codeReadOnly         = 164

@@ -27,13 +27,11 @@ func addInferred(out *s3queue.Replica, tables []s3queue.Table, old bool) {
 		if _, expanded := out.Expand(written, id); !path.IsAbs(expanded) {
 			t.Inferred.Relative = path.Clean(expanded)
 		}
-		out.Tables = append(out.Tables, withSettings(t, map[string]string{
-			ddl.PathSetting:          resolved.Keeper + ":" + resolved.Path,
-			ddl.DeduplicationSetting: cmp.Or(create.Setting(ddl.DeduplicationSetting), "1"),
-			"parallel_inserts":       create.Setting("parallel_inserts"),
-			"processing_threads_num": create.Setting("processing_threads_num"),
-			claimTTLSetting:          cmp.Or(create.Setting(claimTTLSetting), "21600"),
-		}))
+		settings := map[string]string{ddl.PathSetting: resolved.Keeper + ":" + resolved.Path}
+		for name, unset := range readSettings {
+			settings[name] = cmp.Or(create.Setting(name), unset)
+		}
+		out.Tables = append(out.Tables, withSettings(t, settings))
 	}
 }
 

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,8 +25,26 @@ var engines = []engine{
 	{"AzureQueue", "azure_queue_settings", "azure_queue_log", []string{"azure_queue_metadata_cache", "azure_queue"}},
 }
 
+// engineNamed gives S3Queue for a detached table whose engine cannot be seen.
 func engineNamed(name string) engine {
-	return engines[max(0, slices.IndexFunc(engines, func(e engine) bool { return e.name == name }))]
+	if i := slices.IndexFunc(engines, func(e engine) bool { return e.name == name }); i >= 0 {
+		return engines[i]
+	}
+	return engines[0]
+}
+
+const claimTTLSetting = "persistent_processing_node_ttl_seconds"
+
+// readSettings are those that we ask a server for, beside the path. Each has the
+// value that stands for it where neither the server nor the DDL gives one.
+var readSettings = map[string]string{
+	ddl.DeduplicationSetting: "1",
+	"parallel_inserts":       "0",
+	"processing_threads_num": "0",
+	claimTTLSetting:          "21600",
+	"polling_min_timeout_ms": "1000",
+	"polling_max_timeout_ms": "600000",
+	"polling_backoff_ms":     "30000",
 }
 
 // addTables adds those of an engine's tables whose paths can be told.
@@ -35,7 +54,7 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	}
 	settings, err := r.queueSettings(ctx, e)
 	switch Code(err) {
-	case codeUnknownTable:
+	case CodeUnknownTable:
 		out.Unseen = append(out.Unseen,
 			"has no system."+e.settings+", so its queues' paths are worked out from their DDL")
 		addInferred(out, tables, true)
@@ -55,9 +74,13 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 // queueSettings names the settings that it wants, since others can hold secrets in clear.
 func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]map[string]string, error) {
 	settings := map[[2]string]map[string]string{}
-	err := r.each(ctx, `SELECT database, table, name, value FROM system.`+e.settings+` WHERE name IN
-		('keeper_path', 'deduplication_v2', 'parallel_inserts', 'processing_threads_num', '`+claimTTLSetting+`',
-		'polling_min_timeout_ms', 'polling_max_timeout_ms', 'polling_backoff_ms')`, func(scan scanner) error {
+	names := []string{ddl.String(ddl.PathSetting)}
+	for _, name := range slices.Sorted(maps.Keys(readSettings)) {
+		names = append(names, ddl.String(name))
+	}
+	query := "SELECT database, table, name, value FROM system." + e.settings +
+		" WHERE name IN (" + strings.Join(names, ", ") + ")"
+	err := r.each(ctx, query, func(scan scanner) error {
 		var key [2]string
 		var name, value string
 		err := scan(&key[0], &key[1], &name, &value)
@@ -70,13 +93,17 @@ func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]ma
 	return settings, err
 }
 
-const claimTTLSetting = "persistent_processing_node_ttl_seconds"
-
 func isTrue(value string) bool { return value == "1" || strings.EqualFold(value, "true") }
 
+// number reads a UInt64, and leaves room to add to it.
 func number(value string) int64 {
 	n, _ := strconv.ParseUint(value, 10, 64)
 	return int64(min(n, 1<<62))
+}
+
+// duration caps the value where a Duration would soon overflow.
+func duration(value string, unit time.Duration) time.Duration {
+	return time.Duration(min(number(value), 1<<32)) * unit
 }
 
 // masked parses a statement with its secrets hidden.
@@ -96,24 +123,23 @@ func withSettings(t s3queue.Table, settings map[string]string) s3queue.Table {
 	t.Location = s3queue.ParseLocation(settings[ddl.PathSetting])
 	t.Deduplicates, t.ParallelInserts = isTrue(settings[ddl.DeduplicationSetting]), isTrue(settings["parallel_inserts"])
 	t.Threads = number(settings["processing_threads_num"])
-	t.ClaimTTL = time.Duration(min(number(settings[claimTTLSetting]), 1<<32)) * time.Second
+	t.ClaimTTL = duration(settings[claimTTLSetting], time.Second)
 	create, err := masked(t.DDL)
 	if err != nil {
 		t.DDL = "" // it cannot be masked, so it is not kept
 		return t
 	}
 	t.DDL, t.Source, t.HashRing = create.Masked(), create.Source(), create.UsesHashRing()
-	t.WrittenPath, t.MovePrefix, t.MovesIntoGlob = create.Setting(ddl.PathSetting), create.MovePrefix(),
-		create.MovesIntoGlob()
-	// The defaults are the server's, for a DDL that is silent.
-	millis := func(name, otherwise string) time.Duration {
-		return time.Duration(min(number(cmp.Or(settings[name], create.Setting(name), otherwise)), 1<<32)) *
-			time.Millisecond
+	t.WrittenPath = create.Setting(ddl.PathSetting)
+	t.MovePrefix, t.MovesIntoGlob = create.MovePrefix(), create.MovesIntoGlob()
+	millis := func(name string) time.Duration {
+		return duration(cmp.Or(settings[name], create.Setting(name), readSettings[name]), time.Millisecond)
 	}
 	t.Polling = s3queue.Polling{
-		Min: millis("polling_min_timeout_ms", "1000"), Max: millis("polling_max_timeout_ms", "600000"),
-		Backoff: millis("polling_backoff_ms", "30000"),
+		Min: millis("polling_min_timeout_ms"), Max: millis("polling_max_timeout_ms"),
+		Backoff: millis("polling_backoff_ms"),
 	}
+	// The defaults are the server's, for a DDL that is silent.
 	t.Declared = s3queue.Metadata{
 		Mode:            s3queue.Mode(strings.ToLower(cmp.Or(create.Setting("mode"), "ordered"))),
 		AfterProcessing: strings.ToLower(cmp.Or(create.Setting("after_processing"), "keep")),

@@ -62,7 +62,7 @@ func (r *Replica) AwaitTasks(ctx context.Context, tableUUIDs ...string) ([]Task,
 func (r *Replica) fromCache(ctx context.Context, engine, columns, where string, row func(scanner) error) (err error) {
 	for _, table := range engineNamed(engine).caches {
 		err = r.each(ctx, "SELECT "+columns+" FROM system."+table+" WHERE "+where, row)
-		if Code(err) != codeUnknownTable {
+		if Code(err) != CodeUnknownTable {
 			break
 		}
 	}

@@ -118,7 +118,7 @@ func (c *Cluster) findPassedClaims(ctx context.Context, q *s3queue.Queue) error 
 		return err
 	}
 	// The watermarks come before the claims, since a commit raises the one as it deletes the other.
-	marks, err := t.WatermarkIndex(ctx)
+	watermarks, err := t.WatermarkIndex(ctx)
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (c *Cluster) findPassedClaims(ctx context.Context, q *s3queue.Queue) error 
 		return err
 	}
 	for _, key := range names.keys {
-		if key != "" && marks.Over(key) != s3queue.Absent {
+		if key != "" && watermarks.Over(key) != s3queue.Absent {
 			q.PassedClaims = append(q.PassedClaims, key)
 		}
 	}

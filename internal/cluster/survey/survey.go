@@ -54,7 +54,8 @@ func (c *Cluster) Survey(ctx context.Context, scope Scope) (s3queue.Survey, erro
 	if len(down) > 0 {
 		return s, down[0]
 	}
-	return s, c.ReadScope(ctx, &s, scope)
+	err := c.ReadScope(ctx, &s, scope)
+	return s, err
 }
 
 // WarnOfNotes passes a survey's notes on, for a command whose output has no place for them.

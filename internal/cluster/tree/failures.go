@@ -72,8 +72,10 @@ func (r *reader) passedFailures(ctx context.Context, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	marks, err := r.WatermarkIndex(ctx)
-	r.out.PassedFailures = slices.DeleteFunc(keys, func(key string) bool { return marks.Over(key) == s3queue.Absent })
+	watermarks, err := r.WatermarkIndex(ctx)
+	r.out.PassedFailures = slices.DeleteFunc(keys, func(key string) bool {
+		return watermarks.Over(key) == s3queue.Absent
+	})
 	return err
 }
 

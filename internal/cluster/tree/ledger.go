@@ -144,7 +144,7 @@ func (l Ledger) LockOf(key string) string {
 func (q Queue) SomeFailures(ctx context.Context, most int) (files []s3queue.File, err error) {
 	stat, err := q.Stat(ctx, s3queue.FailedNode)
 	if err != nil || stat.Children == 0 || stat.Children > min(glanceListing, q.Client().Config().MaxListing) {
-		return nil, ifThere(err)
+		return nil, ignoreMissing(err)
 	}
 	names, err := q.list(ctx, s3queue.FailedNode)
 	if err != nil {

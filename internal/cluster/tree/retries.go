@@ -44,12 +44,12 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 	if failed.Words().Len() == 0 {
 		return nil
 	}
-	marks, err := q.WatermarkIndex(ctx)
+	watermarks, err := q.WatermarkIndex(ctx)
 	if err != nil {
 		return err
 	}
 	return q.Fetch(ctx, s3queue.FailedNode, failed.Words(), func(counters []keeper.Node) error {
-		all, err := q.judge(ctx, counters, failed, marks)
+		all, err := q.judge(ctx, counters, failed, watermarks)
 		if err == nil {
 			err = q.acquit(ctx, all)
 		}
@@ -61,7 +61,7 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 }
 
 func (q Queue) judge(
-	ctx context.Context, counters []keeper.Node, failed keeper.Names, marks WatermarkIndex,
+	ctx context.Context, counters []keeper.Node, failed keeper.Names, watermarks WatermarkIndex,
 ) (all []retry, err error) {
 	var paths []string
 	for i := 0; q.Mode == s3queue.Unordered && i < len(counters); i++ {
@@ -78,11 +78,11 @@ func (q Queue) judge(
 		switch name := strings.TrimSuffix(n.Name(), s3queue.RetriableSuffix); {
 		case !tracked:
 			continue
-		case read[name] || failed.Index(name) >= 0 || marks.At(file.Key):
+		case read[name] || failed.Index(name) >= 0 || watermarks.At(file.Key):
 			r.fate = settled
-		case marks.Over(file.Key) == s3queue.Present:
+		case watermarks.Over(file.Key) == s3queue.Present:
 			r.fate = passed
-		case marks.Over(file.Key) == s3queue.Unknown:
+		case watermarks.Over(file.Key) == s3queue.Unknown:
 			r.fate = unplaced
 		}
 		all = append(all, r)

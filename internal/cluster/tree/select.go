@@ -30,7 +30,7 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 	if err != nil {
 		return err
 	}
-	marks, err := q.WatermarkIndex(ctx)
+	watermarks, err := q.WatermarkIndex(ctx)
 	if err != nil {
 		return err
 	}
@@ -44,14 +44,14 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 			return nil
 		}
 		const remedy = "Leave it out with --match. To get its rows, " + s3queue.LateRows
-		switch marks.Over(file.Key) {
+		switch watermarks.Over(file.Key) {
 		case s3queue.Present:
 			return fault.Refuse(remedy,
 				"%s lies under the queue's watermark, so it would not be read even once released", file.Key)
 		case s3queue.Unknown:
 			return fault.Refuse(remedy,
 				"%s may lie under the queue's watermark, and which is its own cannot be told: %v",
-				file.Key, marks.doubt)
+				file.Key, watermarks.doubt)
 		}
 		return visit(n)
 	})

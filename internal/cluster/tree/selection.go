@@ -11,21 +11,21 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Selection says which files a replay or a skip means.
-type Selection struct {
+// FileFilter says which files a replay or a skip means.
+type FileFilter struct {
 	Code   s3queue.Code
 	PlanID string
 	// Glob and Before are the operator's. An empty glob matches all, and a zero time sets no bound.
 	Glob   string
 	Before time.Time
-	// Newest and UpToZxid, unless zero, are those of the plan's Selected.
+	// Newest and UpToZxid, unless zero, are those of the Matches at planning.
 	// They leave out whatever has come or been read since.
 	Newest   time.Time
 	UpToZxid int64
 }
 
-// Selected is what a Selection means on a tree now.
-type Selected struct {
+// Matches is what a FileFilter means on a tree now.
+type Matches struct {
 	Keys s3queue.Keys
 	// Usage is that of the nodes which were visited.
 	s3queue.Usage
@@ -36,7 +36,7 @@ type Selected struct {
 	Releases []string
 }
 
-func (s *Selected) add(key string, at time.Time, n keeper.Node) {
+func (s *Matches) add(key string, at time.Time, n keeper.Node) {
 	s.Keys.Add(key)
 	s.Nodes, s.Bytes, s.UpToZxid = s.Nodes+1, s.Bytes+int64(len(n.Data)), max(s.UpToZxid, n.Stat.CreateZxid)
 	if at.After(s.Newest) {
@@ -51,34 +51,34 @@ func NeedsListing(code s3queue.Code, mode s3queue.Mode) bool {
 
 // Select visits a node for each file: the one that an unordered replay deletes, and otherwise
 // one that names the file. It refuses if a watermark cannot be moved for exactly those files.
-func (q Queue) Select(ctx context.Context, s Selection, source bucket.Source, visit Visit) (Selected, error) {
+func (q Queue) Select(ctx context.Context, s FileFilter, source bucket.Source, visit Visit) (Matches, error) {
 	match, err := Matcher(s.Glob)
 	if err != nil {
-		return Selected{}, err
+		return Matches{}, err
 	}
-	selector := &selector{Selection: s, match: match, visit: visit, now: time.Now()}
+	selector := &selector{FileFilter: s, match: match, visit: visit, now: time.Now()}
 	if !NeedsListing(s.Code, q.Mode) {
 		err := selector.tracked(ctx, q)
 		return selector.found, err
 	}
 	if done, err := q.Exists(ctx, s3queue.AdjustmentsNode+"/"+s.PlanID); err != nil || done {
-		return Selected{}, err
+		return Matches{}, err
 	}
 	if err := q.Standings(ctx, source, selector.listed); err != nil {
-		return Selected{}, err
+		return Matches{}, err
 	}
 	selector.found.Moves = selector.shift.Moves()
 	return selector.found, selector.refusal()
 }
 
-// selector is a Selected in the making.
+// selector gathers the Matches.
 type selector struct {
-	Selection
+	FileFilter
 	match func(string) bool
 	visit Visit
 	now   time.Time
 
-	found Selected
+	found Matches
 	shift bucket.Shift
 }
 

@@ -89,10 +89,10 @@ func (q Queue) IsStale(n keeper.Node) bool {
 // list treats a missing directory as an empty one.
 func (q Queue) list(ctx context.Context, dir string) (keeper.Names, error) {
 	names, _, err := q.List(ctx, dir)
-	return names, ifThere(err)
+	return names, ignoreMissing(err)
 }
 
-func ifThere(err error) error {
+func ignoreMissing(err error) error {
 	if errors.Is(err, keeper.ErrNoNode) {
 		return nil
 	}

@@ -38,10 +38,10 @@ func TestOnlyAFilesOwnNodeUnderAnOrderedTreeIsStale(t *testing.T) {
 func TestAKeyIsJudgedByItsWatermarkUnlessThatIsInDoubt(t *testing.T) {
 	keys := map[string]s3queue.File{s3queue.ProcessedNode: {Key: "m"}}
 	for name, c := range map[string]struct {
-		marks WatermarkIndex
-		key   string
-		over  s3queue.Presence
-		at    bool
+		watermarks WatermarkIndex
+		key        string
+		over       s3queue.Presence
+		at         bool
 	}{
 		"below":     {WatermarkIndex{keys: keys}, "a", s3queue.Present, false},
 		"at":        {WatermarkIndex{keys: keys}, "m", s3queue.Present, true},
@@ -49,7 +49,7 @@ func TestAKeyIsJudgedByItsWatermarkUnlessThatIsInDoubt(t *testing.T) {
 		"unordered": {WatermarkIndex{}, "a", s3queue.Absent, false},
 		"in doubt":  {WatermarkIndex{keys: keys, doubt: errors.New("misplaced")}, "m", s3queue.Unknown, false},
 	} {
-		if over, at := c.marks.Over(c.key), c.marks.At(c.key); over != c.over || at != c.at {
+		if over, at := c.watermarks.Over(c.key), c.watermarks.At(c.key); over != c.over || at != c.at {
 			t.Errorf("%s: got %v, %t; want %v, %t", name, over, at, c.over, c.at)
 		}
 	}

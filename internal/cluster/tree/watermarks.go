@@ -22,7 +22,7 @@ func (q Queue) scheme(ctx context.Context) (s3queue.Scheme, error) {
 }
 
 // Watermarks returns the watermark node of each bucket of an ordered queue.
-func (q Queue) Watermarks(ctx context.Context) (marks []keeper.Node, err error) {
+func (q Queue) Watermarks(ctx context.Context) (watermarks []keeper.Node, err error) {
 	scheme, err := q.scheme(ctx)
 	switch {
 	case err != nil:
@@ -30,11 +30,11 @@ func (q Queue) Watermarks(ctx context.Context) (marks []keeper.Node, err error) 
 	case scheme.Sharded:
 		err = q.Children(ctx, s3queue.ProcessedNode, func(n keeper.Node) error {
 			if scheme.IsShard(n.Path) {
-				marks = append(marks, n)
+				watermarks = append(watermarks, n)
 			}
 			return nil
 		})
-		return marks, err
+		return watermarks, err
 	case q.BucketCount() > 1:
 		return q.inBuckets(ctx, s3queue.ProcessedNode)
 	}
@@ -43,13 +43,13 @@ func (q Queue) Watermarks(ctx context.Context) (marks []keeper.Node, err error) 
 
 // EachWatermark visits those of the buckets and of their partitions.
 func (q Queue) EachWatermark(ctx context.Context, visit func(keeper.Node, s3queue.File) error) error {
-	marks, err := q.Watermarks(ctx)
-	for _, mark := range marks {
-		if file, parseErr := s3queue.ParseFile(mark.Data); parseErr == nil && err == nil {
-			err = visit(mark, file)
+	watermarks, err := q.Watermarks(ctx)
+	for _, watermark := range watermarks {
+		if file, parseErr := s3queue.ParseFile(watermark.Data); parseErr == nil && err == nil {
+			err = visit(watermark, file)
 		}
 		if err == nil && q.Partitioned {
-			err = q.Children(ctx, mark.Path, func(n keeper.Node) error {
+			err = q.Children(ctx, watermark.Path, func(n keeper.Node) error {
 				if q.IsStale(n) {
 					return nil
 				}
@@ -108,10 +108,10 @@ func (m WatermarkIndex) At(key string) bool {
 }
 
 // Watermark returns the one that a key is judged by, and whether it is at or above the key.
-func (m WatermarkIndex) Watermark(key string) (mark s3queue.File, over bool) {
+func (m WatermarkIndex) Watermark(key string) (watermark s3queue.File, over bool) {
 	if m.keys == nil {
-		return mark, false
+		return watermark, false
 	}
-	mark = m.keys[m.scheme.WatermarkOf(key)]
-	return mark, key <= mark.Key
+	watermark = m.keys[m.scheme.WatermarkOf(key)]
+	return watermark, key <= watermark.Key
 }

@@ -69,8 +69,9 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 		return out, context.Cause(ctx)
 	}
 	j := judge(samples, step)
-	out.Verdict, out.Summary, out.StepSeconds, out.Series, out.Windows, out.Signals = j.verdict, j.summary(),
-		int(step.Seconds()), j.series(), j.windows, j.signals()
+	out.Verdict, out.Summary = j.verdict, j.summary()
+	out.StepSeconds, out.Series = int(step.Seconds()), j.series()
+	out.Windows, out.Signals = j.windows, j.signals()
 	if d.Plan != nil {
 		comparison, after := compare(samples, step,
 			slices.MaxFunc(slices.Collect(maps.Values(cutovers)), time.Time.Compare))
@@ -156,7 +157,7 @@ func (d *diagnoser) replication(ctx context.Context) (Suspect, map[string]int64)
 		all, err := r.Replication(ctx)
 		if err != nil {
 			d.missing = append(d.missing, r.Address+" did not give system.replicas")
-			suspect.Finding, suspect.Detail = NotChecked, "system.replicas could not be read"
+			suspect.Ruling, suspect.Detail = NotChecked, "system.replicas could not be read"
 		}
 		for _, one := range all {
 			tables[one.Keeper] = max(tables[one.Keeper], one.Tables)
@@ -168,7 +169,7 @@ func (d *diagnoser) replication(ctx context.Context) (Suspect, map[string]int64)
 		}
 	}
 	if deepest >= deep {
-		suspect.Finding = RuledIn
+		suspect.Ruling = RuledIn
 	}
 	return suspect, tables
 }
@@ -190,10 +191,13 @@ func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample
 		for log := range logs {
 			all, failures, err := d.cluster.Replica(r.Address).FileOutcomes(ctx, log, max(d.Since, d.Live))
 			files, bad = files+float64(all), bad+float64(failures)
-			if err != nil {
-				d.missing = append(d.missing, r.Address+" has no system."+log)
-			} else {
+			switch {
+			case err == nil:
 				source = "system." + log
+			case clickhouse.Code(err) == clickhouse.CodeUnknownTable:
+				d.miss(r.Address + " has no system." + log)
+			default:
+				d.miss("system." + log + ": " + err.Error())
 			}
 		}
 	}
@@ -208,7 +212,7 @@ func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample
 	}
 }
 
-func ruledInIf(seen bool) Finding {
+func ruledInIf(seen bool) Ruling {
 	if seen {
 		return RuledIn
 	}

@@ -87,21 +87,21 @@ type Signal struct {
 	Detail    string  `json:"detail"`
 }
 
-// Finding says what became of a suspect.
-type Finding string
+// Ruling says what became of a suspect.
+type Ruling string
 
 // What can become of a suspect.
 const (
-	RuledIn    Finding = "ruled-in"
-	RuledOut   Finding = "ruled-out"
-	NotChecked Finding = "unknown"
+	RuledIn    Ruling = "ruled-in"
+	RuledOut   Ruling = "ruled-out"
+	NotChecked Ruling = "unknown"
 )
 
 // Suspect is another usual cause of lag.
 type Suspect struct {
-	Name    string  `json:"name"`
-	Finding Finding `json:"finding"`
-	Detail  string  `json:"detail"`
+	Name   string `json:"name"`
+	Ruling Ruling `json:"finding"`
+	Detail string `json:"detail"`
 }
 
 // Ensemble is what a Keeper's members said of themselves while sampled.

@@ -121,11 +121,11 @@ func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) [
 	bound := make([]bool, len(j.samples))
 	for i, s := range j.samples {
 		stalled := s.crowded() && s.of[waitTime] == 0 && !s.worked()
-		bound[i] = s.keeperWait().Slow() || stalled || s.saturated ||
-			(s.crowded() && (s.commitsWait() ||
-				s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor))) ||
-			(behind[i] && s.latency() >= max(slowMillis, s.keeperWait().OwnQueueing()) &&
-				(s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise))
+		slowerThanUsual := s.latency() >= max(usualLatency+riseMillis, usualLatency*riseFactor)
+		congested := s.crowded() && (s.commitsWait() || slowerThanUsual)
+		slowWhileBehind := behind[i] && s.latency() >= max(slowMillis, s.keeperWait().OwnQueueing())
+		anotherSignal := s.crowded() || s.commitsWait() || s.lostShare() > usualLoss+lostRise
+		bound[i] = s.keeperWait().Slow() || stalled || s.saturated || congested || (slowWhileBehind && anotherSignal)
 	}
 	return bound
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // Select plans a replay or a skip of the chosen queues' files.
-func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted tree.Selection) (plan.Plan, error) {
+func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted tree.FileFilter) (plan.Plan, error) {
 	s, err := c.Survey(ctx, survey.Scope{Choice: queues})
 	if err == nil {
 		err = s.Sighted()
@@ -52,7 +52,7 @@ func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted
 }
 
 func choose(
-	ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.Selection,
+	ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.FileFilter,
 ) (chosen plan.Chosen, err error) {
 	lists := tree.NeedsListing(wanted.Code, q.Mode)
 	if err := plan.Selectable(q, lists); err != nil {
@@ -87,8 +87,8 @@ func choose(
 // selectSettled lists again if the newest object is new. Its time is in whole
 // seconds, so another may come within the same one, and must be counted too.
 func selectSettled(
-	ctx context.Context, t tree.Queue, wanted tree.Selection, source bucket.Source,
-) (tree.Selected, error) {
+	ctx context.Context, t tree.Queue, wanted tree.FileFilter, source bucket.Source,
+) (tree.Matches, error) {
 	const clockSlack = time.Minute
 	ignore, began := func(keeper.Node) error { return nil }, time.Now()
 	found, err := t.Select(ctx, wanted, source, ignore)

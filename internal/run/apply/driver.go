@@ -158,6 +158,9 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 	return false, nil, performer.recorder.failure(failed)
 }
 
+// spareTries is how often a transition may come round beyond the once for each table that it may need.
+const spareTries = 8
+
 // countTry ends a transition whose effect is never observed.
 func (d *driver) countTry(action protocol.Action) error {
 	if _, waits := action.Effect.(protocol.Wait); waits || action.Step == "" {
@@ -165,7 +168,7 @@ func (d *driver) countTry(action protocol.Action) error {
 	}
 	this := try{action.Shard, action.Transition}
 	d.tries[this]++
-	if d.tries[this] > 8+len(d.shards[action.Shard].job.Tables) {
+	if d.tries[this] > spareTries+len(d.shards[action.Shard].job.Tables) {
 		return fmt.Errorf("%s was tried %d times and has not been seen to work", action.Transition, d.tries[this]-1)
 	}
 	return nil

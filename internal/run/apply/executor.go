@@ -1,5 +1,6 @@
 // Package apply runs plans. It is a thin loop around package protocol: observe,
-// decide, journal, perform. It schedules the jobs and knows no kind of job.
+// decide, journal, perform. It schedules the jobs. Of their kinds it knows only that
+// a conversion is tried again, and that an alter gives way to its second cutover.
 //
 // It may import protocol, audit, plan, s3queue, keeper and the base packages, and nothing that reads a cluster.
 package apply

@@ -42,7 +42,7 @@ func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
 	}
 	var w written
 	if b.observed.Memory.Began() {
-		w, err = unlessHung(ctx, write) // a disk that hangs must not keep ingestion stopped
+		w, err = runCancellably(ctx, write) // a disk that hangs must not keep ingestion stopped
 	} else {
 		w, err = write()
 	}

@@ -39,7 +39,7 @@ func (f *Files) Append(e audit.Entry) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(context.Background(), journalLimit, errJournalHangs)
 	defer cancel()
-	_, err := unlessHung(ctx, func() (struct{}, error) { return struct{}{}, f.journal.Append(e) })
+	_, err := runCancellably(ctx, func() (struct{}, error) { return struct{}{}, f.journal.Append(e) })
 	if errors.Is(err, errJournalHangs) {
 		f.hangs.Store(true)
 	}
@@ -50,7 +50,7 @@ func (f *Files) Append(e audit.Entry) error {
 func (f *Files) Summary() audit.Summary {
 	ctx, cancel := context.WithTimeout(context.Background(), journalLimit)
 	defer cancel()
-	summary, err := unlessHung(ctx, func() (audit.Summary, error) {
+	summary, err := runCancellably(ctx, func() (audit.Summary, error) {
 		summary := audit.Summary{}
 		_, _ = audit.Read(f.dir, f.planHash, func(e audit.Entry) {
 			if e.Plan == f.planHash {

@@ -34,9 +34,9 @@ func (Host) Together(n int, work func(i int)) {
 // pollEvery is how often a run asks whether a statement has ended or a lock is free.
 const pollEvery = 50 * time.Millisecond
 
-// unlessHung runs work that no context can stop, such as a write to a disk that
+// runCancellably runs work that no context can stop, such as a write to a disk that
 // hangs, and stops waiting for it when ctx ends.
-func unlessHung[T any](ctx context.Context, work func() (T, error)) (value T, err error) {
+func runCancellably[T any](ctx context.Context, work func() (T, error)) (value T, err error) {
 	type result struct {
 		value T
 		err   error

@@ -181,7 +181,7 @@ func (t *lockedTree) deadLockDeletes(ctx context.Context) ([]keeper.Op, error) {
 
 // awaitSilence waits until a run must be dead or frozen, and its last statement can no longer arrive.
 func (t *lockedTree) awaitSilence(ctx context.Context, node string) (int32, error) {
-	const longestLease = time.Minute
+	const longestBelievedLease = time.Minute // the other run may be of another release
 	lock, err := t.Get(ctx, node)
 	var other owner
 	_ = json.Unmarshal(lock.Data, &other)
@@ -190,7 +190,7 @@ func (t *lockedTree) awaitSilence(ctx context.Context, node string) (int32, erro
 	case err != nil:
 		return 0, err
 	case other.Lease > 0:
-		silence = min(other.Lease, longestLease) + apply.LeaseSlack
+		silence = min(other.Lease, longestBelievedLease) + apply.LeaseSlack
 	case other.Host == t.owner.Host && other.PID > 0 && errors.Is(syscall.Kill(other.PID, 0), syscall.ESRCH):
 		return lock.Stat.Version, nil
 	}

@@ -16,7 +16,7 @@ import (
 // selectFiles finds the files of a replay or a skip anew, and keeps what MoveWatermarks will need.
 func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) (err error) {
 	rule := b.job.Rule
-	b.selected = (tree.Selected{})
+	b.selected = (tree.Matches{})
 	if rule.Selection.Files == 0 {
 		return nil
 	}
@@ -28,7 +28,7 @@ func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) 
 		}
 		source = sources[0]
 	}
-	selected, err := q.Select(ctx, tree.Selection{
+	selected, err := q.Select(ctx, tree.FileFilter{
 		Code: rule.Code, PlanID: b.job.PlanID, Glob: rule.Match, Before: rule.Selection.Before,
 		Newest: rule.Selection.Newest, UpToZxid: rule.UpToZxid,
 	}, source, visit)
@@ -42,7 +42,7 @@ func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) 
 	b.notef(nil, "the %s means %s of the %s that were planned", rule.Code, text.Count(selected.Keys.Count, "file"),
 		text.Number(rule.Selection.Files))
 	if rule.Code == s3queue.Skip {
-		return plan.RoomForMarks(b.observed.Source, selected.Keys.Count)
+		return plan.RoomToSkip(b.observed.Source, selected.Keys.Count)
 	}
 	return nil
 }
@@ -60,7 +60,7 @@ func (b *bulk) rehearseSelection(ctx context.Context) error {
 
 // markFiles leaves a file that has been read since the backup as it is.
 func (b *bulk) markFiles(ctx context.Context, e protocol.MarkSkipped) error {
-	if err := plan.RoomForMarks(b.observed.Source, b.backup.Digest.Nodes); err != nil {
+	if err := plan.RoomToSkip(b.observed.Source, b.backup.Digest.Nodes); err != nil {
 		return err
 	}
 	source, err := b.writable(ctx, protocol.Source, e.SameRegistry)

@@ -24,7 +24,7 @@ type trees struct {
 
 	// These are what the last BackUp and the last CatchUp left for the next effect.
 	backup   *keeper.Backup
-	selected tree.Selected
+	selected tree.Matches
 	caughtUp keeper.Changes
 }
 
@@ -84,6 +84,6 @@ func (t *trees) Idle() {
 func (t *trees) Unlock() {
 	t.sides[protocol.Target].unlock()
 	t.sides[protocol.Source].unlock()
-	t.backup, t.selected, t.caughtUp = nil, tree.Selected{}, keeper.Changes{}
+	t.backup, t.selected, t.caughtUp = nil, tree.Matches{}, keeper.Changes{}
 	t.replicas.recent.reset(time.Time{})
 }

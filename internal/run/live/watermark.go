@@ -66,8 +66,8 @@ func (b *bulk) countWatermarks(ctx context.Context, watermark string) error {
 	if err != nil {
 		return err
 	}
-	marks, err := q.Watermarks(ctx)
-	for _, n := range marks {
+	watermarks, err := q.Watermarks(ctx)
+	for _, n := range watermarks {
 		if file, _ := s3queue.ParseFile(n.Data); file.Key == watermark {
 			b.report.Watermarks++
 		}

@@ -10,7 +10,7 @@ import (
 // alteration is a table of another definition, on a copy of the progress. Only a server can write the
 // metadata for that, so it builds the target as it creates the successor. The tree is open until the
 // next transaction, but the one table on it has no view. From there on it is a move.
-var alteration = successor{
+var alteration = migration{
 	prepare: slices.Concat(
 		holdRules,
 		onlyIf(isUnprepared, copyInSightRule, checkRule),

@@ -19,7 +19,7 @@ const (
 // conversion is an ordered table, which inherits a watermark and the failures.
 // The watermark is known only once the queue has stopped, and cannot be altered,
 // so the successor is created then. Prepare creates one and drops it again.
-var conversion = successor{
+var conversion = migration{
 	prepare: slices.Concat(
 		holdRules,
 		onlyIf(isUnprepared, slices.Concat(

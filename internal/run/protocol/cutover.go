@@ -286,13 +286,13 @@ var (
 	allResumedRule = rule{name: "all-resumed", next: require(allResumed)}
 )
 
-// cutOver takes the queue up to the commit. The successor's own rules come before the stop and after the fence.
-func (v *view) cutOver(s *successor) (Action, error) {
-	return v.follow(holdRules, windowRules, s.ready, stopRules, fenceRules, s.seed, commitRules)
+// cutOver takes the queue up to the commit. The migration's own rules come before the stop and after the fence.
+func (v *view) cutOver(m *migration) (Action, error) {
+	return v.follow(holdRules, windowRules, m.ready, stopRules, fenceRules, m.seed, commitRules)
 }
 
 // resume gets ingestion running by the shortest way.
-func (v *view) resume(s *successor, p progress) (Action, error) {
+func (v *view) resume(m *migration, p progress) (Action, error) {
 	v.resumes = true
 	if err := v.everyShard(func(shard *view) error { return shard.unusable(v.cutover.from) }); err != nil {
 		return Action{}, err
@@ -302,11 +302,11 @@ func (v *view) resume(s *successor, p progress) (Action, error) {
 	case p == committed:
 		return v.follow(swapRules)
 	case v.logged():
-		return v.resumeLogged(s, p)
+		return v.resumeLogged(m, p)
 	}
 	// Under a table that we cannot detach the fence must not be lifted, so the way to run is forward.
 	if unseen := v.unseenBehindFence(); unseen != nil {
-		action, err := v.forceCommit(s, unseen)
+		action, err := v.forceCommit(m, unseen)
 		if err == nil || !v.mayLiftUnseen() {
 			return action, err
 		}

@@ -230,7 +230,8 @@ type Vet struct {
 // Bulk is work on many nodes. Each write is guarded by the run's lock.
 type Bulk interface {
 	Effect
-	bulk()
+	// changesSource says that it writes to the progress of a live tree, so that a late write must be voided.
+	changesSource() bool
 }
 
 // Check only reads. It finds how much of the target's path is missing.
@@ -323,17 +324,17 @@ func (Clear) effect()             {}
 func (RemoveParents) effect()     {}
 func (Restore) effect()           {}
 
-func (Check) bulk()             {}
-func (BackUp) bulk()            {}
-func (TakeCleanupLock) bulk()   {}
-func (Copy) bulk()              {}
-func (CatchUp) bulk()           {}
-func (FindWatermark) bulk()     {}
-func (CountWatermarks) bulk()   {}
-func (Erase) bulk()             {}
-func (RehearseSelection) bulk() {}
-func (MarkSkipped) bulk()       {}
-func (MoveWatermarks) bulk()    {}
-func (Clear) bulk()             {}
-func (RemoveParents) bulk()     {}
-func (Restore) bulk()           {}
+func (Check) changesSource() bool             { return false }
+func (BackUp) changesSource() bool            { return false }
+func (TakeCleanupLock) changesSource() bool   { return false }
+func (Copy) changesSource() bool              { return false }
+func (CatchUp) changesSource() bool           { return false }
+func (FindWatermark) changesSource() bool     { return false }
+func (CountWatermarks) changesSource() bool   { return false }
+func (Erase) changesSource() bool             { return true }
+func (RehearseSelection) changesSource() bool { return false }
+func (MarkSkipped) changesSource() bool       { return true }
+func (MoveWatermarks) changesSource() bool    { return true }
+func (Clear) changesSource() bool             { return false }
+func (RemoveParents) changesSource() bool     { return false }
+func (Restore) changesSource() bool           { return true }

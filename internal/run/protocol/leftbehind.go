@@ -30,7 +30,7 @@ func (v *view) leftBehind() []leftBehindTable {
 			replica := &v.Survey.Replicas[r]
 			database, name, found := replica.Find(entry.Table)
 			index := len(v.Tables) + i
-			if found && replica.Wrote(entry) && v.Memory.failed[attempt{stalled, index}] == nil {
+			if found && replica.Wrote(entry) && v.Memory.failedTables[index] == nil {
 				leftBehind = append(leftBehind, leftBehindTable{
 					Table: Table{Index: index, Host: replica.Host, Address: replica.Address, Database: database},
 					name:  name,
@@ -46,7 +46,7 @@ func (v *view) leftBehind() []leftBehindTable {
 
 func (v *view) leftBehindFailure() error {
 	for i := range v.Job.LeftBehind {
-		if err := v.Memory.failed[attempt{stalled, len(v.Tables) + i}]; err != nil {
+		if err := v.Memory.failedTables[len(v.Tables)+i]; err != nil {
 			return err
 		}
 	}
@@ -136,8 +136,8 @@ func (v *view) unseenBehindFence() error {
 }
 
 // forceCommit goes on to the commit with no more checks than that needs.
-func (v *view) forceCommit(s *successor, unseen error) (Action, error) {
-	if s == nil || s.forcedCommit == nil {
+func (v *view) forceCommit(m *migration, unseen error) (Action, error) {
+	if m == nil || m.forcedCommit == nil {
 		return Action{},
 			fmt.Errorf("%s has a table that this plan does not know; detach it, or add its replica with --clickhouse",
 				v.from().Location)
@@ -145,7 +145,7 @@ func (v *view) forceCommit(s *successor, unseen error) (Action, error) {
 	err := v.unusable(v.cutover.from.Other())
 	var action Action
 	if err == nil {
-		action, err = v.follow(s.forcedCommit, commitRules)
+		action, err = v.follow(m.forcedCommit, commitRules)
 	}
 	if err != nil {
 		return action, fmt.Errorf("%w; and the cutover cannot be finished instead: %w", unseen, err)

@@ -113,7 +113,7 @@ func fencePaused(v *view) (Effect, error) {
 }
 
 // resumeLogged is restore for a Replicated database, before every shard has committed.
-func (v *view) resumeLogged(s *successor, p progress) (Action, error) {
+func (v *view) resumeLogged(m *migration, p progress) (Action, error) {
 	var barred error
 	if p == uncommitted {
 		barred = v.everyShard((*view).unseenBehindFence)
@@ -127,7 +127,7 @@ func (v *view) resumeLogged(s *successor, p progress) (Action, error) {
 			return v.follow(undoRules)
 		}
 	}
-	action, err := v.forceCommitLogged(s)
+	action, err := v.forceCommitLogged(m)
 	switch {
 	case barred == nil:
 	case err != nil:
@@ -139,8 +139,8 @@ func (v *view) resumeLogged(s *successor, p progress) (Action, error) {
 }
 
 // forceCommitLogged takes the shards that have yet to commit there. A replica that is away follows from the log.
-func (v *view) forceCommitLogged(s *successor) (Action, error) {
-	if s == nil || s.forcedCommit == nil {
+func (v *view) forceCommitLogged(m *migration) (Action, error) {
+	if m == nil || m.forcedCommit == nil {
 		return Action{}, errOnlyMovesPressOn
 	}
 	if err := v.everyShard(func(shard *view) error {
@@ -156,7 +156,7 @@ func (v *view) forceCommitLogged(s *successor) (Action, error) {
 		c, past := shard.underWay()
 		return c != nil && !past
 	})
-	return v.follow([]rule{detachRule}, s.forcedCommit, commitRules)
+	return v.follow([]rule{detachRule}, m.forcedCommit, commitRules)
 }
 
 var errOnlyMovesPressOn = errors.New("only a move can be; bring that replica back, " +

@@ -59,7 +59,7 @@ func (v *view) nothingCanStillArrive() error {
 	_, all := v.members()
 	for i := range v.Tables {
 		t := v.table(i)
-		guardWillSettle := t.On != nil && v.Memory.failed[attempt{stalled, i}] == nil
+		guardWillSettle := t.On != nil && v.Memory.failedTables[i] == nil
 		if t.did(settle) || t.Joined || guardWillSettle {
 			continue
 		}

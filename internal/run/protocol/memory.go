@@ -74,7 +74,10 @@ type phase struct {
 	done map[attempt]bool
 	// failed holds the failures that the rules must go round.
 	failed map[attempt]error
-	locked [2]bool
+	// failedTables and failedTrees hold the failures after which no rule can work on that table or side.
+	failedTables map[int]error
+	failedTrees  [2]error
+	locked       [2]bool
 	// keeperFull says that Keeper has refused a write for its memory limit.
 	keeperFull bool
 	// began says that this run has set out to stop ingestion.
@@ -105,16 +108,15 @@ type attempt struct {
 
 const wholeJob = -1
 
-// stalled stands for every transition in the deed of a table, and stalledSide for a tree.
-const stalled Transition = ""
-
-func stalledSide(s Side) attempt { return attempt{stalled, wholeJob - 1 - int(s)} }
-
 // Unlocked forgets all that another run may now change.
 func (m *Memory) Unlocked() { m.phase = phase{} }
 
 // Retry lets the rules try again what has failed.
-func (m *Memory) Retry() { clear(m.failed) }
+func (m *Memory) Retry() {
+	clear(m.failed)
+	clear(m.failedTables)
+	m.failedTrees = [2]error{}
+}
 
 // Began reports whether this run has set out to stop ingestion, and has not yet seen it run again.
 func (m *Memory) Began() bool { return m.began }
@@ -130,7 +132,8 @@ func (m *Memory) forget(table int, transitions ...Transition) {
 // recordForAllShards notes what an action for any shard means for all.
 func (m *Memory) recordForAllShards(a Action, r Result) {
 	if m.done == nil {
-		m.done, m.failed, m.pausedIn = map[attempt]bool{}, map[attempt]error{}, map[int]time.Time{}
+		m.done, m.pausedIn = map[attempt]bool{}, map[int]time.Time{}
+		m.failed, m.failedTables = map[attempt]error{}, map[int]error{}
 	}
 	m.closing = m.closing || a.Transition == closeIncoming
 	m.rehearsed = m.rehearsed || (a.Transition == rehearseExchange && r.Err == nil && allSucceeded(r))
@@ -199,7 +202,7 @@ func (m *Memory) recordTable(a Action, t TableResult) error {
 	if a.rule.optional {
 		m.failed[attempt{a.Transition, t.Index}] = err
 	} else {
-		m.failed[attempt{stalled, t.Index}] = err
+		m.failedTables[t.Index] = err
 	}
 	return err
 }
@@ -211,11 +214,13 @@ func (m *Memory) recordFailure(a Action, err error) {
 	m.failed[attempt{a.Transition, wholeJob}] = err
 	switch e := a.Effect.(type) {
 	case Lock:
-		m.failed[stalledSide(e.Side)] = err
+		m.failedTrees[e.Side] = err
 	case Change:
 		m.locked[e.Side] = false
-	case Erase, MarkSkipped, MoveWatermarks, Restore:
-		m.locked[Source] = false
+	case Bulk:
+		if e.changesSource() {
+			m.locked[Source] = false
+		}
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/keepermig/keepermig/plan"
 )
 
-// successor is what a kind of migration adds to the cutover that they all share.
-type successor struct {
+// migration is what a kind of migration adds to the cutover that they all share.
+type migration struct {
 	// prepare makes the new tree and tables, as far as that can be done beforehand.
 	prepare []rule
 	// ready comes just before ingestion stops, and seed just after the fence.
@@ -16,11 +16,11 @@ type successor struct {
 	forcedCommit []rule
 }
 
-func (s *successor) next(v *view) (Action, error) {
+func (m *migration) next(v *view) (Action, error) {
 	if c, p := v.anyUnderWay(); c != nil {
 		v.cutover = c
 		if p != uncommitted || !v.Memory.began || v.goal.RunningOnly {
-			return v.resume(s, p)
+			return v.resume(m, p)
 		}
 	}
 	if v.goal.RunningOnly {
@@ -31,18 +31,18 @@ func (s *successor) next(v *view) (Action, error) {
 	}
 	stage := v.observed.Stage()
 	if v.Memory.began && stage.Interrupted() {
-		return v.cutOver(s)
+		return v.cutOver(m)
 	}
 	if err := v.everyShard((*view).marksAgree); err != nil {
 		return Action{}, err
 	}
 	if v.goal.Undo {
-		return s.undo(v, stage)
+		return m.undo(v, stage)
 	}
-	return s.advance(v, stage)
+	return m.advance(v, stage)
 }
 
-func (s *successor) advance(v *view, stage plan.Stage) (Action, error) {
+func (m *migration) advance(v *view, stage plan.Stage) (Action, error) {
 	switch {
 	case v.Memory.committed && !stage.Committed():
 		return Action{}, fmt.Errorf("%s is back at the stage %s, because %w", v.Job.Name(), stage, ErrTurnedBack)
@@ -63,15 +63,15 @@ func (s *successor) advance(v *view, stage plan.Stage) (Action, error) {
 	case v.someShard(func(shard *view) bool { return shard.hold(Source).Received }):
 		return v.discard()
 	case stage == plan.Prepared && v.goal.Through != plan.Prepare:
-		return v.cutOver(s)
+		return v.cutOver(m)
 	}
-	return v.follow(s.prepare)
+	return v.follow(m.prepare)
 }
 
-func (s *successor) undo(v *view, stage plan.Stage) (Action, error) {
+func (m *migration) undo(v *view, stage plan.Stage) (Action, error) {
 	if stage.Committed() {
 		v.cutover = &back
-		return v.cutOver(s)
+		return v.cutOver(m)
 	}
 	return v.discard()
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // move is the same table on a copy of its tree.
-var move = successor{
+var move = migration{
 	prepare: slices.Concat(
 		holdRules,
 		onlyIf(isUnprepared, copyInSightRule, checkRule),

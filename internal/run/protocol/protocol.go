@@ -1,6 +1,7 @@
 // Package protocol decides what a plan does next. It has no I/O, no clock and no
 // goroutine: an Action is a function of what has been observed, so a run, a dry
-// run and the simulator all take the same decisions. Start with cutover.go.
+// run and the simulator all take the same decisions. Read rule.go and view.go, and
+// then cutover.go.
 //
 // Three rules hold throughout. What is not seen is not gone. A step is done when
 // its result is observed, never because a stage implies it. And whether ingestion

@@ -15,7 +15,8 @@ type rule struct {
 	// next returns no effect once the rule's result is observed. A rule that only
 	// checks never returns one.
 	next func(*view) (Effect, error)
-	why  string
+	// why tells the operator what the effect is for. A rule that only checks has none.
+	why string
 	// undoneBy names the rule that takes this one back, if any must.
 	undoneBy Transition
 	// optional lets the later rules go on if this one fails.
@@ -125,8 +126,7 @@ type Rule struct {
 func Rules() []Rule {
 	var all []Rule
 	for _, r := range slices.Concat(guardRules, logRules, windowRules, move.prepare, move.ready, conversion.prepare,
-		conversion.ready, conversion.seed,
-		alteration.prepare, returnRules,
+		conversion.ready, conversion.seed, alteration.prepare, returnRules,
 		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
 		cleanRules, orphanRules, abandonRules, releaseRules, selectionRules, restoreRules, refillRules, openRules,

@@ -33,7 +33,7 @@ func (v *view) unusable(s Side) error {
 	if !v.known(s) {
 		return v.whyUnknown(s)
 	}
-	return v.Memory.failed[stalledSide(s)]
+	return v.Memory.failedTrees[s]
 }
 
 // restOn lets the present rule act only if what would make it unsafe is absent.
@@ -103,7 +103,7 @@ func (v *view) outOfReach(t table) error {
 	if t.On == nil {
 		return v.whyAbsent(t.TableState)
 	}
-	return cmp.Or(v.Memory.failed[attempt{stalled, t.index}], t.lag())
+	return cmp.Or(v.Memory.failedTables[t.index], t.lag())
 }
 
 // allInReach says why something cannot be done on some table, or returns nil.
@@ -116,7 +116,7 @@ func (v *view) reaches(t table) bool {
 	}
 	failed := v.Memory.failed
 	return len(failed) == 0 ||
-		(failed[attempt{stalled, t.index}] == nil && failed[attempt{v.rule.name, t.index}] == nil &&
+		(v.Memory.failedTables[t.index] == nil && failed[attempt{v.rule.name, t.index}] == nil &&
 			(v.rule.despiteLag || t.lag() == nil))
 }
 

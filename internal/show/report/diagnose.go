@@ -46,7 +46,7 @@ func Diagnosis(out Screen, d pressure.Diagnosis) error {
 	}
 	p.heading("Other suspects")
 	for _, s := range d.Suspects {
-		p.Paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, s.Finding), s.Detail)
+		p.Paragraph(fmt.Sprintf("  %-14s %-9s ", s.Name, s.Ruling), s.Detail)
 	}
 	for _, e := range d.Ensembles {
 		p.heading(fmt.Sprintf("Keeper %s, affected: %s", e.Name, e.Affected))

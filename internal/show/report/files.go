@@ -19,7 +19,7 @@ type Listing func(visit func(survey.File) error) (notes []string, err error)
 
 // Files streams a listing as a table.
 func Files(out Screen, list Listing) error {
-	const row, indent = "%-11s %-23s ", "            "
+	const row, indent = "%-11s %-23s  ", "            "
 	buffered := bufio.NewWriter(out)
 	// The head waits for the first file, so that an error before that stands alone.
 	head := sync.OnceFunc(func() { fmt.Fprintf(buffered, row+"KEY\n", "STATE", "TIME") })

@@ -16,7 +16,7 @@ func Inspect(out Screen, s s3queue.Survey) error {
 	if len(s.Queues) == 0 {
 		p.Paragraph("", "No queue was found.")
 	} else {
-		p.queues(s.Queues)
+		p.queues(s)
 	}
 	if slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Estimated }) {
 		s.Notes = append(slices.Clip(s.Notes), "~ marks estimates from a sample; --exact reads every payload.")
@@ -49,9 +49,9 @@ func about(q s3queue.Queue) string {
 	return ""
 }
 
-func (p *page) queues(queues []s3queue.Queue) {
+func (p *page) queues(s s3queue.Survey) {
 	cells := [][]string{{"QUEUE", "MODE", "TRACKED / LIMIT", "FAILED", "IN FLIGHT", "ZNODES", "BYTES"}}
-	for _, q := range queues {
+	for _, q := range s.Queues {
 		cells = append(cells, []string{
 			queueName(q), cmp.Or(string(q.Mode), "?"), tracked(q), text.Number(q.Failed), text.Number(q.Processing),
 			text.Number(q.Znodes), about(q) + text.Bytes(q.Bytes),
@@ -59,16 +59,30 @@ func (p *page) queues(queues []s3queue.Queue) {
 	}
 	rows := p.Rows(cells)
 	p.WriteString(rows[0])
-	for i, q := range queues {
+	for i, q := range s.Queues {
 		if i > 0 {
 			p.Blank()
 		}
 		p.WriteString(rows[i+1])
-		p.queue(q)
+		p.queue(s, q)
 	}
 }
 
-func (p *page) queue(q s3queue.Queue) {
+// ownerNote explains a tree that has neither a table nor a finding.
+func ownerNote(s s3queue.Survey, q s3queue.Queue) string {
+	if len(q.Tables) > 0 || len(q.Findings) > 0 {
+		return ""
+	}
+	switch owner := s.Owner(q, s3queue.Criteria{}); owner.Presence {
+	case s3queue.Present:
+		return owner.Why
+	case s3queue.Absent:
+		return "no table owns it, but it has changed within --older-than, so it is not called an orphan yet"
+	}
+	return ""
+}
+
+func (p *page) queue(s s3queue.Survey, q s3queue.Queue) {
 	p.Paragraph("  tree:   ", q.Keeper+":"+q.Path)
 	var tables []string
 	for _, t := range q.Tables {
@@ -80,8 +94,8 @@ func (p *page) queue(q s3queue.Queue) {
 	if len(tables) > 0 {
 		p.Paragraph("  on:     ", strings.Join(tables, ", "))
 	}
-	if q.Unread != "" {
-		p.Paragraph("  unread: ", q.Unread)
+	if note := ownerNote(s, q); note != "" {
+		p.Paragraph("  note:   ", note)
 	}
 	if q.Oldest != nil {
 		p.Paragraph("  oldest: ", about(q)+text.Time(q.Oldest.Time)+" "+q.Oldest.Key)

@@ -24,7 +24,10 @@ var queueGauges = []struct {
 	}},
 	{"tracked_files_limit", "The limit on tracked files; 0 if there is none, or the queue is ordered.",
 		func(q s3queue.Queue) int64 {
-			return map[s3queue.Mode]int64{s3queue.Unordered: q.Limit}[q.Mode]
+			if q.Mode != s3queue.Unordered {
+				return 0
+			}
+			return q.Limit
 		}},
 	{"failed_files", "Files that have failed for good.", func(q s3queue.Queue) int64 { return q.Failed }},
 	{"processing_files", "Claims and bucket locks.", func(q s3queue.Queue) int64 { return q.Processing }},
@@ -81,10 +84,15 @@ func Metrics(s s3queue.Survey) prometheus.Gatherer {
 // Prometheus writes gauges in the text format.
 func Prometheus(w io.Writer, gatherer prometheus.Gatherer) error {
 	families, err := gatherer.Gather()
-	for i := 0; err == nil && i < len(families); i++ {
-		_, err = expfmt.MetricFamilyToText(w, families[i])
+	if err != nil {
+		return err
 	}
-	return err
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func oneIf(holds bool) int64 {

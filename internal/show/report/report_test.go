@@ -9,6 +9,7 @@ import (
 	"time"
 
 	pretty "github.com/jedib0t/go-pretty/v6/text"
+	"github.com/prometheus/client_golang/prometheus"
 	"gotest.tools/v3/golden"
 
 	"github.com/keepermig/keepermig"
@@ -104,11 +105,15 @@ func TestReportsFitEveryWidth(t *testing.T) {
 }
 
 func TestMetricsAreAsInTestdata(t *testing.T) {
-	var out strings.Builder
-	if err := Prometheus(&out, LagMetrics(sampleLag())); err != nil {
-		t.Fatal(err)
+	for file, gauges := range map[string]prometheus.Gatherer{
+		"metrics.golden": Metrics(sampleSurvey()), "lag-metrics.golden": LagMetrics(sampleLag()),
+	} {
+		var out strings.Builder
+		if err := Prometheus(&out, gauges); err != nil {
+			t.Fatal(err)
+		}
+		golden.Assert(t, out.String(), file)
 	}
-	golden.Assert(t, out.String(), "lag-metrics.golden")
 }
 
 func TestCommandInAFleetsErrorIsForTheOneQueue(t *testing.T) {

@@ -80,7 +80,7 @@ func sampleDiagnosis() pressure.Diagnosis {
 		Verdict: pressure.KeeperPressure, Summary: "The queues lagged for 40m, and were waiting on Keeper.",
 		StepSeconds: 60,
 		Signals:     []pressure.Signal{{Name: "keeper-wait", Present: true, Detail: "101.6 ms a request"}},
-		Suspects:    []pressure.Suspect{{Name: "replication", Finding: pressure.RuledOut, Detail: "no entry waits"}},
+		Suspects:    []pressure.Suspect{{Name: "replication", Ruling: pressure.RuledOut, Detail: "no entry waits"}},
 		Options: []pressure.Option{{
 			Name: "move", Action: "Give the queue a Keeper of its own.", Price: "One more ensemble to run.",
 			Commands: []string{"keepermig plan migrate --table logs." + longName + " --to aux -o move.json"},

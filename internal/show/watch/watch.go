@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/keepermig/keepermig/internal/base/progress"
-	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
 )
 
@@ -54,13 +54,12 @@ func (w *Watcher) Every(interval time.Duration, name string, look Look) {
 	w.loops = append(w.loops, newLoop(w.own, name, interval, look))
 }
 
-func (w *Watcher) metrics(out http.ResponseWriter, _ *http.Request) {
+func (w *Watcher) metrics(out http.ResponseWriter, request *http.Request) {
 	all := prometheus.Gatherers{w.own}
 	for _, l := range w.loops {
 		all = append(all, l.figures())
 	}
-	out.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_ = report.Prometheus(out, all) // the scraper has gone
+	promhttp.HandlerFor(all, promhttp.HandlerOpts{}).ServeHTTP(out, request)
 }
 
 // Run runs the loops and serves /metrics, until ctx ends.
