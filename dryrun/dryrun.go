@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
-
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"

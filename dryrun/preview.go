@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
-
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/protocol"

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
-
 	"github.com/keepermig/keepermig/internal/planning/overview"
 )
 

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
-
 	"github.com/klauspost/compress/zstd"
 )
 

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/go-zookeeper/zk"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // Client is a connection to one ensemble. It is safe for concurrent use.

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"golang.org/x/time/rate"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // Pace says how hard bulk work may press a server. The zero value is full speed.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/go-zookeeper/zk"
+
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // AnyVersion makes an operation skip its version check.

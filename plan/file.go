@@ -118,7 +118,7 @@ func decode(r io.Reader) (Plan, error) {
 	}
 	for i, job := range p.Jobs {
 		if flaw := job.flaw(p.ID); flaw != "" {
-			return p, fmt.Errorf("job %d of the plan is not one that this keepermig makes, since %s%s", i+1, flaw, again)
+			return p, fmt.Errorf("job %d of the plan is not one that keepermig makes, since %s%s", i+1, flaw, again)
 		}
 	}
 	return p, nil

@@ -50,8 +50,12 @@ func TestExamine(t *testing.T) {
 		"at the limit, with the objects deleted": {func(q *queue) {
 			q.Processed, q.Metadata.AfterProcessing, q.Tables[0].Declared.AfterProcessing = 1000, "delete", "delete"
 		}, ""},
-		"a TTL":                {func(q *queue) { q.Metadata.TTLSeconds, q.Tables[0].Declared.TTLSeconds = 9, 9 }, s3queue.ReingestRisk},
-		"no limit":             {func(q *queue) { q.Metadata.Limit, q.Tables[0].Declared.Limit = 0, 0 }, s3queue.UnboundedTracking},
+		"a TTL": {func(q *queue) {
+			q.Metadata.TTLSeconds, q.Tables[0].Declared.TTLSeconds = 9, 9
+		}, s3queue.ReingestRisk},
+		"no limit": {func(q *queue) {
+			q.Metadata.Limit, q.Tables[0].Declared.Limit = 0, 0
+		}, s3queue.UnboundedTracking},
 		"a million znodes":     {func(q *queue) { q.Znodes = 1_000_000 }, s3queue.Oversized},
 		"another limit in DDL": {func(q *queue) { q.Tables[0].Declared.Limit = 5 }, s3queue.MetadataMismatch},
 		"a fresh claim":        {func(q *queue) { claimed(q, time.Minute) }, ""},

@@ -9,10 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/show/report"

@@ -5,10 +5,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/keepermig/keepermig"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/cluster/connect"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/keeper"

@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"github.com/keepermig/keepermig"
-
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/run/apply"

@@ -6,10 +6,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/keepermig/keepermig"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/show/report"

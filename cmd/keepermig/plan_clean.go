@@ -4,7 +4,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig"
-
 	"github.com/keepermig/keepermig/plan"
 )
 

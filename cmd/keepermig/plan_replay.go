@@ -1,10 +1,9 @@
 package main
 
 import (
-	"github.com/keepermig/keepermig"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/plan"
 )
 

@@ -5,10 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keepermig/keepermig"
-
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/plan"
 )

@@ -80,7 +80,8 @@ func writeChangedDDL(events *lab.Queue, dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, "events.sql"), []byte(changes.Replace(events.DDL(events.Name()))+";\n"), 0o600)
+	statement := changes.Replace(events.DDL(events.Name())) + ";\n"
+	return os.WriteFile(filepath.Join(dir, "events.sql"), []byte(statement), 0o600)
 }
 
 func printWelcome(c *lab.Cluster, events *lab.Queue, binDir, desk string) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
-
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 )

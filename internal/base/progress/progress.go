@@ -13,10 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/layout"
-
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/keepermig/keepermig/internal/base/layout"
 	"github.com/keepermig/keepermig/internal/base/text"
 )
 

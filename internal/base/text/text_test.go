@@ -26,7 +26,7 @@ func TestDurationsTakeDaysAndWeeks(t *testing.T) {
 func TestNearestFindsSlipsAndNothingElse(t *testing.T) {
 	known := []string{"aux", "default", "logs.clicks", "logs.events", "orphan-tree", "stale-unordered"}
 	for typed, want := range map[string]string{
-		"axu": "aux", "AUX": "aux", "defualt": "default", "logs.evnets": "logs.events", "events": "logs.events",
+		"axu": "aux", "AUX": "aux", "dfeault": "default", "logs.evnets": "logs.events", "events": "logs.events",
 		"log.click": "logs.clicks", "orphan": "orphan-tree", "stale_unordered": "stale-unordered",
 		"keeper2": "", "metrics.cpu": "", "zk": "", "": "",
 	} {

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

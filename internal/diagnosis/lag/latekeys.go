@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/s3queue"

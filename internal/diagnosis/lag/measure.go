@@ -8,11 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"

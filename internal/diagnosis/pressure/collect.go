@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/keeper"
 )

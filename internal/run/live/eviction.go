@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )

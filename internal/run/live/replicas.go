@@ -8,10 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/drain"
 	"github.com/keepermig/keepermig/internal/cluster/survey"

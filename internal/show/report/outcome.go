@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig"
-
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/apply"

@@ -11,7 +11,6 @@ import (
 	pretty "github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
-
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/s3queue"
-
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Status writes where a plan stands. With brief, only a job that does not run everywhere has more than its row.

@@ -6,11 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keepermig/keepermig/internal/base/wait"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/keepermig/keepermig/internal/base/progress"
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // Look reads the cluster once.
