@@ -159,11 +159,16 @@ type walker struct {
 
 func (w *walker) walk(ctx context.Context, dir string) error {
 	dirs, err := w.readDir(ctx, dir)
-	slices.Sort(dirs)
-	for i := 0; err == nil && i < len(dirs); i++ {
-		err = w.walk(ctx, dirs[i])
+	if err != nil {
+		return err
 	}
-	return err
+	slices.Sort(dirs)
+	for _, below := range dirs {
+		if err := w.walk(ctx, below); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readDir returns the children to descend into, so that its listing is freed first.

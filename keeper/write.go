@@ -73,7 +73,8 @@ func (t Tree) send(ctx context.Context, ops []Op) error {
 		return errEmptyMulti
 	}
 	all := slices.Concat(t.guards, ops)
-	requests, size := make([]any, len(all)), 21
+	const framing = 21 // the length, the header and the end of a multi
+	requests, size := make([]any, len(all)), framing
 	for i, op := range all {
 		requests[i] = t.request(op)
 		size += t.size(op)

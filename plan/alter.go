@@ -37,12 +37,17 @@ const temporarySuffix = "_altering"
 // Targets lists the trees that Alter needs in its survey, beside the sources.
 func (r Redefinition) Targets(s s3queue.Survey) (targets []s3queue.Location, err error) {
 	queues, err := Select(s, []string{r.Table})
-	for i := 0; err == nil && i < len(queues); i++ {
-		var job Job
-		job, err = r.job(&Plan{ID: uuid.NewString()}, s, queues[i])
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range queues {
+		job, err := r.job(&Plan{ID: uuid.NewString()}, s, q)
+		if err != nil {
+			return targets, err
+		}
 		targets = append(targets, job.Target)
 	}
-	return targets, err
+	return targets, nil
 }
 
 // Alter plans to replace a queue by one of another definition. The survey must cover the table's trees and r.Targets.

@@ -40,16 +40,19 @@ func Select(s s3queue.Survey, names []string) ([]s3queue.Queue, error) {
 // Targets lists the trees that Migrate needs in its survey, beside the sources.
 func (m Migration) Targets(s s3queue.Survey) ([]s3queue.Location, error) {
 	queues, err := Select(s, m.Tables)
+	if err != nil {
+		return nil, err
+	}
 	var targets []s3queue.Location
-	for i := 0; err == nil && i < len(queues); i++ {
-		var target s3queue.Location
+	for _, q := range queues {
 		// Migrate gives the refusal, beside any others.
-		if target, err = m.target(s, queues[i]); fault.IsRefusal(err) {
-			err = nil
+		target, err := m.target(s, q)
+		if err != nil && !fault.IsRefusal(err) {
+			return targets, err
 		}
 		targets = append(targets, target)
 	}
-	return targets, err
+	return targets, nil
 }
 
 func (m Migration) converts(q s3queue.Queue) bool {

@@ -158,7 +158,8 @@ func (j *Job) takeIn(r *s3queue.Replica, s s3queue.Survey) {
 	if self == "" || slices.Contains(j.Replication.Members, self) || !j.isOn(r, s) {
 		return
 	}
-	t.Host, t.Address, t.ServerUUID, t.DatabaseUUID = r.Host, r.Address, r.ServerUUID, r.DatabaseUUIDs[t.Database]
+	t.Host, t.Address = r.Host, r.Address
+	t.ServerUUID, t.DatabaseUUID = r.ServerUUID, r.DatabaseUUIDs[t.Database]
 	t.Member, t.CanPause, t.Joined = self, r.CanPause, true
 	j.Tables = append(slices.Clip(j.Tables), t)
 	j.LeftBehind = slices.DeleteFunc(slices.Clone(j.LeftBehind), r.Wrote)

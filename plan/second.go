@@ -121,7 +121,9 @@ func (j Job) secondCutover() Job {
 				[]ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(t.KeeperPath)}})
 		}
 		t.Spare = j.SecondSpare(t)
-		t.UUID, t.SuccessorUUID, t.KeeperPath, t.Return = t.SuccessorUUID, t.Return.UUID, t.Return.KeeperPath, nil
+		t.UUID, t.SuccessorUUID = t.SuccessorUUID, t.Return.UUID
+		t.KeeperPath = t.Return.KeeperPath
+		t.Return = nil
 		second.Tables = append(second.Tables, t)
 	}
 	if j.Replication != nil {

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -117,5 +116,11 @@ func (c *Create) SettingChanges(other *Create) (changes []SettingChange) {
 
 // AsNumber spells true and false as 1 and 0, and leaves any other value as it is.
 func AsNumber(value string) string {
-	return cmp.Or(map[string]string{"true": "1", "false": "0"}[strings.ToLower(value)], value)
+	switch strings.ToLower(value) {
+	case "true":
+		return "1"
+	case "false":
+		return "0"
+	}
+	return value
 }

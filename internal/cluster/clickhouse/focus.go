@@ -66,7 +66,8 @@ func (m *memory) recall(on s3queue.Replica, listed s3queue.Table) (s3queue.Table
 	if errBefore != nil || errNow != nil || len(before.Differences(now)) > 0 {
 		return t, false
 	}
-	t.Database, t.Name, t.Views, t.DDL = listed.Database, listed.Name, listed.Views, now.Masked()
+	t.Database, t.Name = listed.Database, listed.Name
+	t.Views, t.DDL = listed.Views, now.Masked()
 	return t, on.Resolve(now.Setting(ddl.PathSetting), identityOf(t)) == t.Location
 }
 

@@ -46,12 +46,17 @@ func (r *Replica) FitViews(ctx context.Context, t s3queue.Table, next *ddl.Creat
 		return nil, err
 	}
 	fits, err := r.viewsNamed(ctx, t.Views)
-	for i := 0; err == nil && i < len(fits); i++ {
-		if err = f.judge(ctx, &fits[i]); Rejected(err) {
-			fits[i].Doubt, err = err, nil
+	if err != nil {
+		return nil, err
+	}
+	for i := range fits {
+		if err := f.judge(ctx, &fits[i]); Rejected(err) {
+			fits[i].Doubt = err
+		} else if err != nil {
+			return nil, err
 		}
 	}
-	return fits, err
+	return fits, nil
 }
 
 var errViewUnseen = errors.New("its query is not shown, or does not name the queue")

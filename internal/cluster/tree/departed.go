@@ -53,11 +53,13 @@ func (r *trackedFiles) missing(ctx context.Context, source bucket.Source, visit 
 // for a sign that they are there all the same.
 func (q Queue) Departed(ctx context.Context, sources []bucket.Source, visit Visit) (s3queue.Observation, error) {
 	r, err := q.trackedFiles(ctx)
-	for i := 0; err == nil && i < len(sources); i++ {
-		err = sources[i].List(ctx, func(o bucket.Object) { r.markListed(o.Key) })
-	}
 	if err != nil {
 		return s3queue.Observation{}, err
+	}
+	for _, source := range sources {
+		if err := source.List(ctx, func(o bucket.Object) { r.markListed(o.Key) }); err != nil {
+			return s3queue.Observation{}, err
+		}
 	}
 	return r.missing(ctx, sources[0], visit)
 }

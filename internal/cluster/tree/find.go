@@ -63,11 +63,16 @@ func (f *finder) search(ctx context.Context, dir string, depth int) error {
 		f.skip(at, "access is denied")
 		return nil
 	}
-	slices.Sort(dirs)
-	for i := 0; err == nil && i < len(dirs); i++ {
-		err = f.search(ctx, path.Join(dir, dirs[i]), depth+1)
+	if err != nil {
+		return err
 	}
-	return err
+	slices.Sort(dirs)
+	for _, name := range dirs {
+		if err := f.search(ctx, path.Join(dir, name), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *finder) skip(at s3queue.Location, why string) {

@@ -39,8 +39,9 @@ func Read(
 	if errors.Is(err, keeper.ErrNoNode) {
 		return r.out, nil
 	}
-	r.out.Exists, r.out.Children, r.out.Znodes, r.out.Created, r.out.Changed = true, root.Children, 1, root.Created,
-		root.Created
+	r.out.Exists, r.out.Znodes = true, 1
+	r.out.Children = root.Children
+	r.out.Created, r.out.Changed = root.Created, root.Created
 	if err != nil || root.Children > maxRootChildren {
 		return r.out, err
 	}
@@ -90,7 +91,8 @@ func (r *reader) root(ctx context.Context) error {
 		}
 		if q, err := Open(r.Tree, n.Data); err == nil && q.Mode != "" {
 			q.LastReads = r.LastReads
-			r.Queue, r.out.Metadata, r.out.Mode, r.out.Limit = q, q.Metadata, q.Mode, q.Limit
+			r.Queue = q
+			r.out.Metadata, r.out.Mode, r.out.Limit = q.Metadata, q.Mode, q.Limit
 		} else {
 			r.malformed(n)
 		}

@@ -50,13 +50,18 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 	}
 	return q.Fetch(ctx, s3queue.FailedNode, failed.Words(), func(counters []keeper.Node) error {
 		all, err := q.judge(ctx, counters, failed, watermarks)
-		if err == nil {
-			err = q.acquit(ctx, all)
+		if err != nil {
+			return err
 		}
-		for i := 0; err == nil && i < len(all); i++ {
-			err = visit(all[i])
+		if err := q.acquit(ctx, all); err != nil {
+			return err
 		}
-		return err
+		for _, one := range all {
+			if err := visit(one); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

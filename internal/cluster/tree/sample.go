@@ -25,7 +25,13 @@ const (
 func (r *reader) sample(
 	ctx context.Context, dir keeper.Node, typical int64, visit func(n keeper.Node, weight float64),
 ) (names keeper.Names, listed bool, err error) {
-	limit := map[Depth]int{Glance: glanceListing, Sample: sampleListing}[r.depth]
+	limit := 0
+	switch r.depth {
+	case Glance:
+		limit = glanceListing
+	case Sample:
+		limit = sampleListing
+	}
 	if count := dir.Stat.Children; count == 0 {
 		return names, true, nil
 	} else if r.depth != Exact && count > min(limit, r.Client().Config().MaxListing) {

@@ -150,7 +150,8 @@ func (e *evidence) result() Queue {
 
 func (e *evidence) addCount(q *Queue, gain float64) {
 	c := e.count
-	q.Unread, q.UnreadBytes, q.Failed, q.Objects = &c.unread, &c.bytes, &c.failed, &c.objects
+	q.Unread, q.UnreadBytes = &c.unread, &c.bytes
+	q.Failed, q.Objects = &c.failed, &c.objects
 	if age, known := c.age(); known {
 		q.OldestUnreadSeconds = new(int64(age.Seconds()))
 	}

@@ -150,7 +150,8 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 
 func (e *evidence) lookAgain(second look) {
 	if s, found := second.find(e.before); found {
-		e.Subject, e.second, e.work, e.now = s, second, second.workOf(s), time.Now()
+		e.Subject, e.second = s, second
+		e.work, e.now = second.workOf(s), time.Now()
 	}
 }
 

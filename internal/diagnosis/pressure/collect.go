@@ -163,8 +163,9 @@ func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)
 		var m Member
 		queued, busy := make([]bool, len(samples)), make([]bool, len(samples))
 		for i, h := range samples {
-			m.Address, m.Mode, m.MaxOutstanding, m.FsyncMillis = h.Addr, cmp.Or(h.Mode, m.Mode),
-				max(m.MaxOutstanding, h.Outstanding), cmp.Or(h.FsyncMillis, m.FsyncMillis)
+			m.Address, m.Mode = h.Addr, cmp.Or(h.Mode, m.Mode)
+			m.MaxOutstanding = max(m.MaxOutstanding, h.Outstanding)
+			m.FsyncMillis = cmp.Or(h.FsyncMillis, m.FsyncMillis)
 			if h.Err != nil {
 				m.Error = fmt.Sprintf("srvr was not answered: %v", h.Err)
 			}

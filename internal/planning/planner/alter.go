@@ -61,11 +61,13 @@ func Alter(ctx context.Context, c *survey.Cluster, queues choice.Choice, file st
 		return plan.Plan{}, err
 	}
 	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return plan.Alter(s, r) })
-	for i := 0; err == nil && i < len(p.Jobs); i++ {
-		err = explain(ctx, c, s.Queue(p.Jobs[i].Source), &p.Jobs[i])
-	}
 	if err != nil {
 		return plan.Plan{}, err
+	}
+	for i := range p.Jobs {
+		if err := explain(ctx, c, s.Queue(p.Jobs[i].Source), &p.Jobs[i]); err != nil {
+			return plan.Plan{}, err
+		}
 	}
 	if !slices.ContainsFunc(p.Jobs, func(job plan.Job) bool { return len(job.Alteration.Differences) > 0 }) {
 		p.Jobs, notes = p.Jobs[:0], append(notes, fmt.Sprintf("%s is as %s defines it already.", r.Table, file))

@@ -236,8 +236,10 @@ func (e *Executor) checkAll(ctx context.Context, snapshot protocol.Snapshot, goa
 		d.observed.Reached()
 		action, err := d.op.Next(d.observed, goal)
 		_, d.arrived = action.Effect.(protocol.Done)
-		for i := 0; err == nil && !d.arrived && !goal.Undo && i < len(d.observed); i++ {
-			err = plan.WithinListing(d.observed[i].Source, e.MaxListing)
+		if !d.arrived && !goal.Undo {
+			for _, shard := range d.observed {
+				err = cmp.Or(err, plan.WithinListing(shard.Source, e.MaxListing))
+			}
 		}
 		if err != nil {
 			d.end(err)

@@ -80,7 +80,8 @@ func (j *Journal) append(e Entry) error {
 			j.tail.seq, j.tail.Head = seq, hash
 		}
 	}
-	e.Version, e.Time, e.User, e.Host, e.Plan = version, time.Now().UTC(), j.user, j.host, j.plan
+	e.Version, e.Time = version, time.Now().UTC()
+	e.User, e.Host, e.Plan = j.user, j.host, j.plan
 	e.Seq, e.Prev = j.tail.seq+1, j.tail.Head
 	var line []byte
 	if j.tail.unterminated {

@@ -116,6 +116,8 @@ func (v *Verdict) take(number int, line []byte, visit func(Entry)) {
 	case e.Prev != v.Head || e.Seq != v.seq+1:
 		v.problem("line %d does not follow the one before it: a line was removed, added or moved", number)
 	}
-	v.Entries, v.Head, v.seq, v.torn = v.Entries+1, e.Hash, e.Seq, nil
+	v.Entries++
+	v.Head, v.seq = e.Hash, e.Seq
+	v.torn = nil
 	visit(e)
 }

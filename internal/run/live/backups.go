@@ -85,10 +85,15 @@ func (b *bulk) pick(ctx context.Context, q tree.Queue, e protocol.BackUp, visit 
 		return visit(keeper.Node{Path: s3queue.RegistryNode, Data: []byte(registry)})
 	case s3queue.AbandonedClaim:
 		claims, err := q.Claims(ctx)
-		for i := 0; err == nil && i < len(claims); i++ {
-			err = visit(claims[i])
+		if err != nil {
+			return err
 		}
-		return err
+		for _, claim := range claims {
+			if err := visit(claim); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	return fmt.Errorf("this keepermig cannot clean %s", e.Picked.Code)
 }

@@ -162,20 +162,26 @@ func (t *lockedTree) firstWrites(ctx context.Context, effect protocol.Lock) ([]k
 // deadLockDeletes returns the writes that remove dead runs' locks, and refuses if a run is alive.
 func (t *lockedTree) deadLockDeletes(ctx context.Context) ([]keeper.Op, error) {
 	names, _, err := t.List(ctx, s3queue.HoldNode)
+	if err != nil {
+		return nil, err
+	}
 	var ops []keeper.Op
-	for i := 0; err == nil && i < names.Len(); i++ {
-		if node := s3queue.HoldNode + "/" + names.At(i); node == t.lockNode {
+	for i := range names.Len() {
+		switch node := s3queue.HoldNode + "/" + names.At(i); {
+		case node == t.lockNode:
 			ops = append(ops, keeper.Delete(node, keeper.AnyVersion))
-		} else if strings.HasPrefix(node, lockPrefix) {
-			var version int32
-			if version, err = t.awaitSilence(ctx, node); errors.Is(err, keeper.ErrNoNode) {
-				err = nil
-			} else {
-				ops = append(ops, keeper.Delete(node, version))
+		case strings.HasPrefix(node, lockPrefix):
+			version, err := t.awaitSilence(ctx, node)
+			if errors.Is(err, keeper.ErrNoNode) {
+				continue
 			}
+			if err != nil {
+				return nil, err
+			}
+			ops = append(ops, keeper.Delete(node, version))
 		}
 	}
-	return ops, err
+	return ops, nil
 }
 
 // awaitSilence waits until a run must be dead or frozen, and its last statement can no longer arrive.

@@ -182,7 +182,8 @@ func (f *future) execute(at Table, s Statement) {
 		r.Tables[i].HashRing = true
 	case Exchange:
 		a, b := &r.Tables[i], &r.Tables[find(f.job.Tables[at.Index].Spare)]
-		a.Name, a.Views, b.Name, b.Views = b.Name, b.Views, a.Name, a.Views
+		a.Name, b.Name = b.Name, a.Name
+		a.Views, b.Views = b.Views, a.Views
 	case Detach, Drop:
 		f.takeAway(r, i, s.Verb)
 	case Attach:

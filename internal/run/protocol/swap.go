@@ -112,7 +112,9 @@ func leave(v *view) (Effect, error) {
 }
 
 func endStopOf(h *s3queue.Hold, stage s3queue.HoldStage) {
-	h.Stage, h.Stopped, h.Marks, h.NextPoll, h.LeftBehindDetached = stage, time.Time{}, false, 0, false
+	h.Stage = stage
+	h.Stopped, h.NextPoll = time.Time{}, 0
+	h.Marks, h.LeftBehindDetached = false, false
 	h.Joined = nil
 }
 
