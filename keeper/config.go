@@ -98,6 +98,9 @@ func ParseConfig(text string) (Config, error) {
 	if config.Name == "" {
 		return config, fmt.Errorf("%q has no name before the =", text)
 	}
+	if strings.Contains(config.Name, ",") {
+		return config, fmt.Errorf("%q runs two ensembles together; put a space between them, or give two flags", text)
+	}
 	for addr := range strings.SplitSeq(hosts, ",") {
 		addr = strings.TrimSpace(addr)
 		host, port, err := net.SplitHostPort(addr)

@@ -49,10 +49,10 @@ func (j Job) CheckRollback(st State) error {
 	case st.Stage == Pruning || st.Stage == Finished:
 		return j.NoWayBack()
 	case st.Stage.Committed() && j.Kind == KindConvert:
-		return Refuse("Carry on with keepermig apply PLAN",
+		return Refuse("Carry on with keepermig apply PLAN --through prune",
 			"%s is ordered now and keeps no record of single files, so going back would read them again", j.Name())
 	case st.Stage.Committed() && j.Kind == KindJoin:
-		return Refuse("Carry on with keepermig apply PLAN",
+		return Refuse("Carry on with keepermig apply PLAN --through prune",
 			"%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
 	case st.Stage.Committed():
 		return first(c.replicas, c.trees, c.inSight, c.membersUntilFenced, c.returnable, c.bound, c.permitted)

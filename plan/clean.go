@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -14,7 +13,7 @@ import (
 )
 
 // DefaultOlderThan is how long an unowned tree must have been still, unless the operator says otherwise.
-const DefaultOlderThan = 24 * time.Hour
+const DefaultOlderThan = s3queue.OrphanAge
 
 // DefaultCleanCodes lists what is cleaned when no code is chosen. A fenced skeleton goes only if it is named.
 func DefaultCleanCodes() []s3queue.Code {
@@ -106,6 +105,12 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 	if len(q.Tables) == 0 && c.Names(q.Location) {
 		if owner := c.survey.Owner(q, c.Criteria); owner.Presence == s3queue.Present {
 			c.leave(q, owner.Why, owner.Remedy)
+		}
+	}
+	if c.wants(s3queue.OrphanTree) && len(findings) == 0 && q.Exists &&
+		c.survey.Owner(q, c.Criteria).Presence == s3queue.Absent {
+		if activity := c.survey.Activity(q, c.Criteria); activity.Presence == s3queue.Present {
+			c.leave(q, "no table owns it, but "+activity.Why, activity.Remedy)
 		}
 	}
 	for _, f := range findings {

@@ -87,6 +87,12 @@ func Read(r io.Reader) (Plan, error) {
 	return p, nil
 }
 
+// LooksLikePlan reports whether r holds a plan file, even one that is damaged or of a later release.
+func LooksLikePlan(r io.Reader) bool {
+	data, err := text.ReadAll(r, maxFileSize)
+	return err == nil && bytes.Contains(data, []byte(`"`+format+`"`))
+}
+
 func decode(r io.Reader) (Plan, error) {
 	const again = "; make a new one"
 	data, err := text.ReadAll(r, maxFileSize)

@@ -103,6 +103,9 @@ type Criteria struct {
 // ClaimAge is how old a claim must be to count as abandoned, unless OlderThan is less.
 const ClaimAge = 20 * time.Minute
 
+// OrphanAge is the OlderThan of an operator who gives none.
+const OrphanAge = 24 * time.Hour
+
 // Examine returns what is worth knowing about a tree, worst first.
 func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 	e := &examination{Survey: s, q: q, criteria: criteria, findings: []Finding{}}
@@ -176,6 +179,11 @@ func (e *examination) inMaintenance() {
 			"%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
 			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
 	}
+	if q.Hold.Stopping() && !q.Attended(e.Taken) {
+		e.add(InMaintenance, Error, Usage{}, "attach nothing by hand; "+q.Hold.SeeStatus(),
+			"plan %s has begun a cutover here and no run is at work, so ingestion may be stopped", q.Hold.Plan)
+		return
+	}
 	e.add(InMaintenance, Info, Usage{}, q.Hold.SeeStatus(), "plan %s holds this tree", q.Hold.Plan)
 }
 
@@ -199,6 +207,14 @@ func (e *examination) selector() string {
 
 func (e *examination) clean(code Code) string {
 	return fmt.Sprintf("keepermig plan clean %s --only %s -o clean.json", e.selector(), code)
+}
+
+// olderThanBelow repeats the operator's flag where a clean-up without it would not see the finding.
+func (e *examination) olderThanBelow(usual time.Duration) string {
+	if e.criteria.OlderThan >= usual {
+		return ""
+	}
+	return " --older-than " + e.criteria.OlderThan.Truncate(time.Second).String()
 }
 
 func (e *examination) whole() Usage { return Usage{e.q.Znodes, e.q.Bytes} }
@@ -243,11 +259,7 @@ func (e *examination) claims() {
 	if ttl := e.q.Tables[0].ClaimTTL; ttl > 0 {
 		expiry = "the server expires it at " + text.Time(oldest.Since.Add(ttl))
 	}
-	remedy := e.clean(AbandonedClaim)
-	if e.criteria.OlderThan < ClaimAge {
-		remedy += " --older-than " + e.criteria.OlderThan.String()
-	}
-	e.add(AbandonedClaim, Error, usage, remedy,
+	e.add(AbandonedClaim, Error, usage, e.clean(AbandonedClaim)+e.olderThanBelow(ClaimAge),
 		"%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
 		text.Count(usage.Nodes, "claim"), oldest.Owner(), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
 }

@@ -97,3 +97,27 @@ func TestManualHasARowForEachFinding(t *testing.T) {
 		}
 	}
 }
+
+func TestCutoverThatNoRunAttendsIsAnError(t *testing.T) {
+	for silence, want := range map[time.Duration]s3queue.Severity{0: s3queue.Info, time.Minute: s3queue.Error} {
+		s, q := healthy()
+		q.Tables, q.Heartbeat = nil, now.Add(-silence)
+		q.Hold = &s3queue.Hold{Plan: "p", Stage: s3queue.HoldDraining}
+		if got := s.Examine(*q, s3queue.Criteria{}); len(got) != 1 || got[0].Severity != want {
+			t.Errorf("after %s of silence: %+v", silence, got)
+		}
+	}
+}
+
+func TestRemedyKeepsTheAgeThatFoundAnOrphan(t *testing.T) {
+	for age, ending := range map[time.Duration]string{
+		time.Nanosecond: " --older-than 0s", time.Hour: " --older-than 1h0m0s", s3queue.OrphanAge: "clean.json",
+	} {
+		s, q := healthy()
+		q.Tables, q.Registry, q.Changed = nil, "0\nch-1\ngone\n", now.Add(-s3queue.OrphanAge)
+		got := s.Examine(*q, s3queue.Criteria{OlderThan: age})
+		if len(got) != 1 || !strings.HasSuffix(got[0].Remedy, ending) {
+			t.Errorf("with %s: %+v", age, got)
+		}
+	}
+}

@@ -155,7 +155,8 @@ func (e *examination) unowned() {
 		e.add(UnknownOwner, Info, e.whole(), owner.Remedy, "no table on the given replicas uses this tree, but %s",
 			owner.Why)
 	case activity.Presence == Absent && !e.q.LacksMetadata():
-		e.add(OrphanTree, Warning, e.whole(), e.clean(OrphanTree), "no table owns this tree, and %s", activity.Why)
+		e.add(OrphanTree, Warning, e.whole(), e.clean(OrphanTree)+e.olderThanBelow(OrphanAge),
+			"no table owns this tree, and %s", activity.Why)
 	}
 }
 

@@ -34,7 +34,7 @@ func (s Survey) Owners(q Queue, criteria Criteria) Owners {
 	return o
 }
 
-const attachOrDrop = "attach it or drop it, then inspect again"
+const attachOrDrop = "unless a plan has stopped it, attach it or drop it, then inspect again"
 
 // TableOf looks for the table of a registry entry, in the databases that are
 // attached. HiddenTable says whether that could be wrong.

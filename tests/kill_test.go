@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -139,6 +141,13 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 	expect(plan.CuttingOver, plan.StepSuccessor, apply.Stopped, again)
 	o.stopAt("after:fence", applyMove...).kill()
 	expect(plan.CuttingOver, plan.StepFence, apply.Stopped, again)
+	o.fails(2, "is detached on", "inspect", "--table", q.Name())
+	o.eventually(func() error {
+		if o.inspect("--path", q.Path).Count(s3queue.Error) == 0 {
+			return errors.New("inspect does not see that no run is at work")
+		}
+		return nil
+	})
 	o.stopAt("after:catch-up", applyMove...).kill()
 	expect(plan.Swapping, plan.StepCatchUp, apply.Stopped, again)
 	o.ok(applyMove...)

@@ -37,11 +37,11 @@ func arrange(app *cli.App, args []string) []string {
 			positional = append(positional, arg)
 		}
 	}
+	if len(positional) > 0 && len(commands) > 0 {
+		return append(path, positional[0]) // not a command, and its flags would only confuse the error
+	}
 	if len(positional) == 0 || slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
 		return append(path, flags...)
-	}
-	if len(commands) > 0 {
-		return append(path, positional[0]) // not a command, and its flags would only confuse the error
 	}
 	return slices.Concat(path, flags, []string{"--"}, positional)
 }

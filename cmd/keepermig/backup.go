@@ -57,6 +57,7 @@ func (t *terminal) backup(c *cli.Context) error {
 				TakesUnknown: true,
 			})
 		end()
+		t.log.Flush(c.Context) // the bar must be gone before the result is printed
 		if err != nil {
 			return err
 		}

@@ -98,7 +98,7 @@ func needsCommand(c *cli.Context, help helpPage) error {
 		fmt.Fprint(os.Stderr, help.text(cmp.Or(widthOf(os.Stderr), standardWidth)))
 		return plan.BadInput("a command is needed")
 	}
-	var known []string
+	known := []string{"--version"}
 	for _, command := range c.Command.Subcommands {
 		known = append(known, command.Name)
 		for _, sub := range command.Subcommands {

@@ -65,7 +65,7 @@ func newLog(f format) *progress.Log {
 
 // confirm asks on a terminal, and demands --yes elsewhere.
 func confirm(c *cli.Context, jobs []plan.Job, question string) error {
-	if c.Bool("yes") {
+	if c.Bool("yes") || len(jobs) == 0 {
 		return nil
 	}
 	if !isTerminal(os.Stdin) {

@@ -1,5 +1,5 @@
-// Command rehearsal moves one queue to another Keeper, through keepermig's public packages alone.
-// Its test does so on servers in containers.
+// Command rehearsal moves one queue to another Keeper and prunes the old tree,
+// through keepermig's public packages alone. Its test does so on servers in containers.
 package main
 
 import (
@@ -55,7 +55,7 @@ func move(ctx context.Context, out io.Writer, config keepermig.Config, table, to
 		return fmt.Errorf("%w\nTo go on: keepermig apply %s --through prune", err, file)
 	}
 	for _, job := range outcome {
-		fmt.Fprintf(out, "%s Ingestion was stopped for %s.\n", job.Job.Summary(), job.Paused)
+		fmt.Fprintf(out, "%s\nIngestion was stopped for %.1f s.\n", job.Job.Summary(), job.Paused.Seconds())
 	}
 
 	survey, err := cluster.Survey(ctx, keepermig.SurveyOptions{Queues: queues})

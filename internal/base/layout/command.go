@@ -14,7 +14,7 @@ var (
 	shellWords = regexp.MustCompile(shellWord)
 	sqlWords   = regexp.MustCompile(`(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`" + `|\S)+`)
 	ourCommand = regexp.MustCompile(
-		`(?:^| )(keepermig (?:apply|audit|backup|diagnose|files|inspect|lag|plan|rollback|status|watch|why))\b`)
+		`(?:^| )(keepermig (?:--help|apply|audit|backup|diagnose|files|inspect|lag|plan|rollback|status|watch|why))\b`)
 )
 
 // cutCommand finds the first of our commands in a hint. It ends with the hint, or at a stop, a comma or a semicolon.

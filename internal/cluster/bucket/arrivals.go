@@ -30,13 +30,13 @@ type Arrivals struct {
 
 // lateness is how long after a greater key a key came.
 type lateness struct {
-	key string
-	by  time.Duration
+	key, greater string
+	by           time.Duration
 }
 
-func (l *lateness) note(key string, by time.Duration) {
+func (l *lateness) note(key, greater string, by time.Duration) {
 	if by > l.by {
-		*l = lateness{key, by}
+		*l = lateness{key, greater, by}
 	}
 }
 
@@ -72,7 +72,7 @@ func (a *Arrivals) Listed(o Object) {
 		a.newestListed = o.Key
 	}
 	a.listed.add(o.Modified)
-	a.worst.note(a.newestListed, a.listed.last.Sub(o.Modified))
+	a.worst.note(a.newestListed, o.Key, a.listed.last.Sub(o.Modified))
 }
 
 // Read notes a file that was read. dated says that its object was Listed.
@@ -108,12 +108,12 @@ func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
 	switch read := a.readLate(times); {
 	case a.worst.by > limit:
 		return s3queue.Seen(keep,
-			"%s arrived %s after a key that sorts above it. Ordered mode would never read such an object",
-			a.worst.key, a.worst.by)
+			"%s arrived %s after a key that sorts above it, %s. Ordered mode would never read such an object",
+			a.worst.key, a.worst.by, a.worst.greater)
 	case read.by > limit:
 		return s3queue.Seen(keep,
-			"%s was read %s after a key that sorts above it. Ordered mode would never read such an object",
-			read.key, read.by)
+			"%s was read %s after a key that sorts above it, %s. Ordered mode would never read such an object",
+			read.key, read.by, read.greater)
 	case a.undated == 0 && (!a.Forgotten || !a.listed.first.IsZero()):
 		return s3queue.RuledOut(
 			"every tracked object is still listed, and no key came more than %s after a greater one", limit)
@@ -143,7 +143,7 @@ func (a *Arrivals) readLate(times []int64) (worst lateness) {
 			key := later(a.seconds[at]).least
 			if i := sort.Search(len(greatest), func(i int) bool { return greatest[i] > key }); key != "" &&
 				i < len(greatest) {
-				worst.note(key, time.Duration(at-times[i])*time.Second)
+				worst.note(key, greatest[i], time.Duration(at-times[i])*time.Second)
 			}
 			soFar = max(soFar, earlier(a.seconds[at]).greatest)
 			greatest = append(greatest, soFar)

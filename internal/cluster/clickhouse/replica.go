@@ -61,7 +61,7 @@ type Replica struct {
 func Open(o Options) (*Replica, error) {
 	// Parse errors quote the DSN, password included, so they are not passed on.
 	const form = "write it as in clickhouse://default@localhost:9000 or http://default@localhost:8123, " +
-		"and put the password in KEEPERMIG_CLICKHOUSE_PASSWORD or percent-encode it"
+		"with spaces between several, and put the password in KEEPERMIG_CLICKHOUSE_PASSWORD or percent-encode it"
 	dsn, err := url.Parse(strings.TrimSpace(o.DSN))
 	if err != nil || dsn.Host == "" || strings.Contains(dsn.Path+dsn.Fragment, "@") ||
 		(dsn.User == nil && strings.Contains(dsn.RawQuery, "@") && !dsn.Query().Has("password")) {

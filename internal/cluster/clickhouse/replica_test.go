@@ -39,7 +39,7 @@ func TestOpenTakesAddressPasswordAndTLSFromTheDSN(t *testing.T) {
 func TestOpenRejectsABadDSNWithoutRepeatingItsPassword(t *testing.T) {
 	const (
 		form = "write it as in clickhouse://default@localhost:9000 or http://default@localhost:8123, " +
-			"and put the password in KEEPERMIG_CLICKHOUSE_PASSWORD or percent-encode it"
+			"with spaces between several, and put the password in KEEPERMIG_CLICKHOUSE_PASSWORD or percent-encode it"
 		noDSN   = "a --clickhouse value is not a DSN: " + form
 		invalid = "the DSN for ch.invalid:9000 has a scheme or an option that is not valid: " + form
 	)

@@ -1,10 +1,13 @@
 package survey
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -23,7 +26,23 @@ func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
 	if hidden := s.Sighted(); err != nil && hidden != nil {
 		return exact, hidden
 	}
-	return withSpares(exact, known), err
+	if err != nil {
+		return exact, cmp.Or(namesDetached(s, c, known), err)
+	}
+	return withSpares(exact, known), nil
+}
+
+// namesDetached tells a table that is detached, as by a cutover that was killed, from a mistyped one.
+func namesDetached(s s3queue.Survey, c choice.Choice, attached []string) error {
+	for _, r := range s.Replicas {
+		for _, t := range r.Dormant {
+			if name := t.FullName(); !t.Dropped && slices.Contains(c.Tables, name) && !slices.Contains(attached, name) {
+				return fault.BadInput("%s is detached on %s; before you attach it, see why: keepermig lag --table %s",
+					name, r.Host, text.Shell(name))
+			}
+		}
+	}
+	return nil
 }
 
 // withSpares also excludes the table that a plan keeps beside an excluded queue.

@@ -98,3 +98,13 @@ func TestAssignTablesFindsOwnersAndNestedTreesOnce(t *testing.T) {
 		t.Errorf("got %d tables %v, around %v, below %v", len(q.Tables), q.Names(), q.Around, q.Below)
 	}
 }
+
+func TestChooseTellsADetachedTableFromAMistypedOne(t *testing.T) {
+	s := surveyOf(table("events", "/a"))
+	s.Replicas[0].Dormant = []s3queue.DormantTable{{Database: "logs", Name: "stopped"}}
+	const want = "logs.stopped is detached on ch1; before you attach it, see why: keepermig lag --table logs.stopped"
+	_, err := Choose(s, choice.Choice{Tables: []string{"logs.stopped"}})
+	if !errors.Is(err, fault.ErrBadInput) || err.Error() != want {
+		t.Errorf("got %v; want the bad input %s", err, want)
+	}
+}

@@ -163,6 +163,9 @@ func (d demand) pollingAdvice() *Option {
 	if d.Mode == s3queue.Unordered && d.Metadata.KeepsObjects() {
 		action += " So does removing read objects from the bucket, since each poll asks about every one."
 	}
+	if d.table.DatabaseEngine != s3queue.ReplicatedEngine {
+		action += " Run the ALTER on each replica."
+	}
 	return &Option{
 		Name: "poll less often", Action: action, Price: "A new file waits for up to " + text.Duration(longer) + ".",
 		Commands: []string{

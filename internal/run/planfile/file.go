@@ -19,8 +19,8 @@ import (
 // Save writes a plan file. An earlier plan of that name that has a journal is
 // still needed, to resume, roll back or audit, so it is renamed to kept.
 func Save(p plan.Plan, file string) (kept string, err error) {
-	if info, err := os.Lstat(file); err == nil && !info.Mode().IsRegular() {
-		return "", plan.BadInput("%s is not a regular file; choose another name for -o", file)
+	if err := mayReplace(file); err != nil {
+		return "", err
 	}
 	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)),
 		renameio.WithPermissions(0o640))
@@ -39,6 +39,26 @@ func Save(p plan.Plan, file string) (kept string, err error) {
 	return kept, pending.CloseAtomicallyReplace()
 }
 
+// mayReplace keeps a slip in -o from costing a file that is no plan.
+func mayReplace(file string) error {
+	switch info, err := os.Lstat(file); {
+	case err == nil && !info.Mode().IsRegular():
+		return plan.BadInput("%s is not a regular file; choose another name for -o", file)
+	case err == nil && info.Size() > 0 && !holdsPlan(file):
+		return plan.BadInput("%s exists and is not a plan; choose another name for -o, or remove it", file)
+	}
+	return nil
+}
+
+func holdsPlan(file string) bool {
+	f, err := os.Open(file)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	return plan.LooksLikePlan(f)
+}
+
 func setAside(file string, replacement plan.Plan) (string, error) {
 	old, err := Load(file)
 	inUse := err != nil
@@ -47,10 +67,8 @@ func setAside(file string, replacement plan.Plan) (string, error) {
 	if inUse || slices.ContainsFunc(replacement.Jobs, func(j plan.Job) bool {
 		return j.Backup != nil && filepath.Dir(j.Backup.File) == dir
 	}) {
-		return "",
-			plan.BadInput(
-				"%s holds the journal and backups of an earlier plan, and may be in use; choose another name for -o",
-				RunDir(file))
+		return "", plan.BadInput("%s holds the journal and backups of an earlier plan, and may be in use; "+
+			"choose another name for -o", RunDir(file))
 	}
 	extension := filepath.Ext(file)
 	kept := strings.TrimSuffix(file, extension) + "." + old.ID[:8] + extension

@@ -130,3 +130,19 @@ func TestUnusableFileIsBadInput(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAPlanOrAnEmptyFileIsReplaced(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for content, replaced := range map[string]bool{
+		"": true, `{"format": "keepermig-plan", "vers`: true, "CREATE TABLE t": false, `{"plan": "x"}`: false,
+	} {
+		if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := planfile.Save(newPlan(t), file)
+		now, _ := os.ReadFile(file)
+		if (string(now) != content) != replaced || errors.Is(err, plan.ErrBadInput) == replaced {
+			t.Errorf("%q: %v, and it now holds %d bytes", content, err, len(now))
+		}
+	}
+}

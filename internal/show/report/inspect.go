@@ -52,8 +52,16 @@ func about(q s3queue.Queue) string {
 func (p *page) queues(s s3queue.Survey) {
 	cells := [][]string{{"QUEUE", "MODE", "TRACKED / LIMIT", "FAILED", "IN FLIGHT", "ZNODES", "BYTES"}}
 	for _, q := range s.Queues {
+		name := queueName(q)
+		if len(s.Replicas) == 0 && len(q.Tables) == 0 {
+			name = "?"
+		}
+		if q.Unread != "" && !q.Exists {
+			cells = append(cells, []string{name, "?", "?", "?", "?", "?", "?"})
+			continue
+		}
 		cells = append(cells, []string{
-			queueName(q), cmp.Or(string(q.Mode), "?"), tracked(q), text.Number(q.Failed), text.Number(q.Processing),
+			name, cmp.Or(string(q.Mode), "?"), tracked(q), text.Number(q.Failed), text.Number(q.Processing),
 			text.Number(q.Znodes), about(q) + text.Bytes(q.Bytes),
 		})
 	}

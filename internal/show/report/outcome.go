@@ -79,6 +79,8 @@ func (p *page) queueOutcome(r Run) {
 			line = name + " is running again. " + leavesNoMark
 		case r.Rollback && !o.Job.Migrates():
 			line = name + " shows no unfinished work of this plan. " + leavesNoMark
+		case !o.Worked && !o.Arrived:
+			line += ". Nothing was changed."
 		case !o.Worked:
 			line += ". There was nothing to do."
 		case written(o) != "":
