@@ -216,3 +216,8 @@ func (j Job) LeftBehindAnswers(st State) error {
 	}
 	return nil
 }
+
+// Guests is the first release's name for LeftBehindAnswers.
+//
+// Deprecated: Use LeftBehindAnswers.
+func (j Job) Guests(st State) error { return j.LeftBehindAnswers(st) }
