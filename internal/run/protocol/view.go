@@ -111,13 +111,10 @@ func (v *view) allInReach() error { return v.everyTable(func(table) error { retu
 
 // reaches reports whether the present rule may act on a table.
 func (v *view) reaches(t table) bool {
-	if t.On == nil {
+	if t.On == nil || v.Memory.failedTables[t.index] != nil {
 		return false
 	}
-	failed := v.Memory.failed
-	return len(failed) == 0 ||
-		(v.Memory.failedTables[t.index] == nil && failed[attempt{v.rule.name, t.index}] == nil &&
-			(v.rule.despiteLag || t.lag() == nil))
+	return v.Memory.failed[attempt{v.rule.name, t.index}] == nil && (v.rule.despiteLag || t.lag() == nil)
 }
 
 // everyTable returns the first error of a check. A table that is out of reach is one, unless it is excused.
