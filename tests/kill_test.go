@@ -164,7 +164,7 @@ func TestTwoRunsNeverWorkAtOnce(t *testing.T) {
 	o.ok(q.planArgs("-o", "second.json")...)
 	first := o.stopAt("sql:EXCHANGE", applyMove...)
 	o.elsewhere().fails(3, "is running keepermig on", applyMove...)
-	o.fails(3, "is held by keepermig plan", "apply", "second.json", "--yes")
+	o.fails(3, "is held by plan", "apply", "second.json", "--yes")
 
 	// Frozen, the first run looks dead and is replaced. Its EXCHANGE would now swap back.
 	noError(t, first.cmd.Process.Signal(syscall.SIGSTOP))
