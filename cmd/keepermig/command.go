@@ -33,14 +33,14 @@ func (s spec) takesConnection() bool { return s.run != nil && !s.standalone }
 func (t *terminal) command(path string, s spec) *cli.Command {
 	command := &cli.Command{
 		Name: s.name, Usage: s.usage, Flags: s.flags, Action: s.run, OnUsageError: usageError, HideHelpCommand: true,
-		CustomHelpTemplate: pageOf(path, s).text(cmp.Or(widthOf(os.Stdout), standardWidth)),
+		CustomHelpTemplate: path + s.name, // which printHelp is handed
 	}
 	for _, sub := range s.subcommands {
 		command.Subcommands = append(command.Subcommands, t.command(path+s.name+" ", sub))
 	}
 	switch {
 	case s.run == nil:
-		command.Action = func(c *cli.Context) error { return needsCommand(c, pageOf(path, s)) }
+		command.Action = func(c *cli.Context) error { return needsCommand(c, path, s) }
 	case s.takesConnection():
 		command.Flags = slices.Concat(s.flags, connectionFlags())
 		command.Action = func(c *cli.Context) error { return t.run(c, s) }
@@ -85,20 +85,23 @@ func usageError(c *cli.Context, err error, _ bool) error {
 	if !isUnknown {
 		return badUsage(c, strings.Replace(err.Error(), " for flag -", " for --", 1))
 	}
-	var known []string
-	for _, flag := range c.Command.Flags {
-		known = append(known, "--"+flag.Names()[0])
+	return badUsage(c, nameOf(c)+" has no flag --"+typed+text.DidYouMean("--"+typed, longNames(c.Command.Flags)))
+}
+
+func longNames(flags []cli.Flag) (names []string) {
+	for _, flag := range flags {
+		names = append(names, "--"+flag.Names()[0])
 	}
-	return badUsage(c, nameOf(c)+" has no flag --"+typed+text.DidYouMean("--"+typed, known))
+	return names
 }
 
 // needsCommand is the action of a command that only has others.
-func needsCommand(c *cli.Context, help helpPage) error {
+func needsCommand(c *cli.Context, path string, s spec) error {
 	if c.NArg() == 0 {
-		fmt.Fprint(os.Stderr, help.text(cmp.Or(widthOf(os.Stderr), standardWidth)))
+		fmt.Fprint(os.Stderr, pageOf(path, s).text(cmp.Or(widthOf(os.Stderr), standardWidth)))
 		return plan.BadInput("a command is needed")
 	}
-	known := []string{"--version"}
+	known := longNames(s.flags)
 	for _, command := range c.Command.Subcommands {
 		known = append(known, command.Name)
 		for _, sub := range command.Subcommands {

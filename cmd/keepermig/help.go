@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -62,6 +64,15 @@ func allPages(path string, s spec) []helpPage {
 		pages = append(pages, allPages(path+s.name+" ", sub)...)
 	}
 	return pages
+}
+
+// printHelp lays out the page of that name, to the terminal's width.
+func printHelp(w io.Writer, root spec, name string) {
+	for _, page := range allPages("", root) {
+		if page.name == name {
+			fmt.Fprint(w, page.text(cmp.Or(widthOf(os.Stdout), standardWidth)))
+		}
+	}
 }
 
 func flagSections(flags []cli.Flag) (sections []helpSection) {

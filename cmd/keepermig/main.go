@@ -64,9 +64,9 @@ func newRoot(t *terminal) spec {
 }
 
 func newApp(t *terminal) *cli.App {
-	// Each command's help is set beforehand, to the terminal's width.
-	cli.HelpPrinter = func(w io.Writer, help string, _ any) { fmt.Fprint(w, help) }
-	root := t.command("", newRoot(t))
+	commands := newRoot(t)
+	cli.HelpPrinter = func(w io.Writer, name string, _ any) { printHelp(w, commands, name) }
+	root := t.command("", commands)
 	return &cli.App{
 		Name: program, HelpName: program, Version: versionText(), CustomAppHelpTemplate: root.CustomHelpTemplate,
 		Commands: root.Subcommands, Action: root.Action, OnUsageError: usageError, HideHelpCommand: true,

@@ -93,7 +93,7 @@ func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]ma
 	return settings, err
 }
 
-func isTrue(value string) bool { return value == "1" || strings.EqualFold(value, "true") }
+func isTrue(value string) bool { return ddl.AsNumber(value) == "1" }
 
 // number reads a UInt64, and leaves room to add to it.
 func number(value string) int64 {

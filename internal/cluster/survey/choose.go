@@ -23,11 +23,8 @@ func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
 		}
 	}
 	exact, err := c.Among(known, "attached S3Queue or AzureQueue table")
-	if hidden := s.Sighted(); err != nil && hidden != nil {
-		return exact, hidden
-	}
 	if err != nil {
-		return exact, cmp.Or(namesDetached(s, c, known), err)
+		return exact, cmp.Or(s.Sighted(), namesDetached(s, c, known), err)
 	}
 	return withSpares(exact, known), nil
 }
