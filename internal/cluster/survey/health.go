@@ -122,7 +122,7 @@ func (c *Cluster) sampleCaches(
 func (c *Cluster) checkTree(ctx context.Context, q *s3queue.Queue, cached map[string][]string) error {
 	t, err := c.Tree(ctx, *q)
 	if err == nil && q.Hold != nil {
-		q.Heartbeat, err = t.Heartbeat(ctx)
+		q.Heartbeat, err = t.Heartbeat(ctx, *q.Hold)
 	}
 	if err != nil || !q.Open || q.Mode == s3queue.Exclusive {
 		return err

@@ -160,12 +160,23 @@ func (q Queue) record(key string, at keyNodes, found nodeSet) Record {
 }
 
 // Heartbeat is when a run of keepermig last rewrote its lock on the tree, or zero if there is none.
-func (q Queue) Heartbeat(ctx context.Context) (last time.Time, err error) {
+// A run that has ended its cutover since the hold was seen has left no lock, and counts as at work now.
+func (q Queue) Heartbeat(ctx context.Context, seen s3queue.Hold) (last time.Time, err error) {
 	err = q.Children(ctx, s3queue.HoldNode, func(n keeper.Node) error {
 		if n.Stat.Modified.After(last) {
 			last = n.Stat.Modified
 		}
 		return nil
 	})
-	return last, err
+	if err != nil || !last.IsZero() || !seen.Stopping() {
+		return last, err
+	}
+	n, err := q.Get(ctx, s3queue.HoldNode)
+	if err := ignoreMissing(err); err != nil {
+		return last, err
+	}
+	if hold, err := s3queue.ParseHold(n.Data); err == nil && hold.Stopping() {
+		return last, nil
+	}
+	return time.Now(), nil
 }

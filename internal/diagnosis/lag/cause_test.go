@@ -129,3 +129,17 @@ func TestOneBadFileIsNoStall(t *testing.T) {
 		}
 	}
 }
+
+// In a swap, one replica is for a moment still on the fenced tree while the other reads.
+func TestOneReplicaThatCannotReadIsLookedAtTwice(t *testing.T) {
+	s := newScene(time.Second).reading(80, 0)
+	if s.needsSecondLook() {
+		t.Error("a healthy queue is looked at twice")
+	}
+	other := s.Members[0]
+	other.Host, other.Views = "ch-2", nil
+	s.Members = append(s.Members, other)
+	if s.judge().State != Current || !s.needsSecondLook() {
+		t.Errorf("it is %s, and looked at twice: %v", s.judge().State, s.needsSecondLook())
+	}
+}

@@ -51,8 +51,7 @@ func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Rep
 		return request.Trees != nil && !slices.Contains(request.Trees, s.Tree.Location)
 	})
 	all := gather(ctx, cluster, first, request)
-	// What seems to stand still may be between two steps, so it must be seen so twice.
-	if slices.ContainsFunc(all, func(e *evidence) bool { return e.judge().State != Current }) {
+	if slices.ContainsFunc(all, (*evidence).needsSecondLook) {
 		if err := wait.Sleep(ctx, time.Until(looked.Add(betweenLooks))); err != nil {
 			return Report{}, err
 		}
@@ -146,6 +145,11 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 	}
 	q.Listed = true
 	e.stale, e.before.Tree.Findings = q.StaleCaches, e.second.survey.Examine(q, s3queue.Criteria{})
+}
+
+// needsSecondLook holds if the queue, or one of its replicas, seems to stand still. It may be between two steps.
+func (e *evidence) needsSecondLook() bool {
+	return e.judge().State != Current || len(e.obstacles()) > 0
 }
 
 func (e *evidence) lookAgain(second look) {
