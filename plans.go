@@ -64,7 +64,6 @@ func (c *Cluster) PlanAlteration(ctx context.Context, queue Queues, file string)
 }
 
 // PlanCleanup plans to remove stale state from the queues' trees, and from those under the paths in cleanup.Named.
-// An OlderThan of zero means just that; the command's is [plan.DefaultOlderThan].
 func (c *Cluster) PlanCleanup(ctx context.Context, queues Queues, cleanup plan.Cleanup) (plan.Plan, error) {
 	return c.plan(queues.needs(), func() (plan.Plan, error) {
 		return planner.Clean(ctx, c.servers, survey.Scope{Choice: choice.Choice(queues), Roots: cleanup.Named}, cleanup)

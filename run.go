@@ -47,6 +47,8 @@ type RunOptions struct {
 	// FullPace does not yield to Keeper's other clients. MaxRate, if set, caps the znodes a second.
 	FullPace bool
 	MaxRate  int
+	// Vouched is the operator's word for this run. A rollback goes by this alone, and not by the plan's.
+	Vouched []plan.Vouch
 	// Comment follows the command's name in the journal.
 	Comment string
 	// Confirm, if set, is asked before anything is changed, and ends the run with its error.
@@ -105,7 +107,7 @@ func (c *Cluster) DryRun(ctx context.Context, out io.Writer, saved SavedPlan, o 
 	}
 	files := live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
 	preview := live.Preview{Servers: c.servers, Summary: part.Journal(files.Summary()), Undo: o.Rollback}
-	return public(dryrun.Run(ctx, out, preview, part.Plan, dryrun.Options{
+	return public(dryrun.Run(ctx, out, preview, part.Plan.ForRun(o.Rollback, o.Vouched), dryrun.Options{
 		Through: options.Through, Rollback: o.Rollback, Gentle: !o.FullPace, MaxRate: o.MaxRate,
 		MaxZnodes: o.MaxZnodes, Brief: overview.IsFleet(part.Plan.Jobs) && !o.Full, Width: o.Width,
 	}))
@@ -151,7 +153,7 @@ func (c *Cluster) prepare(p plan.Plan, o RunOptions) (options apply.Options, par
 	options = apply.Options{
 		Through: cmp.Or(o.Through, p.LastPhase()), MaxPause: cmp.Or(o.MaxPause, DefaultMaxPause), Wait: o.Wait,
 		Patience: c.config.Timeout, MaxListing: c.config.MaxListing,
-		Parallel: cmp.Or(o.Parallel, 1), KeepGoing: o.KeepGoing, Comment: o.Comment,
+		Parallel: cmp.Or(o.Parallel, 1), KeepGoing: o.KeepGoing, Vouched: o.Vouched, Comment: o.Comment,
 	}
 	switch {
 	case !slices.Contains(plan.Phases(), options.Through):

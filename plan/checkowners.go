@@ -158,7 +158,7 @@ func (c checker) prunable() error {
 		return nil
 	}
 	// Where a table is expected back, prune keeps the skeleton from which it can join.
-	if c.KeepFence || c.st.Source.HasForgotten() {
+	if c.KeepsSkeleton(c.st) != "" {
 		return understood(c.st.Source)
 	}
 	return cmp.Or(understood(c.st.Source), c.parkedOwners())

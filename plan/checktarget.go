@@ -33,6 +33,8 @@ func (c checker) freeTarget() error {
 			c.Target, q.Around[0])
 	case ours:
 		return cmp.Or(understood(q), c.owners(q, func(t TableState) Placement { return t.New }, c.ofMembers(q)))
+	case q.Tombstone != nil && q.Children == 0:
+		return c.mayReplaceTombstone(otherPath)
 	case q.IsSkeleton():
 		return Refuse(otherPath+", or remove it first: "+s3queue.CleanByName(c.Target),
 			"the target %s is a fenced skeleton", c.Target)

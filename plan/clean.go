@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -15,11 +16,11 @@ import (
 // DefaultOlderThan is how long an unowned tree must have been still, unless the operator says otherwise.
 const DefaultOlderThan = s3queue.OrphanAge
 
-// DefaultCleanCodes lists what is cleaned when no code is chosen. A fenced skeleton goes only if it is named.
+// DefaultCleanCodes lists what is cleaned when no code is chosen. A skeleton or a tombstone goes only if it is named.
 func DefaultCleanCodes() []s3queue.Code {
 	return []s3queue.Code{
 		s3queue.OrphanTree, s3queue.StaleUnordered, s3queue.StaleRetryMarker, s3queue.GhostRegistration,
-		s3queue.MissingMetadata, s3queue.Fenced,
+		s3queue.MissingMetadata, s3queue.Fenced, s3queue.MovedAway,
 	}
 }
 
@@ -28,7 +29,10 @@ func CleanCodes() []s3queue.Code {
 	return append(DefaultCleanCodes(), s3queue.AbandonedClaim, s3queue.DepartedFiles, s3queue.PassedUnread)
 }
 
-// Cleanup is what the operator asks to have removed.
+// NoWait is the OlderThan of a Cleanup that takes a tree or a claim however lately it has changed.
+const NoWait time.Duration = -1
+
+// Cleanup is what the operator asks to have removed. An OlderThan of zero means DefaultOlderThan.
 type Cleanup struct {
 	// Only replaces DefaultCleanCodes.
 	Only []s3queue.Code
@@ -36,6 +40,12 @@ type Cleanup struct {
 	// Departed holds, for each tree, what a bucket listing showed to be gone, and Listed the evidence.
 	Departed map[s3queue.Location]s3queue.Usage
 	Listed   map[s3queue.Location]string
+}
+
+// Judging returns the criteria by which the clean-up judges a tree.
+func (c Cleanup) Judging() s3queue.Criteria {
+	c.OlderThan = max(0, cmp.Or(c.OlderThan, DefaultOlderThan))
+	return c.Criteria
 }
 
 func (c Cleanup) wants(code s3queue.Code) bool {
@@ -47,6 +57,7 @@ func Clean(s s3queue.Survey, c Cleanup) (Plan, error) {
 	if len(c.Only) == 0 {
 		c.Only = DefaultCleanCodes()
 	}
+	c.Criteria = c.Judging()
 	cleaning := cleaning{Plan: newPlan(s), Cleanup: c, survey: s}
 	cleaning.Notes = slices.Clone(s.Notes)
 	var refusals Refusals
@@ -74,7 +85,8 @@ func (j Job) OnlyDeletes() bool {
 
 // RemovesTree reports whether the rule is for a whole tree.
 func (r Rule) RemovesTree() bool {
-	return r.Code == s3queue.OrphanTree || r.Code == s3queue.Fenced || r.Code == s3queue.MissingMetadata
+	return r.Code == s3queue.OrphanTree || r.Code == s3queue.Fenced || r.Code == s3queue.MissingMetadata ||
+		r.Code == s3queue.MovedAway
 }
 
 // cleaning is a plan in the making.
@@ -92,6 +104,9 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 	findings := c.survey.Examine(q, c.Criteria)
 	if held := finding(findings, s3queue.InMaintenance); held != nil {
 		c.leave(q, held.Message, held.Remedy)
+		return nil
+	}
+	if q.Tombstone != nil && (!c.Names(q.Location) || !c.wants(s3queue.MovedAway)) {
 		return nil
 	}
 	if usage := c.Departed[q.Location]; usage.Nodes > 0 {
@@ -160,7 +175,7 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 			"A table that is attached or created on it reads nothing, "+
 			"until the backup is restored or the skeleton is cleaned by name.")
 	}
-	if f.Code == s3queue.Fenced {
+	if f.Code == s3queue.Fenced || f.Code == s3queue.MovedAway {
 		job.Warnings = append(job.Warnings,
 			"From then on, a table that is attached or created on this path reads the whole bucket.")
 	}

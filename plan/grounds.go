@@ -17,6 +17,11 @@ func (j Job) Grounds(st State) s3queue.Observation {
 		return j.groundsOfTree(st)
 	case s3queue.MissingMetadata:
 		return j.groundsOfRemnant(st)
+	case s3queue.MovedAway:
+		if q.Tombstone == nil {
+			return s3queue.Seen("Make a new plan", "it is no longer a tombstone")
+		}
+		return s3queue.RuledOut("it is a tombstone, on which no table can run, and the operator has named it")
 	case s3queue.GhostRegistration:
 		return groundsOfGhosts(s, q, criteria)
 	case s3queue.StaleUnordered:
@@ -173,6 +178,9 @@ func Selectable(q s3queue.Queue, lists bool) error {
 	}
 	if q.Mode == s3queue.Exclusive {
 		return Refuse("Leave this queue out", "%s is in exclusive mode, which keeps its progress in memory", q.Location)
+	}
+	if q.Mode == s3queue.Ordered && len(q.Tables) > 0 && q.Tables[0].ListsUnsorted {
+		return Refuse("Load the rows with INSERT ... SELECT instead", "%s", s3queue.UnsortedListing)
 	}
 	if !lists {
 		return nil

@@ -270,9 +270,12 @@ func convertible(q s3queue.Queue, job Job) error {
 	}
 	for _, t := range q.Tables {
 		create, err := ddl.Parse(t.DDL)
-		if err != nil || slices.Contains([]string{"1", "true"}, create.Setting("use_hive_partitioning")) {
+		if err != nil || create.IsPartitioned() {
 			return Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table",
 				job.Name())
+		}
+		if t.ListsUnsorted {
+			return Refuse(leave, "%s cannot become ordered: %s", t.FullName(), s3queue.UnsortedListing)
 		}
 		if t.ParallelInserts {
 			return Refuse("Recreate it without that setting, or leave it unordered",
@@ -316,7 +319,7 @@ func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
 			"One may be the last record of a file that a watermark has passed, "+
 			"but its file cannot be named: "+q.UnnamedClaims)
 	}
-	if job.KeepFence || q.HasForgotten() {
+	if job.KeepsSkeleton(State{Survey: s, Source: q}) != "" {
 		out = append(out,
 			fmt.Sprintf("Prune leaves a fenced skeleton at %s, "+
 				"so that a table that is attached or created there reads nothing.", q.Location))

@@ -81,6 +81,7 @@ type Job struct {
 	// Replication is set for a job that stops a table in a Replicated database.
 	Replication *Replication `json:"replication,omitempty"`
 	Alteration  *Alteration  `json:"alteration,omitempty"`
+	Vouched     []Vouch      `json:"vouched,omitempty"`
 
 	// altered is set on a second cutover, to the alteration that it completes.
 	altered *Alteration

@@ -27,6 +27,9 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 		return Plan{}, Refuse("Keep the file as a record only",
 			"%s holds a root without metadata. Put back, it would make every CREATE on that path fail", r.File)
 	}
+	if r.Purpose == string(s3queue.MovedAway) {
+		return Plan{}, Refuse("Keep the file as a record only", "%s holds a tombstone, which has no progress", r.File)
+	}
 	metadata, err := s3queue.ParseMetadata(r.Metadata)
 	if err != nil {
 		return Plan{}, BadInput("%s is not the backup of a queue: %v", r.File, err)
@@ -50,6 +53,9 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 	if r.From != nil && !r.Whole() {
 		return Plan{}, Refuse("Restore a backup of the whole tree",
 			"%s holds only what a clean-up removed, which means nothing on another tree", r.File)
+	}
+	if err := r.opensNoSecondTree(s); err != nil {
+		return Plan{}, err
 	}
 	p, q, kind := newPlan(s), s.Queue(r.Tree), KindRestore
 	if r.Reopens(q) {
@@ -83,6 +89,30 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 	}
 	p.Jobs = append(p.Jobs, job)
 	return p.finish(s)
+}
+
+// Twins lists the other trees that may have the restored queue's progress. The survey must cover r.Tree.
+func (r Restoration) Twins(s s3queue.Survey) (twins []s3queue.Location) {
+	if r.From != nil {
+		twins = append(twins, *r.From)
+	}
+	for _, at := range append(twins, r.Tree) {
+		if tombstone := s.Queue(at).Tombstone; tombstone != nil {
+			twins = append(twins, tombstone.MovedTo)
+		}
+	}
+	return twins
+}
+
+func (r Restoration) opensNoSecondTree(s s3queue.Survey) error {
+	for _, at := range r.Twins(s) {
+		if q := s.Queue(at); r.Open && q.Open && len(q.Tables) > 0 {
+			return Refuse("To take the queue to "+r.Tree.String()+", move it: "+
+				s3queue.MoveCommand(q.Tables[0].FullName(), r.Tree),
+				"%s still runs on %s. Two open trees on one bucket read every file twice", q.Tables[0].FullName(), at)
+		}
+	}
+	return nil
 }
 
 // Settings is the clause with which a table uses a restored tree. The server demands these to be as the tree has them.

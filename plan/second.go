@@ -108,7 +108,7 @@ func (j Job) secondHasBegun(st State) bool {
 func (j Job) secondCutover() Job {
 	second := Job{
 		PlanID: j.secondID(), Kind: KindMove, Source: j.Target, Target: j.Source,
-		Mode: j.Mode, Metadata: j.Metadata, Size: j.Size, altered: j.Alteration,
+		Mode: j.Mode, Metadata: j.Metadata, Size: j.Size, Vouched: j.Vouched, altered: j.Alteration,
 	}
 	var joined []s3queue.MemberName
 	for _, t := range j.Tables {

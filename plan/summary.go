@@ -64,6 +64,9 @@ func (j Job) Summary() string {
 	if j.Rule.Code == s3queue.Fenced {
 		return fmt.Sprintf("Remove the fenced skeleton at %s, which frees %s.", where(j.Source), size)
 	}
+	if j.Rule.Code == s3queue.MovedAway {
+		return fmt.Sprintf("Remove the tombstone at %s.", where(j.Source))
+	}
 	return fmt.Sprintf("Remove %s from %s, which frees %s.", j.Rule.Code, where(j.Source), size)
 }
 

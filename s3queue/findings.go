@@ -44,6 +44,7 @@ const (
 	UndeletedObjects  Code = "undeleted-objects"
 	UnboundedTracking Code = "unbounded-tracking"
 	UnseenTree        Code = "unseen-tree"
+	MovedAway         Code = "tombstone"
 )
 
 // The codes of rules that mend no finding. plan.RuleCodes lists all that a job may have.
@@ -62,6 +63,7 @@ func Codes() []Code {
 		NearLimit, ReingestRisk, Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced,
 		MisroutedAux, MalformedPayload, MissingTree, InMaintenance, PassedUnread, MissingMetadata, TwoTrees,
 		RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects, UnboundedTracking, UnseenTree,
+		MovedAway,
 	}
 }
 
@@ -122,6 +124,8 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 		e.add(MissingTree, Error, Usage{}, "check --keeper; if it is right, restore a backup of the tree; "+seeRestore,
 			"%s resolves here, but this Keeper has no such tree; "+
 				"at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
+	case q.Tombstone != nil:
+		e.tombstone()
 	case q.LacksMetadata():
 		e.withoutMetadata()
 	case q.Exists:

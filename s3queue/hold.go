@@ -28,6 +28,11 @@ type Hold struct {
 	Parents int `json:"parents,omitempty"`
 	// RootExisted is set if the plan found an empty root, which an undo leaves.
 	RootExisted bool `json:"root_existed,omitempty"`
+	// RootWasTombstone is set if the plan found a tombstone there, which an undo puts back.
+	RootWasTombstone bool `json:"root_was_tombstone,omitempty"`
+	// OldTreeRemains is set on the target during a prune, while something must be at the source's path:
+	// the old tree, or what stays in its place. A run that finds nothing there is looking in the wrong place.
+	OldTreeRemains bool `json:"old_tree_remains,omitempty"`
 	// Seeding is set on the source of a conversion once a server may have
 	// created the target.
 	Seeding bool `json:"seeding,omitempty"`

@@ -37,6 +37,26 @@ type Metadata struct {
 	Partitioned      bool
 }
 
+// defaultLimit is the tracked_files_limit of a table that gives none.
+const defaultLimit = 1000
+
+// Declared is what a CREATE statement demands of the metadata node. setting returns a value of the statement, or "".
+func Declared(setting func(name string) string) Metadata {
+	number := func(name string, unset int64) int64 {
+		if setting(name) == "" {
+			return unset
+		}
+		n, _ := strconv.ParseFloat(setting(name), 64)
+		return int64(min(n, 1<<62))
+	}
+	return Metadata{
+		Mode:            Mode(strings.ToLower(cmp.Or(setting("mode"), string(Ordered)))),
+		AfterProcessing: strings.ToLower(cmp.Or(setting("after_processing"), "keep")),
+		Limit:           number("tracked_files_limit", defaultLimit), TTLSeconds: number("tracked_file_ttl_sec", 0),
+		Buckets: number("buckets", 0), Threads: number("processing_threads_num", 0),
+	}
+}
+
 // BucketCount is the number of watermarks that an ordered queue keeps.
 func (m Metadata) BucketCount() int64 { return max(1, cmp.Or(m.Buckets, m.Threads)) }
 
@@ -65,6 +85,9 @@ func ParseMetadata(data []byte) (Metadata, error) {
 	keys, err := metadataKeys(data)
 	if err != nil {
 		return Metadata{}, err
+	}
+	if keys[HoldNode] != "" {
+		return Metadata{}, errors.New("metadata is a tombstone")
 	}
 	m := Metadata{
 		Mode: Mode(strings.ToLower(keys["mode"])), Format: keys["format_name"],

@@ -146,6 +146,9 @@ func (e *examination) setup() {
 			"recreate the queue with at least two buckets and without parallel_inserts",
 			"%s, which duplicates rows by itself", why)
 	}
+	if q.Mode == Ordered && slices.ContainsFunc(q.Tables, func(t Table) bool { return t.ListsUnsorted }) {
+		e.add(UnsafeOrdered, Error, Usage{}, "recreate the queue in unordered mode", "%s", UnsortedListing)
+	}
 	if q.Keeper == DefaultKeeper && strings.Contains(q.Path, ":/") {
 		e.add(MisroutedAux, Error, e.whole(), e.reroute(),
 			"a server without auxiliary Keepers put this path on the default Keeper; "+
@@ -191,3 +194,12 @@ func (q Queue) UnsafeOrdered() string {
 	}
 	return ""
 }
+
+// ListsUnsorted reports whether a name is that of an S3 directory bucket.
+func ListsUnsorted(bucket string) bool {
+	return strings.HasSuffix(bucket, "--x-s3") || strings.HasSuffix(bucket, "--xa-s3")
+}
+
+// UnsortedListing says why ordered mode does not suit such a bucket.
+const UnsortedListing = "a directory bucket lists its keys unsorted, " +
+	"so in ordered mode a watermark passes files that were never read"

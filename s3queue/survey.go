@@ -1,6 +1,7 @@
 package s3queue
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -65,6 +66,14 @@ type Replica struct {
 	Tables []Table `json:"-"`
 	// Dormant holds its detached tables and those dropped but not yet removed.
 	Dormant []DormantTable `json:"-"`
+}
+
+// MayHideTables reports whether the server is of a release before 25.9. Such a release keeps no registry, or may take a
+// table out of it at a DETACH, so a table can own a tree that shows no sign of it.
+func (r Replica) MayHideTables() bool {
+	var year, month int
+	_, err := fmt.Sscanf(r.Version, "%d.%d", &year, &month)
+	return err == nil && slices.Compare([]int{year, month}, []int{25, 9}) < 0
 }
 
 // Wrote reports whether a registry entry names this server.
@@ -159,6 +168,10 @@ type Table struct {
 	Threads         int64         `json:"-"`
 	ClaimTTL        time.Duration `json:"-"`
 	Polling         Polling       `json:"-"`
+	// CommitsOnSelect says that a direct SELECT marks the files that it reads as done.
+	CommitsOnSelect bool `json:"-"`
+	// ListsUnsorted says that its bucket does not list keys in order.
+	ListsUnsorted bool `json:"-"`
 	// WrittenPath is keeper_path as the DDL has it, macros and all.
 	WrittenPath string `json:"-"`
 	// MovePrefix is the directory of its own bucket to which it moves what it has read.
@@ -238,6 +251,8 @@ type Queue struct {
 	// Hold is set while a keepermig plan holds the tree.
 	Hold *Hold `json:"hold,omitempty"`
 
+	// Tombstone is set if one stands in place of the metadata. Children and RawMetadata then leave that node out.
+	Tombstone *Tombstone `json:"tombstone,omitempty"`
 	// Exists says whether the root does; Open, whether ProcessingNode does.
 	Exists bool `json:"exists"`
 	Open   bool `json:"open"`
@@ -302,7 +317,7 @@ func (q Queue) FencedByUs() bool {
 }
 
 // LacksMetadata reports whether there is a root, and no metadata node in it.
-func (q Queue) LacksMetadata() bool { return q.Exists && q.RawMetadata == nil }
+func (q Queue) LacksMetadata() bool { return q.Exists && q.RawMetadata == nil && q.Tombstone == nil }
 
 // AllStale is Stale and StaleRetries together: what a migration does not copy.
 func (q Queue) AllStale() Usage {

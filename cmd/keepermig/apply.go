@@ -30,8 +30,8 @@ func paceFlags() []cli.Flag {
 	}
 }
 
-func runFlags() []cli.Flag {
-	return append(slices.Concat(queueFlags("only the queue"), paceFlags()),
+func runFlags(vouches ...plan.Vouch) []cli.Flag {
+	return append(slices.Concat(queueFlags("only the queue"), paceFlags(), vouchFlags(vouches...)),
 		&cli.IntFlag{Name: "parallel", Value: 1, Usage: "work on `N` queues at once, at one shared pace"},
 		&cli.BoolFlag{Name: "keep-going", Usage: "go on with the other queues if one fails or is refused"},
 		&cli.BoolFlag{Name: "dry-run", Usage: "check, and print each step and its SQL; change nothing"},
@@ -49,7 +49,7 @@ func newApply(t *terminal) spec {
 			"interrupts it, run it again, from any machine. The journal and backups go into PLAN.run/.",
 		example: "keepermig apply move.json --through prepare",
 		exits:   runExits,
-		flags: append(runFlags(),
+		flags: append(runFlags(plan.AcceptRowChanges, plan.KeysRise, plan.OldTreeIsGone),
 			&cli.StringFlag{Name: "through", Usage: "stop after `PHASE`: prepare, cutover or prune"},
 			&cli.Int64Flag{Name: "max-znodes", Value: 5_000_000, Usage: "a dry run warns if a target would pass `N`"}),
 		run: func(c *cli.Context) error { return t.execute(c, forward) },
@@ -71,7 +71,7 @@ func runOptions(c *cli.Context) (keepermig.RunOptions, error) {
 	o := keepermig.RunOptions{
 		Queues: queuesOf(c), Through: through, MaxPause: c.Duration("max-pause"),
 		Window: c.String("window"), Wait: c.Bool("wait"), Parallel: c.Int("parallel"), KeepGoing: c.Bool("keep-going"),
-		FullPace: fullPace, MaxRate: maxRate, Comment: chosenQueues(c).Flags() + limitFlags(c),
+		FullPace: fullPace, MaxRate: maxRate, Vouched: vouchesOf(c), Comment: chosenQueues(c).Flags() + limitFlags(c),
 	}
 	// A variable that was not set must not open the window.
 	if c.IsSet("window") && o.Window == "" {

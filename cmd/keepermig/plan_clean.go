@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig"
@@ -11,7 +13,7 @@ func newPlanClean(t *terminal) spec {
 	return spec{
 		name: "clean", usage: "plan to remove stale state",
 		about: "By default: stale-unordered, orphan-tree, stale-retry-marker, ghost-registration, " +
-			"missing-metadata, and a fenced skeleton that --path names. Only with --only: abandoned-claim, " +
+			"missing-metadata, and a skeleton or tombstone that --path names. Only with --only: abandoned-claim, " +
 			"which stops the queue for seconds; departed-files, which forgets objects that are no longer " +
 			"in the bucket; and passed-unread, which forgets files that a watermark has passed.",
 		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
@@ -26,6 +28,7 @@ func newPlanClean(t *terminal) spec {
 
 func (t *terminal) planClean(c *cli.Context) error {
 	cleanup := plan.Cleanup{Criteria: criteriaOf(c)}
+	cleanup.OlderThan = cmp.Or(cleanup.OlderThan, plan.NoWait)
 	for _, word := range c.StringSlice("only") {
 		code, err := oneOf("only", word, plan.CleanCodes())
 		if err != nil {

@@ -22,7 +22,7 @@ func newPlanMigrate(t *terminal) spec {
 			&cli.StringFlag{Name: "to", Usage: "ClickHouse's `NAME` for the target Keeper"},
 			&cli.StringFlag{Name: "to-path", Usage: "the new `PATH`, for a single tree; by default it stays"},
 			&cli.StringSliceFlag{Name: "leave-behind", Usage: "go on without the replica `HOST`, which is down"},
-			&cli.BoolFlag{Name: "keep-fence", Usage: "after prune, let a table on the old path read nothing"},
+			&cli.BoolFlag{Name: "keep-fence", Usage: "let a table be created on the old path, and read nothing"},
 			&cli.StringFlag{Name: "mode", Usage: "convert to `MODE`, which can only be ordered"},
 			&cli.IntFlag{Name: "buckets", Value: 4, Usage: "give a converted queue `N` buckets"},
 			durationFlag("max-disorder", time.Minute, "past keys may have been `TIME` late"),

@@ -19,7 +19,7 @@ func newRollback(t *terminal) spec {
 			"It ends by removing the successors, the copy and the pins. The plan can be applied again.",
 		example: "keepermig rollback move.json --dry-run",
 		exits:   runExits,
-		flags:   runFlags(),
+		flags:   runFlags(plan.AcceptRowChanges, plan.KeysRise),
 		run:     func(c *cli.Context) error { return t.execute(c, backward) },
 	}
 }

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"maps"
 	"slices"
 	"strings"
 )
@@ -23,32 +22,20 @@ func (c *Create) ColumnNames() (names []string) {
 	return names
 }
 
-func (c *Create) columns() (columns []span) {
+func (c *Create) columns() []span {
 	if !c.at(c.body).is("(") {
 		return nil
 	}
-	for _, item := range c.split(span{c.body + 1, c.find(c.body+1, ")")}) {
-		first := c.at(item.from)
-		isOther := first.is("INDEX") || first.is("CONSTRAINT") || first.is("PROJECTION")
-		if !isOther || item.to-item.from < 4 || c.at(item.from+2).is("(") {
-			columns = append(columns, item)
-		}
-	}
-	return columns
+	return slices.DeleteFunc(c.split(span{c.body + 1, c.find(c.body+1, ")")}), func(item span) bool {
+		return !c.isColumn(item)
+	})
 }
 
-// Format is the one that the engine's arguments name, or "".
-func (c *Create) Format() string {
-	if at := c.override("format"); at >= 0 {
-		return c.at(c.args[at].to - 1).value()
-	}
-	for _, arg := range c.args[min(c.addressArgs(), len(c.args)):] {
-		if value := c.at(arg.from).value(); arg.to-arg.from == 1 && harmless.MatchString(value) &&
-			!strings.EqualFold(value, "NOSIGN") {
-			return value
-		}
-	}
-	return ""
+// isColumn tells a column from the other things that a column list may hold.
+func (c *Create) isColumn(item span) bool {
+	first := c.at(item.from)
+	isOther := first.is("INDEX") || first.is("CONSTRAINT") || first.is("PROJECTION")
+	return !isOther || item.to-item.from < 4 || c.at(item.from+2).is("(")
 }
 
 // Place says which bucket of which store the table reads, as far as its text shows. It leaves the glob out.
@@ -69,24 +56,6 @@ func (c *Create) Place() string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 }
 
-// Arguments is the engine with its arguments, each spelled in one way.
-func (c *Create) Arguments() string {
-	args := make([]string, len(c.args))
-	for i, arg := range c.args {
-		for _, t := range c.tokens[arg.from:arg.to] {
-			switch {
-			case t.kind == stringLiteral:
-				args[i] += String(t.value())
-			case t.is("="):
-				args[i] += " = "
-			default:
-				args[i] += t.value()
-			}
-		}
-	}
-	return c.Engine + "(" + strings.Join(args, ", ") + ")"
-}
-
 // Comment is the table's, or "".
 func (c *Create) Comment() string {
 	if !c.at(c.clause.to).is("COMMENT") {
@@ -100,13 +69,8 @@ type SettingChange struct{ Name, Before, After string }
 
 // SettingChanges lists the settings that another statement gives differently.
 func (c *Create) SettingChanges(other *Create) (changes []SettingChange) {
-	names := map[string]bool{}
-	for _, statement := range []*Create{c, other} {
-		for _, s := range statement.settings {
-			names[canonical(statement.at(s.from).value())] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	names := slices.Concat(c.SettingNames(), other.SettingNames())
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if before, after := c.Setting(name), other.Setting(name); AsNumber(before) != AsNumber(after) {
 			changes = append(changes, SettingChange{name, before, after})
 		}
@@ -124,3 +88,6 @@ func AsNumber(value string) string {
 	}
 	return value
 }
+
+// IsOn reads the value of a setting that is either on or off. An empty one is off.
+func IsOn(value string) bool { return value != "" && AsNumber(value) != "0" }

@@ -135,9 +135,26 @@ func (c *Create) setting(name string) (span, bool) {
 // Setting returns a setting's value without quotes, or "" if it is not given.
 func (c *Create) Setting(name string) string {
 	if s, found := c.setting(name); found {
+		if s.to-s.from > 3 { // a sign or a fraction
+			return c.spelled(span{s.from + 2, s.to})
+		}
 		return c.at(s.from + 2).value()
 	}
 	return ""
+}
+
+// SettingNames lists the settings that are given, without their prefix.
+func (c *Create) SettingNames() (names []string) {
+	for _, s := range c.settings {
+		names = append(names, canonical(c.at(s.from).value()))
+	}
+	return names
+}
+
+// Literal returns a setting that is given, with its value as the statement spells it.
+func (c *Create) Literal(name string) Setting {
+	s, _ := c.setting(name)
+	return Setting{name, c.text(span{s.from + 2, s.to})}
 }
 
 // Spelling is the name under which the statement gives a setting. A server

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -125,7 +126,7 @@ func (c *Create) respelled(engine string) (*Create, error) {
 	}
 	for _, s := range c.settings {
 		name := strings.ToLower(c.at(s.from).value())
-		if t := c.at(s.from + 2); s.to-s.from > 4 || (t.kind != stringLiteral && secretName.MatchString(name)) {
+		if t := c.at(s.from + 2); !c.isOneValue(span{s.from + 2, s.to}) || (t.kind != stringLiteral && secretName.MatchString(name)) {
 			return nil,
 				errors.New(
 					"a value in its SETTINGS is not a number or a string in 'single quotes', or a comma is missing")
@@ -136,6 +137,12 @@ func (c *Create) respelled(engine string) (*Create, error) {
 		}
 	}
 	return Parse(c.apply(edits))
+}
+
+// isOneValue holds for one token, and for a number with a sign or a fraction.
+func (c *Create) isOneValue(s span) bool {
+	_, err := strconv.ParseFloat(c.text(s), 64)
+	return s.to-s.from == 1 || err == nil
 }
 
 func isNumber(word string) bool {

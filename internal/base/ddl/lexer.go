@@ -14,9 +14,10 @@ import (
 	"unicode/utf8"
 )
 
-// MaxSize bounds a statement; maxNesting bounds its brackets.
+// MaxSize bounds a statement's bytes, maxTokens its words and signs, and maxNesting its brackets.
 const (
 	MaxSize    = 4_000_000
+	maxTokens  = 400_000
 	maxNesting = 200
 )
 
@@ -68,6 +69,9 @@ func lex(sql string) ([]token, error) {
 		}
 		if depth < 0 || depth > maxNesting {
 			return nil, fmt.Errorf("brackets do not match or nest deeper than %d", maxNesting)
+		}
+		if len(tokens) == maxTokens {
+			return nil, fmt.Errorf("it has more than %d words and signs", maxTokens)
 		}
 		tokens = append(tokens, t)
 	}

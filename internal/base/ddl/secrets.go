@@ -18,12 +18,6 @@ var (
 	userInfo      = regexp.MustCompile(`(://[^/:@]*:)[^/@]*@`)
 	signedQuery   = regexp.MustCompile(`\?[\w.%-]+=.*`)
 	connectionKey = regexp.MustCompile(`(?i)((?:AccountKey|SharedAccessSignature)=)[^;]*`)
-	// Formats, compression methods and NOSIGN are the arguments that are surely not secret.
-	harmless = regexp.MustCompile(
-		`(?i)^(nosign|auto|none|gz|gzip|deflate|br|brotli|xz|lzma|zstd?|lz4|bz2|snappy|one|values|native|orc|npy|` +
-			`form|regexp|` +
-			`(csv|tsv|tskv|tabseparated|customseparated|json|ndjson|bson|parquet|avro|arrow|protobuf|capnproto|` +
-			`msgpack|rowbinary|lineas|rawblob|template)[a-z]*)$`)
 )
 
 func maskAddress(address string) string {
@@ -76,7 +70,7 @@ func (c *Create) masks() map[int]string {
 		// The argument after the address is a key's id or an account's name, which servers show too.
 		case i <= c.addressArgs():
 			mask(arg, maskAddress)
-		case !harmless.MatchString(c.at(arg.from).value()):
+		case c.isSecretKey(i) || !isKeyword(c.at(arg.from).value()):
 			mask(arg, whole)
 		}
 	}

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -30,7 +31,9 @@ func (c *Create) BorrowsCredentials() bool {
 }
 
 // IsHivePartitioned reports whether creating the table needs the experimental setting for that.
-func (c *Create) IsHivePartitioned() bool { return c.Setting("use_hive_partitioning") != "" }
+func (c *Create) IsHivePartitioned() bool {
+	return c.Setting("use_hive_partitioning") != "" || c.ReadsHiveColumns()
+}
 
 // Source says where the table's objects are. Call it on a masked statement.
 func (c *Create) Source() string {
@@ -45,4 +48,15 @@ func (c *Create) Source() string {
 		}
 	}
 	return strings.Join(parts, " ")
+}
+
+// IsPartitioned reports whether the table tells its objects apart by partition.
+func (c *Create) IsPartitioned() bool {
+	return IsOn(c.Setting("use_hive_partitioning")) ||
+		!strings.EqualFold(cmp.Or(c.Setting("partitioning_mode"), "none"), "none")
+}
+
+// ReadsHiveColumns reports whether the table takes some columns from the folders name=value of an object's key.
+func (c *Create) ReadsHiveColumns() bool {
+	return IsOn(c.Setting("use_hive_partitioning")) || strings.EqualFold(c.Setting("partitioning_mode"), "hive")
 }

@@ -14,6 +14,8 @@ const (
 	DeduplicationSetting = "deduplication_v2"
 	HashRingSetting      = "enable_hash_ring_filtering"
 	WatermarkSetting     = "last_processed_path"
+	ParallelSetting      = "parallel_inserts"
+	SelectCommitsSetting = "commit_on_select"
 )
 
 // Turn sets the named settings of a table to 1 or 0.
@@ -26,13 +28,17 @@ func (c *Create) Turn(name string, on bool, settings ...string) string {
 	for i, setting := range settings {
 		list[i] = Setting{setting, value}
 	}
-	return "ALTER TABLE " + name + " MODIFY SETTING " + c.list(list)
+	return c.Modify(name, list)
+}
+
+// Modify gives a table other values of some settings.
+func (c *Create) Modify(name string, settings []Setting) string {
+	return "ALTER TABLE " + name + " MODIFY SETTING " + c.list(settings)
 }
 
 // UsesHashRing reports whether the table leaves each file to one replica alone.
 func (c *Create) UsesHashRing() bool {
-	value := c.Setting(HashRingSetting)
-	return (value == "1" || strings.EqualFold(value, "true")) && !strings.EqualFold(c.Setting("mode"), "ordered")
+	return IsOn(c.Setting(HashRingSetting)) && !strings.EqualFold(c.Setting("mode"), "ordered")
 }
 
 // Pause keeps a queue from starting new batches.

@@ -11,9 +11,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Arrivals gathers what is known of the order in which a queue's keys came. An
-// object that is listed has its own time. One that is gone has only the time at
-// which it was read, and a backlog is read in key order however it came.
+// Arrivals gathers what is known of the order in which a queue's keys came. Two clocks tell of that, and each can
+// hide a late key. An object's own time is when its upload began, which for a multipart upload can be minutes before
+// it appears. The time of reading shows when it appeared, but a backlog is read in key order however it came.
 type Arrivals struct {
 	// Forgotten says that the tree has tracked files which it no longer has.
 	Forgotten bool
@@ -21,6 +21,7 @@ type Arrivals struct {
 	listed       period
 	newestListed string
 	worst        lateness
+	unsorted     bool
 
 	seconds map[int64]*second
 	// undated counts the files read whose objects' times are not known.
@@ -62,8 +63,8 @@ func (r *keyRange) add(key string) {
 
 // second is the files whose reading began within one second.
 type second struct {
-	all, undated keyRange
-	busyUntil    int64
+	keys      keyRange
+	busyUntil int64
 }
 
 // Listed notes an object. They must come in key order.
@@ -72,6 +73,7 @@ func (a *Arrivals) Listed(o Object) {
 		a.newestListed = o.Key
 	}
 	a.listed.add(o.Modified)
+	a.unsorted = s3queue.ListsUnsorted(o.Bucket)
 	a.worst.note(a.newestListed, o.Key, a.listed.last.Sub(o.Modified))
 }
 
@@ -91,11 +93,8 @@ func (a *Arrivals) Read(read Read, dated bool) {
 		a.seconds[at] = &second{}
 	}
 	s := a.seconds[at]
-	s.all.add(read.Key)
+	s.keys.add(read.Key)
 	s.busyUntil = max(s.busyUntil, read.To.Unix())
-	if !dated {
-		s.undated.add(read.Key)
-	}
 }
 
 // CaughtUp notes a moment at which no more files were waiting.
@@ -106,6 +105,8 @@ func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
 	const keep = "Keep the queue unordered; or, if that cannot happen again, raise --max-disorder"
 	times := slices.Sorted(maps.Keys(a.seconds))
 	switch read := a.readLate(times); {
+	case a.unsorted:
+		return s3queue.Seen("Keep the queue unordered", "%s", s3queue.UnsortedListing)
 	case a.worst.by > limit:
 		return s3queue.Seen(keep,
 			"%s arrived %s after a key that sorts above it, %s. Ordered mode would never read such an object",
@@ -130,24 +131,18 @@ func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
 			"and nothing shows that it kept up for over %s; a backlog is read in key order however it arrived", limit)
 }
 
-// readLate leaves out the pairs of listed objects, whose own times are better.
+// readLate finds the key that was read longest after a greater one.
 func (a *Arrivals) readLate(times []int64) (worst lateness) {
-	all := func(s *second) keyRange { return s.all }
-	undated := func(s *second) keyRange { return s.undated }
-	for _, pair := range [][2]func(*second) keyRange{{all, undated}, {undated, all}} {
-		earlier, later := pair[0], pair[1]
-		// greatest holds the greatest key up to each second, so it rises.
-		var greatest []string
-		soFar := ""
-		for _, at := range times {
-			key := later(a.seconds[at]).least
-			if i := sort.Search(len(greatest), func(i int) bool { return greatest[i] > key }); key != "" &&
-				i < len(greatest) {
-				worst.note(key, greatest[i], time.Duration(at-times[i])*time.Second)
-			}
-			soFar = max(soFar, earlier(a.seconds[at]).greatest)
-			greatest = append(greatest, soFar)
+	// greatest holds the greatest key up to each second, so it rises.
+	var greatest []string
+	soFar := ""
+	for _, at := range times {
+		keys := a.seconds[at].keys
+		if i := sort.Search(len(greatest), func(i int) bool { return greatest[i] > keys.least }); i < len(greatest) {
+			worst.note(keys.least, greatest[i], time.Duration(at-times[i])*time.Second)
 		}
+		soFar = max(soFar, keys.greatest)
+		greatest = append(greatest, soFar)
 	}
 	return worst
 }

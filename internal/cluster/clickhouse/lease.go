@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -17,23 +18,22 @@ type Lease struct {
 	own      *Replica
 	started  time.Time
 	settings clickhouse.Settings
+	// from is our end of a native connection.
+	from netip.AddrPort
 }
 
 const idleSetting, pollSetting = "idle_connection_timeout", "poll_interval"
 
 var errLapsed = errors.New("the connection was closed before the statement was sent")
 
-// Lease opens one. Where the settings are refused it never lapses: getting
-// ingestion running comes first, and a Vetter keeps such a user from stopping it.
+// Lease opens one. Only where our user may not set its settings does it never lapse: getting ingestion
+// running comes first, and a Vetter keeps such a user from stopping it. Any other error is the caller's.
 func (r *Replica) Lease(ctx context.Context, length time.Duration) (*Lease, error) {
-	if !r.refusesLeases.Load() {
-		l, err := r.lapsingLease(ctx, length)
-		if !Rejected(err) {
-			return l, err
-		}
-		r.refusesLeases.Store(true)
+	l, err := r.lapsingLease(ctx, length)
+	if Code(err) == codeFixedSetting {
+		return r.lease(ctx, nil, nil)
 	}
-	return r.lease(ctx, nil, nil)
+	return l, err
 }
 
 func (r *Replica) lapsingLease(ctx context.Context, length time.Duration) (*Lease, error) {
@@ -47,21 +47,13 @@ func (r *Replica) lapsingLease(ctx context.Context, length time.Duration) (*Leas
 		clickhouse.Settings{"session_id": id, "session_timeout": seconds, "session_check": 1})
 }
 
-// forbidsLeases reports whether our user's profile keeps it from taking the shortest lease.
-func (r *Replica) forbidsLeases(ctx context.Context) (bool, error) {
-	l, err := r.lapsingLease(ctx, time.Second)
-	if err == nil {
-		l.Close()
-	}
-	if Rejected(err) {
-		return Code(err) == codeFixedSetting, nil
-	}
-	return false, err
-}
-
 func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings) (*Lease, error) {
 	options := r.options
 	options.MaxOpenConns, options.MaxIdleConns = 1, 1
+	l := &Lease{settings: using}
+	if options.Protocol == clickhouse.Native {
+		options.DialContext = l.dialer(options)
+	}
 	// The driver would replace a connection that the server has closed.
 	var dialed atomic.Bool
 	options.DialStrategy = func(
@@ -76,7 +68,7 @@ func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings)
 	if err != nil {
 		return nil, r.wrap(err, nil)
 	}
-	l := &Lease{own: &Replica{Address: r.Address, options: r.options, conn: conn}, settings: using}
+	l.own = &Replica{Address: r.Address, options: r.options, conn: conn}
 	l.own.overrides.Store(r.overrides.Load())
 	var started int64
 	ask := Statement{SQL: "SELECT toInt64(toUnixTimestamp(now())) - toInt64(uptime())", settings: opening}

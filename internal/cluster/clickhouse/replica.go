@@ -53,8 +53,9 @@ type Replica struct {
 	mu       sync.Mutex
 	identity *identity
 
-	refusesLeases atomic.Bool
-	memory        memory
+	// leasesLapse is set once a lease has been seen to.
+	leasesLapse atomic.Bool
+	memory      memory
 }
 
 // Open checks the DSN. It does not connect.

@@ -39,7 +39,8 @@ const claimTTLSetting = "persistent_processing_node_ttl_seconds"
 // value that stands for it where neither the server nor the DDL gives one.
 var readSettings = map[string]string{
 	ddl.DeduplicationSetting: "1",
-	"parallel_inserts":       "0",
+	ddl.ParallelSetting:      "0",
+	ddl.SelectCommitsSetting: "0",
 	"processing_threads_num": "0",
 	claimTTLSetting:          "21600",
 	"polling_min_timeout_ms": "1000",
@@ -93,8 +94,6 @@ func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]ma
 	return settings, err
 }
 
-func isTrue(value string) bool { return ddl.AsNumber(value) == "1" }
-
 // number reads a UInt64, and leaves room to add to it.
 func number(value string) int64 {
 	n, _ := strconv.ParseUint(value, 10, 64)
@@ -119,33 +118,31 @@ func identityOf(t s3queue.Table) s3queue.Identity {
 	return s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name, UUID: t.UUID}
 }
 
-func withSettings(t s3queue.Table, settings map[string]string) s3queue.Table {
-	t.Location = s3queue.ParseLocation(settings[ddl.PathSetting])
-	t.Deduplicates, t.ParallelInserts = isTrue(settings[ddl.DeduplicationSetting]), isTrue(settings["parallel_inserts"])
-	t.Threads = number(settings["processing_threads_num"])
-	t.ClaimTTL = duration(settings[claimTTLSetting], time.Second)
+// withSettings believes the DDL before the server's table of settings. That table shows the default for
+// parallel_inserts, and for every setting that the DDL spells with the prefix s3queue_.
+func withSettings(t s3queue.Table, shown map[string]string) s3queue.Table {
+	t.Location = s3queue.ParseLocation(shown[ddl.PathSetting])
 	create, err := masked(t.DDL)
 	if err != nil {
 		t.DDL = "" // it cannot be masked, so it is not kept
 		return t
 	}
+	value := func(name string) string { return cmp.Or(create.Setting(name), shown[name]) }
+	t.Deduplicates, t.ParallelInserts = ddl.IsOn(value(ddl.DeduplicationSetting)), ddl.IsOn(value(ddl.ParallelSetting))
+	t.CommitsOnSelect = ddl.IsOn(value(ddl.SelectCommitsSetting))
+	t.Threads = number(value("processing_threads_num"))
+	t.ClaimTTL = duration(value(claimTTLSetting), time.Second)
 	t.DDL, t.Source, t.HashRing = create.Masked(), create.Source(), create.UsesHashRing()
 	t.WrittenPath = create.Setting(ddl.PathSetting)
 	t.MovePrefix, t.MovesIntoGlob = create.MovePrefix(), create.MovesIntoGlob()
+	t.ListsUnsorted = s3queue.ListsUnsorted(create.Bucket())
 	millis := func(name string) time.Duration {
-		return duration(cmp.Or(settings[name], create.Setting(name), readSettings[name]), time.Millisecond)
+		return duration(cmp.Or(value(name), readSettings[name]), time.Millisecond)
 	}
 	t.Polling = s3queue.Polling{
 		Min: millis("polling_min_timeout_ms"), Max: millis("polling_max_timeout_ms"),
 		Backoff: millis("polling_backoff_ms"),
 	}
-	// The defaults are the server's, for a DDL that is silent.
-	t.Declared = s3queue.Metadata{
-		Mode:            s3queue.Mode(strings.ToLower(cmp.Or(create.Setting("mode"), "ordered"))),
-		AfterProcessing: strings.ToLower(cmp.Or(create.Setting("after_processing"), "keep")),
-		Limit:           number(cmp.Or(create.Setting("tracked_files_limit"), "1000")),
-		TTLSeconds:      number(create.Setting("tracked_file_ttl_sec")),
-		Buckets:         number(create.Setting("buckets")),
-	}
+	t.Declared = s3queue.Declared(create.Setting)
 	return t
 }

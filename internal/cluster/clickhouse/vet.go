@@ -44,7 +44,8 @@ type Vetter struct {
 	replica  *Replica
 	canPause bool
 	shortens string
-	noLeases bool
+	// voidLease is what would keep a lease from lapsing.
+	voidLease s3queue.Obstacle
 	// forbidsDetach is about Replicated databases.
 	forbidsDetach bool
 	profile       map[string]setting
@@ -75,7 +76,7 @@ func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, 
 		referentialCheck, loadingCheck, nullEngines, ignoredDrops); err != nil {
 		return nil, err
 	}
-	if v.noLeases, err = r.forbidsLeases(ctx); err != nil {
+	if v.voidLease, err = r.leaseObstacle(ctx, id.Host); err != nil {
 		return nil, err
 	}
 	which := "database IN " + storedDatabases
@@ -136,7 +137,7 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	readonly, hive, removes := v.profile["readonly"].value, v.profile[hiveSetting], needs.Stop || needs.Exchange
 	add(readonly != "0", otherUser, "our user has readonly = %s on %s, so it may not change %s", readonly, t.Host,
 		t.FullName())
-	add(!isTrue(v.profile["allow_ddl"].value), otherUser, "our user has allow_ddl = 0 on %s, so it may not change %s",
+	add(!ddl.IsOn(v.profile["allow_ddl"].value), otherUser, "our user has allow_ddl = 0 on %s, so it may not change %s",
 		t.Host, t.FullName())
 	add(v.shortens != "", otherUser, "our user's profile on %s can cut short what it sees of %s (%s)", t.Host,
 		t.FullName(), v.shortens)
@@ -147,17 +148,14 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	}
 	add(v.profile[tagSetting].fixed, otherUser,
 		"our user may not set %s on %s, by which a run finds the statements of an earlier one", tagSetting, t.Host)
-	add(removes && v.noLeases, otherUser+", or connect over HTTP",
-		"our user may not lower %s and %s on %s, "+
-			"which keep the server from taking a statement of a run that has been replaced",
-		idleSetting, pollSetting, t.Host)
-	add(create.IsHivePartitioned() && hive.fixed && !isTrue(hive.value), otherUser,
+	add(v.voidLease.Cause != "", v.voidLease.Remedy, "%s", v.voidLease.Cause)
+	add(create.IsHivePartitioned() && hive.fixed && !ddl.IsOn(hive.value), otherUser,
 		"our user may not set %s on %s, which %s needs", hiveSetting, t.Host, t.FullName())
-	add(removes && isTrue(v.profile[referentialCheck].value),
+	add(removes && ddl.IsOn(v.profile[referentialCheck].value),
 		"Turn it off in our user's profile, or add ?"+referentialCheck+"=0 to each DSN",
 		"our user has %s = 1 on %s. The server would refuse to detach %s, and can leave it shut down as it does",
 		referentialCheck, t.Host, t.FullName())
-	add(removes && isTrue(v.profile[loadingCheck].value) && len(v.dependents[t.UUID]) > 0,
+	add(removes && ddl.IsOn(v.profile[loadingCheck].value) && len(v.dependents[t.UUID]) > 0,
 		"Point it at another table first",
 		"%v on %s cannot load without %s, so the server would refuse to detach that",
 		v.dependents[t.UUID], t.Host, t.FullName())

@@ -91,7 +91,8 @@ func (f *finder) examine(ctx context.Context, at s3queue.Location) (dirs []strin
 	}
 	replicated := 0
 	for _, n := range telltales[1:] {
-		if _, err := s3queue.ParseMetadata(n.Data); err == nil && n.Path == s3queue.MetadataNode {
+		_, err := s3queue.ParseMetadata(n.Data)
+		if n.Path == s3queue.MetadataNode && (err == nil || s3queue.ParseTombstone(n.Data) != nil) {
 			f.found = append(f.found, at)
 			return nil, nil
 		}

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
@@ -71,14 +70,11 @@ func (c *comparison) listed(o bucket.Object) {
 	c.Add(o, state)
 }
 
-// recall adds what the logs and the tree remember of the objects that are gone.
+// recall adds what the logs and the tree remember of when each file was read.
 func (c *comparison) recall(ctx context.Context, history bucket.History) error {
 	// Each create and each delete of a child raises the child version by one. On ZooKeeper a server
 	// also creates and deletes one to see that it is absent, so there this is true too often.
 	c.Arrivals.Forgotten = int(c.stat.ChildVersion) > c.stat.Children
-	if !c.Arrivals.Forgotten && !slices.Contains(c.dated, false) {
-		return nil
-	}
 	logged := make([]bool, c.names.Len())
 	if err := history.Log(ctx, func(read bucket.Read) {
 		i := c.names.Index(s3queue.NodeName(read.Key))
@@ -93,7 +89,8 @@ func (c *comparison) recall(ctx context.Context, history bucket.History) error {
 	commits := commits{}
 	err := c.fetch(ctx, s3queue.ProcessedNode, c.names, func(n keeper.Node) error {
 		file, _ := s3queue.FileOf(n.Name(), n.Data)
-		if i := c.names.Index(n.Name()); !logged[i] {
+		// A skip's mark has the time of the skip.
+		if i := c.names.Index(n.Name()); !logged[i] && (file.SkippedBy == "" || !c.dated[i]) {
 			c.Arrivals.Read(bucket.Read{Key: file.Key, From: file.Time, To: file.Time}, c.dated[i])
 		}
 		commits.add(n, file)

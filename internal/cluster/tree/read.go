@@ -84,7 +84,9 @@ func (r *reader) root(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if n, found := r.top[s3queue.MetadataNode]; found {
+	if r.out.Tombstone = s3queue.ParseTombstone(r.top[s3queue.MetadataNode].Data); r.out.Tombstone != nil {
+		r.out.Children--
+	} else if n, found := r.top[s3queue.MetadataNode]; found {
 		r.out.RawMetadata = append([]byte{}, n.Data...)
 		if n.Stat.Version > 0 {
 			r.out.Altered = n.Stat.Modified

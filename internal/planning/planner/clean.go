@@ -19,7 +19,7 @@ func Clean(ctx context.Context, c *survey.Cluster, scope survey.Scope, cleanup p
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	scope.Depth, scope.Proves, scope.Criteria = tree.Sample, true, cleanup.Criteria
+	scope.Depth, scope.Proves, scope.Criteria = tree.Sample, true, cleanup.Judging()
 	err = c.ReadScope(ctx, &s, scope.Everything())
 	var refused []plan.Refused
 	if err == nil && slices.Contains(cleanup.Only, s3queue.DepartedFiles) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -46,6 +47,12 @@ func Restore(ctx context.Context, c *survey.Cluster, r plan.Restoration) (plan.P
 	s, err := ask(ctx, c, r.ForgetHosts, "--forget-host")
 	if err == nil {
 		err = c.ReadTrees(ctx, &s, []s3queue.Location{r.Tree}, survey.Scope{})
+	}
+	// The first round may find a tombstone. A Keeper that is lost, which is why people restore, shows no twin.
+	for round := 0; round < 2 && err == nil && r.Open; round++ {
+		err = c.ReadTrees(ctx, &s, slices.DeleteFunc(r.Twins(s), func(at s3queue.Location) bool {
+			return !c.Answers(ctx, at.Keeper)
+		}), survey.Scope{})
 	}
 	if err != nil {
 		return plan.Plan{}, err

@@ -31,6 +31,8 @@ type driver struct {
 	// sawOutage says that something has failed or gone away under this run, and so may come back.
 	sawOutage bool
 	tries     map[try]int
+	// loserSince is when this run began to wait for one from which it has taken a lock.
+	loserSince time.Time
 
 	jobState
 }
@@ -147,15 +149,32 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 	if result.Err != nil {
 		d.observer.outdate(protocol.Everything)
 	}
+	if errors.Is(result.Err, ErrBusy) && d.shards.holdLock() {
+		return false, nil, d.awaitLoser(ctx, result.Err)
+	}
 	failed = d.observed.Record(action, result)
 	d.guarding = (action.Guards || action.MovesLog()) && failed == nil
 	for _, t := range result.Tables {
-		d.sawOutage = d.sawOutage || errors.Is(t.Err, errLags)
+		_, awaitedLog := action.Effect.(protocol.AwaitLog)
+		d.sawOutage = d.sawOutage || (awaitedLog && t.Err != nil)
 		if takenOver(t.Err) {
 			failed = t.Err
 		}
 	}
 	return false, nil, performer.recorder.failure(failed)
+}
+
+// awaitLoser gives way for a moment to a living run that has a later lock of the job. Every run takes the locks
+// in the same order, so this one has taken the first from that run, which ends as soon as it notices.
+// Were this run to give up as well, nobody would answer for the queue.
+func (d *driver) awaitLoser(ctx context.Context, busy error) error {
+	if d.loserSince.IsZero() {
+		d.loserSince = d.e.Host.Now()
+	}
+	if d.e.Host.Now().Sub(d.loserSince) > d.e.MaxPause+d.e.Patience {
+		return busy
+	}
+	return d.e.Host.Sleep(ctx, retryEvery)
 }
 
 // spareTries is how often a transition may come round beyond the once for each table that it may need.
@@ -253,12 +272,13 @@ func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 
 // release gives up the locks, and leaves the last word on ingestion in d.stopped.
 func (d *driver) release(ctx context.Context, err error) error {
-	err = d.shards.unlock(err)
+	turnedAway := errors.Is(err, ErrBusy) && !d.shards.holdLock()
+	err, d.loserSince = d.shards.unlock(err), time.Time{}
 	if errors.Is(err, ErrLockLost) {
 		d.shards.forgetLocked()
 	}
-	if errors.Is(err, ErrBusy) {
-		d.stopped = false // a living run answers for it
+	if turnedAway {
+		d.stopped = false // a living run has the first lock, and answers for the queue
 	} else if err != nil {
 		_ = d.observe(context.WithoutCancel(ctx))
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	Parallel int
 	// KeepGoing lets the other jobs go on when one has failed or is refused.
 	KeepGoing bool
+	// Vouched adds to the plan's own vouches, and follows the command in the journal.
+	Vouched []plan.Vouch
 	// Comment follows the command in the journal.
 	Comment string
 }
@@ -67,7 +69,10 @@ func (e *Executor) Rollback(ctx context.Context) (Outcome, error) {
 }
 
 func (e *Executor) execute(ctx context.Context, command string, goal protocol.Goal) (Outcome, error) {
-	e.Plan = withMembers(context.WithoutCancel(ctx), e.Cluster, e.Plan)
+	e.Plan = withMembers(context.WithoutCancel(ctx), e.Cluster, e.Plan.ForRun(goal.Undo, e.Vouched))
+	for _, vouch := range e.Vouched {
+		command += " " + vouch.Flag()
+	}
 	command = strings.TrimSpace(command + " " + strings.TrimSpace(e.Comment))
 	if err := e.makeDrivers(); err != nil {
 		return nil, err
@@ -197,7 +202,9 @@ func (e *Executor) resumeAll(ctx context.Context) protocol.Snapshot {
 		return true
 	})
 	// Two runs may work on different queues of one plan.
-	e.drivers = slices.DeleteFunc(e.drivers, func(d *driver) bool { return d.isSkipped() && errors.Is(d.err, ErrBusy) })
+	e.drivers = slices.DeleteFunc(e.drivers, func(d *driver) bool {
+		return d.isSkipped() && errors.Is(d.err, ErrBusy) && !d.stopped
+	})
 	if len(interrupted) > 0 && !e.halted(ctx) && len(e.active()) > 0 {
 		snapshot = e.lookAtAll(ctx, snapshot.Away)
 	}

@@ -39,6 +39,10 @@ func (s shards) stopping() bool {
 	return slices.ContainsFunc(s, func(one *shard) bool { return one.memory.Began() })
 }
 
+func (s shards) holdLock() bool {
+	return slices.ContainsFunc(s, func(one *shard) bool { return one.memory.HoldsLock() })
+}
+
 func (s shards) finished() bool {
 	return !slices.ContainsFunc(s, func(one *shard) bool { return !one.memory.Finished })
 }

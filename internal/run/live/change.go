@@ -40,7 +40,7 @@ func (t *lockedTree) change(ctx context.Context, c protocol.Change, metadata str
 	}
 	if c.Ends != protocol.KeepHold {
 		t.resumeEviction(ctx)
-		defer t.forget()
+		t.forget() // a beat that finds the lock gone would take this run for replaced
 	}
 	const unsent = -1
 	sentAt := int32(unsent)
@@ -126,7 +126,11 @@ func (w *writes) all(c protocol.Change, hold s3queue.Hold, version int32, metada
 	w.registry(c)
 	w.claims(c.Claims)
 	w.fence(c.Fencing)
-	if c.WritesMetadata {
+	if c.WritesMetadata && w.tombstone() {
+		// A new node, because a version above zero would pass for an ALTER.
+		w.remove(s3queue.MetadataNode)
+		w.add(keeper.Create(s3queue.MetadataNode, []byte(metadata)))
+	} else if c.WritesMetadata {
 		w.ensure(s3queue.MetadataNode, []byte(metadata))
 	}
 	if c.Hold != nil {
@@ -138,17 +142,29 @@ func (w *writes) all(c protocol.Change, hold s3queue.Hold, version int32, metada
 	}
 	w.remove(marksNode)
 	w.add(keeper.Delete(w.tree.lockNode, keeper.AnyVersion), keeper.Delete(s3queue.HoldNode, version))
-	w.root(c.Ends)
+	w.root(c)
 }
 
-func (w *writes) root(ending protocol.Ending) {
-	if ending >= protocol.EmptyRoot {
-		w.remove(w.pollingMarkers()...)
-		w.removed += w.remove(s3queue.MetadataNode, s3queue.RegistryNode)
+func (w *writes) root(c protocol.Change) {
+	if c.Ends < protocol.EmptyRoot {
+		return
 	}
-	if ending == protocol.RemoveRoot {
+	w.remove(w.pollingMarkers()...)
+	w.removed += w.remove(s3queue.RegistryNode)
+	if n := w.get(s3queue.MetadataNode); n != nil && c.Tombstone != nil {
+		w.add(keeper.Set(n.Path, c.Tombstone.Over(n.Data), n.Stat.Version))
+		return
+	}
+	w.removed += w.remove(s3queue.MetadataNode)
+	if c.Ends == protocol.RemoveRoot {
 		w.removed += w.remove("")
 	}
+}
+
+// tombstone reports whether the tree has one in place of its metadata.
+func (w *writes) tombstone() bool {
+	n := w.get(s3queue.MetadataNode)
+	return n != nil && s3queue.ParseTombstone(n.Data) != nil
 }
 
 // pollingMarkers are those of a killed replica, which stay until its session ends.

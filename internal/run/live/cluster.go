@@ -45,6 +45,7 @@ func (c *Cluster) Open(job *plan.Job, number int) (apply.Trees, apply.Replicas) 
 	for _, side := range []protocol.Side{protocol.Source, protocol.Target} {
 		if at := side.Of(job); c.servers.Keepers[at.Keeper] != nil {
 			t.sides[side] = newLockedTree(c.servers.Keepers[at.Keeper], at, job.PlanID, c.runID, c.files.owner())
+			t.sides[side].replaced = &t.replaced
 		}
 	}
 	return t, r

@@ -78,7 +78,7 @@ func (t *lockedTree) changeWithoutWriting(ctx context.Context, c protocol.Change
 		if c.Ends != protocol.KeepHold {
 			w.remove(marksNode, s3queue.HoldNode)
 		}
-		w.root(c.Ends)
+		w.root(c)
 		removed = w.removed
 		return w.ops, w.err
 	})

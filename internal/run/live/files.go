@@ -70,7 +70,7 @@ func (f *Files) Finished() map[int]bool { return f.Summary().Finished() }
 
 func (f *Files) owner() owner {
 	user, host := f.journal.Operator()
-	return owner{User: user, Host: host, PID: os.Getpid()}
+	return owner{User: user, Host: host, PID: os.Getpid(), PIDSpace: pidSpace()}
 }
 
 // nextBackup names a job's next backup for a purpose. No backup is ever replaced.

@@ -1,10 +1,12 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -34,8 +36,26 @@ type owner struct {
 	User string `json:"user"`
 	Host string `json:"host"`
 	PID  int    `json:"pid"`
+	// PIDSpace names the processes among which PID counts. It is empty where that cannot be told.
+	PIDSpace string `json:"pid_space,omitempty"`
 	// Lease is set while a statement of the run may be on its way.
 	Lease time.Duration `json:"lease_ns,omitempty"`
+}
+
+// pidSpace tells apart two containers, or two machines, that have the same host name. Only Linux can say.
+func pidSpace() string {
+	boot, errBoot := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, errNamespace := os.Readlink("/proc/self/ns/pid")
+	if errBoot != nil || errNamespace != nil {
+		return ""
+	}
+	return strings.TrimSpace(string(boot)) + " " + namespace
+}
+
+// hasSeenDie reports whether another run's process is one that we could see, and is gone.
+func (o owner) hasSeenDie(other owner) bool {
+	return o.PIDSpace != "" && other.PIDSpace == o.PIDSpace && other.PID > 0 &&
+		errors.Is(syscall.Kill(other.PID, 0), syscall.ESRCH)
 }
 
 // lockedTree is one of a job's trees. All its writes fail once the run's lock is gone.
@@ -46,6 +66,8 @@ type lockedTree struct {
 	owner            owner
 	lease            atomic.Int64
 
+	// replaced is shared by the job's trees. It is set once another run has taken any of their locks.
+	replaced *atomic.Bool
 	// tried says that the lock may exist; stopHeartbeat is set while it is known to.
 	tried         bool
 	stopHeartbeat func()
@@ -142,10 +164,10 @@ func (t *lockedTree) firstWrites(ctx context.Context, effect protocol.Lock) ([]k
 		case errors.Is(err, keeper.ErrNoNode):
 			w.add(keeper.Create("", nil))
 			w.err = t.CreateParents(ctx)
-		case err == nil && root.Children > 0:
+		case err == nil && root.Children > 0 && (root.Children > 1 || !w.tombstone()):
 			return nil, plan.Refuse("Make a new plan", "%s is not empty any more", t.Location)
 		default:
-			w.err = err
+			w.err = cmp.Or(w.err, err)
 		}
 	}
 	if effect.Fences {
@@ -196,7 +218,7 @@ func (t *lockedTree) awaitSilence(ctx context.Context, node string) (int32, erro
 		return 0, err
 	case other.Lease > 0:
 		silence = min(other.Lease, longestBelievedLease) + apply.LeaseSlack
-	case other.Host == t.owner.Host && other.PID > 0 && errors.Is(syscall.Kill(other.PID, 0), syscall.ESRCH):
+	case t.owner.hasSeenDie(other):
 		return lock.Stat.Version, nil
 	}
 	err = wait.Poll{Every: heartbeatEvery / 2, Limit: silence}.Until(ctx, func() (bool, error) {
@@ -222,9 +244,10 @@ func (t *lockedTree) startHeartbeat() {
 	}
 	go func() {
 		defer close(ended)
-		for wait.Sleep(ctx, heartbeatEvery) == nil {
+		// A run that was replaced lets its other locks fall silent, so that its successor can take those too.
+		for wait.Sleep(ctx, heartbeatEvery) == nil && !t.replaced.Load() {
 			if errors.Is(t.touch(ctx), apply.ErrLockLost) {
-				return
+				t.replaced.Store(true)
 			}
 		}
 	}()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -20,7 +21,8 @@ type trees struct {
 	number   int
 	replicas *replicas
 	// sides has nil for a Keeper that was not given.
-	sides [2]*lockedTree
+	sides    [2]*lockedTree
+	replaced atomic.Bool
 
 	// These are what the last BackUp and the last CatchUp left for the next effect.
 	backup   *keeper.Backup
@@ -84,6 +86,7 @@ func (t *trees) Idle() {
 func (t *trees) Unlock() {
 	t.sides[protocol.Target].unlock()
 	t.sides[protocol.Source].unlock()
+	t.replaced.Store(false)
 	t.backup, t.selected, t.caughtUp = nil, tree.Matches{}, keeper.Changes{}
 	t.replicas.recent.reset(time.Time{})
 }

@@ -87,8 +87,13 @@ func nextOfSecondCutover(v *view) (Action, error) {
 	return move.next(v)
 }
 
-// hasStaleLeftovers holds for what an earlier run has prepared and no longer fits. No rollback could remove that.
+// hasStaleLeftovers holds for what an earlier run has prepared and may no longer fit. No rollback could remove that.
+// A successor that the earlier run has detached does not show whether it is still like the queue.
 func (v *view) hasStaleLeftovers() bool {
-	isPrepared := v.Stage == plan.Preparing || v.Stage == plan.Prepared
-	return isPrepared && !v.did(checkRule.name) && v.Job.Check(v.State) != nil
+	if (v.Stage != plan.Preparing && v.Stage != plan.Prepared) || v.did(checkRule.name) {
+		return false
+	}
+	foundDetached := !v.did(unloadIncomingTable) && !v.Memory.closing &&
+		v.someTable(func(t *plan.TableState) bool { return detached(&t.New) })
+	return foundDetached || v.Job.Check(v.State) != nil
 }

@@ -31,30 +31,31 @@ var (
 
 // The transitions that other rules ask about.
 const (
-	rehearseExchange Transition = "rehearse-exchange"
-	unregister       Transition = "unregister-incoming"
-	loadIncoming     Transition = "load-incoming"
-	restoreIncoming  Transition = "restore-incoming-setting"
-	lockEvictionFrom Transition = "stop-eviction-from"
-	lockEvictionTo   Transition = "stop-eviction-to"
-	refresh          Transition = "refresh"
-	beginStop        Transition = "begin-stop"
-	pause            Transition = "pause"
-	drain            Transition = "drain"
-	detachOutgoing   Transition = "detach"
-	closeIncoming    Transition = "close-incoming"
-	catchUp          Transition = "catch-up"
-	announceCommit   Transition = "announce"
-	confirm          Transition = "confirm"
-	withdraw         Transition = "withdraw"
-	attachForSetting Transition = "attach-for-setting"
-	lift             Transition = "lift"
-	reattach         Transition = "reattach"
-	unpause          Transition = "unpause"
-	restoreSetting   Transition = "restore-setting"
-	restoreRing      Transition = "restore-hash-ring"
-	unmark           Transition = "unmark"
-	endStop          Transition = "end-stop"
+	rehearseExchange    Transition = "rehearse-exchange"
+	unloadIncomingTable Transition = "unload-incoming"
+	unregister          Transition = "unregister-incoming"
+	loadIncoming        Transition = "load-incoming"
+	restoreIncoming     Transition = "restore-incoming-setting"
+	lockEvictionFrom    Transition = "stop-eviction-from"
+	lockEvictionTo      Transition = "stop-eviction-to"
+	refresh             Transition = "refresh"
+	beginStop           Transition = "begin-stop"
+	pause               Transition = "pause"
+	drain               Transition = "drain"
+	detachOutgoing      Transition = "detach"
+	closeIncoming       Transition = "close-incoming"
+	catchUp             Transition = "catch-up"
+	announceCommit      Transition = "announce"
+	confirm             Transition = "confirm"
+	withdraw            Transition = "withdraw"
+	attachForSetting    Transition = "attach-for-setting"
+	lift                Transition = "lift"
+	reattach            Transition = "reattach"
+	unpause             Transition = "unpause"
+	restoreSetting      Transition = "restore-setting"
+	restoreRing         Transition = "restore-hash-ring"
+	unmark              Transition = "unmark"
+	endStop             Transition = "end-stop"
 )
 
 // holdRules are checked again at every decision up to the commit.
@@ -71,7 +72,7 @@ var (
 // proofRules show that the incoming table works on our tree now, whatever has
 // happened since it was created. They also rehearse the ATTACH that follows the commit.
 var proofRules = in(plan.StepReady,
-	rule{name: "unload-incoming", next: unloadIncoming, why: "Detach the successor."},
+	rule{name: unloadIncomingTable, next: unloadIncoming, why: "Detach the successor."},
 	rule{name: unregister, next: unregisterIncoming, why: "Take it out of the registry of {to}."},
 	rule{
 		name: loadIncoming, next: reloadIncoming,

@@ -60,6 +60,9 @@ var (
 
 func mayRollBack(v *view) error { return v.Job.CheckRollback(v.State) }
 
+// NothingToUndo opens the refusal of a rollback whose plan has left no trace, and whose table is gone.
+const NothingToUndo = "nothing of this plan is left to roll back"
+
 // copyIsInSight holds unless the tables show that there is something of this plan which we do not see.
 func copyIsInSight(v *view) error {
 	if v.hold(Target).Plan != "" || v.did(unpinSource) {
@@ -74,7 +77,12 @@ func copyIsInSight(v *view) error {
 		case waitsElsewhere && v.Job.Conversion == nil && !v.hold(Source).Seeding:
 			return plan.Refuse(remedy+"; if that tree is gone for good, drop the table by hand",
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
-		case v.goal.Undo && t.Old.Name == "" && v.hold(Source).Plan == "" && !v.runsOnSource(t):
+		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
+		case v.runsOnSource(t):
+			return plan.Refuse("See keepermig inspect for where the queue is now, and make a new plan if it should change",
+				"%s: the %s on %s is not the table that the plan was made for. "+
+					"The plan has been pruned, or the table has been replaced since", NothingToUndo, t.FullName(), t.Host)
+		default:
 			return plan.Refuse(remedy, "the planned %s is gone from %s, as after prune, and is not seen to run on %s",
 				t.FullName(), t.Host, v.Job.Source)
 		}
@@ -192,7 +200,11 @@ func removeTarget(v *view) (Effect, error) {
 	if v.hold(Target).Plan == "" || v.keepsTarget() {
 		return nil, nil
 	}
-	change := Change{Side: Target, Ends: RemoveRoot, SameRegistry: sameRegistry(&v.Target)}
+	var tombstone *s3queue.Tombstone
+	if v.hold(Source).RootWasTombstone {
+		tombstone = &s3queue.Tombstone{Table: v.Job.Name(), MovedTo: v.Job.Source}
+	}
+	change := ending(Target, &v.Target, tombstone)
 	if v.hold(Source).RootExisted {
 		change.Ends = EmptyRoot
 	}

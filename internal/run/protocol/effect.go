@@ -74,7 +74,7 @@ type Lock struct {
 	WithoutWriting bool
 	// The rest is done with it only if the tree has no hold yet.
 	Hold s3queue.Hold
-	// Founds creates the root, or takes an empty one.
+	// Founds creates the root, or takes an empty one or a tombstone.
 	Founds       bool
 	Pins, Fences bool
 	// SameRegistry keeps a run that was frozen from taking a tree that has been built anew since.
@@ -117,11 +117,22 @@ type Change struct {
 	// WritesMetadata gives the tree the job's metadata.
 	WritesMetadata bool
 	Ends           Ending
+	// Tombstone goes with EmptyRoot. It is written over the metadata, so that the path is never empty.
+	Tombstone *s3queue.Tombstone
 
 	// SameRegistry, if set, is what the registry must still be.
 	SameRegistry *s3queue.Registry
 	// UnderCleanupLock demands that we have held the tree's cleanup lock throughout.
 	UnderCleanupLock bool
+}
+
+// ending returns the last change of a tree, which leaves that tombstone or, with none, nothing.
+func ending(s Side, q *s3queue.Queue, tombstone *s3queue.Tombstone) Change {
+	change := Change{Side: s, Ends: RemoveRoot, Tombstone: tombstone, SameRegistry: sameRegistry(q)}
+	if tombstone != nil {
+		change.Ends = EmptyRoot
+	}
+	return change
 }
 
 // Table says where statements go.
@@ -263,7 +274,7 @@ type CatchUp struct {
 
 // FindWatermark compares a bucket listing with the source.
 type FindWatermark struct {
-	// WithHistory also judges the order of the objects that are gone, which reads the whole tree.
+	// WithHistory also judges the order in which the files were read, which reads the whole tree.
 	WithHistory bool
 }
 

@@ -148,14 +148,14 @@ func (f *future) change(c Change) {
 		q.Claims = nil
 	}
 	if c.WritesMetadata {
-		q.RawMetadata, q.Mode = []byte(f.job.Metadata), f.job.Mode
+		q.RawMetadata, q.Mode, q.Tombstone = []byte(f.job.Metadata), f.job.Mode, nil
 		q.Metadata, _ = s3queue.ParseMetadata(q.RawMetadata)
 	}
 	switch c.Ends {
 	case ReleaseHold:
 		q.Hold = nil
 	case EmptyRoot, RemoveRoot:
-		*q = s3queue.Queue{Location: q.Location, Exists: c.Ends == EmptyRoot}
+		*q = s3queue.Queue{Location: q.Location, Exists: c.Ends == EmptyRoot, Tombstone: c.Tombstone}
 	}
 }
 

@@ -1,9 +1,11 @@
 package protocol
 
 import (
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/planning/statement"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
@@ -89,7 +91,7 @@ func (o *Observed) MayBeStopped() bool {
 		if t.On == nil && (inCutover || !o.atRest()) {
 			return true
 		}
-		if t.On == nil || (!inCutover && !o.showsCutover(t)) {
+		if t.On == nil || (!inCutover && !o.showsCutover(t) && !o.movedOntoSilentKeeper(t)) {
 			continue
 		}
 		if state, _ := o.Ingestion(i); state != Running {
@@ -97,6 +99,16 @@ func (o *Observed) MayBeStopped() bool {
 		}
 	}
 	return o.leftBehindAway() != nil || o.joinedAway() != nil
+}
+
+// movedOntoSilentKeeper reports whether this job has put a replica's queue on a Keeper that was given and does not
+// answer. A queue reads nothing without its Keeper.
+func (o *Observed) movedOntoSilentKeeper(t *plan.TableState) bool {
+	if live(t) != Target || o.known(Target) {
+		return false
+	}
+	why := o.whyUnknown(Target)
+	return !fault.IsRefusal(why) && !errors.Is(why, fault.ErrBadInput)
 }
 
 // atRest reports whether the trees prove that no cutover is under way.

@@ -43,7 +43,7 @@ var unusedSkeletonRules = onlyIf(skeletonIsUnused, in(plan.StepDrop,
 		why: "No other replica needs the skeleton at {from}, so back it up.",
 	},
 	rule{name: "clear-skeleton", next: clearSkeleton, why: "Delete it."},
-	rule{name: "remove-skeleton", next: removeSkeleton, why: "Delete it."},
+	rule{name: "remove-skeleton", next: removeSkeleton, why: leavesTombstone},
 )...)
 
 var joinUndoRules = []rule{
@@ -105,5 +105,5 @@ func clearSkeleton(v *view) (Effect, error) {
 }
 
 func removeSkeleton(v *view) (Effect, error) {
-	return Change{Side: Source, Ends: RemoveRoot, SameRegistry: sameRegistry(&v.Source)}, nil
+	return ending(Source, &v.Source, v.Job.Tombstone()), nil
 }

@@ -121,6 +121,9 @@ func (m *Memory) Retry() {
 // Began reports whether this run has set out to stop ingestion, and has not yet seen it run again.
 func (m *Memory) Began() bool { return m.began }
 
+// HoldsLock reports whether this run has locked one of the job's trees.
+func (m *Memory) HoldsLock() bool { return m.locked[Source] || m.locked[Target] }
+
 func (m *Memory) did(t Transition, table int) bool { return m.done[attempt{t, table}] }
 
 func (m *Memory) forget(table int, transitions ...Transition) {

@@ -82,6 +82,7 @@ func pinSource(v *view) (Effect, error) {
 		if h.Peer == nil {
 			h.Peer, h.Parents, h.RootExisted = &v.Job.Target, v.Memory.missingParents,
 				v.Target.Exists && v.hold(Target).Plan == ""
+			h.RootWasTombstone = v.Target.Tombstone != nil
 		}
 	})
 	change.Register = v.pin()

@@ -34,12 +34,16 @@ var pruneRules = []rule{
 		why: "Keep a fenced skeleton, so that a table that comes back to that path cannot start again from nothing.",
 	},
 	{name: "clear-old", step: plan.StepDelete, next: clearOldTree, why: "Delete the rest of it."},
-	{name: "remove-old", step: plan.StepDelete, next: removeOldTree, why: "Delete the rest of it."},
+	{name: "expect-nothing", step: plan.StepDelete, next: expectNothing, why: "Note that nothing will stay at {from}."},
+	{name: "remove-old", step: plan.StepDelete, next: removeOldTree, why: leavesTombstone},
 	{
-		name: "unpin-target", step: plan.StepUnpin, next: unpinTarget,
+		name: "unpin-target", step: plan.StepUnpin, next: unpin(Target),
 		why: "Remove keepermig's entry from the registry of {to}.",
 	},
 }
+
+const leavesTombstone = "Delete the last of it. If a statement could name that path again, leave a tombstone there, " +
+	"on which a CREATE fails and gives the new path."
 
 // The pin keeps the last DROP from deleting the tree in one burst.
 var dropParkedRule = rule{name: "drop-parked", step: plan.StepDrop, next: dropParked, why: "Drop the parked tables."}
@@ -81,11 +85,17 @@ func newQueueWorks(v *view) error {
 	})
 }
 
+// sourceIsInSight holds unless the old tree, or what has taken its place, must be there and is not seen.
 func sourceIsInSight(v *view) error {
-	if v.hold(Source).Binding() || !v.hasParked() {
-		return nil
+	switch tombstone := v.Source.Tombstone; {
+	case v.hold(Source).Binding():
+	case v.hasParked():
+		return noSignOfPlan(&v.Source, "; if that tree is gone for good, drop the parked tables by hand")
+	case tombstone != nil && tombstone.MovedTo == v.Job.Target:
+	case v.hold(Target).OldTreeRemains && !v.Job.Vouches(plan.OldTreeIsGone):
+		return noSignOfPlan(&v.Source, "; if that tree is gone for good, add "+plan.OldTreeIsGone.Flag())
 	}
-	return noSignOfPlan(&v.Source, "; if that tree is gone for good, drop the parked tables by hand")
+	return nil
 }
 
 func backUpOldTree(v *view) (Effect, error) {
@@ -104,10 +114,17 @@ func (v *view) wholeOrRemainder(purpose string) string {
 }
 
 func beginPrune(v *view) (Effect, error) {
-	if !v.hold(Target).Binding() {
+	if hold := v.hold(Target); !hold.Binding() || hold.Stage == s3queue.HoldPruning {
 		return nil, nil
 	}
-	return v.setStage(Target, s3queue.HoldPruning)
+	return v.edit(Target, func(h *s3queue.Hold) { h.Stage, h.OldTreeRemains = s3queue.HoldPruning, true }), nil
+}
+
+func expectNothing(v *view) (Effect, error) {
+	if !v.holdsSource() || v.Job.Tombstone() != nil || !v.hold(Target).OldTreeRemains {
+		return nil, nil
+	}
+	return v.edit(Target, func(h *s3queue.Hold) { h.OldTreeRemains = false }), nil
 }
 
 func dropParked(v *view) (Effect, error) {
@@ -137,7 +154,8 @@ func (v *view) others() []s3queue.Registration {
 
 // keepSkeleton is for a table that would otherwise build the tree anew and read the whole bucket again.
 func keepSkeleton(v *view) (Effect, error) {
-	others, kept := v.others(), v.Job.KeepFence || v.Source.HasForgotten()
+	others, why := v.others(), v.Job.KeepsSkeleton(v.State)
+	kept := why != ""
 	switch {
 	case !v.holdsSource() || (len(others) == 0 && !kept && v.mayYetReplay() == ""):
 		return nil, nil
@@ -150,9 +168,7 @@ func keepSkeleton(v *view) (Effect, error) {
 			"%s stays as a fenced skeleton for %s; once that is back, a new plan migrate lets it join",
 			v.Job.Source, strings.Join(s3queue.Hosts(others), ", "))
 	case !v.Job.KeepFence:
-		v.warning = fmt.Sprintf(
-			"%s stays as a fenced skeleton, because a table that a clean-up took from its registry may yet come back",
-			v.Job.Source)
+		v.warning = fmt.Sprintf("%s stays as a fenced skeleton, because %s", v.Job.Source, why)
 	}
 	return v.edit(Source, func(h *s3queue.Hold) { h.Stage, h.Kept = s3queue.HoldSkeleton, kept }), nil
 }
@@ -169,14 +185,5 @@ func removeOldTree(v *view) (Effect, error) {
 	if !v.holdsSource() {
 		return nil, nil
 	}
-	return Change{Side: Source, Ends: RemoveRoot, SameRegistry: sameRegistry(&v.Source)}, nil
-}
-
-// unpinTarget may come after a kill, when an old tree that is gone looks just like one under another root.
-func unpinTarget(v *view) (Effect, error) {
-	if v.hold(Target).Stage == s3queue.HoldPruning && !v.Source.Exists && !v.did(backUpOld) {
-		v.warning = fmt.Sprintf("there is nothing at %s, so an earlier run is taken to have deleted it; "+
-			"if --keeper %s has a wrong root, run this again with the right one", v.Job.Source, v.Source.Keeper)
-	}
-	return unpin(Target)(v)
+	return ending(Source, &v.Source, v.Job.Tombstone()), nil
 }

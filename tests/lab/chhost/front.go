@@ -17,10 +17,14 @@ const hello = "SELECT displayName(), version(), revision(), timezone()"
 var transportKeys = []string{
 	"query", "query_id", "quota_key", "database", "default_format", "client_protocol_version",
 	"compress", "decompress", "enable_http_compression", "wait_end_of_query",
+	"session_id", "session_timeout", "session_check",
 }
 
 // front is enough of ClickHouse's HTTP interface for clickhouse-go. It has no users.
-type front struct{ engine *engine }
+type front struct {
+	engine   *engine
+	sessions sessions
+}
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
@@ -32,7 +36,12 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(f.helloBlock())
 		return
 	}
-	out, err := f.answer(r, sql)
+	var out []byte
+	leave, err := f.sessions.enter(r.URL.Query())
+	if err == nil {
+		out, err = f.answer(r, sql)
+		leave()
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return

@@ -1,0 +1,146 @@
+package ddl
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// This file tells an engine's arguments apart. After the address come the credentials, then the format, then
+// the compression method, and each may be left out.
+
+var (
+	// formatName matches whole names only, since a secret may begin with one.
+	formatName = regexp.MustCompile(
+		`(?i)^(auto|one|values|native|orc|npy|form|regexp|tskv|rawblob|raw|lineasstring|msgpack|capnproto|buffers|` +
+			`mysqldump|hivetext|dwarf|geojson|ndjson|bsoneachrow|parquet(metadata)?|avro(confluent)?|arrow(stream)?|` +
+			`protobuf(single|list)?|template(ignorespaces)?|` +
+			`json(l|lines|asstring|asobject|objecteachrow|(compact)?(strings)?(eachrow|columns(withmetadata)?)?)|` +
+			`csv|(tsv|tabseparated)(raw)?|customseparated(ignorespaces)?|rowbinary)` +
+			`(withnames(andtypes)?)?((with|and)defaults)?$`)
+	compressionName = regexp.MustCompile(`(?i)^(auto|none|gz|gzip|deflate|br|brotli|xz|lzma|zstd?|lz4|bz2|snappy)$`)
+)
+
+// isKeyword holds for the arguments that are surely not secret.
+func isKeyword(value string) bool {
+	return strings.EqualFold(value, "NOSIGN") || formatName.MatchString(value) || compressionName.MatchString(value)
+}
+
+// word is the i-th argument if that is a single token, and otherwise "".
+func (c *Create) word(i int) string {
+	if i >= len(c.args) || c.args[i].to-c.args[i].from != 1 {
+		return ""
+	}
+	return c.at(c.args[i].from).value()
+}
+
+// isSecretKey reports whether the i-th argument follows a key's id or an account's name. It is then a secret,
+// whatever it looks like.
+func (c *Create) isSecretKey(i int) bool {
+	return i == c.addressArgs()+1 && c.word(i-1) != "" && !isKeyword(c.word(i-1))
+}
+
+// formatArgument returns the place of the format among the arguments that have no name, or -1.
+func (c *Create) formatArgument() int {
+	for i := c.addressArgs(); i < len(c.args); i++ {
+		if formatName.MatchString(c.word(i)) && !c.isSecretKey(i) {
+			return i
+		}
+	}
+	return -1
+}
+
+// named returns the value of the first of the arguments name = 'text' that is given, or "".
+func (c *Create) named(names ...string) string {
+	for _, name := range names {
+		if at := c.override(name); at >= 0 {
+			return c.at(c.args[at].to - 1).value()
+		}
+	}
+	return ""
+}
+
+// Format is the one that the engine's arguments name, or "".
+func (c *Create) Format() string {
+	if at := c.formatArgument(); at >= 0 && c.named("format") == "" {
+		return c.word(at)
+	}
+	return c.named("format")
+}
+
+// Compression is the method that the engine's arguments name, or "".
+func (c *Create) Compression() string {
+	if at := c.formatArgument(); at >= 0 && compressionName.MatchString(c.word(at+1)) {
+		return c.word(at + 1)
+	}
+	return c.named("compression", "compression_method")
+}
+
+// NamedArguments holds the arguments name = value and name(...), each spelled in one way. An argument with no name
+// that follows the compression method is there too, by its place.
+func (c *Create) NamedArguments() map[string]string {
+	named := map[string]string{}
+	for i, arg := range c.args {
+		switch format := c.formatArgument(); {
+		case arg.to-arg.from > 1:
+			named[strings.ToLower(c.at(arg.from).value())] = c.spelled(arg)
+		case format >= 0 && i > format && (i > format+1 || !compressionName.MatchString(c.word(i))):
+			named["number "+strconv.Itoa(i-format)+" after the format"] = c.spelled(arg)
+		}
+	}
+	return named
+}
+
+// spelled is some tokens, spelled in one way whatever their quotes and spaces.
+func (c *Create) spelled(s span) (text string) {
+	for _, t := range c.tokens[s.from:s.to] {
+		switch {
+		case t.kind == stringLiteral:
+			text += String(t.value())
+		case t.is("="):
+			text += " = "
+		default:
+			text += t.value()
+		}
+	}
+	return text
+}
+
+// Arguments is the engine with its arguments, each spelled in one way.
+func (c *Create) Arguments() string {
+	args := make([]string, len(c.args))
+	for i, arg := range c.args {
+		args[i] = c.spelled(arg)
+	}
+	return c.Engine + "(" + strings.Join(args, ", ") + ")"
+}
+
+// Clauses holds the parts of the statement that are none of its name, columns, engine, settings and comment.
+// Each is spelled in one way, and is known by its first words, such as PARTITION BY or INDEX.
+func (c *Create) Clauses() map[string]string {
+	clauses := map[string]string{}
+	add := func(s span) {
+		if s.to <= s.from {
+			return
+		}
+		name := strings.ToUpper(c.at(s.from).text)
+		if c.at(s.from+1).is("BY") || c.at(s.from+1).is("KEY") {
+			name += " " + strings.ToUpper(c.at(s.from+1).text)
+		}
+		clauses[name] += strings.ToLower(c.spelled(s))
+	}
+	afterColumns := c.body
+	if c.at(c.body).is("(") {
+		afterColumns = c.find(c.body+1, ")") + 1
+		for _, item := range c.split(span{c.body + 1, afterColumns - 1}) {
+			if !c.isColumn(item) {
+				add(item)
+			}
+		}
+	}
+	engine := c.find(c.body, "ENGINE")
+	add(span{afterColumns, engine})
+	add(span{c.find(engine, ")") + 1, c.clause.from})
+	add(span{c.clause.to + 2, len(c.tokens)})
+	return clauses
+}
