@@ -54,12 +54,14 @@ func destination(to, toPath string) (s3queue.Location, error) {
 }
 
 // PlanAlteration plans to give one queue the CREATE statement in a file, which Apply reads again.
-func (c *Cluster) PlanAlteration(ctx context.Context, queue Queues, file string) (plan.Plan, error) {
+func (c *Cluster) PlanAlteration(
+	ctx context.Context, queue Queues, file string, vouched ...plan.Vouch,
+) (plan.Plan, error) {
 	if err := planner.CheckDefinitionFile(file); err != nil {
 		return plan.Plan{}, err
 	}
 	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
-		return planner.Alter(ctx, c.servers, choice.Choice(queue), file)
+		return planner.Alter(ctx, c.servers, choice.Choice(queue), file, vouched)
 	})
 }
 
@@ -71,21 +73,25 @@ func (c *Cluster) PlanCleanup(ctx context.Context, queues Queues, cleanup plan.C
 }
 
 // PlanRetry plans to have the failed files that match a glob read again. An empty one matches all.
-func (c *Cluster) PlanRetry(ctx context.Context, queues Queues, match string) (plan.Plan, error) {
+func (c *Cluster) PlanRetry(
+	ctx context.Context, queues Queues, match string, vouched ...plan.Vouch,
+) (plan.Plan, error) {
 	if err := checkFiles(queues, match); err != nil {
 		return plan.Plan{}, err
 	}
 	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
-		return planner.Retry(ctx, c.servers, choice.Choice(queues), match)
+		return planner.Retry(ctx, c.servers, choice.Choice(queues), match, vouched)
 	})
 }
 
 // PlanReplay plans to have the files that match a glob read once more.
-func (c *Cluster) PlanReplay(ctx context.Context, queues Queues, match string) (plan.Plan, error) {
+func (c *Cluster) PlanReplay(
+	ctx context.Context, queues Queues, match string, vouched ...plan.Vouch,
+) (plan.Plan, error) {
 	if match == "" {
 		return plan.Plan{}, plan.BadInput("give --match GLOB; '**' means every file")
 	}
-	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Replay, Glob: match})
+	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Replay, Glob: match}, vouched...)
 }
 
 // PlanSkip plans to mark unread files as done: either those that match a glob, or those from before a time.
@@ -96,12 +102,14 @@ func (c *Cluster) PlanSkip(ctx context.Context, queues Queues, match string, bef
 	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Skip, Glob: match, Before: before})
 }
 
-func (c *Cluster) planSelection(ctx context.Context, queues Queues, wanted tree.FileFilter) (plan.Plan, error) {
+func (c *Cluster) planSelection(
+	ctx context.Context, queues Queues, wanted tree.FileFilter, vouched ...plan.Vouch,
+) (plan.Plan, error) {
 	if err := checkFiles(queues, wanted.Glob); err != nil {
 		return plan.Plan{}, err
 	}
 	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
-		return planner.Select(ctx, c.servers, choice.Choice(queues), wanted)
+		return planner.Select(ctx, c.servers, choice.Choice(queues), wanted, vouched)
 	})
 }
 

@@ -29,6 +29,7 @@ type Redefinition struct {
 	Table string
 	// File and DDL are those of the Alteration.
 	File, DDL string
+	Vouched   []Vouch
 }
 
 // temporarySuffix ends the path on which an altered queue runs while its own still holds the way back.
@@ -80,11 +81,12 @@ func (r Redefinition) job(p *Plan, s s3queue.Survey, q s3queue.Queue) (Job, erro
 	if err != nil {
 		return Job{}, BadInput("%s: %w", r.File, err)
 	}
-	if err := cmp.Or(readable(q), r.alterable(q, next)); err != nil {
+	if err := cmp.Or(readable(q), r.hasTreeToItself(q), sameObjects(q)); err != nil {
 		return Job{}, err
 	}
 	job := p.newJob(KindAlter, q)
 	job.Alteration = &Alteration{File: r.File, DDL: r.DDL}
+	job.Vouched = r.Vouched
 	for _, t := range tablesOf(s, q) {
 		t.Spare = t.Name + ddl.SpareInfix + p.ID[:8]
 		target, err := route(&t, t.Replica(s), next.Setting(ddl.PathSetting), job)
@@ -105,8 +107,19 @@ func (r Redefinition) job(p *Plan, s s3queue.Survey, q s3queue.Queue) (Job, erro
 	}
 	job.Steps, job.Stale = job.ownSteps(), q.AllStale()
 	job.Size = s3queue.Usage{Nodes: q.Znodes - job.Stale.Nodes, Bytes: q.Bytes - job.Stale.Bytes}
-	job.Warnings = append(warnings(s, q, job), warningsOfKeeping(q, next)...)
+	job.Warnings = warnings(s, q, job)
 	return job, survivesFence(job)
+}
+
+func (r Redefinition) hasTreeToItself(q s3queue.Queue) error {
+	for _, t := range q.Tables {
+		if t.FullName() != r.Table {
+			return Refuse("Give each queue a tree of its own first",
+				"%s on %s also uses %s, and the tables of a tree must have the same columns and format",
+				t.FullName(), t.Host, q.Location)
+		}
+	}
+	return nil
 }
 
 // route works out a table's way to the keeper_path that the file gives, and returns the successor's tree.

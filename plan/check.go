@@ -30,7 +30,7 @@ func (j Job) Check(st State) error {
 	case j.Kind == KindJoin:
 		return first(c.unchanged, c.stoppable, c.joinable, c.successors, c.bound, c.permitted)
 	}
-	return first(c.unchanged, c.stoppable, c.open, c.movable, c.sourceOwners, c.members, c.noneJoined,
+	return first(c.unchanged, c.stoppable, c.open, c.movable, c.mayAlter, c.sourceOwners, c.members, c.noneJoined,
 		c.freeTarget, c.successors, c.bound, c.permitted)
 }
 
@@ -170,8 +170,8 @@ func (j Job) InSight(st State) error {
 	return nil
 }
 
-func (c checker) sameMetadata(q s3queue.Queue) error {
-	if changes := s3queue.MetadataChanges([]byte(c.Metadata), q.RawMetadata); len(changes) > 0 {
+func (c checker) sameMetadata(q s3queue.Queue, ignore ...string) error {
+	if changes := s3queue.MetadataChanges([]byte(c.Metadata), q.RawMetadata, ignore...); len(changes) > 0 {
 		return c.stale("the metadata of %s changed: %s", q.Location, strings.Join(changes, "; "))
 	}
 	return nil

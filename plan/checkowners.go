@@ -181,7 +181,11 @@ func (c checker) returnable() error {
 		if t.Old.Name == "" {
 			return Refuse("Prune, "+otherWay, "%s on %s has lost its old table", t.FullName(), t.Host)
 		}
-		if c.st.Stage == Moved && t.New.Table != nil && t.New.Table.Deduplicates != t.Deduplicates {
+		if c.st.Stage == Moved && t.New.Table == nil {
+			return Refuse("Attach it, then run this again",
+				"%s is detached on %s, and keepermig starts no queue that it has not stopped", t.FullName(), t.Host)
+		}
+		if c.st.Stage == Moved && t.New.Table.Deduplicates != t.Deduplicates {
 			return c.deduplicationChanged(t)
 		}
 	}
@@ -190,7 +194,12 @@ func (c checker) returnable() error {
 	}
 	return first(
 		c.progressCarriesBack,
-		func() error { return c.sameMetadata(c.st.Source) },
+		func() error {
+			if c.st.Stage != Moved { // nothing but the progress may hold up a cutover that has begun
+				return nil
+			}
+			return c.changeIsAllowed(true)
+		},
 		func() error { return understood(c.st.Target) },
 		func() error {
 			return c.owners(c.st.Target, func(t TableState) Placement { return t.New }, c.ofMembers(c.st.Target))

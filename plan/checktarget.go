@@ -63,7 +63,8 @@ func (c checker) successors() error {
 				"%s resolved %s to %s, not to %s", t.Host, t.KeeperPath, t.New.Table.Location, c.Target)
 		}
 		// The server spells the file's statement in its own way, and a drain changes the outgoing one.
-		if c.Kind == KindAlter || (c.IsSecondCutover() && c.st.Stage == CuttingOver) {
+		// Once it is the live table, a rollback's Change judges it.
+		if c.Kind == KindAlter || c.st.Stage.Committed() || (c.IsSecondCutover() && c.st.Stage == CuttingOver) {
 			continue
 		}
 		ignore := append(offBehindFence(c.st.Target, t.New.Table), ddl.PathSetting)

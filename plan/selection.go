@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -12,7 +13,11 @@ import (
 type Selection struct {
 	// Before, if set, keeps a skip to the objects written earlier.
 	Before time.Time `json:"before,omitzero"`
-	// Newest is the time of the newest: of its object, or in the replay of an unordered queue, of its read.
+	// Objects is a set of hashes of each object's key, size and time, if a listing chose the files.
+	// Adjustments counts the plans that had moved the queue's watermarks by then.
+	Objects     []byte `json:"objects,omitempty"`
+	Adjustments int    `json:"adjustments,omitempty"`
+	// Newest bounds the files' times in a stored plan that has no Objects.
 	Newest   time.Time `json:"newest,omitzero"`
 	Files    int64     `json:"files"`
 	Examples []string  `json:"examples,omitempty"`
@@ -29,6 +34,9 @@ type Chosen struct {
 	Watermarks int
 	// Gone names some of the files whose objects were looked for and are not there.
 	Gone []string
+	// Receivers are the tables that the files' rows go to, down every chain of views.
+	Receivers []string
+	Vouched   []Vouch
 }
 
 // Replay plans to have some files read once more.
@@ -42,7 +50,8 @@ func Skip(s s3queue.Survey, match string, chosen []Chosen) (Plan, error) {
 }
 
 func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) (Plan, error) {
-	p, table := newPlan(s), "*"
+	const mostNamed = 2_000_000 // which fit into maxFileSize
+	p, table, named := newPlan(s), "*", int64(0)
 	for _, c := range chosen {
 		q := s.Queue(c.Tree)
 		if len(q.Tables) > 0 {
@@ -58,10 +67,20 @@ func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) 
 			}
 		}
 		job := p.newJob(KindRelease, q)
-		job.Tables, job.Size = tablesOf(s, q), c.Usage
+		job.Tables, job.Size, job.Vouched = tablesOf(s, q), c.Usage, c.Vouched
 		job.Rule = &Rule{Code: code, Match: match, UpToZxid: c.UpToZxid, Selection: &c.Selection}
 		job.Steps, job.Warnings, job.Evidence = job.ownSteps(), c.warnings(code, q), job.Grounds(job.Locate(s)).Why
+		if job.Vouches(NewContent) {
+			job.Evidence += "; with " + NewContent.Flag() + " the operator vouches that no target will drop the rows"
+		}
 		p.Jobs = append(p.Jobs, job)
+		if len(c.Objects) > 0 {
+			named += c.Files
+		}
+	}
+	if named > mostNamed {
+		return Plan{}, BadInput("that means %s, and one plan can name %s; choose fewer at a time",
+			text.Count(named, "object"), text.Number(mostNamed))
 	}
 	if len(p.Jobs) == 0 {
 		return Plan{}, nothingChosen(code, table, match)
@@ -101,8 +120,9 @@ func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string)
 		}
 	}
 	replays, skipsByNodes := code == s3queue.Replay, code == s3queue.Skip && q.Mode == s3queue.Unordered
-	warn(replays, "Their rows will arrive a second time, unless they were skipped or you have deleted them first. "+
-		"A target that deduplicates may instead drop those of an object that has not changed.")
+	warn(replays, "Their rows will arrive a second time, unless they were skipped or you have deleted them first.")
+	warn(replays && len(c.Receivers) > 0, "These tables get the rows again: %s. "+
+		"Take the old rows out of each, or a roll-up among them counts the files twice.", strings.Join(c.Receivers, ", "))
 	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
 	warn(!replays, "Their rows will never arrive, unless you replay them.")
 	warn(skipsByNodes && q.Metadata.TTL() > 0,

@@ -39,3 +39,11 @@ func (p Plan) ForRun(undo bool, vouched []Vouch) Plan {
 	}
 	return p
 }
+
+// Vouched lists the vouches of all the jobs, each once.
+func (p Plan) Vouched() (all []Vouch) {
+	for _, job := range p.Jobs {
+		all = append(all, job.Vouched...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}

@@ -35,6 +35,8 @@ type Metadata struct {
 	// Buckets is the setting as given; see BucketCount.
 	Buckets, Threads int64
 	Partitioned      bool
+	// FirstWatermark is last_processed_path. No object need have that key.
+	FirstWatermark string
 }
 
 // defaultLimit is the tracked_files_limit of a table that gives none.
@@ -91,6 +93,7 @@ func ParseMetadata(data []byte) (Metadata, error) {
 	}
 	m := Metadata{
 		Mode: Mode(strings.ToLower(keys["mode"])), Format: keys["format_name"],
+		FirstWatermark:  keys["last_processed_file"],
 		AfterProcessing: strings.ToLower(keys["after_processing"]),
 		Partitioned:     !strings.EqualFold(cmp.Or(keys["partitioning_mode"], "none"), "none"),
 	}
@@ -140,7 +143,7 @@ func meaning(data []byte) (map[string]string, error) {
 // MetadataChanges names the keys in which two metadata nodes differ in meaning.
 // Any ALTER rewrites the node as its server would have written it, so a key that
 // only one of them has is no change, unless it is known and not at its default.
-func MetadataChanges(before, after []byte) []string {
+func MetadataChanges(before, after []byte, ignore ...string) []string {
 	if bytes.Equal(before, after) {
 		return nil
 	}
@@ -153,7 +156,7 @@ func MetadataChanges(before, after []byte) []string {
 	for _, key := range slices.Sorted(maps.Keys(old)) {
 		value, kept := now[key]
 		required := key == "format_name" || key == "columns"
-		if (kept || required) && old[key] != value {
+		if (kept || required) && old[key] != value && !slices.Contains(ignore, key) {
 			changes = append(changes, fmt.Sprintf("%s was %.60q and is %.60q", key, old[key], value))
 		}
 	}
@@ -163,43 +166,26 @@ func MetadataChanges(before, after []byte) []string {
 // placement holds the keys that say under which watermark an ordered queue keeps a key.
 var placement = []string{"bucketing_mode", "partitioning_mode", "partition_regex", "partition_component"}
 
-// ProgressChanges says why the progress under one metadata node would mean something else under another.
+// ProgressChanges says why the progress under one metadata node would not be found under another.
 func ProgressChanges(before, after []byte) []string {
 	old, errOld := ParseMetadata(before)
 	now, errNow := ParseMetadata(after)
 	if errOld != nil || errNow != nil {
 		return []string{"the metadata is missing or cannot be read"}
 	}
-	changes := old.Outgrows(now)
+	if old.Mode != now.Mode {
+		return []string{fmt.Sprintf("mode is %s and would be %s", old.Mode, now.Mode)}
+	}
+	var changes []string
+	if old.Mode == Ordered && old.BucketCount() != now.BucketCount() {
+		changes = append(changes, fmt.Sprintf("it has %d buckets and would have %d", old.BucketCount(), now.BucketCount()))
+	}
 	oldKeys, _ := meaning(before)
 	newKeys, _ := meaning(after)
 	for _, key := range placement {
 		if old.Mode == Ordered && oldKeys[key] != newKeys[key] {
 			changes = append(changes, fmt.Sprintf("%s is %.60q and would be %.60q", key, oldKeys[key], newKeys[key]))
 		}
-	}
-	return changes
-}
-
-// Outgrows says why progress that was made under m would not be kept, or not be found, under other.
-func (m Metadata) Outgrows(other Metadata) (changes []string) {
-	lowered := func(name string, before, after int64) {
-		switch {
-		case after != 0 && before == 0:
-			changes = append(changes, fmt.Sprintf("%s is 0, which is no limit, and would be %d", name, after))
-		case after != 0 && after < before:
-			changes = append(changes, fmt.Sprintf("%s is %d and would be %d", name, before, after))
-		}
-	}
-	if m.Mode != other.Mode {
-		return []string{fmt.Sprintf("mode is %s and would be %s", m.Mode, other.Mode)}
-	}
-	lowered("tracked_files_limit", m.Limit, other.Limit)
-	lowered("tracked_file_ttl_sec", m.TTLSeconds, other.TTLSeconds)
-	if m.Mode == Ordered && m.BucketCount() != other.BucketCount() {
-		changes = append(changes,
-			fmt.Sprintf("it has %d buckets and would have %d, unless the file says buckets = %[1]d",
-				m.BucketCount(), other.BucketCount()))
 	}
 	return changes
 }

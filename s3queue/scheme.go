@@ -49,10 +49,7 @@ func ParseScheme(data []byte) (Scheme, error) {
 
 // WatermarkOf returns the node that holds the watermark which a key is judged by.
 func (s Scheme) WatermarkOf(key string) string {
-	var partition string
-	if s.partition != nil {
-		partition = s.partition(key)
-	}
+	partition := s.PartitionOf(key)
 	hashed := key
 	if s.byPartition {
 		hashed = partition
@@ -65,6 +62,14 @@ func (s Scheme) WatermarkOf(key string) string {
 		return node
 	}
 	return node + "/" + partition
+}
+
+// PartitionOf is "" for a key in no partition.
+func (s Scheme) PartitionOf(key string) string {
+	if s.partition == nil {
+		return ""
+	}
+	return s.partition(key)
 }
 
 // LockOf returns the lock of a key's bucket, or "" if the queue has no buckets.

@@ -14,13 +14,14 @@ func newPlanReplay(t *terminal) spec {
 			"An ordered queue can replay only the last files under each watermark.",
 		example: "keepermig plan replay --table logs.events --match 'in/2026-12-01/**' -o replay.json",
 		exits:   planExits,
-		flags:   append(queueFlags("the queue"), matchFlag(), planFileFlag(), fullFlag()),
-		run:     t.planReplay,
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.NewContent)...),
+			matchFlag(), planFileFlag(), fullFlag()),
+		run: t.planReplay,
 	}
 }
 
 func (t *terminal) planReplay(c *cli.Context) error {
 	return t.makePlan(c, func(cluster *keepermig.Cluster) (plan.Plan, error) {
-		return cluster.PlanReplay(c.Context, queuesOf(c), c.String("match"))
+		return cluster.PlanReplay(c.Context, queuesOf(c), c.String("match"), vouchesOf(c)...)
 	})
 }

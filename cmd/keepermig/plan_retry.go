@@ -14,13 +14,14 @@ func newPlanRetry(t *terminal) spec {
 			"because only a reload makes a server forget a failure.",
 		example: "keepermig plan retry --table logs.events --match '*.csv' -o retry.json",
 		exits:   planExits,
-		flags:   append(queueFlags("the queue"), matchFlag(), planFileFlag(), fullFlag()),
-		run:     t.planRetry,
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.AcceptRepeatedRows)...),
+			matchFlag(), planFileFlag(), fullFlag()),
+		run: t.planRetry,
 	}
 }
 
 func (t *terminal) planRetry(c *cli.Context) error {
 	return t.makePlan(c, func(cluster *keepermig.Cluster) (plan.Plan, error) {
-		return cluster.PlanRetry(c.Context, queuesOf(c), c.String("match"))
+		return cluster.PlanRetry(c.Context, queuesOf(c), c.String("match"), vouchesOf(c)...)
 	})
 }

@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -143,4 +144,19 @@ func (c *Create) Clauses() map[string]string {
 	add(span{c.find(engine, ")") + 1, c.clause.from})
 	add(span{c.clause.to + 2, len(c.tokens)})
 	return clauses
+}
+
+// Access is the table's store and credentials, as far as a masked statement shows them. It leaves out the glob and the
+// layout.
+func (c *Create) Access() string {
+	parts := []string{c.Place()}
+	at, _ := c.address()
+	for i, arg := range c.args {
+		isLayout := slices.Contains(layoutArguments, c.argumentName(arg)) ||
+			(arg.to-arg.from == 1 && c.formatArgument() >= 0 && i >= c.formatArgument())
+		if i != at && !isLayout {
+			parts = append(parts, c.spelled(arg))
+		}
+	}
+	return strings.Join(parts, " ")
 }

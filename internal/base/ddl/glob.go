@@ -3,6 +3,7 @@ package ddl
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -40,6 +41,9 @@ func compileGlob(glob string, wide bool) (*regexp.Regexp, error) {
 			if err != nil {
 				return nil, fmt.Errorf("glob %q: %w", glob, err)
 			}
+			for i := range choices {
+				choices[i] = regexp.QuoteMeta(choices[i])
+			}
 			pattern += "(?:" + strings.Join(choices, "|") + ")"
 		default:
 			pattern += regexp.QuoteMeta(part)
@@ -56,7 +60,7 @@ func globChoices(braces string) ([]string, error) {
 	}
 	ends := numberRange.FindStringSubmatch(inner)
 	if ends == nil {
-		return strings.Split(regexp.QuoteMeta(inner), ","), nil
+		return strings.Split(inner, ","), nil
 	}
 	from, errFrom := strconv.Atoi(ends[1])
 	to, errTo := strconv.Atoi(ends[2])
@@ -72,4 +76,45 @@ func globChoices(braces string) ([]string, error) {
 		choices = append(choices, fmt.Sprintf("%0*d", width, from+n))
 	}
 	return choices, nil
+}
+
+// anyText stands for what a wildcard matches. No glob holds it, so only a wildcard of another glob matches it too.
+const anyText = "\x01"
+
+// examplesOf makes up keys that a valid glob matches: for each of its choices, up to a bound, some of each depth.
+func examplesOf(glob string) []string {
+	const mostExamples = 20_000
+	examples := []string{""}
+	for _, part := range globPart.FindAllString(glob, -1) {
+		rest := strings.TrimLeft(part, "*")
+		choices := []string{part}
+		switch {
+		case strings.HasPrefix(part, "**"):
+			choices = []string{anyText + rest, anyText + "/" + anyText + rest}
+		case part == "*":
+			choices = []string{anyText, anyText + anyText}
+		case part == "?":
+			choices = []string{anyText}
+		case part[0] == '{':
+			if listed, err := globChoices(part); err == nil {
+				choices = listed
+			}
+		}
+		var longer []string
+		for _, example := range examples {
+			for _, choice := range choices[:min(len(choices), mostExamples/len(examples))] {
+				longer = append(longer, example+choice)
+			}
+		}
+		examples = longer
+	}
+	return examples
+}
+
+// GlobWithin reports whether every key of one glob is seen to match another.
+func GlobWithin(inner, outer string) bool {
+	pattern, err := CompileGlob(outer)
+	return err == nil && !slices.ContainsFunc(examplesOf(inner), func(key string) bool {
+		return !pattern.MatchString(key)
+	})
 }

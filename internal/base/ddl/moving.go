@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -19,33 +20,44 @@ func (c *Create) MovePrefix() string {
 }
 
 // MovesIntoGlob reports whether the table's glob is seen to match a key of its own once that is moved.
-func (c *Create) MovesIntoGlob() bool {
+func (c *Create) MovesIntoGlob() bool { return c.ReadsWhatIsMovedBy(c) }
+
+// ReadsWhatIsMovedBy reports whether the table's glob is seen to reach where another table of its bucket moves objects.
+func (c *Create) ReadsWhatIsMovedBy(mover *Create) bool {
 	glob, err := c.KeyGlob()
-	if err != nil || c.MovePrefix() == "" {
+	if err != nil || mover.MovePrefix() == "" {
 		return false
 	}
-	pattern, err := CompileGlob(glob)
+	pattern, err := CompileWideGlob(glob)
 	if err != nil {
 		return false
 	}
-	key := exampleOf(glob)
-	if keep := c.Setting("after_processing_move_preserve_path"); keep != "1" && !strings.EqualFold(keep, "true") {
-		key = path.Base(key)
+	moversGlob, err := mover.KeyGlob()
+	if err != nil {
+		moversGlob = "**"
 	}
-	return pattern.MatchString(c.MovePrefix() + "/" + key)
+	return slices.ContainsFunc(likelyKeys(moversGlob, glob), func(key string) bool {
+		if !IsOn(mover.Setting("after_processing_move_preserve_path")) {
+			key = path.Base(key)
+		}
+		return pattern.MatchString(mover.MovePrefix() + "/" + key)
+	})
 }
 
-// exampleOf makes up a key that a valid glob matches.
-func exampleOf(glob string) string {
-	return globPart.ReplaceAllStringFunc(glob, func(part string) string {
-		switch part[0] {
-		case '*', '?':
-			return "x" + strings.TrimLeft(part, "*?")
-		case '{':
-			first, _, _ := strings.Cut(strings.Trim(part, "{}"), ",")
-			first, _, _ = strings.Cut(first, "..")
-			return first
+// likelyKeys makes up keys of one glob. Some are named as another glob's are, in case the first lets any name through.
+func likelyKeys(glob, other string) []string {
+	keys := examplesOf(glob)
+	pattern, err := CompileWideGlob(glob)
+	if err != nil {
+		return keys
+	}
+	folder := path.Dir(keys[0])
+	for _, example := range examplesOf(other) {
+		for _, name := range []string{path.Base(example), path.Base(example) + path.Ext(keys[0])} {
+			if key := path.Join(folder, name); pattern.MatchString(key) {
+				keys = append(keys, key)
+			}
 		}
-		return part
-	})
+	}
+	return keys
 }

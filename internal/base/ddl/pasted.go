@@ -8,14 +8,9 @@ import (
 
 // Bucket is the name of the table's bucket or container, or "" if a named collection hides it.
 func (c *Create) Bucket() string {
-	switch {
-	case c.isAzure() && !c.namedCollection() && len(c.args) >= c.addressArgs():
-		return c.at(c.args[1].from).value()
-	case c.isAzure():
-		if at := c.override("container"); at >= 0 {
-			return c.at(c.args[at].to - 1).value()
-		}
-		return ""
+	if c.isAzure() {
+		name, _ := c.Container()
+		return name
 	}
 	at, isURL := c.globArgument()
 	if !isURL {
@@ -25,6 +20,14 @@ func (c *Create) Bucket() string {
 		return ""
 	}
 	return ParseObject(c.at(c.args[at].to-1).value(), "").Bucket
+}
+
+// Container is that of an Azure table, if the statement shows it. It is empty if the address ends in it.
+func (c *Create) Container() (name string, shown bool) {
+	if c.namedCollection() {
+		return strings.TrimSuffix(c.named("container"), "/"), c.override("container") >= 0
+	}
+	return strings.TrimSuffix(c.word(1), "/"), true
 }
 
 // IsNamedIn reports whether a server's error names the table's bucket, and its prefix if that is known.
@@ -96,8 +99,8 @@ func webObject(host, path, query, expected string) Object {
 	if plain, err := url.PathUnescape(path); err == nil {
 		path = plain
 	}
-	if match := virtualHost.FindStringSubmatch(host); match != nil {
-		return Object{match[1], path}
+	if bucket := bucketInHost(host); bucket != "" {
+		return Object{bucket, path}
 	}
 	if o := firstIsBucket(path); o.Bucket == expected || expected == "" || !strings.HasPrefix(host, expected+".") {
 		return o

@@ -26,16 +26,16 @@ func (q Query) Names(column string) bool {
 	})
 }
 
-// On returns the query with an empty table of those columns in the place of a queue.
+// On returns the query with a table function, or a subquery in brackets, in the place of a queue.
 // It is "" if the query does not name the queue.
-func (q Query) On(database, table, columns string) string {
+func (q Query) On(database, table, source string) string {
 	var b strings.Builder
 	done := 0
 	for i := range q.tokens {
 		if d, t, found := q.nameAt(i); !found || d != database || t != table || q.tokens[i].start < done {
 			continue
 		}
-		standIn := "null(" + String(columns) + ")"
+		standIn := source
 		switch next := q.tokens[min(i+3, len(q.tokens)-1)]; {
 		case next.is("."):
 			standIn = Identifier(table)
@@ -50,6 +50,9 @@ func (q Query) On(database, table, columns string) string {
 	}
 	return b.String() + q.sql[done:]
 }
+
+// Empty is a table function with those columns and no row.
+func Empty(columns string) string { return "null(" + String(columns) + ")" }
 
 // Selecting returns the query with more of a queue's columns.
 // It is "" where that could change its rows, or the columns are out of reach.

@@ -62,16 +62,19 @@ func Rename(from, to string) string { return "RENAME TABLE " + from + " TO " + t
 // Drop removes a table for good.
 func Drop(name string) string { return "DROP TABLE " + name + " SYNC" }
 
+// standIn takes the place of a hidden secret in a trial. It is valid base64.
+const standIn = "standsIn"
+
 // TrialName is the name in a table's Trial.
 func TrialName(database, uuid string) string { return Name(database, "keepermig_trial_"+uuid) }
 
 // Trial is a CREATE with the table's engine arguments, on its tree, but with
 // another column. A server resolves the arguments, reads the tree's metadata, and
-// only then rejects it. A hidden secret gets a stand-in that is valid base64.
+// only then rejects it.
 func (c *Create) Trial(name, tree string) string {
 	var args []string
 	for _, arg := range c.args {
-		args = append(args, strings.ReplaceAll(c.text(arg), Hidden, "standsIn"))
+		args = append(args, strings.ReplaceAll(c.text(arg), Hidden, standIn))
 	}
 	return "CREATE TABLE " + name + " (keepermig_trial UInt8) ENGINE = " + c.Engine + "(" + strings.Join(args, ", ") +
 		")" +
@@ -85,7 +88,7 @@ func (c *Create) DefinitionTrial(name, tree string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return widened.Rewrite(name, []Setting{{PathSetting, String(tree)}}), nil
+	return strings.ReplaceAll(widened.Rewrite(name, []Setting{{PathSetting, String(tree)}}), Hidden, standIn), nil
 }
 
 // Placeholder creates something empty to rehearse with. A view needs no grant on an engine.

@@ -13,12 +13,20 @@ import (
 
 // Object is one entry of a listing.
 type Object struct {
-	// Bucket is the name that the server gives the bucket.
+	// Bucket is the name that the server gives the bucket. It is empty for a container that is part of an address.
 	Bucket string
 	Key    string
 	Size   int64
 	// Modified is zero if the server could not read the store's time.
 	Modified time.Time
+}
+
+// Path is the object's _path.
+func (o Object) Path() string {
+	if o.Bucket == "" {
+		return o.Key
+	}
+	return o.Bucket + "/" + o.Key
 }
 
 // Read is the time from a server's first try at a file until it had read it.

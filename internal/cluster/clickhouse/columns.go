@@ -13,6 +13,8 @@ import (
 // Column is one of a table or a query, as the server spells it.
 type Column struct {
 	Name, Type string
+	// Default is the expression that stands in for a missing value, or "".
+	Default string
 	// Rest is its default, its comment and its codec.
 	Rest string
 }
@@ -36,15 +38,15 @@ func (r *Replica) columnsOf(ctx context.Context, what string) (columns []Column,
 	}}
 	err = r.query(ctx, readTimeout, s, func(scan scanner) error {
 		var c Column
-		var kind, expression, comment, codec, ttl string
-		err := scan(&c.Name, &c.Type, &kind, &expression, &comment, &codec, &ttl)
+		var kind, comment, codec, ttl string
+		err := scan(&c.Name, &c.Type, &kind, &c.Default, &comment, &codec, &ttl)
 		if comment != "" {
 			comment = "COMMENT " + ddl.String(comment)
 		}
 		if codec != "" {
 			codec = "CODEC(" + codec + ")"
 		}
-		c.Rest = strings.Join(strings.Fields(strings.Join([]string{kind, expression, comment, codec}, " ")), " ")
+		c.Rest = strings.Join(strings.Fields(strings.Join([]string{kind, c.Default, comment, codec}, " ")), " ")
 		columns = append(columns, c)
 		return err
 	})
@@ -53,7 +55,22 @@ func (r *Replica) columnsOf(ctx context.Context, what string) (columns []Column,
 
 // Columns returns those that the server makes of a statement.
 func (r *Replica) Columns(ctx context.Context, create *ddl.Create) ([]Column, error) {
-	return r.columnsOf(ctx, "null("+ddl.String(create.Columns())+")")
+	return r.columnsOf(ctx, ddl.Empty(create.Columns()))
+}
+
+// SameColumns reports whether two statements give a row the same values. Comments and codecs do not count.
+func (r *Replica) SameColumns(ctx context.Context, a, b *ddl.Create) (bool, error) {
+	if a.Columns() == b.Columns() {
+		return true, nil
+	}
+	first, err := r.Columns(ctx, a)
+	if err != nil {
+		return false, err
+	}
+	second, err := r.Columns(ctx, b)
+	return slices.EqualFunc(first, second, func(a, b Column) bool {
+		return a.Name == b.Name && a.Type == b.Type && a.Default == b.Default
+	}), err
 }
 
 // virtualColumns are those that a table has beside its own, such as _path.

@@ -23,10 +23,13 @@ const (
 	codeSyntax           = 62
 	CodeUnknownSetting   = 115
 	codeReadOnly         = 164
+	codeDNS              = 198
 	codeMetadataMismatch = 342
 	codeNoSession        = 372
 	codeFixedSetting     = 452
 	codeAccessDenied     = 497
+	codeS3               = 499
+	codeAzure            = 500
 )
 
 // Error is a failure on one replica, as one line without secrets.
@@ -127,8 +130,13 @@ var ErrNoCluster = errors.New("has no cluster")
 
 // FromStorage reports whether a listing failed because the object store refused or did not answer.
 func FromStorage(err error) bool {
-	const dns, s3, azure, poco, foreign = 198, 499, 500, 1000, 1001
-	return slices.Contains([]int{dns, s3, azure, poco, foreign}, Code(err))
+	const poco, foreign = 1000, 1001
+	return slices.Contains([]int{codeDNS, codeS3, codeAzure, poco, foreign}, Code(err))
+}
+
+// Unreadable reports whether a query on objects has failed on what they hold: not on our user, nor on the way to them.
+func Unreadable(err error) bool {
+	return Faults(err) && !slices.Contains([]int{codeDNS, codeS3, codeAzure}, Code(err))
 }
 
 // Faults reports whether the server finds fault with a statement itself, and not with our user.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -54,7 +53,8 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 }
 
 // ListObjects streams, in key order, the objects that a table function of the
-// revealed table finds. It returns nil only for a complete listing: each row
+// revealed table finds. Each has its whole _path as its Key.
+// It returns nil only for a complete listing: each row
 // carries the total, so a cut reply is noticed.
 func (r *Replica) ListObjects(
 	ctx context.Context, revealed *ddl.Create, function string, visit func(bucket.Object),
@@ -78,7 +78,23 @@ func (r *Replica) SiftObjects(
 		return r.objects(ctx, revealed, function, visit)
 	}
 	return r.objects(ctx, revealed, "(SELECT _path, _time, _size FROM "+function+
-		" WHERE endsWith(_path, '/') OR substring(_path, position(_path, '/') + 1) IN "+ddl.Strings(keys)+")", visit)
+		" WHERE endsWith(_path, '/') OR "+
+		"hasAny([toString(_path), substring(_path, position(_path, '/') + 1)], array"+ddl.Strings(keys)+"))", visit)
+}
+
+// Tally runs a query on the revealed table's objects, whose one row is an array of counts and fingerprints.
+// One thread keeps the order of the rows the same from run to run, and the load small.
+func (r *Replica) Tally(ctx context.Context, revealed *ddl.Create, sql string, hiveColumns bool) ([]uint64, error) {
+	s, err := r.listing(ctx, revealed, sql+" SETTINGS max_threads = 1")
+	if err != nil {
+		return nil, err
+	}
+	if hiveColumns {
+		s.settings["use_hive_partitioning"] = "1"
+	}
+	var tally []uint64
+	err = r.query(ctx, longTimeout, s, func(scan scanner) error { return scan(&tally) })
+	return tally, err
 }
 
 // objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10
@@ -98,7 +114,7 @@ func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string
 			return err
 		}
 		seen++
-		o.Bucket, o.Key, _ = strings.Cut(path, "/")
+		o.Key = path
 		if modified > 0 {
 			o.Modified = time.Unix(modified, 0)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/s3queue"
@@ -60,6 +61,19 @@ func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *
 	return errors.Join(r.Exec(ctx, tag, Statement{SQL: ddl.Drop(name), Logged: logged}, false),
 		fmt.Errorf("%s finds no tree at %s, so %s would start from nothing once attached; check --keeper",
 			t.Host, t.Location, t.FullName()))
+}
+
+// TryKeeper sends a trial on a path below an ephemeral node, where nothing can be created. It returns nil
+// if the server gets as far as that node, and so has that Keeper and means our ensemble by its name.
+func (r *Replica) TryKeeper(
+	ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, at s3queue.Location,
+) error {
+	t.Location = at
+	err := r.try(ctx, tag, t, create, create.Trial(ddl.TrialName(t.Database, t.UUID), at.String()))
+	if err != nil && strings.Contains(strings.ToLower(err.Error()), "no children for ephemerals") {
+		return nil
+	}
+	return err
 }
 
 // TryListing fills in what keeps our user from listing a table's objects. A fault

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -120,10 +121,39 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 			return err
 		}
 	}
-	if needs.Stop {
-		return v.checkDrain(ctx, t)
+	if !needs.Stop {
+		return nil
 	}
-	return nil
+	if err := v.checkDirectReaders(ctx, t); err != nil {
+		return err
+	}
+	return v.checkDrain(ctx, t)
+}
+
+// checkDirectReaders looks for the readers that a drain does not see. A DETACH would cut one off in the middle of a file.
+func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error {
+	if t.CommitsOnSelect {
+		create, err := ddl.Parse(t.DDL)
+		if err != nil {
+			return err
+		}
+		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
+			Cause: fmt.Sprintf("%s on %s has %s = 1, so any SELECT can be reading a file when the queue is stopped. "+
+				"That file's rows would arrive twice", t.FullName(), t.Host, ddl.SelectCommitsSetting),
+			Remedy: "Stop the jobs that select from it until the plan has run, and run this on each replica first: " +
+				create.Turn(text.SQLName(t.Database, t.Name), false, ddl.SelectCommitsSetting),
+		})
+		return nil
+	}
+	queryID, err := v.replica.DirectReader(ctx, *t)
+	if queryID != "" {
+		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
+			Cause: fmt.Sprintf("the query %s on %s is reading files through %s, and would be cut off in the middle of one",
+				queryID, t.Host, t.FullName()),
+			Remedy: "Wait until that query has ended",
+		})
+	}
+	return ifKept(err)
 }
 
 func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Needs) []s3queue.Obstacle {

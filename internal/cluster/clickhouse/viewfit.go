@@ -19,10 +19,11 @@ type ViewFit struct {
 	Doubt, Broken error
 	// Changed are the queue's columns that would go or have another type, and that the view may read.
 	Changed []string
-	// Unfilled are the columns of its target that it fills now and would not, and Retyped those that it would give in
-	// another type.
-	Unfilled []string
-	Retyped  []Column
+	// Kept are the columns of its target that it fills under both definitions,
+	// Unfilled those that it fills only now, and Gained those that it would begin to.
+	Kept, Unfilled, Gained []Column
+	// Virtual are the queue's virtual columns that it names, such as _path.
+	Virtual []string
 	// Unread are the queue's new columns that it would not pass on, and Lacking the new ones that its target lacks.
 	Unread, Lacking []Column
 	// Target is the quoted table that it writes to, if it names one.
@@ -39,7 +40,7 @@ func (r *Replica) FitViews(ctx context.Context, t s3queue.Table, next *ddl.Creat
 	if f.before, err = r.Columns(ctx, present); err != nil {
 		return nil, err
 	}
-	if f.after, err = r.Columns(ctx, next); err != nil || slices.Equal(f.before, f.after) {
+	if f.after, err = r.Columns(ctx, next); err != nil {
 		return nil, err
 	}
 	if f.virtual, err = r.virtualColumns(ctx, ddl.Name(t.Database, t.Name)); err != nil {
@@ -57,6 +58,15 @@ func (r *Replica) FitViews(ctx context.Context, t s3queue.Table, next *ddl.Creat
 		}
 	}
 	return fits, nil
+}
+
+// ViewQueries returns those of a table's views.
+func (r *Replica) ViewQueries(ctx context.Context, t s3queue.Table) (queries []string, err error) {
+	fits, err := r.viewsNamed(ctx, t.Views)
+	for _, fit := range fits {
+		queries = append(queries, fit.Query.String())
+	}
+	return queries, err
 }
 
 var errViewUnseen = errors.New("its query is not shown, or does not name the queue")
@@ -101,7 +111,7 @@ func (f fitting) on(query ddl.Query, columns []Column) string {
 	for _, c := range columns {
 		list = append(list, ddl.Identifier(c.Name)+" "+c.Type)
 	}
-	if sql := query.On(f.table.Database, f.table.Name, strings.Join(list, ", ")); sql != "" {
+	if sql := query.On(f.table.Database, f.table.Name, ddl.Empty(strings.Join(list, ", "))); sql != "" {
 		return "(" + sql + ")"
 	}
 	return ""
@@ -113,6 +123,11 @@ func (f fitting) judge(ctx context.Context, fit *ViewFit) error {
 		return nil
 	}
 	fit.Changed = f.changed(fit.Query)
+	for _, c := range f.virtual {
+		if fit.Query.Names(c.Name) {
+			fit.Virtual = append(fit.Virtual, c.Name)
+		}
+	}
 	gives, err := f.columnsOf(ctx, f.on(fit.Query, f.after))
 	if err != nil && !Rejected(err) {
 		return err
@@ -158,9 +173,13 @@ func (f fitting) judgeOutput(ctx context.Context, fit *ViewFit, gave, gives []Co
 		now, fills := FindColumn(gives, c.Name)
 		switch {
 		case filled && !fills:
-			fit.Unfilled = append(fit.Unfilled, c.Name)
-		case fills && now.Type != was.Type && now.Type != c.Type:
-			fit.Retyped = append(fit.Retyped, c)
+			fit.Unfilled = append(fit.Unfilled, c)
+		case filled:
+			fit.Kept = append(fit.Kept, c)
+		case fills:
+			fit.Gained = append(fit.Gained, c)
+		}
+		if fills && now.Type != was.Type && now.Type != c.Type {
 			cast := "(SELECT CAST(" + ddl.Identifier(c.Name) + ", " + ddl.String(c.Type) + ") FROM " +
 				f.on(fit.Query, f.after) + ")"
 			if _, err := f.columnsOf(ctx, cast); Rejected(err) {

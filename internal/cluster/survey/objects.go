@@ -19,11 +19,13 @@ type Objects struct {
 	format   string
 	// glob is nil if it cannot be told.
 	glob *regexp.Regexp
+	// container is learnt from the first listing, if the statement does not show it.
+	container *containerName
 }
 
 // Source returns the means to list a revealed table's objects.
 func (c *Cluster) Source(address string, revealed *ddl.Create, format string) Objects {
-	o := Objects{replica: c.Replica(address), revealed: revealed, format: format}
+	o := Objects{replica: c.Replica(address), revealed: revealed, format: format, container: &containerName{}}
 	if glob, err := revealed.KeyGlob(); err == nil {
 		o.glob, _ = ddl.CompileGlob(glob)
 	}
@@ -60,21 +62,35 @@ func (o Objects) Covers(key string) bool { return o.glob == nil || o.glob.MatchS
 
 // List implements bucket.Source.
 func (o Objects) List(ctx context.Context, visit func(bucket.Object)) error {
-	return o.list(visit, func(function string, visit func(bucket.Object)) error {
+	return o.list(ctx, visit, o.whole(ctx))
+}
+
+// ListFolder is List for all that lies in a folder of the bucket. It lists nothing where that cannot be asked for.
+func (o Objects) ListFolder(ctx context.Context, folder string, visit func(bucket.Object)) error {
+	function := o.revealed.LookupGlob(o.format, folder+"/", "**")
+	if function == "" {
+		return nil
+	}
+	return o.byKey(ctx, o.whole(ctx))(function, visit)
+}
+
+func (o Objects) whole(ctx context.Context) lister {
+	return func(function string, visit func(bucket.Object)) error {
 		return o.replica.ListObjects(ctx, o.revealed, function, visit)
-	})
+	}
 }
 
 // Peek is List for the first so many objects.
 func (o Objects) Peek(ctx context.Context, most int, visit func(bucket.Object)) error {
-	return o.list(visit, func(function string, visit func(bucket.Object)) error {
+	return o.list(ctx, visit, func(function string, visit func(bucket.Object)) error {
 		return o.replica.PeekObjects(ctx, o.revealed, function, most, visit)
 	})
 }
 
 // list holds a first folder's marker back. If a named collection shows nothing
 // else, its address may be a directory's.
-func (o Objects) list(visit func(bucket.Object), run func(function string, visit func(bucket.Object)) error) error {
+func (o Objects) list(ctx context.Context, visit func(bucket.Object), paths lister) error {
+	run := o.byKey(ctx, paths)
 	var marker bucket.Object
 	listed := false
 	release := func() {
@@ -107,7 +123,7 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 	}
 	found := map[string]bucket.Object{}
 	for _, key := range keys {
-		err := o.replica.ListObjects(ctx, o.revealed, o.revealed.Lookup(o.format, key), func(object bucket.Object) {
+		err := o.byKey(ctx, o.whole(ctx))(o.revealed.Lookup(o.format, key), func(object bucket.Object) {
 			found[key] = object
 		})
 		// An older server has only an error for a key that is missing, so a listing must tell.
@@ -119,7 +135,7 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 	}
 	// A store answers for a missing bucket as it does for a missing key.
 	if len(found) == 0 {
-		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupPrefix(o.format, keys[0]), 1,
+		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupGlob(o.format, keys[0], "*"), 1,
 			func(bucket.Object) {})
 	}
 	return found, nil
@@ -132,7 +148,7 @@ func (o Objects) findInListing(ctx context.Context, keys []string) (map[string]b
 			found[object.Key] = object
 		}
 	}
-	return found, o.list(keep, func(function string, visit func(bucket.Object)) error {
+	return found, o.list(ctx, keep, func(function string, visit func(bucket.Object)) error {
 		return o.replica.SiftObjects(ctx, o.revealed, function, keys, visit)
 	})
 }

@@ -120,3 +120,11 @@ func (all Adjustments) skipOf(node, key string) *s3queue.Adjustment {
 	}
 	return nil
 }
+
+// latest is the id of the plan that came last, or "".
+func (all Adjustments) latest() string {
+	if len(all) == 0 {
+		return ""
+	}
+	return all[len(all)-1].Plan
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/keeper"
@@ -58,11 +59,13 @@ func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 // Standings lists the objects in key order, and gives each with the tree. It leaves out empty
 // ones, as the queue does. The server sends none until it has listed all, and the tree is
 // read only then, so that a file which is read during a long listing counts as read.
+// What was visited counts only if it returns nil.
 func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(bucket.Object, *Ledger) error) error {
 	listing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var ledger *Ledger
 	var own error
+	showsTracked, began := false, time.Now()
 	err := source.List(listing, func(o bucket.Object) {
 		if own != nil || o.Size == 0 {
 			return
@@ -72,13 +75,17 @@ func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(b
 			*ledger, own = q.Ledger(ctx)
 		}
 		if own == nil {
+			showsTracked = showsTracked || ledger.Standing(o.Key) == Done
 			own = visit(o, ledger)
 		}
 		if own != nil {
 			stop(own)
 		}
 	})
-	return cmp.Or(own, err)
+	if err = cmp.Or(own, err); err != nil || showsTracked {
+		return err
+	}
+	return q.excusesListing(ctx, source, began, ledger == nil)
 }
 
 // Standing places a key.

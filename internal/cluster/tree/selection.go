@@ -2,9 +2,13 @@ package tree
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/keyset"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/keeper"
@@ -18,10 +22,13 @@ type FileFilter struct {
 	// Glob and Before are the operator's. An empty glob matches all, and a zero time sets no bound.
 	Glob   string
 	Before time.Time
-	// Newest and UpToZxid, unless zero, are those of the Matches at planning.
-	// They leave out whatever has come or been read since.
-	Newest   time.Time
-	UpToZxid int64
+	// The rest is set when a plan is applied, from the Matches at planning.
+	// It leaves out whatever has come, changed or been read since.
+	Objects     *keyset.Set
+	Adjustments int
+	UpToZxid    int64
+	// Newest stands in for Objects in a plan that has none.
+	Newest time.Time
 }
 
 // Matches is what a FileFilter means on a tree now.
@@ -29,18 +36,32 @@ type Matches struct {
 	Keys s3queue.Keys
 	// Usage is that of the nodes which were visited.
 	s3queue.Usage
-	Newest   time.Time
 	UpToZxid int64
+	// Objects are those that a listing showed, and Adjustments counts the plans that had moved watermarks by then.
+	Objects     keyset.Set
+	Adjustments int
+	// Inserted is no earlier than the last insert from any of the files. It is zero if none was read.
+	Inserted time.Time
 	// Moves and Releases are for an ordered queue. The latter are the records of the files' failures.
 	Moves    []s3queue.Move
 	Releases []string
 }
 
-func (s *Matches) add(key string, at time.Time, n keeper.Node) {
+func (s *Matches) add(key string, n keeper.Node) {
 	s.Keys.Add(key)
 	s.Nodes, s.Bytes, s.UpToZxid = s.Nodes+1, s.Bytes+int64(len(n.Data)), max(s.UpToZxid, n.Stat.CreateZxid)
-	if at.After(s.Newest) {
-		s.Newest = at.UTC()
+}
+
+// committed notes the node of a file or a watermark, which a server wrote after it had inserted the rows.
+func (s *Matches) committed(n keeper.Node) {
+	// A node that was copied is younger than the insert. Its payload's time is older, by one batch at most.
+	const longestBatch = time.Hour
+	at := n.Stat.Modified
+	if file, err := s3queue.ParseFile(n.Data); err == nil && at.Sub(file.Time) > longestBatch {
+		at = file.Time.Add(longestBatch)
+	}
+	if at.After(s.Inserted) {
+		s.Inserted = at
 	}
 }
 
@@ -56,7 +77,7 @@ func (q Queue) Select(ctx context.Context, s FileFilter, source bucket.Source, v
 	if err != nil {
 		return Matches{}, err
 	}
-	selector := &selector{FileFilter: s, match: match, visit: visit, now: time.Now()}
+	selector := &selector{FileFilter: s, match: match, visit: visit, now: time.Now(), readUnder: map[string]bool{}}
 	if !NeedsListing(s.Code, q.Mode) {
 		err := selector.tracked(ctx, q)
 		return selector.found, err
@@ -68,7 +89,14 @@ func (q Queue) Select(ctx context.Context, s FileFilter, source bucket.Source, v
 		return Matches{}, err
 	}
 	selector.found.Moves = selector.shift.Moves()
-	return selector.found, selector.refusal()
+	if err := selector.refusal(); err != nil {
+		return Matches{}, err
+	}
+	watermarks, err := q.GetMany(ctx, slices.Collect(maps.Keys(selector.readUnder)))
+	for _, n := range watermarks {
+		selector.found.committed(n)
+	}
+	return selector.found, err
 }
 
 // selector gathers the Matches.
@@ -80,6 +108,8 @@ type selector struct {
 
 	found Matches
 	shift bucket.Shift
+	// readUnder holds the watermarks under which a chosen file was read.
+	readUnder map[string]bool
 }
 
 func (s *selector) isNewer(t time.Time) bool { return !s.Newest.IsZero() && t.After(s.Newest) }
@@ -95,7 +125,10 @@ func (s *selector) tracked(ctx context.Context, q Queue) error {
 					(s.UpToZxid != 0 && n.Stat.CreateZxid > s.UpToZxid) {
 					return nil
 				}
-				s.found.add(file.Key, file.Time, n)
+				s.found.add(file.Key, n)
+				if dir == s3queue.ProcessedNode && file.SkippedBy == "" {
+					s.found.committed(n)
+				}
 				return s.visit(n)
 			})
 		}
@@ -111,6 +144,11 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 		return fault.Refuse("Check the store",
 			"the listing gives no time for %s, so what has come since the plan was made cannot be told", o.Key)
 	}
+	if s.found.Adjustments = len(ledger.adjustments); s.Objects != nil && s.found.Adjustments != s.Adjustments {
+		return fault.Refuse("Make a new plan, if the files still need it",
+			"the plan is stale: plan %s has moved the queue's watermarks since, and may have taken the same files",
+			ledger.adjustments.latest())
+	}
 	standing := ledger.Standing(o.Key)
 	mark, over := ledger.Watermark(o.Key)
 	inPlay := (s.Code == s3queue.Skip && standing.IsUnread()) ||
@@ -118,7 +156,10 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if !inPlay {
 		return nil
 	}
-	chosen := s.match(o.Key) && (s.Before.IsZero() || o.Modified.Before(s.Before)) && !s.isNewer(o.Modified)
+	// A failure that has been retried since is another file to a replay.
+	version := fmt.Sprint(o.Key, "\x00", o.Size, o.Modified.Unix(), standing == GivenUp)
+	chosen := s.match(o.Key) && (s.Before.IsZero() || o.Modified.Before(s.Before)) && !s.isNewer(o.Modified) &&
+		(s.Objects == nil || s.Objects.Has(version))
 	if node := ledger.WatermarkNode(o.Key); node != "" {
 		failures := ledger.Failures(o.Key)
 		if chosen {
@@ -128,6 +169,9 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 			s.shift.Unread(node, mark.Key, o.Key, chosen)
 		} else if over {
 			s.shift.Passed(node, mark.Key, o.Key, chosen, ledger.HasFailed(o.Key))
+			if chosen && standing != GivenUp && !ledger.WasSkipped(o) {
+				s.readUnder[node] = true
+			}
 		}
 	}
 	if !chosen {
@@ -140,7 +184,8 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if s.Code == s3queue.Replay {
 		n.Data = s3queue.WatermarkPayload(o.Key, s.now)
 	}
-	s.found.add(o.Key, o.Modified, n)
+	s.found.add(o.Key, n)
+	s.found.Objects.Add(version)
 	return s.visit(n)
 }
 

@@ -32,7 +32,9 @@ func CheckDefinitionFile(file string) error {
 }
 
 // Alter plans to give one queue the definition in a file.
-func Alter(ctx context.Context, c *survey.Cluster, queues choice.Choice, file string) (plan.Plan, error) {
+func Alter(
+	ctx context.Context, c *survey.Cluster, queues choice.Choice, file string, vouched []plan.Vouch,
+) (plan.Plan, error) {
 	s, err := c.Survey(ctx, survey.Scope{Choice: queues, Depth: tree.Sample})
 	if err == nil {
 		err = s.Sighted()
@@ -50,6 +52,7 @@ func Alter(ctx context.Context, c *survey.Cluster, queues choice.Choice, file st
 	if err != nil {
 		return plan.Plan{}, err
 	}
+	r.Vouched = vouched
 	targets, err := r.Targets(s)
 	if err == nil {
 		err = c.ReadTrees(ctx, &s, targets, survey.Scope{})
@@ -65,7 +68,7 @@ func Alter(ctx context.Context, c *survey.Cluster, queues choice.Choice, file st
 		return plan.Plan{}, err
 	}
 	for i := range p.Jobs {
-		if err := explain(ctx, c, s.Queue(p.Jobs[i].Source), &p.Jobs[i]); err != nil {
+		if err := explain(ctx, c, p.Jobs[i].Locate(s), &p.Jobs[i]); err != nil {
 			return plan.Plan{}, err
 		}
 	}
@@ -103,6 +106,12 @@ func redefinition(
 	if err = replica.CheckSyntax(ctx, r.DDL); err == nil {
 		_, err = replica.Columns(ctx, masked)
 	}
+	// A setting that has no rule is refused later. One that the server lacks is more likely a slip.
+	if err == nil && slices.ContainsFunc(masked.SettingNames(), func(name string) bool { return !plan.HasRule(name) }) {
+		if tried := replica.TryDefinition(ctx, t, masked); clickhouse.Code(tried) == clickhouse.CodeUnknownSetting {
+			err = tried
+		}
+	}
 	if clickhouse.Faults(err) {
 		return r, nil, plan.BadInput("%s is not a statement that the server takes (%v); correct the file", file, err)
 	}
@@ -119,9 +128,9 @@ func redefinition(
 }
 
 // explain fills in what an alter job changes, and what follows from that.
-func explain(ctx context.Context, c *survey.Cluster, q s3queue.Queue, job *plan.Job) error {
-	t := q.Tables[0]
-	a := altering{Cluster: c, queue: q, table: t, job: job}
+func explain(ctx context.Context, c *survey.Cluster, st plan.State, job *plan.Job) error {
+	t := st.Source.Tables[0]
+	a := altering{Cluster: c, state: st, queue: st.Source, table: t, job: job}
 	var err error
 	if a.present, err = ddl.Parse(t.DDL); err != nil {
 		return err
@@ -132,7 +141,9 @@ func explain(ctx context.Context, c *survey.Cluster, q s3queue.Queue, job *plan.
 	if a.revealed, err = vet.Statement(ctx, c, *job, job.Tables[0], t.Address); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context) error{a.format, a.trial, a.columns, a.engine, a.settings, a.views} {
+	for _, part := range []func(context.Context) error{
+		a.format, a.trial, a.columns, a.engine, a.settings, a.views, a.wayBack,
+	} {
 		if err := part(ctx); err != nil {
 			return err
 		}
@@ -143,6 +154,7 @@ func explain(ctx context.Context, c *survey.Cluster, q s3queue.Queue, job *plan.
 // altering is one tree's alter job, with its first table.
 type altering struct {
 	*survey.Cluster
+	state plan.State
 	queue s3queue.Queue
 	table s3queue.Table
 	job   *plan.Job

@@ -10,6 +10,8 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/internal/planning/vet"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // This file puts into words how a new definition differs, and what the views should do about it.
@@ -50,9 +52,11 @@ func (a altering) columns(ctx context.Context) error {
 	if !slices.Equal(keptBefore, keptAfter) {
 		a.differs("~ order of columns: %s", strings.Join(keptAfter, ", "))
 	}
-	a.follows(
-		"Every object that is unread at the cutover must fit the new columns, and after a rollback the old ones. " +
-			"One that does not fit fails, until a plan retry releases it.")
+	fate := "fails, until you mend it and run plan retry"
+	if a.queue.Mode == s3queue.Ordered {
+		fate = "fails, and an ordered queue cannot retry it once a watermark has passed it"
+	}
+	a.follows("Every object that is written from now on must fit the table that reads it. One that does not %s.", fate)
 	return nil
 }
 
@@ -71,10 +75,22 @@ func (a altering) engine(ctx context.Context) error {
 	if secretsDiffer {
 		a.differs("~ secrets: those in the file")
 	}
-	if before == after && !secretsDiffer {
-		return nil
+	verdict, err := vet.Judge{Cluster: a.Cluster, ProvesAccess: secretsDiffer}.Change(ctx, *a.job, a.state)
+	a.job.Evidence, a.job.Alteration.Effects = verdict.Evidence, append(a.job.Alteration.Effects, verdict.Effects...)
+	return err
+}
+
+// wayBack warns of a rollback that the statements alone would keep from running.
+func (a altering) wayBack(context.Context) error {
+	switch after := s3queue.Declared(a.next.Setting); {
+	case a.present.ReadsWhatIsMovedBy(a.next):
+		a.job.Warnings = append(a.job.Warnings, "Rollback is refused once the cutover has committed: "+
+			"the old glob matches the objects that the new table moves to "+a.next.MovePrefix()+"/.")
+	case a.queue.Mode == s3queue.Unordered && after.KeepsObjects() && !a.queue.Metadata.KeepsObjects():
+		a.job.Warnings = append(a.job.Warnings, "Rollback is refused while the bucket holds objects that the new table "+
+			"has read and kept: the old table would in time read them again.")
 	}
-	return a.objects(ctx)
+	return nil
 }
 
 func sorted(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
@@ -110,6 +126,9 @@ func (a altering) settings(context.Context) error {
 
 func (a altering) views(ctx context.Context) error {
 	for _, t := range a.queue.Tables {
+		if same, err := a.Replica(t.Address).SameColumns(ctx, a.present, a.next); same || err != nil {
+			return err
+		}
 		fits, err := a.Replica(t.Address).FitViews(ctx, t, a.next)
 		if err != nil {
 			return err
@@ -129,11 +148,6 @@ func (a altering) advise(fit clickhouse.ViewFit) {
 		}
 	}
 	view, alteration := text.SQLName(fit.Database, fit.Name), a.job.Alteration
-	for _, c := range fit.Retyped {
-		add(&a.job.Warnings, "The view %s would give %s in another type, and its target takes %s. "+
-			"A value that cannot be converted fails its file.",
-			view, c.Name, c.Type)
-	}
 	var unread []string
 	for _, c := range fit.Unread {
 		unread = append(unread, text.SQLIdentifier(c.Name))

@@ -14,7 +14,6 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/planning/vet"
-	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -119,38 +118,6 @@ func inOrder(
 		return "", err
 	}
 	return conversion.Grounds(frontier.Omission, frontier.Disorder).Evidence()
-}
-
-// Retry plans to release the chosen queues' failed files.
-func Retry(ctx context.Context, c *survey.Cluster, queues choice.Choice, match string) (plan.Plan, error) {
-	s, err := c.Survey(ctx, survey.Scope{Choice: queues})
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	if err := s.Sighted(); err != nil {
-		return plan.Plan{}, err
-	}
-	all, refusals, err := readEach(s.Queues, func(q s3queue.Queue) (plan.Failures, error) {
-		return failuresOf(ctx, c, q, match)
-	})
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return plan.Retry(s, match, all) })
-	return p, alsoRefused(p, err, refusals.Refused)
-}
-
-func failuresOf(ctx context.Context, c *survey.Cluster, q s3queue.Queue, match string) (plan.Failures, error) {
-	failures := plan.Failures{Tree: q.Location}
-	t, err := c.Tree(ctx, q)
-	if err != nil {
-		return failures, err
-	}
-	err = t.Failed(ctx, match, 0, func(n keeper.Node) error {
-		failures.UpToZxid = max(failures.UpToZxid, n.Stat.CreateZxid)
-		return tree.Tally(&failures.Usage)(n)
-	})
-	return failures, err
 }
 
 // readEach reads something of each queue. It goes on past a refusal, so that all can be given together.

@@ -3,13 +3,11 @@ package planner
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -20,7 +18,9 @@ import (
 )
 
 // Select plans a replay or a skip of the chosen queues' files.
-func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted tree.FileFilter) (plan.Plan, error) {
+func Select(
+	ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted tree.FileFilter, vouched []plan.Vouch,
+) (plan.Plan, error) {
 	s, err := c.Survey(ctx, survey.Scope{Choice: queues})
 	if err == nil {
 		err = s.Sighted()
@@ -34,7 +34,7 @@ func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted
 	// The marks that planning makes up are only measured, so any id of the right length will do.
 	wanted.PlanID = uuid.NewString()
 	all, refusals, err := readEach(s.Queues, func(q s3queue.Queue) (plan.Chosen, error) {
-		return choose(ctx, c, q, wanted)
+		return choose(ctx, c, q, wanted, vouched)
 	})
 	if err != nil {
 		return plan.Plan{}, err
@@ -51,7 +51,7 @@ func Select(ctx context.Context, c *survey.Cluster, queues choice.Choice, wanted
 }
 
 func choose(
-	ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.FileFilter,
+	ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.FileFilter, vouched []plan.Vouch,
 ) (chosen plan.Chosen, err error) {
 	lists := tree.NeedsListing(wanted.Code, q.Mode)
 	if err := plan.Selectable(q, lists); err != nil {
@@ -67,38 +67,24 @@ func choose(
 			return chosen, err
 		}
 	}
-	found, err := selectSettled(ctx, t, wanted, source)
+	found, err := t.Select(ctx, wanted, source, func(keeper.Node) error { return nil })
 	if err != nil {
 		return chosen, err
 	}
 	chosen = plan.Chosen{
-		Tree: q.Location, Usage: found.Usage, UpToZxid: found.UpToZxid, Watermarks: len(found.Moves),
+		Tree: q.Location, Usage: found.Usage, UpToZxid: found.UpToZxid, Watermarks: len(found.Moves), Vouched: vouched,
 		Selection: plan.Selection{
-			Before: wanted.Before, Newest: found.Newest, Files: found.Keys.Count, Examples: found.Keys.Examples,
+			Before: wanted.Before, Objects: found.Objects.Bytes(), Adjustments: found.Adjustments,
+			Files: found.Keys.Count, Examples: found.Keys.Examples,
 		},
 	}
 	if !lists && chosen.Files > 0 {
 		chosen.Gone, err = gone(ctx, c, q, found.Keys)
 	}
+	if err == nil && wanted.Code == s3queue.Replay && chosen.Files > 0 {
+		chosen.Receivers, err = vet.Replay(ctx, c, q, found.Inserted, vouched)
+	}
 	return chosen, err
-}
-
-// selectSettled lists again if the newest object is new. Its time is in whole
-// seconds, so another may come within the same one, and must be counted too.
-func selectSettled(
-	ctx context.Context, t tree.Queue, wanted tree.FileFilter, source bucket.Source,
-) (tree.Matches, error) {
-	const clockSlack = time.Minute
-	ignore, began := func(keeper.Node) error { return nil }, time.Now()
-	found, err := t.Select(ctx, wanted, source, ignore)
-	if err != nil || source == nil || found.Newest.Before(began.Add(-clockSlack)) {
-		return found, err
-	}
-	if err := wait.Sleep(ctx, time.Second); err != nil {
-		return found, err
-	}
-	wanted.Newest = found.Newest
-	return t.Select(ctx, wanted, source, ignore)
 }
 
 // gone looks for a sample of the objects, if our user may. It refuses a replay of which none is there.

@@ -41,11 +41,22 @@ func (v *vetting) redefinition(ctx context.Context, t *s3queue.Table, r redefini
 	if err != nil {
 		return err
 	}
-	fits, err := v.replica.FitViews(ctx, *t, next)
+	present, err := ddl.Parse(t.DDL)
+	if err != nil {
+		return err
+	}
+	var fits []clickhouse.ViewFit
+	same, err := v.replica.SameColumns(ctx, present, next)
+	if err == nil && !same {
+		fits, err = v.replica.FitViews(ctx, *t, next)
+	}
 	if clickhouse.Rejected(err) {
 		fits, err = []clickhouse.ViewFit{{Database: t.Database, Name: "*", Doubt: err}}, nil
 	}
 	for _, fit := range fits {
+		if v.intent.Undo || r.job.Vouches(plan.AcceptRowChanges) {
+			fit.Unfilled = nil // a rollback may leave a column as it was before, unless the rehearsal finds values there
+		}
 		if obstacle := misfit(*t, fit, v.intent.Undo); obstacle.Cause != "" {
 			t.Obstacles = append(t.Obstacles, obstacle)
 		}
@@ -78,7 +89,7 @@ func (v *vetting) definitionFile(
 	return err
 }
 
-// misfit words a view that would break. A rollback may leave a column unfilled, as it was before.
+// misfit words a view that would break.
 func misfit(t s3queue.Table, fit clickhouse.ViewFit, undo bool) s3queue.Obstacle {
 	view := fmt.Sprintf("the view %s.%s on %s", fit.Database, fit.Name, t.Host)
 	table, columns := "the new "+t.FullName(), "the column "+strings.Join(fit.Changed, " or the column ")
@@ -101,12 +112,12 @@ func misfit(t s3queue.Table, fit clickhouse.ViewFit, undo bool) s3queue.Obstacle
 				view, table, columns, gist(fit.Broken)),
 			Remedy: remedy,
 		}
-	case len(fit.Unfilled) > 0 && !undo:
+	case len(fit.Unfilled) > 0:
 		return s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s would break on %s: it would no longer fill the column %s of its target, "+
 				"and no error would show it",
-				view, table, strings.Join(fit.Unfilled, " and the column ")),
-			Remedy: remedy,
+				view, table, fit.Unfilled[0].Name),
+			Remedy: remedy + ". If you mean that, add " + plan.AcceptRowChanges.Flag(),
 		}
 	}
 	return s3queue.Obstacle{}

@@ -33,6 +33,8 @@ type Intent struct {
 type needs struct {
 	clickhouse.Needs
 	list bool
+	// starts is set for a job that would get a paused table reading.
+	starts bool
 	// redefines is set for an alter job, and donor is a file that may hold the table's secrets.
 	redefines *redefinition
 	donor     string
@@ -56,6 +58,7 @@ func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
 		n.Stop = job.Kind == plan.KindRelease || job.Kind == plan.KindReopen
 		n.list = job.Lists()
 	}
+	n.starts = n.Stop || (job.Kind == plan.KindJoin && n.Exchange)
 	if job.Kind == plan.KindAlter && n.Stop {
 		n.redefines = &redefinition{job, stage}
 	}
@@ -67,7 +70,7 @@ func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
 
 func (n needs) with(other needs) needs {
 	n.Stop, n.Create, n.Exchange = n.Stop || other.Stop, n.Create || other.Create, n.Exchange || other.Exchange
-	n.Drop, n.list = n.Drop || other.Drop, n.list || other.list
+	n.Drop, n.list, n.starts = n.Drop || other.Drop, n.list || other.list, n.starts || other.starts
 	n.redefines, n.donor = cmp.Or(n.redefines, other.redefines), cmp.Or(n.donor, other.donor)
 	return n
 }
@@ -82,7 +85,7 @@ func Jobs(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan
 		// The way back must not go before we know that the second cutover can run.
 		if job.Returns() && stage == plan.Moved && !intent.Undo {
 			all := clickhouse.Needs{Stop: true, Create: true, Exchange: true, Drop: true}
-			byTree[job.Target] = byTree[job.Target].with(needs{Needs: all, donor: job.Alteration.File})
+			byTree[job.Target] = byTree[job.Target].with(needs{Needs: all, starts: true, donor: job.Alteration.File})
 		}
 		// The cutover proves the ATTACH of the successor by doing it.
 		if intent.Undo && n.Stop {
@@ -109,7 +112,10 @@ func trees(
 	var group errgroup.Group
 	for _, r := range s.Replicas {
 		group.Go(func() error {
-			v := vetting{cluster: c, survey: *s, replica: c.Replica(r.Address), canPause: r.CanPause, intent: intent}
+			v := vetting{
+				cluster: c, survey: *s, replica: c.Replica(r.Address), canPause: r.CanPause, intent: intent,
+				pauseLogs: map[bool]clickhouse.PauseLog{},
+			}
 			v.queues = slices.DeleteFunc(slices.Clone(r.Tables), func(t s3queue.Table) bool {
 				return byTree[t.Location] == needs{}
 			})
@@ -136,12 +142,20 @@ type vetting struct {
 	// queues are the tables of which something is needed. vetter is made for the first that needs it.
 	queues []s3queue.Table
 	vetter *clickhouse.Vetter
+	// pauseLogs holds the server's answers, by whether they waited for its log to be written.
+	pauseLogs map[bool]clickhouse.PauseLog
 }
 
 func (v *vetting) table(ctx context.Context, t *s3queue.Table, n needs) (err error) {
 	t.MissingGrants, t.Obstacles, t.Unrevealed = nil, nil, ""
 	if n.Needs != (clickhouse.Needs{}) {
 		if err := v.statements(ctx, t, n); err != nil {
+			return err
+		}
+	}
+	// A table under a spare name is keepermig's own.
+	if n.starts && ddl.WithoutSpareSuffix(t.Name) == t.Name {
+		if err := v.notPaused(ctx, t); err != nil {
 			return err
 		}
 	}

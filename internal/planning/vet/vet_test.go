@@ -55,7 +55,7 @@ func TestViewThatWouldBreakIsNamedWithItsColumn(t *testing.T) {
 	broken := clickhouse.ViewFit{
 		Changed: []string{"n"}, Broken: &clickhouse.Error{Message: "Unknown identifier n. In scope SELECT n"},
 	}
-	unfilled := clickhouse.ViewFit{Unfilled: []string{"n"}}
+	unfilled := clickhouse.ViewFit{Unfilled: []clickhouse.Column{{Name: "n"}}}
 	for name, c := range map[string]struct {
 		fit           clickhouse.ViewFit
 		undo          bool
@@ -66,9 +66,8 @@ func TestViewThatWouldBreakIsNamedWithItsColumn(t *testing.T) {
 		"broken by rollback": {broken, true, view + "break on the old" + lacks, modify + "then run this again"},
 		"unfilled": {
 			unfilled, false, view + "break on the new logs.events: it would no longer fill the column n " +
-				"of its target, and no error would show it", orLater,
+				"of its target, and no error would show it", orLater + ". If you mean that, add --accept-row-changes",
 		},
-		"unfilled by rollback": {fit: unfilled, undo: true},
 		"in doubt": {
 			clickhouse.ViewFit{Doubt: errors.New("denied")}, false,
 			"whether " + view + "work on the new logs.events cannot be told: denied",

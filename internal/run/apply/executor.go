@@ -38,7 +38,7 @@ type Options struct {
 	Parallel int
 	// KeepGoing lets the other jobs go on when one has failed or is refused.
 	KeepGoing bool
-	// Vouched adds to the plan's own vouches, and follows the command in the journal.
+	// Vouched adds to the plan's own vouches. All of them follow the command in the journal.
 	Vouched []plan.Vouch
 	// Comment follows the command in the journal.
 	Comment string
@@ -70,7 +70,7 @@ func (e *Executor) Rollback(ctx context.Context) (Outcome, error) {
 
 func (e *Executor) execute(ctx context.Context, command string, goal protocol.Goal) (Outcome, error) {
 	e.Plan = withMembers(context.WithoutCancel(ctx), e.Cluster, e.Plan.ForRun(goal.Undo, e.Vouched))
-	for _, vouch := range e.Vouched {
+	for _, vouch := range e.Plan.Vouched() {
 		command += " " + vouch.Flag()
 	}
 	command = strings.TrimSpace(command + " " + strings.TrimSpace(e.Comment))

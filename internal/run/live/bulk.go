@@ -50,6 +50,10 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return source.explainGuard(ctx, b.erase(ctx, e), protocol.ErrChanged)
 	case protocol.RehearseSelection:
 		return b.rehearseSelection(ctx)
+	case protocol.JudgeChange:
+		return b.judgeChange(ctx, e)
+	case protocol.ProveKeeper:
+		return b.proveKeeper(ctx)
 	case protocol.MarkSkipped:
 		return source.explainGuard(ctx, b.markFiles(ctx, e), protocol.ErrChanged)
 	case protocol.MoveWatermarks:

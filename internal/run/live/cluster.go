@@ -35,7 +35,14 @@ func New(servers *survey.Cluster, files *Files, pace keeper.Pace) *Cluster {
 
 // Vet implements apply.Cluster.
 func (c *Cluster) Vet(ctx context.Context, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
-	return vet.Jobs(ctx, c.servers, s, jobs, vet.Intent{Undo: undo})
+	return vetAll(ctx, c.servers, s, jobs, undo)
+}
+
+func vetAll(ctx context.Context, servers *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
+	if err := vet.Jobs(ctx, servers, s, jobs, vet.Intent{Undo: undo}); err != nil {
+		return err
+	}
+	return vet.Changes(ctx, servers, s, jobs, undo)
 }
 
 // Open implements apply.Cluster.

@@ -8,7 +8,6 @@ import (
 	"github.com/keepermig/keepermig/dryrun"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
-	"github.com/keepermig/keepermig/internal/planning/vet"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
@@ -37,7 +36,7 @@ func (p Preview) Survey(ctx context.Context, jobs []plan.Job) (s3queue.Survey, e
 			return snapshot.Survey, err
 		}
 	}
-	err := vet.Jobs(ctx, p.Servers, &snapshot.Survey, jobs, vet.Intent{Undo: p.Undo})
+	err := vetAll(ctx, p.Servers, &snapshot.Survey, jobs, p.Undo)
 	return snapshot.Survey, err
 }
 

@@ -4,9 +4,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/keyset"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/planning/vet"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/plan"
@@ -28,12 +30,19 @@ func (b *bulk) selectFiles(ctx context.Context, q tree.Queue, visit tree.Visit) 
 		}
 		source = sources[0]
 	}
-	selected, err := q.Select(ctx, tree.FileFilter{
+	filter := tree.FileFilter{
 		Code: rule.Code, PlanID: b.job.PlanID, Glob: rule.Match, Before: rule.Selection.Before,
-		Newest: rule.Selection.Newest, UpToZxid: rule.UpToZxid,
-	}, source, visit)
+		Adjustments: rule.Selection.Adjustments, Newest: rule.Selection.Newest, UpToZxid: rule.UpToZxid,
+	}
+	if len(rule.Selection.Objects) > 0 {
+		filter.Objects = keyset.Read(rule.Selection.Objects)
+	}
+	selected, err := q.Select(ctx, filter, source, visit)
 	if err == nil {
 		err = b.job.NoMoreThanPlanned(selected.Keys.Count)
+	}
+	if err == nil && rule.Code == s3queue.Replay && !b.observed.Memory.Began() {
+		_, err = vet.Replay(ctx, b.cluster.servers, b.observed.Source, selected.Inserted, b.job.Vouched)
 	}
 	if err != nil {
 		return err

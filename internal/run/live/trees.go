@@ -64,7 +64,8 @@ func (t *trees) Perform(
 // loadsKeeper holds for the bulk work that parallel jobs take turns at.
 func loadsKeeper(effect protocol.Bulk) bool {
 	switch effect.(type) {
-	case protocol.Check, protocol.TakeCleanupLock, protocol.CountWatermarks, protocol.RemoveParents:
+	case protocol.Check, protocol.TakeCleanupLock, protocol.CountWatermarks, protocol.RemoveParents,
+		protocol.ProveKeeper:
 		return false
 	}
 	return true

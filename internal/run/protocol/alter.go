@@ -13,7 +13,7 @@ import (
 var alteration = migration{
 	prepare: slices.Concat(
 		holdRules,
-		onlyIf(isUnprepared, copyInSightRule, checkRule),
+		onlyIf(isUnprepared, copyInSightRule, checkRule, proveKeeperRule),
 		onlyIf(needsCopy, slices.Concat(
 			onlyIf(hasNotSeeded, onlyIf(isUnadopted, in(plan.StepSuccessor, discardTargetRules...)...)...),
 			pinAndBackUpRules,

@@ -72,6 +72,7 @@ var (
 // proofRules show that the incoming table works on our tree now, whatever has
 // happened since it was created. They also rehearse the ATTACH that follows the commit.
 var proofRules = in(plan.StepReady,
+	carryBackRule,
 	rule{name: unloadIncomingTable, next: unloadIncoming, why: "Detach the successor."},
 	rule{name: unregister, next: unregisterIncoming, why: "Take it out of the registry of {to}."},
 	rule{
@@ -79,6 +80,7 @@ var proofRules = in(plan.StepReady,
 		why: "Attach it. It must enter that registry again, which shows that its server means our tree.",
 	},
 	rule{name: restoreIncoming, next: restoreIncomingSetting, why: "Put its setting back."},
+	carryBackRule,
 	closeIncomingRule,
 )
 

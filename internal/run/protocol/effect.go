@@ -3,6 +3,7 @@ package protocol
 import (
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -43,7 +44,8 @@ const (
 // Outdates returns what must be observed again after an effect that has worked.
 func Outdates(effect Effect) Reach {
 	switch e := effect.(type) {
-	case Check, Vet, TakeCleanupLock, Copy, CatchUp, FindWatermark, CountWatermarks, RemoveParents, RehearseSelection:
+	case Check, Vet, TakeCleanupLock, Copy, CatchUp, FindWatermark, CountWatermarks, RemoveParents, RehearseSelection,
+		JudgeChange, ProveKeeper:
 		return NothingSeen
 	case BackUp:
 		if len(e.Ghosts) == 0 { // or else they are judged twice
@@ -152,6 +154,7 @@ const (
 	DeduplicationOff Verb = "deduplication off"
 	DeduplicationOn  Verb = "deduplication on"
 	HashRingOn       Verb = "hash ring on"
+	CarryBack        Verb = "carry back"
 	Detach           Verb = "detach"
 	Attach           Verb = "attach"
 	Exchange         Verb = "exchange"
@@ -180,6 +183,8 @@ type Statement struct {
 	Name, SQL string
 	// WithHashRing has DeduplicationOff or DeduplicationOn turn the hash ring the same way.
 	WithHashRing bool
+	// Settings are those that CarryBack sets.
+	Settings []ddl.Setting
 	// Watermark is that of a successor that becomes ordered.
 	Watermark string
 	// Instead, if set, is for a server that turns out not to support this one.
@@ -293,6 +298,12 @@ type Erase struct {
 // RehearseSelection finds the files of a replay or a skip, only to see that it would not be refused.
 type RehearseSelection struct{}
 
+// JudgeChange puts an alter or a rollback through the checks of a plan.Change that need the bucket. It only reads.
+type JudgeChange struct{ Undo bool }
+
+// ProveKeeper shows that every replica has the target's Keeper, before a statement that needs it enters a log.
+type ProveKeeper struct{}
+
 // MarkSkipped writes into the source the nodes of the last backup that it lacks.
 type MarkSkipped struct{ SameRegistry *s3queue.Registry }
 
@@ -329,6 +340,8 @@ func (FindWatermark) effect()     {}
 func (CountWatermarks) effect()   {}
 func (Erase) effect()             {}
 func (RehearseSelection) effect() {}
+func (JudgeChange) effect()       {}
+func (ProveKeeper) effect()       {}
 func (MarkSkipped) effect()       {}
 func (MoveWatermarks) effect()    {}
 func (Clear) effect()             {}
@@ -344,6 +357,8 @@ func (FindWatermark) changesSource() bool     { return false }
 func (CountWatermarks) changesSource() bool   { return false }
 func (Erase) changesSource() bool             { return true }
 func (RehearseSelection) changesSource() bool { return false }
+func (JudgeChange) changesSource() bool       { return false }
+func (ProveKeeper) changesSource() bool       { return false }
 func (MarkSkipped) changesSource() bool       { return true }
 func (MoveWatermarks) changesSource() bool    { return true }
 func (Clear) changesSource() bool             { return false }

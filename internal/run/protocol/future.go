@@ -180,6 +180,10 @@ func (f *future) execute(at Table, s Statement) {
 		}
 	case HashRingOn:
 		r.Tables[i].HashRing = true
+	case CarryBack:
+		if create, err := ddl.Parse(r.Tables[i].DDL); err == nil {
+			r.Tables[i].DDL = create.Rewrite(ddl.Name(at.Database, s.Name), s.Settings)
+		}
 	case Exchange:
 		a, b := &r.Tables[i], &r.Tables[find(f.job.Tables[at.Index].Spare)]
 		a.Name, b.Name = b.Name, a.Name

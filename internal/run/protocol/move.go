@@ -11,11 +11,12 @@ import (
 var move = migration{
 	prepare: slices.Concat(
 		holdRules,
-		onlyIf(isUnprepared, copyInSightRule, checkRule),
+		onlyIf(isUnprepared, copyInSightRule, checkRule, proveKeeperRule),
 		onlyIf(needsCopy, slices.Concat(pinAndBackUpRules, copyRules)...),
 		onlyIf(isUnprepared, in(plan.StepSuccessor, rehearseExchangeRule, createRule)...),
 	),
-	ready: slices.Concat(in(plan.StepReady, canCommitRule, rehearseExchangeRule), proofRules, refreshRules),
+	ready: slices.Concat(in(plan.StepReady, canCommitRule, rehearseExchangeRule), proofRules, refreshRules,
+		[]rule{judgeChangeRule}),
 	forcedCommit: slices.Concat(
 		onlyIf(goesForward, in(plan.StepReady, createRule)...),
 		holdRules,
@@ -27,6 +28,19 @@ var checkRule = rule{
 	name: "check", step: plan.StepCheck, next: func(v *view) (Effect, error) { return v.once(Check{}) },
 	why: "Check that the plan still holds: " +
 		"the tables, their DDL, the tree's metadata, and that every registered replica is accounted for.",
+}
+
+var proveKeeperRule = rule{
+	name: "prove-keeper", step: plan.StepCheck, next: proveKeeper,
+	why: "Prove that each replica has the Keeper of {to}, with a CREATE that fails there. " +
+		"A replica that lacks it would stick at the real CREATE in the database's log, with all later DDL.",
+}
+
+func proveKeeper(v *view) (Effect, error) {
+	if !v.logged() || v.Job.Source.Keeper == v.Job.Target.Keeper {
+		return nil, nil
+	}
+	return v.once(ProveKeeper{})
 }
 
 var pinAndBackUpRules = []rule{

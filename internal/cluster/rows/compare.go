@@ -1,0 +1,245 @@
+package rows
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+const (
+	// objectsAtOnce keeps a query under 256 KiB, since each key has at most 1,024 bytes and stands in it twice.
+	objectsAtOnce = 50
+	// mostFailures ends a search. Each failure is found by reading its object alone.
+	mostFailures = 3
+)
+
+// Comparison runs two definitions of a queue, and its views, over the same objects.
+type Comparison struct {
+	Reader
+	Before, After Definition
+	Views         []clickhouse.ViewFit
+
+	// Compared counts the objects that the first definition could read.
+	Compared int64
+	// Differences holds, by view, how its rows differ.
+	Differences map[string]string
+	// Unsteady names the columns that were left out, because they differ from one run to the next.
+	Unsteady []string
+	// gaveRows holds the views that have given any.
+	gaveRows map[string]bool
+}
+
+// Failure is an object that fails under the second definition.
+type Failure struct {
+	Key, Cause string
+	// Before says that it fails under the first one too.
+	Before bool
+}
+
+// reading is what one definition makes of some objects.
+type reading struct {
+	objects int64
+	views   []Fingerprint
+	// failure is the server's word on an object that it cannot read, or on whose rows a view fails.
+	failure error
+}
+
+// Compare goes through more objects, and returns the first few failures that counts accepts.
+func (c *Comparison) Compare(
+	ctx context.Context, objects []bucket.Object, counts func(Failure) bool,
+) (failures []Failure, err error) {
+	if c.Differences == nil {
+		c.Differences, c.gaveRows = map[string]string{}, map[string]bool{}
+	}
+	batches := slices.Collect(slices.Chunk(objects, objectsAtOnce))
+	for len(batches) > 0 && len(failures) < mostFailures {
+		batch := batches[0]
+		batches = batches[1:]
+		failure, settled, err := c.batch(ctx, batch)
+		switch half := len(batch) / 2; {
+		case err != nil:
+			return nil, err
+		case !settled && half > 0:
+			batches = slices.Insert(batches, 0, batch[:half], batch[half:])
+		case failure != nil && counts(*failure):
+			failures = append(failures, *failure)
+		}
+	}
+	return failures, nil
+}
+
+// Silent lists the views that gave no row at all, and so were not really compared.
+func (c *Comparison) Silent() []clickhouse.ViewFit {
+	return slices.DeleteFunc(slices.Clone(c.Views), func(view clickhouse.ViewFit) bool { return c.gaveRows[nameOf(view)] })
+}
+
+func nameOf(view clickhouse.ViewFit) string { return view.Database + "." + view.Name }
+
+// batch is not settled if one of the objects has failed or gone away, and only smaller batches can tell which.
+func (c *Comparison) batch(ctx context.Context, objects []bucket.Object) (_ *Failure, settled bool, err error) {
+	before, err := c.read(ctx, c.Before, objects, losses)
+	if err != nil {
+		return nil, false, err
+	}
+	after, err := c.read(ctx, c.After, objects, blanks)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case after.failure != nil:
+		if len(objects) == 1 && before.failure == nil {
+			c.Compared++
+		}
+		return &Failure{Key: objects[0].Key, Cause: causeOf(after.failure), Before: before.failure != nil}, false, nil
+	case before.failure != nil:
+		return nil, false, nil
+	}
+	for i, view := range c.Views {
+		if c.Differences[nameOf(view)] != "" {
+			continue
+		}
+		if steady, err := c.judge(ctx, view, objects, before.views[i], after.views[i], before.objects); err != nil || !steady {
+			return nil, false, err
+		}
+		c.gaveRows[nameOf(view)] = c.gaveRows[nameOf(view)] || before.views[i].Rows > 0
+	}
+	c.Compared += before.objects
+	return nil, true, nil
+}
+
+func (c *Comparison) read(
+	ctx context.Context, d Definition, objects []bucket.Object, conditions func(clickhouse.ViewFit) []string,
+) (r reading, err error) {
+	r.objects, err = c.Parse(ctx, d, objects)
+	for i := 0; err == nil && i < len(c.Views); i++ {
+		var f Fingerprint
+		view := c.Views[i]
+		f, err = c.Fingerprint(ctx, d, Question{view.Query, view.Virtual, view.Kept, conditions(view)}, objects)
+		r.views = append(r.views, f)
+	}
+	if clickhouse.Unreadable(err) {
+		return reading{failure: err}, nil
+	}
+	return r, err
+}
+
+// losses holds, for each column that the view would no longer fill, for the rows that have a value of their own there.
+func losses(view clickhouse.ViewFit) (conditions []string) {
+	for _, c := range view.Unfilled {
+		conditions = append(conditions, Value(c)+" != "+defaultOf(c))
+	}
+	return conditions
+}
+
+// blanks holds, for each column that the view would begin to fill, for the rows that lose the target's default to a blank.
+func blanks(view clickhouse.ViewFit) (conditions []string) {
+	for _, c := range view.Gained {
+		blank := defaultOf(clickhouse.Column{Type: c.Type})
+		conditions = append(conditions, fmt.Sprintf("(%s, %s != %s) = (%[3]s, 1)", Value(c), defaultOf(c), blank))
+	}
+	return conditions
+}
+
+func defaultOf(c clickhouse.Column) string {
+	if c.Default == "" {
+		return textOf("defaultValueOfTypeName("+ddl.String(c.Type)+")", c)
+	}
+	return textOf(c.Default, c)
+}
+
+// judge notes how a view's rows differ. Where they seem to, it runs the first definition once more. What differs between
+// those two runs, such as now(), has nothing to do with the definitions. steady is false if an object has gone meanwhile.
+func (c *Comparison) judge(
+	ctx context.Context, view clickhouse.ViewFit, objects []bucket.Object, before, after Fingerprint, parsed int64,
+) (steady bool, err error) {
+	var difference string
+	if before.Rows != after.Rows || before.Sum != after.Sum {
+		if difference, err = c.differenceOf(ctx, view, objects, before, after); err != nil {
+			return false, err
+		}
+		if still, err := c.Parse(ctx, c.Before, objects); err != nil || still != parsed {
+			return false, err
+		}
+	}
+	if difference = cmp.Or(difference, oneSided(view, before, after)); difference != "" {
+		c.Differences[nameOf(view)] = fmt.Sprintf("for %s, the view %s %s", describe(objects), nameOf(view), difference)
+	}
+	return true, nil
+}
+
+func (c *Comparison) differenceOf(
+	ctx context.Context, view clickhouse.ViewFit, objects []bucket.Object, before, after Fingerprint,
+) (string, error) {
+	question := Question{Query: view.Query, Virtual: view.Virtual, Columns: view.Kept}
+	again, err := c.Fingerprint(ctx, c.Before, question, objects)
+	switch {
+	case err != nil:
+		return "", err
+	case again.Rows != before.Rows:
+		return "gives another number of rows at each run, so the two definitions cannot be compared", nil
+	case before.Rows != after.Rows:
+		return fmt.Sprintf("gives %s, and would give %s", text.Count(int64(before.Rows), "row"),
+			text.Number(int64(after.Rows))), nil
+	}
+	var changed []string
+	question.Columns = nil
+	for i, column := range view.Kept {
+		name := nameOf(view) + "." + column.Name
+		switch {
+		case slices.Contains(c.Unsteady, name):
+		case again.Columns[i] != before.Columns[i]:
+			c.Unsteady = append(c.Unsteady, name)
+		case after.Columns[i] != before.Columns[i]:
+			changed = append(changed, column.Name)
+		default:
+			question.Columns = append(question.Columns, column)
+		}
+	}
+	if len(changed) > 0 {
+		return "would give other values in the column " + strings.Join(changed, " and the column "), nil
+	}
+	// Each column has the same values, but they may be in other rows.
+	if before, err = c.Fingerprint(ctx, c.Before, question, objects); err == nil {
+		after, err = c.Fingerprint(ctx, c.After, question, objects)
+	}
+	if err != nil || before.Sum == after.Sum {
+		return "", err
+	}
+	return "would give other rows", nil
+}
+
+// oneSided words what happens to the columns that the view fills under only one of the definitions.
+func oneSided(view clickhouse.ViewFit, before, after Fingerprint) string {
+	isSome := func(rows uint64) bool { return rows > 0 }
+	if i := slices.IndexFunc(before.Matches, isSome); i >= 0 {
+		return "would no longer fill the column " + view.Unfilled[i].Name + " of its target"
+	}
+	if i := slices.IndexFunc(after.Matches, isSome); i >= 0 {
+		return "would leave the column " + view.Gained[i].Name + " of its target blank, where that gets its default now"
+	}
+	return ""
+}
+
+func describe(objects []bucket.Object) string {
+	return s3queue.Keys{Count: int64(len(objects)), Examples: []string{objects[0].Key}}.String()
+}
+
+// causeOf cuts a server's message where it begins to quote, since that may be a user's data.
+func causeOf(err error) string {
+	message := err.Error()
+	if own, is := errors.AsType[*clickhouse.Error](err); is {
+		message = fmt.Sprintf("code %d: %s", own.Code, own.Message)
+	}
+	for _, quote := range []string{"'", `"`, ": (", ": while", ": While", ": expected"} {
+		message, _, _ = strings.Cut(message, quote)
+	}
+	return strings.TrimRight(message, " :")
+}

@@ -1,0 +1,65 @@
+package tree
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// excusesListing is for a listing that shows no object which the queue tracks. If the queue keeps its objects, that may
+// not be the listing that the queue gets, or its keys may not be the queue's. Every read object would pass for unread.
+func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began time.Time, isEmpty bool) error {
+	if !q.KeepsObjects() {
+		return nil
+	}
+	files, err := q.someTracked(ctx)
+	files = slices.DeleteFunc(files, func(f s3queue.File) bool {
+		return !source.Covers(f.Key) || !f.Time.Before(began.Truncate(time.Second)) // it may have come since
+	})
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	// An empty listing makes no object pass for unread, and a rule of the bucket may well have removed them all.
+	if isEmpty {
+		presence, err := source.LookUp(ctx, files[0].Key)
+		if err != nil || presence != s3queue.Present {
+			return err
+		}
+	}
+	remedy := "Check that the listing shows that key. If the read objects have been removed, wait until the queue has read another"
+	if q.Mode == s3queue.Unordered {
+		remedy += ", or forget them; see departed-files in keepermig plan clean --help"
+	}
+	return fault.Refuse(remedy, "the bucket's listing shows none of the objects that the queue has read and kept, "+
+		"such as %s, so which are unread cannot be told", files[0].Key)
+}
+
+// someTracked reads a few of the files that the queue has read. It leaves out a watermark that the statement has set.
+func (q Queue) someTracked(ctx context.Context) (files []s3queue.File, err error) {
+	const few = 20
+	if q.Mode == s3queue.Ordered {
+		err = q.EachWatermark(ctx, func(_ keeper.Node, file s3queue.File) error {
+			if file.Key != q.FirstWatermark && len(files) < few {
+				files = append(files, file)
+			}
+			return nil
+		})
+		return files, err
+	}
+	names, err := q.list(ctx, s3queue.ProcessedNode)
+	if err != nil {
+		return nil, err
+	}
+	err = q.fetch(ctx, s3queue.ProcessedNode, names.First(few), func(n keeper.Node) error {
+		if file, tracked := s3queue.FileOf(n.Name(), n.Data); tracked {
+			files = append(files, file)
+		}
+		return nil
+	})
+	return files, err
+}
