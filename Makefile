@@ -2,7 +2,7 @@ GO ?= go
 LINT_VERSION := v2.15.0
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 # The last release, which tests/lab/release.go names too.
-RELEASE := 73bebde
+RELEASE := 644c1c3
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo 0.1.0)
 COMMIT ?= $(shell git rev-parse --short=12 HEAD 2>/dev/null)
 LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
@@ -26,13 +26,14 @@ test-quick:
 	$(GO) test $(TESTFLAGS) $(NEED_NONE)
 
 HISTORIES ?= 1000000
-SEED ?= 1
+# A new range each time. make test keeps to a fixed one.
+SEED ?= $(shell od -An -N4 -tu4 /dev/urandom | tr -d ' ')
 simulate:
 	$(GO) test -count=1 -timeout 0 -v ./tests/simulator -run Histories -histories $(HISTORIES) -seed $(SEED)
 
 test: apidiff
 	$(GO) vet ./...
-	$(MAKE) simulate HISTORIES=20000
+	$(MAKE) simulate HISTORIES=20000 SEED=1
 	$(GO) test -count=1 -skip Histories $(TESTFLAGS) $(NEED_NONE)
 ifeq ($(shell uname -sm),Linux x86_64)
 	$(SCENARIOS) -p 1 -timeout 30m -skip '$(SLOW)' $(NEED_SERVERS)
@@ -41,7 +42,7 @@ else
 endif
 
 # These need the embedded engine's own quirks, or servers that only the process lab secures.
-PROCESS_ONLY := Diagnose$$|Secured|ShortName|ServerConfigReaches|HiddenSecrets|HostileNames|Oversized
+PROCESS_ONLY := Diagnose$$|Secured|ShortName|ServerConfigReaches|HiddenSecrets|HostileNames|Oversized|EveryFormOfS3Address
 CONTAINER_SCENARIOS = $(SCENARIOS) -timeout 60m -skip '$(PROCESS_ONLY)' ./tests
 
 test-containers:
@@ -66,12 +67,13 @@ test-faults:
 $(TOOLS)/apidiff:
 	GOBIN=$(TOOLS) $(GO) install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
-# apidiff exits 0 whatever it finds, so any output fails.
+# apidiff exits 0 whatever it finds, so any change fails whose name CHANGELOG.md does not give.
 apidiff: $(TOOLS)/apidiff
 	rm -rf bin/release && mkdir -p bin/release && git archive $(RELEASE) | tar -x -C bin/release
 	set -e; for package in s3queue keeper plan dryrun; do \
 		(cd bin/release && $(TOOLS)/apidiff -w $$package.api ./$$package); \
-		changes=$$($(TOOLS)/apidiff -incompatible bin/release/$$package.api ./$$package); \
+		changes=$$($(TOOLS)/apidiff -incompatible bin/release/$$package.api ./$$package | while read -r _ name change; do \
+			grep -qF "\`$$package.$${name%:}\`" CHANGELOG.md || echo "$$name $$change"; done); \
 		[ -z "$$changes" ] || { echo "$$package is not compatible with $(RELEASE):"; echo "$$changes"; exit 1; }; done
 
 $(TOOLS)/golangci-lint:

@@ -95,11 +95,13 @@ func (c *Cluster) PlanReplay(
 }
 
 // PlanSkip plans to mark unread files as done: either those that match a glob, or those from before a time.
-func (c *Cluster) PlanSkip(ctx context.Context, queues Queues, match string, before time.Time) (plan.Plan, error) {
+func (c *Cluster) PlanSkip(
+	ctx context.Context, queues Queues, match string, before time.Time, vouched ...plan.Vouch,
+) (plan.Plan, error) {
 	if (match == "") == before.IsZero() {
 		return plan.Plan{}, plan.BadInput("give either --match GLOB or --before TIME")
 	}
-	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Skip, Glob: match, Before: before})
+	return c.planSelection(ctx, queues, tree.FileFilter{Code: s3queue.Skip, Glob: match, Before: before}, vouched...)
 }
 
 func (c *Cluster) planSelection(

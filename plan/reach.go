@@ -44,9 +44,17 @@ func (c Change) CheckObjects(r Reach, now time.Time) error {
 	return cmp.Or(c.hasRoom(r), c.remembersLongEnough(r, now), c.mayChangeWhatIsKept(r), c.staysInOrder(r))
 }
 
+// kept counts the objects that will have been read and still be there when the tables change places.
+func (c Change) kept(r Reach) int64 {
+	if c.Queue.Metadata.KeepsObjects() {
+		return r.Read + max(0, r.Unread-r.Added.Count)
+	}
+	return r.Read
+}
+
 // mustRemember reports whether the incoming table would read a file again if it forgot it.
 func (c Change) mustRemember(r Reach) bool {
-	return c.Queue.Mode == s3queue.Unordered && (c.declared().KeepsObjects() || r.Read > 0)
+	return c.Queue.Mode == s3queue.Unordered && (c.declared().KeepsObjects() || c.kept(r) > 0)
 }
 
 // higherLimit is the remedy for a limit that is too low.
@@ -109,7 +117,7 @@ func (c Change) mayChangeWhatIsKept(r Reach) error {
 	case c.Undo:
 		return Refuse("Remove the objects that have been read from the bucket, and run this again",
 			"%s has kept %s since the cutover. The old table removes what it reads, and so forgets its files in time: "+
-				"it would read the kept ones again", c.Table.FullName(), text.Count(r.Read, "object"))
+				"it would read the kept ones again", c.Table.FullName(), text.Count(c.kept(r), "object"))
 	case after.TTL() > 0 || after.Limit < roomyLimit:
 		return Refuse(c.higherLimit(roomyLimit)+", and no tracked_file_ttl_sec",
 			"with after_processing = '%s' in place of '%s', objects that have been read stay in the bucket. "+

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,7 +64,7 @@ func adjust(s s3queue.Survey, code s3queue.Code, match string, chosen []Chosen) 
 			continue
 		}
 		if code == s3queue.Skip {
-			if err := RoomToSkip(q, c.Files); err != nil {
+			if err := cmp.Or(RoomToSkip(q, c.Files), c.skipLasts(q)); err != nil {
 				return Plan{}, err
 			}
 		}
@@ -113,6 +115,24 @@ func RoomToSkip(q s3queue.Queue, marks int64) error {
 		q.Location, text.Count(q.Processed, "file"), text.Number(marks), text.Number(q.Limit))
 }
 
+// skipLasts holds unless the queue forgets its files as a matter of course. It would then read the skipped objects.
+// A queue that keeps its objects must stay under its limit anyway.
+func (c Chosen) skipLasts(q s3queue.Queue) error {
+	var setting, when string
+	switch {
+	case q.Mode != s3queue.Unordered || slices.Contains(c.Vouched, Removal):
+		return nil
+	case q.Metadata.TTL() > 0:
+		setting, when = "tracked_file_ttl_sec", text.Duration(q.Metadata.TTL())
+	case q.Limit > 0 && !q.Metadata.KeepsObjects():
+		setting, when = "tracked_files_limit", text.Count(q.Limit-c.Files+1, "more file")
+	default:
+		return nil
+	}
+	return Refuse("Remove those objects from the bucket instead. If they will be gone by then, add "+Removal.Flag(),
+		"%s would undo this skip: after %s the server forgets that the objects were skipped, and reads them", setting, when)
+}
+
 func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string) {
 	warn := func(applies bool, format string, args ...any) {
 		if applies {
@@ -126,8 +146,7 @@ func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string)
 	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
 	warn(!replays, "Their rows will never arrive, unless you replay them.")
 	warn(skipsByNodes && q.Metadata.TTL() > 0,
-		"tracked_file_ttl_sec undoes this: "+
-			"after %s the server forgets the marks, and reads each object that is still there.",
+		"With "+Removal.Flag()+" the operator vouches that the objects are gone within %s, when the server forgets them.",
 		text.Duration(q.Metadata.TTL()))
 	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. "+
 		"After %s the server begins to forget them, and reads each object that is still there.",

@@ -16,6 +16,8 @@ const (
 	NewContent Vouch = "vouch-for-new-content"
 	// AcceptRepeatedRows lets a retry read a file again although some of its rows may have arrived.
 	AcceptRepeatedRows Vouch = "accept-repeated-rows"
+	// Removal says that skipped objects will be gone from the bucket before the queue forgets them.
+	Removal Vouch = "vouch-for-removal"
 	// OldTreeIsGone lets a prune end although nothing shows that it has deleted the old tree.
 	OldTreeIsGone Vouch = "old-tree-is-gone"
 )

@@ -32,8 +32,8 @@ func TestProgressChanges(t *testing.T) {
 		{`"CSV","columns":"a"`, `"TSV","columns":"b"`}: nil,
 		{`:10`, `:0`}: nil,
 		{`:0,"processing_threads_num":4`, `:4,"processing_threads_num":9`}: nil,
-		{`:10`, `:9`}:                       {"tracked_files_limit is 10 and would be 9"},
-		{`:4`, `:16`}:                       {"it has 4 buckets and would have 16, unless the file says buckets = 4"},
+		{`:10`, `:9`}:                       nil,
+		{`:4`, `:16`}:                       {"it has 4 buckets and would have 16"},
 		{`}`, `,"bucketing_mode":"other"}`}: {`bucketing_mode is "path" and would be "other"`},
 		{`"ordered"`, `"unordered"`}:        {"mode is ordered and would be unordered"},
 	} {

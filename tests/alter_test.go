@@ -201,26 +201,13 @@ func TestAlterMindsTheViews(t *testing.T) {
 	q.exact()
 }
 
-func TestAlterThatKeepsObjectsCannotGoBack(t *testing.T) {
-	q := onShared(t).idle(lagLayouts["deleting"])
-	q.o.contains(q.o.ok(q.planAlter(strings.Replace(q.DDL(q.Table), "'delete'", "'keep'", 1))...),
-		"Rollback is refused")
-	q.o.ok(applyMove...)
-	q.feed(3)
-	q.o.fails(3, "would read the kept ones again", rollback...)
-	q.o.ok(applyAll...)
-	q.exact()
-}
-
 func TestAltersThatAreRefused(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Settings: settings{"tracked_files_limit": "15"}})
 	for i := range 6 {
 		noError(t, q.Store.Put(q.Bucket, fmt.Sprintf("more/%d.csv", i), []byte("x,1\n")))
 	}
-	edited := func(pairs ...string) []string {
-		return q.planAlter(strings.NewReplacer(pairs...).Replace(q.DDL(q.SQLName(""))))
-	}
+	edited := q.edited
 	o.cluster.S3.InterceptBucket(q.Bucket, func(w http.ResponseWriter, r *http.Request) bool {
 		denied := strings.Contains(r.Header.Get("Authorization"), "someone")
 		if denied {
@@ -231,7 +218,7 @@ func TestAltersThatAreRefused(t *testing.T) {
 	before := q.snapshot()
 	o.fails(3, "another bucket", edited(q.Bucket, "other")...)
 	o.fails(3, "--mode ordered", edited("'unordered'", "'ordered'")...)
-	o.fails(3, "tracked_files_limit is 15 and would be 14", edited("= 15", "= 14")...)
+	o.fails(3, "tracked_files_limit of 14", edited("= 15", "= 14")...)
 	o.fails(3, "tracked_file_ttl_sec", edited("= 15", "= 15, tracked_file_ttl_sec = 60")...)
 	o.fails(3, "above its tracked_files_limit", edited("in/**", "*/**")...)
 	o.fails(3, "MODIFY SETTING deduplication_v2 = 0", edited("= 15", "= 15, deduplication_v2 = 0")...)
@@ -242,7 +229,8 @@ func TestAltersThatAreRefused(t *testing.T) {
 	o.fails(2, "no_such_setting", edited("= 15", "= 15, no_such_setting = 1")...)
 	o.fails(2, "not a statement that the server takes",
 		edited("row UInt32", "row UInt32, twice UInt64 MATERIALIZED 2 * row")...)
-	o.fails(2, "the format CSVWithName,", edited("'CSV'", "'CSVWithName'")...)
+	o.secrets = append(o.secrets, "HorseBattery")
+	o.fails(2, "names no format", edited(lab.SecretKey, "TemplateHorseBattery", ", 'CSV'", "")...)
 	o.fails(2, "names no format", edited("'CSV'", "'TabSeperated'")...)
 	o.fails(2, "matches no object", edited("in/**", "inn/**")...)
 
@@ -267,6 +255,5 @@ func TestAltersThatAreRefused(t *testing.T) {
 	o.fails(3, "has 4 buckets and would have 8",
 		ordered.planAlter(strings.Replace(statement, "buckets = 4", "buckets = 8", 1))...)
 	o.fails(3, "use_hive_partitioning", ordered.planAlter(statement+", use_hive_partitioning = 1")...)
-	o.contains(o.ok(ordered.planAlter(strings.Replace(statement, "in/**", "*/**", 1))...),
-		"will never be read: early/1.csv")
+	o.fails(3, "will never be read: early/1.csv", ordered.edited("in/**", "*/**")...)
 }

@@ -185,3 +185,13 @@ func TestFleetIsChosenRefusedAndRead(t *testing.T) {
 	f[0].attachDatabase(f[0].Replicas[1])
 	o.contains(o.ok("audit", planFile, "--format", "markdown"), "|---|", "| "+f[2].Name()+" | move to aux |")
 }
+
+func TestExitSixWhileTheKeeperOfAMovedQueueIsSilent(t *testing.T) {
+	o := onShared(t)
+	f := o.fleet(2, lab.QueueSpec{})
+	o.ok(f.plan()...)
+	o.ok(append(applyMove, "--table", f[0].Name())...)
+	o.withoutAux().fails(6, f[0].Name(), append(applyMove, "--timeout", "2s")...)
+	o.ok(applyAll...)
+	f.exact()
+}

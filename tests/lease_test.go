@@ -1,6 +1,11 @@
 package tests
 
 import (
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -35,7 +40,7 @@ func TestStatementOfAReplacedRunIsNotTaken(t *testing.T) {
 	}
 }
 
-// The first release took no lease, and a proxy in front of the server can void one.
+// The first release took no lease.
 func TestExchangeTooManyIsSeenAndUndone(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
@@ -45,4 +50,57 @@ func TestExchangeTooManyIsSeenAndUndone(t *testing.T) {
 	q.load()
 	o.contains(o.ok("status", planFile), "behind the fence")
 	o.finish(q)
+}
+
+func TestProxyThatVoidsTheLeaseIsRefused(t *testing.T) {
+	o := onShared(t)
+	q, r := o.lone(lab.QueueSpec{})
+	q.plan()
+	front := o.front(r, func(request *http.Request, sql string) string {
+		query := request.URL.Query()
+		maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.HasPrefix(name, "session_") })
+		request.URL.RawQuery = query.Encode()
+		return sql
+	})
+	o.only(front).fails(3, "drops HTTP sessions", applyMove...)
+	q.livesOn("default", "aux")
+}
+
+func TestRunThatWakesBetweenItsSuccessorsLocksLeavesTheQueueRunning(t *testing.T) {
+	o := onShared(t)
+	q := o.busy(lab.QueueSpec{})
+	q.plan()
+	first := o.stopAt("after:detach", applyMove...)
+	noError(t, first.cmd.Process.Signal(syscall.SIGSTOP))
+	second := o.elsewhere().stopAt("do:lock-target", applyMove...)
+	noError(t, first.cmd.Process.Signal(syscall.SIGCONT))
+	second.ends(0)
+	q.runs()
+	first.wait()
+	o.finish(q)
+}
+
+func TestPassingErrorDoesNotTurnLeasesOff(t *testing.T) {
+	o := onShared(t)
+	q, r := o.lone(lab.QueueSpec{})
+	q.plan()
+	var failsOnce sync.Once
+	var isStopping, lacksLease atomic.Bool
+	front := o.front(r, func(request *http.Request, sql string) string {
+		query := request.URL.Query()
+		if strings.HasPrefix(sql, "SYSTEM PAUSE") {
+			isStopping.Store(true)
+		}
+		if isStopping.Load() && strings.Contains(sql, "uptime()") && query.Has("session_id") {
+			failsOnce.Do(func() { sql = "SELECT throwIf(1, 'a quota is used up')" })
+		}
+		if strings.HasPrefix(sql, "EXCHANGE") && !query.Has("session_check") {
+			lacksLease.Store(true)
+		}
+		return sql
+	})
+	o.only(front).finish(q)
+	if lacksLease.Load() {
+		t.Error("an EXCHANGE was sent without a lease")
+	}
 }

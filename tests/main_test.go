@@ -14,8 +14,8 @@ import (
 // binary is the program as released; stoppable has failpoints compiled in.
 var binary, stoppable string
 
-// released builds the last release, with its failpoints, when a test first needs it.
-var released func() (string, error)
+// released builds each release, with its failpoints, when a test first needs it.
+var released = map[string]func() (string, error){}
 
 // allFaults widens the fault matrices from a representative part to all of them.
 var allFaults = os.Getenv("KEEPERMIG_FAULTS") == "all"
@@ -50,9 +50,18 @@ func runTests(m *testing.M) (int, error) {
 		"failpoints"); err != nil {
 		return 0, err
 	}
-	released = sync.OnceValues(func() (string, error) {
-		return lab.BuildRelease(context.Background(), dir+"/release", "-tags", "failpoints")
-	})
+	for _, release := range lab.Releases {
+		released[release] = sync.OnceValues(func() (string, error) {
+			return lab.BuildRelease(context.Background(), release, dir+"/"+release, "-tags", "failpoints")
+		})
+	}
+	// This shows that the test of a fault fails on the release that had it.
+	if build := released[os.Getenv("KEEPERMIG_RELEASE")]; build != nil {
+		if binary, err = build(); err != nil {
+			return 0, err
+		}
+		stoppable = binary
+	}
 	shared.clusters = map[lab.Engine]*lab.Cluster{}
 	defer func() {
 		for _, c := range shared.clusters {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -143,13 +144,19 @@ func (q *queue) livesOn(ensemble, other string) {
 			q.o.Errorf("deduplication_v2 was not put back: %s", q.ddl(r))
 		}
 	}
-	if left := q.o.dump(other, q.Path); len(left) > 0 {
-		q.o.Errorf("%d znodes are left on %s: %v", len(left), other, left)
-	}
+	q.o.isEmptyOrTombstone(other, q.Path)
 	for path, data := range q.o.dump(ensemble, q.Path) {
 		if strings.Contains(path+data, "keepermig\n") || strings.Contains(path, "keepermig") {
 			q.o.Errorf("%s is left, with %q", path, data)
 		}
+	}
+}
+
+func (o *operator) isEmptyOrTombstone(ensemble, path string) {
+	o.Helper()
+	left := o.dump(ensemble, path)
+	if len(left) > 0 && (len(left) != 2 || s3queue.ParseTombstone([]byte(left[path+"/metadata"])) == nil) {
+		o.Errorf("%d znodes are left on %s: %v", len(left), ensemble, left)
 	}
 }
 

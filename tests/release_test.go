@@ -7,13 +7,15 @@ import (
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
-// In these tests the last release makes the plan and is killed, and this program takes over.
+// In these tests an earlier release makes the plan and is killed, and this program takes over.
 
-// release returns the operator who runs the last release, in the same directory.
-func (o *operator) release() *operator {
+// release returns the operator who runs the first release, in the same directory.
+func (o *operator) release() *operator { return o.running(lab.Releases[0]) }
+
+func (o *operator) running(release string) *operator {
 	o.Helper()
 	old := *o
-	old.program = must(released())(o.T)
+	old.program = must(released[release]())(o.T)
 	return &old
 }
 
@@ -90,6 +92,42 @@ func TestRetryThatTheReleaseLeftIsFinished(t *testing.T) {
 			o.ok(applyMove...)
 			q.exact()
 			q.livesOn("default", "aux")
+		})
+	}
+}
+
+// The second release brought alters, replays and skips.
+func TestWhatTheSecondReleaseLeftIsFinished(t *testing.T) {
+	t.Parallel()
+	for _, point := range points(nil, after([]string{"copy", "fence", "swap", "drop", "delete"}), "after:fence") {
+		t.Run("alter "+point, func(t *testing.T) {
+			o := onShared(t)
+			old, q := o.running(lab.Releases[1]), o.busy(ofJSON(lab.QueueSpec{}, o.cluster.S3))
+			old.ok(q.planAlter(q.widened())...)
+			old.stopAt(point, applyAll...).kill()
+			if stage := o.status().Jobs[0].Stage; stage != plan.Pruning && stage != plan.Finished {
+				o.ok(rollback...)
+				q.livesOn("default", "aux")
+				old.stopAt(point, applyAll...).kill()
+			}
+			o.ok(applyAll...)
+			q.isAltered()
+			q.exact()
+		})
+	}
+	for _, name := range []string{"unordered", "ordered"} {
+		t.Run("skip and replay, "+name, func(t *testing.T) {
+			o := onShared(t)
+			old, q := o.running(lab.Releases[1]), o.queue(selectionLayouts[name])
+			q.stopWith(q.dropView, 8)
+			old.ok(q.planOf("skip", "--match", "in/00000{1..5}.csv")...)
+			old.stopAt("before:mark", applyMove...).kill()
+			o.ok(applyMove...)
+			old.ok(q.planOf("replay", "--match", "in/00000{4..5}.csv")...)
+			old.stopAt("after:detach", applyMove...).kill()
+			o.ok(applyMove...)
+			q.createView()
+			q.arrivals(8, func(n int) int { return min(1, n/4) })
 		})
 	}
 }

@@ -178,3 +178,17 @@ func TestReplicatedReplicaCreatedInThePause(t *testing.T) {
 		})
 	}
 }
+
+func TestReplicatedReplicaThatLacksTheAuxiliaryKeeperIsRefused(t *testing.T) {
+	o := onOwn(t, lab.Options{Replicas: 1})
+	onlyDefault, _, _ := strings.Cut(o.cluster.KeeperSections(), "<auxiliary_zookeepers>")
+	config := map[string]string{"config.xml": o.cluster.ServerConfig("ch-2", onlyDefault)}
+	replicas := []*lab.Replica{o.cluster.Replicas[0], must(o.cluster.StartReplica(t.Context(), "ch-2", config))(t)}
+	o = o.only(replicas...)
+	q := o.idle(lab.QueueSpec{Replicated: true, Replicas: replicas})
+	q.plan()
+	o.fails(3, "ch-2 could not create a table on the Keeper aux", append(applyMove, "--timeout", "5s")...)
+	o.sql(replicas[0], "CREATE TABLE "+q.SQLName("_later")+" (a UInt8) ENGINE = Memory")
+	q.livesOn("default", "aux")
+	q.exact()
+}

@@ -196,7 +196,11 @@ func TestSelectionsThatAreRefused(t *testing.T) {
 	o.fails(2, "either --match", q.planOf("skip")...)
 	o.fails(3, "tracked_files_limit of 20",
 		q.planOf("skip", "--before", time.Now().Add(time.Minute).Format(time.RFC3339))...)
-	o.contains(o.ok(q.planOf("skip", "--match", "in/00001?.csv")...), "9 files", "tracked_file_ttl_sec undoes this")
+	o.fails(3, "tracked_file_ttl_sec would undo this skip", q.planOf("skip", "--match", "in/00001?.csv")...)
+	o.contains(o.ok(q.planOf("skip", "--match", "in/00001?.csv", "--vouch-for-removal")...), "9 files", "vouches")
+	deleting := o.queue(lagLayouts["deleting"])
+	deleting.stopWith(deleting.dropView, 2)
+	o.fails(3, "tracked_files_limit would undo this skip", deleting.planOf("skip", "--match", "**")...)
 	o.as(lab.Mover, lab.Native).fails(3, "GRANT", q.planOf("skip", "--match", "in/00001?.csv")...)
 	noError(t, q.Store.Delete(q.Bucket, q.Key(1)))
 	o.fails(3, "no longer has in/000001.csv", q.planOf("replay", "--match", "in/000001.csv")...)
@@ -221,9 +225,10 @@ func TestMoveCarriesTheRecordOfASkip(t *testing.T) {
 	q.createView()
 	q.plan()
 	q.o.ok(applyAll...)
-	if f := q.o.why(q, q.Key(2))[0]; f.SkippedBy == "" || len(q.o.dump("default", q.Path)) > 0 {
+	if f := q.o.why(q, q.Key(2))[0]; f.SkippedBy == "" {
 		t.Error(f.Detail)
 	}
+	q.livesOn("aux", "default")
 	q.arrivals(8, func(n int) int { return min(1, n/6) })
 }
 

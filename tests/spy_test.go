@@ -14,13 +14,18 @@ import (
 
 // spy stands in front of a replica. edit may change a statement before it is passed on.
 func (o *operator) spy(r *lab.Replica, edit func(sql string) string) *lab.Replica {
+	return o.front(r, func(_ *http.Request, sql string) string { return edit(sql) })
+}
+
+// front is a spy that may change the request too.
+func (o *operator) front(r *lab.Replica, edit func(request *http.Request, sql string) string) *lab.Replica {
 	o.Helper()
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: r.Addr()})
 	var mu sync.Mutex
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
 		mu.Lock()
-		sql := edit(string(body))
+		sql := edit(request, string(body))
 		mu.Unlock()
 		request.Body, request.ContentLength = io.NopCloser(strings.NewReader(sql)), int64(len(sql))
 		proxy.ServeHTTP(w, request)

@@ -117,7 +117,7 @@ func hasHeading(page, slug string) bool {
 
 // synonyms are what the glossary's words might otherwise be called.
 var synonyms = regexp.MustCompile(
-	`(?i)\b(gate|barrier|tombstone|stub tree|high-water|checkpoint|sentinel|(new|waiting|shadow) tables?)\b`)
+	`(?i)\b(gate|barrier|gravestone|stub tree|high-water|checkpoint|sentinel|(new|waiting|shadow) tables?)\b`)
 
 func TestNoKnownSynonymOfAGlossaryWordIsUsed(t *testing.T) {
 	texts := manual(t)

@@ -19,7 +19,7 @@ func newPlanSkip(t *terminal) spec {
 			"queue can skip only the first unread files above each watermark.",
 		example: "keepermig plan skip --table logs.events --before 7d -o skip.json",
 		exits:   planExits,
-		flags: append(queueFlags("the queue"), matchFlag(),
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.Removal)...), matchFlag(),
 			&cli.StringFlag{
 				Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d",
 			},
@@ -36,7 +36,7 @@ func (t *terminal) planSkip(c *cli.Context) (err error) {
 		}
 	}
 	return t.makePlan(c, func(cluster *keepermig.Cluster) (plan.Plan, error) {
-		return cluster.PlanSkip(c.Context, queuesOf(c), c.String("match"), before)
+		return cluster.PlanSkip(c.Context, queuesOf(c), c.String("match"), before, vouchesOf(c)...)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 // vouchUsage has the help of each flag by which an operator vouches for something.
 var vouchUsage = map[plan.Vouch]string{
+	plan.Removal:            "the objects will be gone from the bucket before the queue forgets them",
 	plan.AcceptRowChanges:   "go on if the views' rows change, or if no object can be compared",
 	plan.KeysRise:           "the keys under an ordered queue's other glob only rise",
 	plan.NewContent:         "the objects have changed, so no target will drop their rows",

@@ -91,7 +91,7 @@ func measureForty(ctx context.Context, out io.Writer, binary string) error {
 		},
 		func() error {
 			return onSite(ctx, "", 2, func(s *site) (err error) {
-				if s.binary, err = lab.BuildRelease(ctx, s.Dir+"/release"); err == nil {
+				if s.binary, err = lab.BuildRelease(ctx, lab.Releases[0], s.Dir+"/release"); err == nil {
 					before, err = s.moveForty(ctx, "")
 				}
 				return err

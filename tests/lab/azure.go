@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -88,10 +89,7 @@ func (a *Azure) send(method, resource, restype string, body []byte) error {
 		request.Header.Set(header[0], header[1])
 		signed += header[0] + ":" + header[1] + "\n"
 	}
-	key, _ := base64.StdEncoding.DecodeString(AzureKey)
-	mac := hmac.New(sha256.New, key)
-	mac.Write([]byte(signed + "/" + azureAccount + path + signedQuery))
-	request.Header.Set("Authorization", "SharedKey "+azureAccount+":"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	request.Header.Set("Authorization", "SharedKey "+azureAccount+":"+sign(signed+"/"+azureAccount+path+signedQuery))
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
@@ -124,4 +122,22 @@ func (a *Azure) Engine(bucket, glob string) string {
 		"AzureQueue('DefaultEndpointsProtocol=http;AccountName=%s;AccountKey=%s;BlobEndpoint=http://%s/%[1]s;', "+
 			"'%[4]s', '%s', 'CSV')",
 		azureAccount, AzureKey, a.Addr(), bucket, glob)
+}
+
+// Signature is a shared access signature that may read and list the whole account, as the query of a URL.
+func (a *Azure) Signature() string {
+	const version, expiry = "2019-12-12", "2099-01-01T00:00:00Z"
+	query := url.Values{"sv": {version}, "ss": {"b"}, "srt": {"sco"}, "sp": {"rwdlc"}, "se": {expiry}}
+	query.Set("sig", sign(azureAccount+"\nrwdlc\nb\nsco\n\n"+expiry+"\n\n\n"+version+"\n"))
+	return query.Encode()
+}
+
+// URL is the account's address.
+func (a *Azure) URL() string { return "http://" + a.Addr() + "/" + azureAccount }
+
+func sign(text string) string {
+	key, _ := base64.StdEncoding.DecodeString(AzureKey)
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(text))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }

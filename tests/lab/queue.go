@@ -27,8 +27,10 @@ type QueueSpec struct {
 	Views int
 	// Key names the n-th object.
 	Key func(n int) string
-	// Columns replaces the queue's column list; it must have file and row.
+	// Columns replaces the queue's column list.
 	Columns string
+	// Select replaces what the views select, for other columns. It must give file and row.
+	Select string
 	// JSON writes the objects as JSONEachRow, which Engine must then name.
 	JSON bool
 	// UUID, if set, is shared by all replicas, as after CREATE ... ON CLUSTER.
@@ -142,8 +144,8 @@ func (q *Queue) CreateOn(ctx context.Context, r *Replica) error {
 	for v := range q.Views {
 		statements = append(statements,
 			"CREATE TABLE IF NOT EXISTS "+q.target(v)+" (file String, row UInt32) ENGINE = MergeTree ORDER BY tuple()",
-			fmt.Sprintf("CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS SELECT file, row FROM %s WHERE %s",
-				q.view(v), q.target(v), q.SQLName(""), q.Where))
+			fmt.Sprintf("CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS SELECT %s FROM %s WHERE %s",
+				q.view(v), q.target(v), cmp.Or(q.Select, "file, row"), q.SQLName(""), q.Where))
 	}
 	return r.Exec(ctx, statements...)
 }

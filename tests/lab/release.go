@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 )
 
-// release is the commit of the last release, which the Makefile names too.
-const release = "73bebde"
+// Releases holds the commit of each release, oldest first. The Makefile names the last one too.
+var Releases = []string{"73bebde", "644c1c3"}
 
-// unpackRelease writes the last release's source into dir. It needs the repository's history.
-func unpackRelease(ctx context.Context, dir string) error {
+// unpackRelease writes a release's source into dir. It needs the repository's history.
+func unpackRelease(ctx context.Context, release, dir string) error {
 	root, err := command(ctx, "", "git", "rev-parse", "--show-toplevel")
 	if err != nil {
 		return err
@@ -25,9 +25,9 @@ func unpackRelease(ctx context.Context, dir string) error {
 	return err
 }
 
-// BuildRelease compiles the last release in dir, and returns the program's path.
-func BuildRelease(ctx context.Context, dir string, flags ...string) (string, error) {
-	if err := unpackRelease(ctx, dir); err != nil {
+// BuildRelease compiles a release in dir, and returns the program's path.
+func BuildRelease(ctx context.Context, release, dir string, flags ...string) (string, error) {
+	if err := unpackRelease(ctx, release, dir); err != nil {
 		return "", err
 	}
 	program := filepath.Join(dir, "keepermig")

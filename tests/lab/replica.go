@@ -2,9 +2,12 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"time"
@@ -147,4 +150,14 @@ func (r *Replica) Value(ctx context.Context, sql string) (string, error) {
 func (r *Replica) Restart(ctx context.Context) error {
 	r.Kill()
 	return r.Start(ctx)
+}
+
+// NameLoopback lets the server find 127.0.0.1 under a host name. It fails where the server has no hosts file of its own.
+func (r *Replica) NameLoopback(name string) error {
+	hosts, err := os.OpenFile(filepath.Join(r.Dir, "hosts"), os.O_APPEND|os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(hosts, "127.0.0.1", name)
+	return errors.Join(err, hosts.Close())
 }

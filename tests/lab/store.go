@@ -35,6 +35,7 @@ type Store interface {
 type S3 struct {
 	backend *s3mem.Backend
 	server  *httptest.Server
+	clock   clock
 	delay   atomic.Int64
 	// Intercept, if set, sees each request first and returns true if it answered.
 	Intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
@@ -58,17 +59,25 @@ func (s *S3) interceptOf(bucket string) func(http.ResponseWriter, *http.Request)
 
 // clock gives whole seconds. The store drops trailing zeros from a fraction, and
 // the engine then cannot read the time.
-type clock struct{}
+type clock struct {
+	// putting is held while an object is written, and fixed is then its time.
+	putting sync.Mutex
+	fixed   atomic.Pointer[time.Time]
+}
 
-func (clock) Now() time.Time                  { return time.Now().UTC().Truncate(time.Second) }
-func (clock) Since(t time.Time) time.Duration { return time.Since(t) }
+func (c *clock) Now() time.Time {
+	if fixed := c.fixed.Load(); fixed != nil {
+		return fixed.UTC().Truncate(time.Second)
+	}
+	return time.Now().UTC().Truncate(time.Second)
+}
+
+func (*clock) Since(t time.Time) time.Duration { return time.Since(t) }
 
 // StartS3 serves an empty store on loopback.
 func StartS3() *S3 {
-	s := &S3{
-		backend:  s3mem.New(s3mem.WithTimeSource(clock{})),
-		byBucket: map[string]func(http.ResponseWriter, *http.Request) bool{},
-	}
+	s := &S3{byBucket: map[string]func(http.ResponseWriter, *http.Request) bool{}}
+	s.backend = s3mem.New(s3mem.WithTimeSource(&s.clock))
 	handler := gofakes3.New(s.backend).Server()
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Duration(s.delay.Load()))
@@ -115,7 +124,16 @@ func (s *S3) CreateBucket(bucket string) error { return s.backend.CreateBucket(b
 
 // Put implements Store.
 func (s *S3) Put(bucket, key string, data []byte) error {
-	meta := map[string]string{"Last-Modified": time.Now().UTC().Format(http.TimeFormat)}
+	return s.PutAt(bucket, key, data, time.Now())
+}
+
+// PutAt gives an object an earlier time, as a multipart upload has.
+func (s *S3) PutAt(bucket, key string, data []byte, modified time.Time) error {
+	s.clock.putting.Lock()
+	defer s.clock.putting.Unlock()
+	s.clock.fixed.Store(&modified)
+	defer s.clock.fixed.Store(nil)
+	meta := map[string]string{"Last-Modified": modified.UTC().Format(http.TimeFormat)}
 	_, err := s.backend.PutObject(bucket, key, meta, bytes.NewReader(data), int64(len(data)), nil)
 	return err
 }

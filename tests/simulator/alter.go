@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -14,28 +15,29 @@ import (
 
 const temporarySuffix = "_altering"
 
-func widened(metadata string) string {
-	return strings.Replace(metadata, `"columns":"a"`, `"columns":"a b"`, 1)
-}
-
-// wants is the metadata that a table writes into a tree that it builds, and demands of any other.
-func (t *table) wants() string {
+// metadataFor is what a table writes into a tree that it builds, and demands of any other.
+func metadataFor(ordered, widened bool, d definition) string {
 	metadata := unorderedMetadata
-	if t.ordered {
+	if ordered {
 		metadata = orderedMetadata
 	}
-	if t.widened {
-		return widened(metadata)
+	if widened {
+		metadata = strings.Replace(metadata, `"columns":"a"`, `"columns":"a b"`, 1)
+	}
+	if d.after != keeps || d.limit != 0 {
+		metadata = strings.Replace(metadata, `"keep"`, fmt.Sprintf(`%q,"tracked_files_limit":%d`, d.after, d.limit), 1)
 	}
 	return metadata
 }
+
+func (t *table) wants() string { return metadataFor(t.ordered, t.widened, t.definition()) }
 
 func (t *tree) isWidened() bool { return strings.Contains(t.metadata, `"a b"`) }
 
 func (s Setup) returns() bool { return s.Job == Alter && !s.OtherPath }
 
 func (w *world) planAlteration() (plan.Plan, error) {
-	next := table{keeperPath: w.setup.keeperPath(w.source()), widened: true, ordered: w.setup.Ordered}
+	next := table{on: w.replicas[0], keeperPath: w.setup.keeperPath(w.source()), widened: true, ordered: w.setup.Ordered}
 	next.deduplicates, next.hashRing = !w.setup.DeduplicationOff, w.setup.HashRing
 	if w.setup.OtherPath {
 		next.keeperPath = "aux:" + next.keeperPath

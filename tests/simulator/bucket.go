@@ -20,6 +20,7 @@ const (
 	failedInTheDrain Cause = "the file failed while a server without PAUSE was being drained"
 	underWatermark   Cause = "the key came, or failed, under a watermark"
 	storeLied        Cause = "the store left the object out of a listing, and no key could be asked for by name"
+	cameAfterListing Cause = "the object came between the last listing of an alter or a rollback and its stop"
 	operatorStopped  Cause = "the operator stopped it"
 )
 
@@ -49,6 +50,10 @@ type bucket struct {
 	// next counts the keys that the writer has used, and end is one more than the greatest.
 	next, end int
 	reads     int
+	// moved holds the objects that a queue has put in another folder.
+	moved []*upload
+	// judged counts the uploads that came before the last listing of an alter or a rollback.
+	judged int
 	// sound says that no new object fails.
 	sound bool
 }

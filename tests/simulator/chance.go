@@ -3,6 +3,7 @@ package simulator
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/keepermig/keepermig/plan"
 )
@@ -56,6 +57,9 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 		s.Ordered, s.Large, s.OtherPath = oneIn(4), oneIn(3), oneIn(4)
 		s.Limit, s.HashRing = !s.Ordered && oneIn(2), !s.Ordered && oneIn(5) && (!s.NoPause || !s.DeduplicationOff)
 		s.WrongRoot = s.OtherPath && oneIn(10)
+		if oneIn(2) {
+			s.Change, s.Limit = pick(random, changeNames...), false
+		}
 	case Convert:
 		s.NoSeeding, s.NoLookUp, s.Deletes, s.EmptyObject = oneIn(20), oneIn(4), oneIn(3), oneIn(4)
 		s.Disorder, s.Lagging, s.Vouched = oneIn(6), oneIn(4), oneIn(4)
@@ -145,6 +149,10 @@ func (c *chance) addFault(p *process, at Point, nth int, through medium) {
 	// A clean-up has few points.
 	if p.source().stopping() || p.target().stopping() || p.job().Kind == plan.KindClean {
 		oneIn /= 4
+	}
+	if c.beside && !p.frozen.beats && strings.HasPrefix(string(p.transition), "lock-") && c.random.IntN(8) == 0 {
+		p.command.Faults = append(p.command.Faults, &Fault{Point: at, Nth: nth, Kind: FrozenWakes})
+		return
 	}
 	// Waiting for the log has many points, and so has a second shard.
 	if p.transition == "await-log" {

@@ -39,6 +39,8 @@ const (
 	// SecondRun runs another command beside this one; Freeze, while this one is frozen.
 	SecondRun FaultKind = "second-run"
 	Freeze    FaultKind = "freeze"
+	// FrozenWakes strikes the second run: the frozen one beats again.
+	FrozenWakes FaultKind = "frozen-run-wakes"
 
 	// These spoil the run's next listing.
 	ListsNothing FaultKind = "lists-nothing"
@@ -160,6 +162,10 @@ func (p *process) strike(f *Fault) (fate FaultKind) {
 		p.addMember()
 	case Returns:
 		p.bringBack()
+	case FrozenWakes:
+		if p.frozen != nil && !p.frozen.beats {
+			p.frozen.beats, p.frozen.woke = true, p.now
+		}
 	case SecondRun, Freeze:
 		p.runBeside(f)
 	default:
@@ -200,8 +206,9 @@ func (p *process) runBeside(f *Fault) {
 	if chance != nil {
 		chance = chance.nested()
 	}
+	p.frozen = p.program
 	_ = p.run(f.Other, chance)
-	p.beats = true
+	p.beats, p.frozen = true, nil
 	for _, each := range p.processes {
 		each.overtaken = true
 	}

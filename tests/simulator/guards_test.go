@@ -61,7 +61,10 @@ var guards = map[string]Guards{
 	"hash-ring-off": editScripts("stop-deduplicating", func(s *protocol.Script) {
 		s.Statements[0].WithHashRing = false
 	}),
-	"skeleton": {Omit: "keep-skeleton"},
+	"skeleton":             {Omit: "keep-skeleton"},
+	"tombstone":            {NoTombstone: true},
+	"change-is-judged":     {Omit: "judge-change"},
+	"old-tree-is-in-sight": {Omit: "source-is-in-sight"},
 
 	"a-successor-registers":      {Omit: "incoming-is-registered"},
 	"a-successor-registers-anew": editChange("unregister-incoming", func(c *protocol.Change) { c.Unregister = nil }),

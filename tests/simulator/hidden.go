@@ -66,9 +66,8 @@ func (w *world) aftermath() {
 			}
 		}
 	}
-	if w.setup.KeepFence && w.setup.Job == Move && w.current == w.target() && !w.setup.Replicated {
-		rebuilt := w.addReplica(false)
-		w.attach(w.create(rebuilt, queueName, w.setup.keeperPath(w.source())))
+	if w.planned().Migrates() && !w.setup.returns() && w.current == w.target() && !w.setup.Replicated {
+		w.rebuildFromOldStatement()
 	}
 	for _, r := range w.replicas {
 		w.attachDatabase(r)
@@ -79,6 +78,14 @@ func (w *world) aftermath() {
 	if w.setup.Job == Orphan && w.source().exists && !w.source().open {
 		w.pass(tick)
 		w.reopen()
+	}
+}
+
+// rebuildFromOldStatement is a replica that is made from version control, which still has the old path.
+func (w *world) rebuildFromOldStatement() {
+	rebuilt := w.addReplica(false)
+	if w.attachIfKeeperAnswers(w.create(rebuilt, queueName, w.setup.keeperPath(w.source()))) != nil {
+		w.replicas = w.replicas[:len(w.replicas)-1]
 	}
 }
 

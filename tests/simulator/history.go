@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
@@ -80,7 +81,7 @@ type Guards struct {
 	Edit  func(*protocol.Action, *protocol.Observed)
 	Blind func(*s3queue.Survey)
 	// These are the protocol's demands on the servers.
-	NoPin, NoLease, NoVersionCheck, NoDeletions, NoRetryCheck bool
+	NoPin, NoLease, NoVersionCheck, NoDeletions, NoRetryCheck, NoTombstone bool
 	// These take away the evidence that a listing needs.
 	TrustsListing, NoLookUp, NoHistory bool
 	// These let a replay take a file that has been read again, and a watermark take other files along.
@@ -190,7 +191,7 @@ func (w *world) finish(back bool) (err error) {
 	back = back && !slices.Contains([]Job{Join, Restore, Reopen, Orphan, Remnant}, w.setup.Job)
 	for range 4 {
 		if err = w.run(&Command{Rollback: back, Through: plan.Prune, KeepGoing: w.isFleet()}, nil); err == nil ||
-			w.leavesTheReturn(err) {
+			w.leavesTheReturn(err) || w.hasNothingToUndo(err) {
 			return nil
 		}
 		// One job may be able to go only forward, and the other only back.
@@ -204,6 +205,12 @@ func (w *world) finish(back bool) (err error) {
 		}
 	}
 	return err
+}
+
+// hasNothingToUndo holds for the refusal of a rollback whose table the operator has replaced, if that is true.
+func (w *world) hasNothingToUndo(err error) bool {
+	return fault.IsRefusal(err) && strings.Contains(err.Error(), protocol.NothingToUndo) &&
+		w.isMeddledWith && !slices.ContainsFunc(w.worlds, (*world).isUnfinished)
 }
 
 func (w *world) isUnfinished() bool {

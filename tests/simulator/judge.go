@@ -39,6 +39,7 @@ func (w *world) judgeCommit(to *tree) {
 	if w.job().Conversion == nil && from.progress != to.progress {
 		w.failf("the copy is not equal to the source at the commit")
 	}
+	w.excuseUnlisted(from, to)
 	w.current = to
 }
 
@@ -147,9 +148,8 @@ func (c *cluster) someLags() bool {
 func (p *process) judgeExit(err error, before foresight) {
 	code := exitCode(err)
 	p.tally.count(p.tally.Exits, fmt.Sprint(code))
-	// A living run answers for a job that it has.
-	for i := 0; i < len(p.processes) && !errors.Is(err, apply.ErrBusy); i++ {
-		p.processes[i].judgeWorld(err, before.current[i], before.atEase[i])
+	for i, each := range p.processes {
+		each.judgeWorld(err, before.current[i], before.atEase[i])
 	}
 	if before.made && len(p.command.Faults) == 0 {
 		p.judgeDryRun(err, before)
@@ -161,9 +161,13 @@ func (p *process) judgeWorld(err error, currentBefore *tree, wasAtEase bool) {
 	inDoubt := func(each *process) bool { return each.overtaken || !each.seenToRun() }
 	switch {
 	case p.overtaken: // no run can answer for what another does after its last look
+	// A living run answers for a job that it has.
 	case p.isFleet() && p.isHeldByAnother():
+	case !p.isFleet() && errors.Is(err, apply.ErrBusy) && slices.ContainsFunc(p.processes, (*process).isHeldByAnother):
 	case stopped != "" && code != 6:
 		p.failf("exit %d, although %s", code, stopped)
+	case code != 6 && code != 2 && p.lostSightOfMoved && !p.shared && !p.isSkipped():
+		p.failf("exit %d, although the queue has moved and its Keeper is down", code)
 	case stopped != "" && wasAtEase && !p.troubled:
 		p.failf("a failure of the other job has left this one stopped: %s", stopped)
 	case code == 6 && !slices.ContainsFunc(p.processes, inDoubt):
@@ -180,7 +184,7 @@ func (p *process) judgeWorld(err error, currentBefore *tree, wasAtEase bool) {
 
 func (p *process) isHeldByAnother() bool {
 	return slices.ContainsFunc(slices.Concat(p.source().locks, p.target().locks), func(l *lock) bool {
-		return l.holder.beats
+		return l.holder.beats && !l.holder.replaced
 	})
 }
 
@@ -237,6 +241,8 @@ func (p *process) judgeGoal() {
 		p.failf("rollback exits 0, and leaves %s", p.leftOver())
 	case !c.Rollback && c.Through != plan.Prepare && p.current != p.target():
 		p.failf("apply exits 0, and the queue is still on the source")
+	case !c.Rollback && c.Through == plan.Prune && p.source().progress != progress{} && !p.misled:
+		p.failf("prune exits 0, and the old tree is still there")
 	case !c.Rollback && c.Through == plan.Prune && c.Flags == RightFlags && p.leftOver() != "":
 		p.failf("prune exits 0, and leaves %s", p.leftOver())
 	}
@@ -254,7 +260,7 @@ func (w *world) leftOver() string {
 	for _, t := range []*tree{w.source(), w.target()} {
 		skeleton := t.hold != nil && t.hold.Stage == s3queue.HoldSkeleton
 		if !skeleton && ((t.hold != nil && t.hold.Binding()) || t.registry.Has(s3queue.Pin(w.job().PlanID)) ||
-			(t != w.current && t.exists && !w.misled)) {
+			(t != w.current && t.exists && t.tombstone == nil && !w.misled)) {
 			return "something on " + t.ensemble
 		}
 	}
@@ -267,7 +273,7 @@ func (p *process) judgeDryRun(err error, f foresight) {
 	// No survey shows whether a detached table's setting is off, so the dry run must suppose so.
 	if f.hadDetached {
 		restores := func(s sentStatement) bool {
-			return s.verb == protocol.DeduplicationOn || s.verb == protocol.HashRingOn
+			return s.verb == protocol.DeduplicationOn || s.verb == protocol.HashRingOn || s.verb == protocol.CarryBack
 		}
 		f.statements, p.sent = slices.DeleteFunc(f.statements, restores), slices.DeleteFunc(p.sent, restores)
 	}
@@ -316,6 +322,7 @@ func (w *world) judgeEnd() {
 func (w *world) judgeRows(u *upload) {
 	least, most := w.arrivals(u)
 	twice, lost := max(u.rows[0], u.rows[1]) > most, min(u.rows[0], u.rows[1]) < least
+	lost = lost && w.setup.definition(w.current.isWidened()).glob.matches(u.key)
 	switch {
 	case twice && u.twiceBy == "":
 		w.failf("rows of %s arrived twice", keyName(u.key))

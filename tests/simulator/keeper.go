@@ -47,7 +47,7 @@ func (k *trees) side(s protocol.Side) (*tree, error) { return k.reach(s.Of(k.own
 
 // Perform implements apply.Trees.
 func (k *trees) Perform(
-	ctx context.Context, effect protocol.Effect, _ *protocol.Observed, _ bool,
+	ctx context.Context, effect protocol.Effect, observed *protocol.Observed, _ bool,
 ) (report apply.Report) {
 	fate := k.point(Before, onKeeper)
 	if ctx.Err() != nil {
@@ -65,6 +65,8 @@ func (k *trees) Perform(
 		if e.Ends != protocol.KeepHold {
 			k.locked[e.Side] = false
 		}
+	case protocol.JudgeChange:
+		report.Err = k.judgeChange(e, observed)
 	case protocol.Bulk:
 		report.Result = k.bulk(e, fate)
 	}
@@ -143,7 +145,7 @@ func (k *trees) awaitSilence(t *tree) error {
 	for _, l := range t.locks {
 		switch {
 		case l.holder == k.process:
-		case l.holder.beats:
+		case l.holder.isBeating():
 			return fmt.Errorf("%w: %w", apply.ErrBusy, plan.Refuse("Let it finish", "another run has the lock"))
 		case l.lease > 0:
 			k.pass(l.lease + apply.LeaseSlack)
@@ -171,6 +173,11 @@ func (k *trees) takeLock(t *tree, e protocol.Lock) error {
 	k.noteSecondCutover(k.own, t)
 	t.version++
 	t.rootVersion++
+	for _, l := range t.locks {
+		if l.holder != k.process {
+			l.holder.replace()
+		}
+	}
 	t.locks = []*lock{{holder: k.process}}
 	return nil
 }
@@ -203,7 +210,7 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 	}
 	t.hasRegistry = t.hasRegistry || c.HasRegistry || len(c.Register) > 0
 	if c.WritesMetadata {
-		t.metadata = k.own.Metadata
+		t.metadata, t.tombstone = k.own.Metadata, nil
 	}
 	if c.Hold != nil && c.Hold.Received && !t.hold.Received {
 		k.judgeCommit(t)
@@ -215,17 +222,17 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 		t.open = c.Fencing == protocol.Lift
 		k.judgeGates()
 	}
-	k.end(t, c.Ends)
+	k.end(t, c)
 	return nil
 }
 
-func (k *trees) end(t *tree, ending protocol.Ending) {
-	switch ending {
+func (k *trees) end(t *tree, c protocol.Change) {
+	switch c.Ends {
 	case protocol.ReleaseHold:
 		t.hold, t.locks, t.cleanupLock = nil, nil, nil
 	case protocol.EmptyRoot, protocol.RemoveRoot:
 		t.remove()
-		t.exists = ending == protocol.EmptyRoot
+		t.exists, t.tombstone = c.Ends == protocol.EmptyRoot, c.Tombstone
 	}
 }
 

@@ -117,7 +117,7 @@ func (w *world) meddleWithWaiting(deed Deed, t *table) bool {
 	case deed == QueriesWaiting && t.attached && !t.tree.open:
 		w.list(t)
 	case deed == ViewsWaiting && w.attachByHand(t):
-		r.strayView, r.strayedOnLiveTree = t.name, t.tree.open && (t.tree == w.current || w.setup.Deletes)
+		r.strayView, r.strayedOnLiveTree = t.name, t.tree.open && (t.tree == w.current || t.removesObjects())
 	case deed == AltersWaiting && t.attached && !t.tree.open && t.tree != w.current:
 		t.deduplicates = false
 	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Copies() &&
@@ -213,7 +213,7 @@ func (w *world) meddleWithServer(deed Deed, live *table) bool {
 		r.macros["place"] != movedPlace && !w.source().stopping():
 		r.aux = elsewhere
 		// The restart gives the waiting table an open tree, and the operator's view on it then deletes objects.
-		if t := r.named(r.strayView); t != nil && t.attached && w.setup.Deletes {
+		if t := r.named(r.strayView); t != nil && t.attached && t.removesObjects() {
 			r.strayedOnLiveTree = true
 		}
 	default:

@@ -30,6 +30,7 @@ type program struct {
 
 	// beats is false once it is dead, and while it is frozen.
 	beats        bool
+	woke         time.Time
 	interrupt    context.CancelCauseFunc
 	limits       []*limit
 	journalFails bool
@@ -54,8 +55,23 @@ type process struct {
 	// overtaken says that another run has been at work since the last look.
 	overtaken bool
 	sawAll    bool
+	// lostSightOfMoved says that at the last look the queue had moved, its Keeper was down, and the tables showed that.
+	lostSightOfMoved bool
 	// troubled says that a fault has struck this world, or something that all worlds need.
 	troubled bool
+	// replaced says that another run has taken one of its locks.
+	replaced bool
+}
+
+func (p *process) replace() {
+	for _, each := range p.processes {
+		each.replaced = each.replaced || each == p || !p.isFleet()
+	}
+}
+
+// isBeating holds for a run that has been replaced too, until it has been awake for long enough to notice.
+func (p *process) isBeating() bool {
+	return p.beats && (!p.replaced || p.now.Before(p.woke.Add(2*time.Second)))
 }
 
 func (w *world) launch(c *Command, chance *chance) *process {

@@ -126,6 +126,9 @@ func (w *world) bind(t *table) {
 func (w *world) attach(t *table) {
 	w.bind(t)
 	q := t.tree
+	if q.tombstone != nil {
+		w.failf("%s on %s cannot load, since its tree is a tombstone", t.name, t.on.host)
+	}
 	if !q.exists {
 		q.exists, q.open, q.metadata = true, true, t.wants()
 		if t.ordered && !w.setup.NoSeeding {
@@ -199,6 +202,9 @@ func (w *world) work(t *table) (busy bool) {
 	if w.setup.Limit && w.random.IntN(2) == 0 {
 		t.tree.evict(trackedLimit)
 	}
+	if limit := t.definition().limit; limit > 0 && t.tree.open {
+		t.tree.evict(limit)
+	}
 	switch {
 	case t.batch != nil:
 		w.read(t)
@@ -214,6 +220,7 @@ func (w *world) work(t *table) (busy bool) {
 		t.polling = true
 		t.tree.polls++
 	}
+	w.readMoved(t)
 	w.list(t)
 	t.polling = t.batch != nil || w.random.IntN(4) != 0
 	return t.batch != nil
@@ -227,11 +234,15 @@ func (w *world) pause(t *table) {
 		return
 	}
 	for key, u := range w.bucket.objects[:w.bucket.end] {
-		if u != nil && !u.empty && !t.skipped.has(key) && !t.tree.settled(key) && !t.tree.claimed(key) {
+		if t.wouldList(u) && !t.tree.settled(key) && !t.tree.claimed(key) {
 			t.tree.claims, t.linedUp = append(t.tree.claims, claim{key, t, w.now}), u
 			return
 		}
 	}
+}
+
+func (t *table) wouldList(u *upload) bool {
+	return u != nil && !u.empty && !t.skipped.has(u.key) && t.definition().glob.matches(u.key)
 }
 
 // list starts a batch on the first file that the table can claim.
@@ -239,7 +250,7 @@ func (w *world) list(t *table) {
 	q := t.tree
 	for key, u := range w.bucket.objects[:w.bucket.end] {
 		switch {
-		case u == nil || u.empty || t.skipped.has(key) || q.settled(key) || !w.inRing(t, key):
+		case !t.wouldList(u) || q.settled(key) || !w.inRing(t, key):
 		case !q.open:
 			t.skipped |= 1 << key
 			if q.ordered() && !slices.ContainsFunc(q.claims, func(c claim) bool { return c.key == bucketLock }) {
@@ -301,6 +312,7 @@ func (w *world) read(t *table) {
 		w.insert(t, b)
 	default:
 		w.commit(q, u)
+		w.postProcess(t, u)
 		if w.setup.Job == Replay { // its cache matters only there
 			t.skipped |= 1 << u.key
 		}

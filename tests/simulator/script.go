@@ -71,7 +71,8 @@ func (e Event) line() string { return fmt.Sprintf("operator %s %d", e.Deed, e.Re
 func (h *History) String() string {
 	var b strings.Builder
 	s := &h.Setup
-	fmt.Fprintln(&b, line(s.features(), fmt.Sprint(s.Job, " seed ", s.Seed, " replicas ", s.Replicas), string(s.Macro)))
+	fmt.Fprintln(&b, line(s.features(), fmt.Sprint(s.Job, " seed ", s.Seed, " replicas ", s.Replicas), string(s.Macro),
+		string(s.Change)))
 	for _, e := range h.Events {
 		if e.Command == nil {
 			fmt.Fprintln(&b, e.line())
@@ -151,6 +152,11 @@ func parseSetup(words []string) Setup {
 	s := Setup{Job: Job(words[0]), Seed: uint64(number(words[2])), Replicas: number(words[4])}
 	if macro := Macro(words[5]); macro == PlainMacro || macro == NameMacro {
 		s.Macro = macro
+	}
+	for _, change := range changeNames {
+		if slices.Contains(words, string(change)) {
+			s.Change = change
+		}
 	}
 	turnOn(s.features(), words)
 	return s

@@ -50,6 +50,7 @@ type Setup struct {
 	Seed     uint64
 	Replicas int
 	Macro    Macro
+	Change   Change
 	// Replicated is the database's engine. TwoShards adds a queue of the same name with servers and a tree of
 	// its own: in a Replicated database the two move as one, and otherwise they are jobs that can run side by side.
 	Replicated, TwoShards bool

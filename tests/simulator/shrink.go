@@ -13,6 +13,7 @@ func (h *History) Shrink(guards Guards) {
 				shrunk = h.shrinkCommand(guards, c) || shrunk
 			}
 		}
+		shrunk = unset(h, guards, &h.Setup.Change) || shrunk
 		for _, feature := range h.Setup.features() {
 			shrunk = unset(h, guards, feature.on) || shrunk
 		}

@@ -48,6 +48,7 @@ func explore(first, count uint64, guards Guards) (*Tally, *broken) {
 
 func TestHistories(t *testing.T) {
 	onlyJob = Job(*job)
+	t.Logf("playing %d histories from seed %d", *histories, *firstSeed)
 	tally, broken := explore(*firstSeed, *histories, Guards{})
 	if broken != nil {
 		broken.history.Shrink(Guards{})

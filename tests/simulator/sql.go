@@ -121,6 +121,8 @@ func (w *world) executeHere(r *replica, s *logEntry) error {
 		}
 	case protocol.HashRingOn:
 		t.hashRing, t.ddl = true, ""
+	case protocol.CarryBack:
+		t.altered, t.ddl = true, ""
 	case protocol.Detach:
 		w.detach(t, "")
 	case protocol.Drop:
@@ -163,8 +165,11 @@ func (w *world) attachIfKeeperAnswers(t *table) error {
 	if w.keepers[t.tree.ensemble].down(w.now) {
 		return fmt.Errorf("the server cannot reach its Keeper: %w", errNoAnswer)
 	}
+	if w.guards.NoTombstone && t.tree.tombstone != nil {
+		t.tree.remove()
+	}
 	if t.tree.exists && t.tree.metadata == "" {
-		return rejected("the tree has no metadata")
+		return rejected("the tree has no metadata, or is a tombstone")
 	}
 	if t.tree.exists && t.tree.isWidened() != t.widened {
 		return rejected("the tree's metadata has other columns")

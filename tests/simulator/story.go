@@ -103,7 +103,7 @@ func (t *Tally) Unreached() (names []string) {
 			names = append(names, string(r.Name))
 		}
 	}
-	for _, kind := range slices.Concat(fates, otherFaults, logFaults, flaws) {
+	for _, kind := range slices.Concat(fates, otherFaults, logFaults, flaws, []FaultKind{FrozenWakes}) {
 		if t.Faults[string(kind)] == 0 {
 			names = append(names, string(kind))
 		}

@@ -44,6 +44,11 @@ func (p *process) Look(_ context.Context, jobs []plan.Job, look apply.Look) prot
 	for i := range jobs {
 		own := p.of(&jobs[i])
 		own.sawAll, own.overtaken = len(snapshot.Away) == 0, own.overtaken && look.Replicas != nil
+		own.lostSightOfMoved = own.current.ensemble == "aux" && p.keepers["aux"].down(p.now) &&
+			p.command.Flags == RightFlags && len(snapshot.Away) == 1 && snapshot.Away[0].Keeper == "aux" &&
+			own.setup.Job == Move && !slices.ContainsFunc(own.replicas, func(r *replica) bool {
+			return own.whyNotReading(r) != ""
+		})
 	}
 	if p.guards.Blind != nil {
 		p.guards.Blind(&snapshot.Survey)
@@ -111,7 +116,10 @@ func (p *process) describe(r *replica) s3queue.Replica {
 			DatabaseEngine: out.DatabaseEngines[database],
 			Name:           t.name, UUID: t.uuid, Engine: "S3Queue", Location: t.location, DDL: p.ddlOf(t),
 			Deduplicates: t.deduplicates, HashRing: t.hashRing && !t.ordered,
-			Declared: s3queue.Metadata{Mode: s3queue.Unordered, AfterProcessing: "keep"},
+			Declared: s3queue.Metadata{
+				Mode: s3queue.Unordered, AfterProcessing: string(t.definition().after),
+				Limit: int64(t.definition().limit),
+			},
 		}
 		if t.ordered {
 			seen.Declared.Mode = s3queue.Ordered
@@ -128,10 +136,13 @@ func (p *process) describe(r *replica) s3queue.Replica {
 
 func (w *world) ddlOf(t *table) string {
 	if t.ddl == "" {
-		t.ddl = "CREATE TABLE q (a String) ENGINE = S3Queue('b') SETTINGS keeper_path = '" + t.keeperPath + "'"
+		t.ddl = fmt.Sprintf("CREATE TABLE q (a String) ENGINE = S3Queue('http://s/b/%s', 'CSV') SETTINGS keeper_path = '%s'",
+			t.definition().glob, t.keeperPath)
 		if t.widened {
-			t.ddl = strings.Replace(t.ddl, "a String", "a String, b String", 1) +
-				", tracked_files_limit = 0, buckets = 2, mode = '" + string(metadataOf[t.wants()].Mode) + "'"
+			t.ddl = strings.Replace(t.ddl, "a String", "a String, b String", 1)
+		}
+		if w.setup.Job != Convert {
+			t.ddl += t.definition().settings() + ", buckets = 2, mode = '" + string(metadataOf[t.wants()].Mode) + "'"
 		}
 		switch {
 		case t.hashRing:
@@ -154,11 +165,14 @@ var metadataOf = map[string]s3queue.Metadata{}
 var rawMetadataOf = map[string][]byte{}
 
 func init() {
-	for _, text := range []string{
-		unorderedMetadata, orderedMetadata, widened(unorderedMetadata), widened(orderedMetadata),
-	} {
-		rawMetadataOf[text] = []byte(text)
-		metadataOf[text], _ = s3queue.ParseMetadata([]byte(text))
+	for _, pair := range changes {
+		for i, d := range pair {
+			for _, ordered := range []bool{false, true} {
+				text := metadataFor(ordered, i == 1, d)
+				rawMetadataOf[text] = []byte(text)
+				metadataOf[text], _ = s3queue.ParseMetadata([]byte(text))
+			}
+		}
 	}
 }
 
@@ -183,6 +197,7 @@ func (p *process) read(t *tree, at s3queue.Location) s3queue.Queue {
 	if p.setup.Large {
 		q.Znodes += 20_000
 	}
+	q.Tombstone = t.tombstone
 	for _, has := range []bool{t.hold != nil, t.metadata != "", t.hasRegistry, t.progress != progress{}} {
 		if has {
 			q.Children++

@@ -61,6 +61,7 @@ type tree struct {
 
 	exists, open bool
 	metadata     string
+	tombstone    *s3queue.Tombstone
 	hasRegistry  bool
 	registry     s3queue.Registry
 	polls        int64

@@ -47,6 +47,9 @@ type cluster struct {
 	// isMeddledWith says that the operator has changed a table, or added a replica.
 	isMeddledWith bool
 
+	// frozen is the run beside which another is at work.
+	frozen *program
+
 	plan     plan.Plan
 	finished map[int]bool
 

@@ -123,8 +123,24 @@ func TestQueryOnAStandIn(t *testing.T) {
 		"SELECT 'd.q' FROM d.other WHERE true": {"", ""},
 	} {
 		query, _ := ddl.ParseQuery(sql)
-		if got := [2]string{query.On("d", "q", "a X"), query.Selecting("d", "q", []string{"b"})}; got != want {
+		if got := [2]string{query.On("d", "q", ddl.Empty("a X")), query.Selecting("d", "q", []string{"b"})}; got != want {
 			t.Errorf("%s: %q", sql, got)
+		}
+	}
+}
+
+func TestFileOfSemicolonsIsRefusedByItsLimit(t *testing.T) {
+	if _, err := ddl.ParseFile(strings.Repeat(";", 3_900_000)); err == nil || !strings.Contains(err.Error(), "400,000") {
+		t.Error(err)
+	}
+}
+
+func TestSecretThatBeginsLikeAFormatIsHidden(t *testing.T) {
+	for _, arguments := range []string{"'id', 'TemplateHorseBattery'", "'id', 'CSVHorseBattery', 'CSV'",
+		"'id', 'key', 'JSONHorseBattery'"} {
+		create := definition(t, "CREATE TABLE events (a String) ENGINE = S3Queue('s3://b/*', "+arguments+")")
+		if shown := create.Masked() + create.Format(); strings.Contains(shown, "Horse") {
+			t.Error(shown)
 		}
 	}
 }

@@ -21,6 +21,10 @@ func TestListingOfEveryFormOfArguments(t *testing.T) {
 			"s3('s3://b/in/?.csv', 'One', extra_credentials(role_arn = 'r'))", "in/?.csv",
 			"s3('s3://b/in/a%20b', 'One', extra_credentials(role_arn = 'r'))",
 		},
+		"S3Queue('https://bucket.vpce-1a.s3.eu-west-1.vpce.amazonaws.com/b/in/*')": {
+			"s3('https://bucket.vpce-1a.s3.eu-west-1.vpce.amazonaws.com/b/in/*', 'One')", "in/*",
+			"s3('https://bucket.vpce-1a.s3.eu-west-1.vpce.amazonaws.com/b/in/a%20b', 'One')",
+		},
 		"S3Queue('s3://b')": {"s3('s3://b/*', 'One')", "*", "s3('s3://b/in/a%20b', 'One')"},
 		"S3Queue(c, format = 'CSV', compression_method = 'gzip')": {"s3(c, " + one + ")", "", ""},
 		"S3Queue(c, filename = 'in/')":                            {"s3(c, " + one + ", filename = 'in/*')", "", ""},

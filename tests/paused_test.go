@@ -1,0 +1,89 @@
+package tests
+
+import (
+	"testing"
+	"time"
+
+	"github.com/keepermig/keepermig/tests/lab"
+)
+
+// These tests are about a queue that its operator has stopped, and that keepermig must not start.
+
+var defaultPolling = settings{"polling_min_timeout_ms": "", "polling_max_timeout_ms": "", "polling_backoff_ms": ""}
+
+func TestPausedQueueIsNeverStarted(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		settings settings
+		verb     string
+		noLog    bool
+	}{
+		"default polling":         {defaultPolling, "PAUSE", false},
+		"stopped":                 {defaultPolling, "STOP", false},
+		"quick polling, no log":   {nil, "PAUSE", true},
+		"an overdue file, no log": {settings{"polling_max_timeout_ms": "5500"}, "PAUSE", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := onShared(t)
+			q := o.queue(lab.QueueSpec{Settings: c.settings})
+			if c.noLog {
+				o = o.withoutQueryLog()
+			}
+			o.ok(q.planArgs()...)
+			o.everywhere("SYSTEM " + c.verb + " " + q.SQLName(""))
+			noError(t, q.AwaitIdle(t.Context()))
+			noError(t, q.Write(2, 3))
+			if c.noLog && c.settings != nil {
+				time.Sleep(10 * time.Second) // for the file to be overdue
+			}
+			o.fails(3, "seems to be paused", applyMove...)
+			q.staysAt(0)
+			q.livesOn("default", "aux")
+			o.everywhere("SYSTEM START " + q.SQLName(""))
+			if c.noLog {
+				q.feed(0)
+			}
+			o.ok(applyMove...)
+			q.feed(0)
+		})
+	}
+}
+
+func TestIdleQueueWithDefaultPollingIsNotTakenForPaused(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"with a log", "with none"} {
+		t.Run(name, func(t *testing.T) {
+			o := onShared(t)
+			q := o.queue(lab.QueueSpec{Settings: defaultPolling})
+			if name == "with none" {
+				o = o.withoutQueryLog()
+			}
+			time.Sleep(7 * time.Second) // its marker goes in a long rest
+			o.ok(q.planArgs()...)
+			o.ok(applyMove...)
+			o.ok(rollback...)
+		})
+	}
+}
+
+func TestNoKindOfPlanStartsAPausedQueue(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
+	q.fail("in/bad.csv")
+	plans := map[string][]string{
+		"retry.json": q.planOf("retry"), "replay.json": q.planOf("replay", "--match", q.Key(1)),
+		"alter.json": q.edited("polling_backoff_ms = 100", "polling_backoff_ms = 50"),
+	}
+	for file, args := range plans {
+		o.ok(append(args, "-o", file)...)
+	}
+	o.sql(q.Replicas[1], "SYSTEM PAUSE "+q.SQLName(""))
+	for file := range plans {
+		o.fails(3, "on ch-2 seems to be paused", "apply", file, "--yes")
+	}
+	o.sql(q.Replicas[1], "SYSTEM START "+q.SQLName(""))
+	q.plan()
+	o.ok(applyMove...)
+	o.sql(q.Replicas[0], "SYSTEM PAUSE "+q.SQLName(""))
+	o.fails(3, "on ch-1 seems to be paused", rollback...)
+}
