@@ -49,6 +49,7 @@ var accidentCases = map[s3queue.Code]findingCase{
 		cause: func(q *queue) {
 			q.plan()
 			q.o.ok(applyAll...)
+			q.removeTombstone()
 			q.rebuild()
 			q.counts(doubled)
 			q.o.contains(q.o.fails(4, "", "inspect", "--table", q.Name(), "--fail-on", "error").stdout,
@@ -56,6 +57,10 @@ var accidentCases = map[s3queue.Code]findingCase{
 			q.o.contains(q.o.ok("lag", "--table", q.Name()), q.Name()+" on ch-2", "error two-trees")
 		},
 	},
+	s3queue.MovedAway: {cause: func(q *queue) {
+		q.plan()
+		q.o.ok(applyAll...)
+	}},
 	s3queue.RenamedUnderView: {cause: func(q *queue) {
 		q.o.everywhere("RENAME TABLE " + q.SQLName("") + " TO " + q.SQLName("_new"))
 		noError(q.o.T, q.Write(2, 3))

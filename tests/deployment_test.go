@@ -170,6 +170,7 @@ func TestAzureQueue(t *testing.T) {
 			o.ok(applyAll...)
 			q.runs()
 			q.livesOn("aux", "default")
+			q.removeTombstone()
 			o.ok(q.planArgs("--to", "default", "--mode", "ordered", "--attempts", "20", "-o", "back.json")...)
 			o.ok("apply", "back.json", "--yes", "--through", "prune")
 			q.exact()

@@ -49,7 +49,7 @@ func TestWrongRootIsNamedAndNeverTakenForSuccess(t *testing.T) {
 	wrongAux.fails(3, "--keeper aux=", applyAll...)
 	o.contains(wrongAux.ok("status", planFile), "the stage may be wrong")
 	o.stopAt("before:delete", applyAll...).kill()
-	wrongMain.start("", applyAll...).ends(0, "run this again with the right one")
+	wrongMain.fails(3, "shows no sign of this plan", applyAll...)
 	o.finish(q)
 }
 

@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -18,6 +17,12 @@ func (q *queue) oldStatementFails(newPath string) {
 		q.o.Fatalf("the old statement gives %v", err)
 	}
 	q.o.same(before, q.o.dump("default", q.Path))
+}
+
+func (q *queue) removeTombstone() {
+	q.o.Helper()
+	q.o.clean("--path", q.Path, "-o", "free.json")
+	q.o.ok("apply", "free.json", "--yes")
 }
 
 func TestOldStatementFailsAfterADefaultPrune(t *testing.T) {
@@ -69,16 +74,4 @@ func TestTombstoneGivesWayToAMoveBackAndToACleanUpThatNamesIt(t *testing.T) {
 		t.Errorf("%v is left", left)
 	}
 	q.exact()
-}
-
-func TestPruneThatIsResumedWithAWrongRootDoesNotSucceed(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(lab.QueueSpec{})
-	q.plan()
-	o.stopAt("after:drop", applyAll...).kill()
-	o.put("default", "/elsewhere", "")
-	wrong := o.with(fmt.Sprintf("KEEPERMIG_KEEPER=%s/elsewhere %s",
-		o.cluster.Ensemble("default").Addrs()[0], o.cluster.Ensemble("aux").Flag()))
-	wrong.fails(3, "shows no sign of this plan", applyAll...)
-	o.finish(q)
 }

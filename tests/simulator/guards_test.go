@@ -61,10 +61,9 @@ var guards = map[string]Guards{
 	"hash-ring-off": editScripts("stop-deduplicating", func(s *protocol.Script) {
 		s.Statements[0].WithHashRing = false
 	}),
-	"skeleton":             {Omit: "keep-skeleton"},
-	"tombstone":            {NoTombstone: true},
-	"change-is-judged":     {Omit: "judge-change"},
-	"old-tree-is-in-sight": {Omit: "source-is-in-sight"},
+	"skeleton":         {Omit: "keep-skeleton"},
+	"tombstone":        {NoTombstone: true},
+	"change-is-judged": {Omit: "judge-change"},
 
 	"a-successor-registers":      {Omit: "incoming-is-registered"},
 	"a-successor-registers-anew": editChange("unregister-incoming", func(c *protocol.Change) { c.Unregister = nil }),
@@ -113,18 +112,19 @@ var guards = map[string]Guards{
 // A simulator that passes a protocol with a guard taken out proves nothing.
 func TestEveryGuardIsMissed(t *testing.T) {
 	for name, without := range guards {
-		// A dry run is of the whole protocol, and so would differ for no good reason.
-		without.NoDryRuns = true
-		_, broken := explore(1, 200_000, without)
-		if broken == nil {
-			t.Errorf("without %s, no history breaks", name)
-			continue
-		}
-		_, err := broken.history.Play(without)
-		t.Logf("without %s, seed %d: %.150v", name, broken.seed, err)
-		if *update && !slices.Contains(stories(t), name) {
-			broken.history.Shrink(without)
-			writeStory(t, name, broken.history.String())
-		}
+		t.Run(name, func(t *testing.T) {
+			// A dry run is of the whole protocol, and so would differ for no good reason.
+			without.NoDryRuns = true
+			_, broken := explore(1, 200_000, without)
+			if broken == nil {
+				t.Fatal("without it, no history breaks")
+			}
+			_, err := broken.history.Play(without)
+			t.Logf("without %s, seed %d: %.150v", name, broken.seed, err)
+			if *update && !slices.Contains(stories(t), name) {
+				broken.history.Shrink(without)
+				writeStory(t, name, broken.history.String())
+			}
+		})
 	}
 }

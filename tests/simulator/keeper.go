@@ -264,7 +264,7 @@ func (k *trees) Idle() {
 
 // Unlock implements apply.Trees.
 func (k *trees) Unlock() {
-	k.locked, k.rootAtLock = [2]bool{}, nil
+	k.locked, k.rootAtLock, k.replaced = [2]bool{}, nil, false
 	for _, t := range k.trees {
 		if t.lockOf(k.process) == nil || k.keepers[t.ensemble].away(k.now) {
 			continue

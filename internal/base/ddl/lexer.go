@@ -45,7 +45,7 @@ func lex(sql string) ([]token, error) {
 	if len(sql) > MaxSize {
 		return nil, fmt.Errorf("the statement is longer than %d bytes", MaxSize)
 	}
-	tokens := make([]token, 0, 32)
+	tokens := make([]token, 0, min(len(sql)/4, 1024))
 	depth := 0
 	for at := 0; at < len(sql); {
 		size, kind, skip := scan(sql[at:])

@@ -73,6 +73,9 @@ func (l *Lease) closesWhenIdle(ctx context.Context) (bool, error) {
 	var port uint16
 	err := l.own.one(ctx, "SELECT toString(address), port FROM system.processes WHERE query_id = queryID()",
 		&address, &port)
+	if err != nil && Unanswered(err) { // on a busy machine, it has ended already
+		return true, context.Cause(ctx)
+	}
 	if ifKept(err) != nil {
 		return false, err
 	}

@@ -13,7 +13,7 @@ import (
 var alteration = migration{
 	prepare: slices.Concat(
 		holdRules,
-		onlyIf(isUnprepared, copyInSightRule, checkRule, proveKeeperRule),
+		onlyIf(isUnprepared, slices.Concat([]rule{copyInSightRule, checkRule}, proveKeeperRules)...),
 		onlyIf(needsCopy, slices.Concat(
 			onlyIf(hasNotSeeded, onlyIf(isUnadopted, in(plan.StepSuccessor, discardTargetRules...)...)...),
 			pinAndBackUpRules,
@@ -95,5 +95,6 @@ func (v *view) hasStaleLeftovers() bool {
 	}
 	foundDetached := !v.did(unloadIncomingTable) && !v.Memory.closing &&
 		v.someTable(func(t *plan.TableState) bool { return detached(&t.New) })
-	return foundDetached || v.Job.Check(v.State) != nil
+	isBeingDropped := v.Memory.discards && v.someTable(func(t *plan.TableState) bool { return t.New.Name == t.Spare })
+	return foundDetached || isBeingDropped || v.Job.Check(v.State) != nil
 }

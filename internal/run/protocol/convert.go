@@ -23,7 +23,7 @@ var conversion = migration{
 	prepare: slices.Concat(
 		holdRules,
 		onlyIf(isUnprepared, slices.Concat(
-			[]rule{checkRule, proveKeeperRule},
+			[]rule{checkRule}, proveKeeperRules,
 			onlyIf(hasNotSeeded, in(plan.StepRehearse, discardTargetRules...)...),
 			pinAndBackUpRules,
 			in(plan.StepRehearse, rehearseExchangeRule, findWatermarkRule),

@@ -10,6 +10,7 @@ import (
 
 const (
 	unpinSource   Transition = "unpin-source"
+	dropSuccessor Transition = "drop-successor"
 	clearCopy     Transition = "clear-copy"
 	removeParents Transition = "remove-parents"
 )
@@ -38,7 +39,7 @@ var discardTargetRules = []rule{
 	dropPlaceholdersRule,
 	{name: "back-up-target", next: backUpTarget, why: "Back up {to}, since the queue has run on it."},
 	{name: "retire-copy", next: retireCopy, why: "Note that the copy is no longer whole."},
-	{name: "drop-successor", next: dropSuccessors, why: "Drop the successors."},
+	{name: dropSuccessor, next: dropSuccessors, why: "Drop the successors."},
 	{name: "lock-seeded", next: lockSeeded, why: "Lock the tree that a server has left at {to}."},
 	awaitMembersRule,
 	{name: clearCopy, next: clearTarget, why: "Delete {to}."},

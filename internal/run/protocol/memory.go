@@ -83,7 +83,9 @@ type phase struct {
 	// began says that this run has set out to stop ingestion.
 	began bool
 	// closing says that it has set out to detach the incoming tables for the commit.
-	closing  bool
+	closing bool
+	// discards says that it has set out to drop the successors.
+	discards bool
 	pausedIn map[int]time.Time
 	// resumedFrom is when the stop began that this run has last set out to end.
 	resumedFrom time.Time
@@ -138,6 +140,7 @@ func (m *Memory) recordForAllShards(a Action, r Result) {
 		m.done, m.pausedIn = map[attempt]bool{}, map[int]time.Time{}
 		m.failed, m.failedTables = map[attempt]error{}, map[int]error{}
 	}
+	m.discards = m.discards || a.Transition == dropSuccessor
 	m.closing = m.closing || a.Transition == closeIncoming
 	m.rehearsed = m.rehearsed || (a.Transition == rehearseExchange && r.Err == nil && allSucceeded(r))
 	if a.MovesLog() {
@@ -272,7 +275,7 @@ func allSucceeded(r Result) bool {
 // cutoverEnded keeps only what outlasts a cutover or its rehearsal, so that another can
 // follow. A watermark that was found for the one would be too low for the next.
 func (m *Memory) cutoverEnded() {
-	m.began, m.closing, m.waits = false, false, 0
+	m.began, m.closing, m.discards, m.waits = false, false, false, 0
 	for d := range m.done {
 		if d.transition != settle && d.transition != awaitLog && d.transition != removePicked {
 			delete(m.done, d)
