@@ -149,7 +149,8 @@ func (c Change) OtherBucket(before, after string) error {
 
 // CannotList is the refusal of a definition that the storage turns away.
 func (c Change) CannotList(err error) error {
-	return c.refuse("Check the address and the credentials in the file", "%s cannot list its bucket (%v)", c.incoming(), err)
+	return c.refuse("Check the address and the credentials in the file", "%s cannot list its bucket (%v)",
+		c.incoming(), err)
 }
 
 // arguments are the named ones that may differ. A listing judges those of the address and

@@ -87,7 +87,8 @@ func TestQueueOnADirectoryBucketDoesNotBecomeOrdered(t *testing.T) {
 	s := survey(func(_ *s3queue.Replica, t *s3queue.Table) {
 		t.ListsUnsorted = s3queue.ListsUnsorted("logs--usw2-az1--x-s3")
 	})
-	_, err := plan.Migrate(s, plan.Migration{Tables: []string{"logs.events"}, To: "aux", Ordered: &plan.Conversion{Buckets: 2}})
+	_, err := plan.Migrate(s, plan.Migration{Tables: []string{"logs.events"}, To: "aux",
+		Ordered: &plan.Conversion{Buckets: 2}})
 	if err == nil || !strings.Contains(err.Error(), "directory bucket") {
 		t.Error(err)
 	}

@@ -49,7 +49,8 @@ func (c Change) doubtOfOrder(r Reach) string {
 	mayMix := fmt.Sprintf("the glob %s, in place of %s, may bring in another series of keys", after, before)
 	switch {
 	case errBefore != nil || errAfter != nil:
-		return "a named collection hides the glob of " + c.Table.FullName() + ", which may bring in another series of keys"
+		return "a named collection hides the glob of " + c.Table.FullName() +
+			", which may bring in another series of keys"
 	case ddl.GlobWithin(after, before), c.Incoming.ReadsHiveColumns() && differOnlyInPartitions(before, after):
 		return ""
 	// One series takes over from another, as 2027/* does from 2026/*.
@@ -59,7 +60,8 @@ func (c Change) doubtOfOrder(r Reach) string {
 		}
 		return fmt.Sprintf("the keys of %s sort under those of %s", after, before)
 	case r.Ahead.Count > 0:
-		return fmt.Sprintf("the glob of %s brings in keys that sort above all that the queue has: %s", c.incoming(), r.Ahead)
+		return fmt.Sprintf("the glob of %s brings in keys that sort above all that the queue has: %s",
+			c.incoming(), r.Ahead)
 	// A parked table has read under its glob before. And keys that differ only in their endings sort as they did.
 	case c.Undo, upToLastStar(before) == upToLastStar(after) && strings.Contains(before, "*"):
 		return ""
@@ -75,7 +77,8 @@ func cutAtPattern(glob string) (start, rest string) {
 
 func upToLastStar(glob string) string { return glob[:strings.LastIndex(glob, "*")+1] }
 
-// differOnlyInPartitions reports whether two globs differ only in folders name=value, each of which has its own watermark.
+// differOnlyInPartitions reports whether two globs differ only in folders name=value, each of which has its own
+// watermark.
 func differOnlyInPartitions(a, b string) bool {
 	return slices.EqualFunc(strings.Split(a, "/"), strings.Split(b, "/"), func(a, b string) bool {
 		nameA, _, isPartition := strings.Cut(a, "=")

@@ -11,7 +11,8 @@ import (
 
 // Reach is what listings of the bucket show of a Change.
 type Reach struct {
-	// Read and Unread count the objects under the incoming glob. OldestRead is when the first of those read was written.
+	// Read and Unread count the objects under the incoming glob.
+	// OldestRead is when the first of those read was written.
 	Read, Unread int64
 	OldestRead   time.Time
 	// Added will be read, and Passed lie under a watermark. The outgoing glob matches neither.
@@ -84,7 +85,8 @@ func (c Change) hasRoom(r Reach) error {
 	case files > 0 && needed > after:
 		return Refuse(c.higherLimit(needed),
 			"%s would track %s, which is above its tracked_files_limit of %s or too close to it. "+
-				"It would forget the rest, and read them again", c.incoming(), text.Count(files, "file"), text.Number(after))
+				"It would forget the rest, and read them again", c.incoming(), text.Count(files, "file"),
+			text.Number(after))
 	}
 	return nil
 }

@@ -62,7 +62,8 @@ func (c Change) CheckRows(r Rehearsal) (evidence string, err error) {
 	case objection == "":
 		return evidence + ", and each view gave the same rows", nil
 	case c.Job.Vouches(AcceptRowChanges):
-		return fmt.Sprintf("%s, and with %s the operator accepts that %s", evidence, AcceptRowChanges.Flag(), objection), nil
+		return fmt.Sprintf("%s, and with %s the operator accepts that %s", evidence, AcceptRowChanges.Flag(),
+			objection), nil
 	case c.Undo:
 		return "", Refuse("If that is what you want, add "+AcceptRowChanges.Flag(), "%s", objection)
 	}
@@ -77,7 +78,8 @@ func (c Change) losesNoUnreadObject(r Rehearsal) error {
 	const forGood = "An ordered queue loses such a file for good, so no flag allows it"
 	if i := slices.IndexFunc(r.Failures, func(f ObjectFailure) bool { return f.Unread }); i >= 0 {
 		return Refuse("Let the present table read such objects first, or use a definition that can read them",
-			"%s would fail on the unread object %s (%s). %s", c.incoming(), r.Failures[i].Key, r.Failures[i].Cause, forGood)
+			"%s would fail on the unread object %s (%s). %s", c.incoming(), r.Failures[i].Key, r.Failures[i].Cause,
+			forGood)
 	}
 	if r.Untried != "" {
 		return Refuse("Mend that, or let the queue catch up, and try again",

@@ -50,7 +50,8 @@ func Retry(s s3queue.Survey, match string, failures []Failures) (Plan, error) {
 		}
 		job.Evidence = job.Grounds(job.Locate(s)).Why
 		if f.PartlyInserted.Count > 0 {
-			job.Evidence += "; some rows of " + f.PartlyInserted.String() + " may have arrived, which the operator accepts"
+			job.Evidence += "; some rows of " + f.PartlyInserted.String() +
+				" may have arrived, which the operator accepts"
 		}
 		p.Jobs = append(p.Jobs, job)
 	}

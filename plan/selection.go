@@ -130,7 +130,8 @@ func (c Chosen) skipLasts(q s3queue.Queue) error {
 		return nil
 	}
 	return Refuse("Remove those objects from the bucket instead. If they will be gone by then, add "+Removal.Flag(),
-		"%s would undo this skip: after %s the server forgets that the objects were skipped, and reads them", setting, when)
+		"%s would undo this skip: after %s the server forgets that the objects were skipped, and reads them",
+		setting, when)
 }
 
 func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string) {
@@ -142,11 +143,13 @@ func (c Chosen) warnings(code s3queue.Code, q s3queue.Queue) (warnings []string)
 	replays, skipsByNodes := code == s3queue.Replay, code == s3queue.Skip && q.Mode == s3queue.Unordered
 	warn(replays, "Their rows will arrive a second time, unless they were skipped or you have deleted them first.")
 	warn(replays && len(c.Receivers) > 0, "These tables get the rows again: %s. "+
-		"Take the old rows out of each, or a roll-up among them counts the files twice.", strings.Join(c.Receivers, ", "))
+		"Take the old rows out of each, or a roll-up among them counts the files twice.",
+		strings.Join(c.Receivers, ", "))
 	warn(len(c.Gone) > 0, "Some are no longer in the bucket, and cannot be read: %s.", text.Some(c.Gone, 5))
 	warn(!replays, "Their rows will never arrive, unless you replay them.")
 	warn(skipsByNodes && q.Metadata.TTL() > 0,
-		"With "+Removal.Flag()+" the operator vouches that the objects are gone within %s, when the server forgets them.",
+		"With "+
+			Removal.Flag()+" the operator vouches that the objects are gone within %s, when the server forgets them.",
 		text.Duration(q.Metadata.TTL()))
 	warn(skipsByNodes && q.Limit > 0, "The marks count towards tracked_files_limit. "+
 		"After %s the server begins to forget them, and reads each object that is still there.",

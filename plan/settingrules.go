@@ -132,7 +132,8 @@ func (c Change) ChangesParsing() bool {
 // isPlainNumber keeps a value such as '10k', which a server may take, from being judged as another.
 func (c Change) isPlainNumber(s ddl.SettingChange) error {
 	if _, err := strconv.ParseFloat(cmp.Or(s.After, "0"), 64); err != nil || strings.HasPrefix(s.After, "-") {
-		return c.refuse("Write it in digits", "%s has %s = %s, which is not a plain number", c.incoming(), s.Name, s.After)
+		return c.refuse("Write it in digits", "%s has %s = %s, which is not a plain number", c.incoming(),
+			s.Name, s.After)
 	}
 	return nil
 }

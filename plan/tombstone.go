@@ -10,7 +10,8 @@ import (
 
 // Tombstone is what the job leaves in place of its old tree. It is nil if no statement could name that path again.
 func (j Job) Tombstone() *s3queue.Tombstone {
-	if !j.Migrates() || strings.HasSuffix(j.Source.Path, temporarySuffix) || !slices.ContainsFunc(j.Tables, j.namesSource) {
+	if !j.Migrates() || strings.HasSuffix(j.Source.Path, temporarySuffix) ||
+		!slices.ContainsFunc(j.Tables, j.namesSource) {
 		return nil
 	}
 	return &s3queue.Tombstone{Table: j.Name(), MovedTo: j.Target}

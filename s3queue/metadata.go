@@ -178,7 +178,8 @@ func ProgressChanges(before, after []byte) []string {
 	}
 	var changes []string
 	if old.Mode == Ordered && old.BucketCount() != now.BucketCount() {
-		changes = append(changes, fmt.Sprintf("it has %d buckets and would have %d", old.BucketCount(), now.BucketCount()))
+		changes = append(changes,
+			fmt.Sprintf("it has %d buckets and would have %d", old.BucketCount(), now.BucketCount()))
 	}
 	oldKeys, _ := meaning(before)
 	newKeys, _ := meaning(after)

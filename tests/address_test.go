@@ -42,7 +42,8 @@ func TestEveryFormOfS3AddressListsTheQueuesKeys(t *testing.T) {
 			address := strings.Replace(form, "BUCKET", bucket, 1)
 			host, _, _ := strings.Cut(address, ":")
 			noError(t, o.cluster.Replicas[0].NameLoopback(host))
-			return strings.Replace(o.cluster.S3.Engine(bucket, "in/**.csv"), o.cluster.S3.URL()+"/"+bucket, "http://"+address, 1)
+			return strings.Replace(o.cluster.S3.Engine(bucket, "in/**.csv"), o.cluster.S3.URL()+"/"+bucket,
+				"http://"+address, 1)
 		}}).listsTheKeysThatItTracks()
 	}
 }

@@ -39,7 +39,8 @@ func TestEverySettingOfAQueueHasARule(t *testing.T) {
 
 func TestRollbackToAGlobThatCoversMovedObjectsIsRefused(t *testing.T) {
 	o := onShared(t)
-	q := o.idle(o.withGlob("in/**", lab.QueueSpec{Key: func(n int) string { return fmt.Sprintf("in/new/%06d.csv", n) }}))
+	q := o.idle(o.withGlob("in/**",
+		lab.QueueSpec{Key: func(n int) string { return fmt.Sprintf("in/new/%06d.csv", n) }}))
 	o.ok(q.edited("in/**", "in/new/*", "SETTINGS ",
 		"SETTINGS after_processing = 'move', after_processing_move_prefix = 'in/done', ")...)
 	o.ok(applyMove...)
@@ -51,7 +52,8 @@ func TestRollbackToAGlobThatCoversMovedObjectsIsRefused(t *testing.T) {
 
 func TestGlobThatCoversAnEmptyFolderOfMovedObjectsIsRefused(t *testing.T) {
 	o := onShared(t)
-	q := o.queue(lab.QueueSpec{Settings: settings{"after_processing": "'move'", "after_processing_move_prefix": "'done'"}})
+	q := o.queue(lab.QueueSpec{Settings: settings{"after_processing": "'move'",
+		"after_processing_move_prefix": "'done'"}})
 	noError(t, q.Store.Put(q.Bucket, "other/1.csv", []byte("x,1\n")))
 	q.refuses("moves to done/", q.edited("in/**", "**", "'move'", "'keep'")...)
 }
@@ -60,17 +62,20 @@ func TestRollbackMindsTheServersOwnAlter(t *testing.T) {
 	t.Parallel()
 	t.Run("of the buckets", func(t *testing.T) {
 		o := onShared(t)
-		q, _ := o.lone(ofJSON(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1"}}, o.cluster.S3))
+		q, _ := o.lone(ofJSON(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1"}},
+			o.cluster.S3))
 		o.ok(q.edited("row UInt32", "row UInt32, note String")...)
 		o.ok(applyMove...)
 		o.sql(q.Replicas[0], "DETACH TABLE "+q.SQLName("_view0")+" SYNC",
-			"ALTER TABLE "+q.SQLName("")+" MODIFY SETTING buckets = 4 SETTINGS s3queue_migrate_old_metadata_to_buckets = 1",
+			"ALTER TABLE "+
+				q.SQLName("")+" MODIFY SETTING buckets = 4 SETTINGS s3queue_migrate_old_metadata_to_buckets = 1",
 			"ATTACH TABLE "+q.SQLName("_view0"))
 		q.feed(5)
 		q.refuses("buckets", rollback...)
 		q.exact()
 	})
-	for name, spec := range map[string]lab.QueueSpec{"of tuning": {}, "of tuning, in a Replicated database": replicated} {
+	for name, spec := range map[string]lab.QueueSpec{"of tuning": {},
+		"of tuning, in a Replicated database": replicated} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)
 			q := o.idle(spec)

@@ -62,10 +62,13 @@ func TestChangesThatOnlyRowsShowToBeHarmful(t *testing.T) {
 		spec           func(*operator) lab.QueueSpec
 		from, to, says string
 	}{
-		"a line and a column":        {ofFormat("LineAsString", "line String"), "line String", "line String, n UInt8", "would fail on"},
-		"an object and a column":     {ofFormat("JSONAsObject", "line JSON"), "line JSON", "line JSON, n UInt8", "would fail on"},
-		"a header":                   {csv, "'CSV'", "'CSVWithNames'", "the view"},
-		"a skipped line":             {csv, "SETTINGS ", "SETTINGS input_format_csv_skip_first_lines = 1, ", "the view"},
+		"a line and a column": {ofFormat("LineAsString", "line String"), "line String", "line String, n UInt8",
+			"would fail on"},
+		"an object and a column": {ofFormat("JSONAsObject", "line JSON"), "line JSON", "line JSON, n UInt8",
+			"would fail on"},
+		"a header": {csv, "'CSV'", "'CSVWithNames'", "the view"},
+		"a skipped line": {csv, "SETTINGS ", "SETTINGS input_format_csv_skip_first_lines = 1, ",
+			"the view"},
 		"a delimiter":                {csv, "SETTINGS ", "SETTINGS format_csv_delimiter = ';', ", "would fail on"},
 		"columns that change places": {csv, "file String, row UInt32", "row UInt32, file String", "would fail on"},
 		"a narrower type":            {csv, "row UInt32", "row Bool", "the"},
@@ -93,12 +96,12 @@ func TestNoFlagLetsAnOrderedQueueFailOnAnUnreadObject(t *testing.T) {
 	// The backlog may also come between planning and the stop.
 	q.createView()
 	q.feed(0)
+	q.dropView()
 	o.ok(wider...)
-	o.ok(prepare...)
-	q.stopWith(q.dropView, 3)
-	o.fails(3, "no flag allows it", applyMove...)
+	p := o.stopAt("do:close-incoming", applyMove...)
+	noError(t, q.Write(3, 3))
+	p.ends(3, "no flag allows it")
 	q.createView()
-	o.ok(rollback...)
 	q.exact()
 }
 
@@ -137,7 +140,8 @@ func TestRehearsalTakesTheViewsThatPeopleHave(t *testing.T) {
 	for i, query := range []string{
 		"SELECT file, now() AS seen, generateUUIDv4() AS id, _path AS path, _file AS name, _size AS size FROM %s",
 		"SELECT file, count() AS n, uniqState(row) AS rows FROM %s GROUP BY file",
-		"WITH 2 AS two SELECT e.file AS file, part FROM %s AS e ARRAY JOIN splitByChar('/', e.file) AS part WHERE row < two",
+		"WITH 2 AS two SELECT e.file AS file, part FROM %s AS e ARRAY JOIN splitByChar('/', " +
+			"e.file) AS part WHERE row < two",
 		"SELECT file FROM (SELECT * FROM %s WHERE row > 0)",
 	} {
 		o.everywhere(fmt.Sprintf("CREATE MATERIALIZED VIEW %s ENGINE = MergeTree ORDER BY file AS "+query,

@@ -52,7 +52,8 @@ func TestTwoPlansReplayAFileOnce(t *testing.T) {
 			o.ok(applyMove...)
 			q.awaitRows(60)
 			noError(t, q.AwaitIdle(t.Context()))
-			if r := o.run("apply", "twin.json", "--yes"); r.code != 3 && !strings.Contains(r.String(), "0 of 10 files") {
+			if r := o.run("apply", "twin.json", "--yes"); r.code != 3 &&
+				!strings.Contains(r.String(), "0 of 10 files") {
 				t.Error(r)
 			}
 			q.arrivals(10, func(int) int { return 2 })
@@ -68,7 +69,7 @@ func TestSkipTakesOnlyTheKeysThatItWasPlannedFor(t *testing.T) {
 	o.ok(q.planOf("skip", "--match", "**")...)
 	noError(t, q.Store.Delete(q.Bucket, q.Key(5)))
 	noError(t, o.cluster.S3.PutAt(q.Bucket, q.NextKey(), []byte(strings.Repeat(q.Key(6)+",0\n", 3)), written))
-	o.contains(o.ok(applyMove...), "4 files skipped")
+	o.contains(o.ok(applyMove...), "4 of 5 files")
 	q.createView()
 	q.arrivals(6, func(n int) int { return n / 6 })
 }

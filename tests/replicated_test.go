@@ -86,7 +86,8 @@ func TestReplicatedShardsMoveTogether(t *testing.T) {
 		t.Helper()
 		for i, r := range q.Replicas {
 			path := strings.Replace(q.Path, "{replica}", []string{"ch-1", "ch-2"}[i], 1)
-			if got := q.resolved(r); got != strings.TrimPrefix(ensemble+":"+path, "default:") || o.exists(other, path+"/registry") {
+			if got := q.resolved(r); got != strings.TrimPrefix(ensemble+":"+path, "default:") ||
+				o.exists(other, path+"/registry") {
 				t.Errorf("shard %d is at %s, or has left a tree on %s", i+1, got, other)
 			}
 		}

@@ -53,7 +53,7 @@ func TestTombstoneGivesWayToAMoveBackAndToACleanUpThatNamesIt(t *testing.T) {
 	q.plan()
 	o.ok(applyAll...)
 	o.write("first.json", o.read(planFile))
-	findings := o.inspect("--path", q.Path).Queues[0].Findings
+	findings := o.inspect("--path", q.Path).Queue(s3queue.ParseLocation(q.Path)).Findings
 	if len(findings) != 1 || findings[0].Code != s3queue.MovedAway || findings[0].Severity != s3queue.Info {
 		t.Errorf("%+v", findings)
 	}

@@ -152,7 +152,8 @@ func (r *Replica) Restart(ctx context.Context) error {
 	return r.Start(ctx)
 }
 
-// NameLoopback lets the server find 127.0.0.1 under a host name. It fails where the server has no hosts file of its own.
+// NameLoopback lets the server find 127.0.0.1 under a host name.
+// It fails where the server has no hosts file of its own.
 func (r *Replica) NameLoopback(name string) error {
 	hosts, err := os.OpenFile(filepath.Join(r.Dir, "hosts"), os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {

@@ -37,7 +37,8 @@ func (t *tree) isWidened() bool { return strings.Contains(t.metadata, `"a b"`) }
 func (s Setup) returns() bool { return s.Job == Alter && !s.OtherPath }
 
 func (w *world) planAlteration() (plan.Plan, error) {
-	next := table{on: w.replicas[0], keeperPath: w.setup.keeperPath(w.source()), widened: true, ordered: w.setup.Ordered}
+	next := table{on: w.replicas[0], keeperPath: w.setup.keeperPath(w.source()), widened: true,
+		ordered: w.setup.Ordered}
 	next.deduplicates, next.hashRing = !w.setup.DeduplicationOff, w.setup.HashRing
 	if w.setup.OtherPath {
 		next.keeperPath = "aux:" + next.keeperPath

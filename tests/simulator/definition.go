@@ -10,7 +10,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file is what an alter changes beside a column: the glob, the limit, and what becomes of an object once it is read.
+// This file is what an alter changes beside a column: the glob, the limit, and what becomes of an object once
+// it is read.
 
 type glob string
 
@@ -98,6 +99,20 @@ func (w *world) postProcess(t *table, u *upload) {
 		fallthrough
 	case deletes:
 		w.bucket.objects[u.key] = nil
+	}
+}
+
+// forget evicts a file over the table's limit. One that is still there is read again, for ever; the model counts once.
+func (w *world) forget(t *table) {
+	limit, before := t.definition().limit, t.tree.tracked()
+	if limit == 0 || t.tree != w.current {
+		return
+	}
+	t.tree.evict(limit)
+	for key, u := range w.bucket.objects {
+		if u != nil && (before &^ t.tree.tracked()).has(key) {
+			u.rows[0], u.rows[1], w.bucket.objects[key] = u.rows[0]+1, u.rows[1]+1, nil
+		}
 	}
 }
 

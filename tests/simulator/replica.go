@@ -202,9 +202,7 @@ func (w *world) work(t *table) (busy bool) {
 	if w.setup.Limit && w.random.IntN(2) == 0 {
 		t.tree.evict(trackedLimit)
 	}
-	if limit := t.definition().limit; limit > 0 && t.tree.open {
-		t.tree.evict(limit)
-	}
+	w.forget(t)
 	switch {
 	case t.batch != nil:
 		w.read(t)

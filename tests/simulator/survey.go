@@ -136,7 +136,8 @@ func (p *process) describe(r *replica) s3queue.Replica {
 
 func (w *world) ddlOf(t *table) string {
 	if t.ddl == "" {
-		t.ddl = fmt.Sprintf("CREATE TABLE q (a String) ENGINE = S3Queue('http://s/b/%s', 'CSV') SETTINGS keeper_path = '%s'",
+		t.ddl = fmt.Sprintf("CREATE TABLE q (a String) ENGINE = S3Queue('http://s/b/%s', "+
+			"'CSV') SETTINGS keeper_path = '%s'",
 			t.definition().glob, t.keeperPath)
 		if t.widened {
 			t.ddl = strings.Replace(t.ddl, "a String", "a String, b String", 1)

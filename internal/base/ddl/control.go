@@ -56,5 +56,6 @@ func ParseControl(sql, currentDatabase string) (c Control, is bool) {
 		c.Database, c.Table, tokens = currentDatabase, tokens[0].value(), tokens[1:]
 	}
 	// In SYSTEM STOP MERGES t, the word that we took for a table is none.
-	return c, !isSystem || len(tokens) == 0 || slices.ContainsFunc([]string{";", "ON", "SETTINGS", "FORMAT"}, tokens[0].is)
+	return c, !isSystem || len(tokens) == 0 ||
+		slices.ContainsFunc([]string{";", "ON", "SETTINGS", "FORMAT"}, tokens[0].is)
 }

@@ -123,14 +123,16 @@ func TestQueryOnAStandIn(t *testing.T) {
 		"SELECT 'd.q' FROM d.other WHERE true": {"", ""},
 	} {
 		query, _ := ddl.ParseQuery(sql)
-		if got := [2]string{query.On("d", "q", ddl.Empty("a X")), query.Selecting("d", "q", []string{"b"})}; got != want {
+		if got := [2]string{query.On("d", "q", ddl.Empty("a X")),
+			query.Selecting("d", "q", []string{"b"})}; got != want {
 			t.Errorf("%s: %q", sql, got)
 		}
 	}
 }
 
 func TestFileOfSemicolonsIsRefusedByItsLimit(t *testing.T) {
-	if _, err := ddl.ParseFile(strings.Repeat(";", 3_900_000)); err == nil || !strings.Contains(err.Error(), "400,000") {
+	if _, err := ddl.ParseFile(strings.Repeat(";", 3_900_000)); err == nil ||
+		!strings.Contains(err.Error(), "400,000") {
 		t.Error(err)
 	}
 }

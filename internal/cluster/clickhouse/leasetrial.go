@@ -40,6 +40,10 @@ func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obsta
 		return s3queue.Obstacle{}, err
 	}
 	defer l.Close()
+	// The driver takes its connection back in the background, and a query that comes sooner finds none.
+	if err := wait.Sleep(ctx, 100*time.Millisecond); err != nil {
+		return s3queue.Obstacle{}, err
+	}
 	lapses := l.closesWhenIdle
 	if r.options.Protocol == clickhouse.HTTP {
 		lapses = l.checksSessions
@@ -87,7 +91,8 @@ func (l *Lease) closesWhenIdle(ctx context.Context) (bool, error) {
 		if err := wait.Sleep(ctx, idle); err != nil {
 			return false, err
 		}
-		if err := l.own.query(ctx, helloTimeout, Statement{SQL: "SELECT 1", settings: idleForASecond}, nil); err != nil {
+		if err := l.own.query(ctx, helloTimeout, Statement{SQL: "SELECT 1", settings: idleForASecond},
+			nil); err != nil {
 			return Unanswered(err), context.Cause(ctx)
 		}
 	}

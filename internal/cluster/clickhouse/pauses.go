@@ -36,8 +36,9 @@ func (r *Replica) PauseLog(ctx context.Context, current bool) (log PauseLog, err
 		err = r.readControls(ctx, now.sinceStart()+` AND query_kind = 'System'`, &log)
 	}
 	if first := slices.IndexFunc(log.entries, func(e pauseEntry) bool { return e.Stops }); first >= 0 && err == nil {
-		err = r.readControls(ctx, fmt.Sprintf(`%s AND event_time >= toDateTime(%d) AND query_kind IN ('Drop', 'Detach')`,
-			now.sinceStart(), log.entries[first].at.Unix()), &log)
+		err = r.readControls(ctx,
+			fmt.Sprintf(`%s AND event_time >= toDateTime(%d) AND query_kind IN ('Drop', 'Detach')`,
+				now.sinceStart(), log.entries[first].at.Unix()), &log)
 	}
 	slices.SortStableFunc(log.entries, func(a, b pauseEntry) int { return a.at.Compare(b.at) })
 	return log, ifKept(err)

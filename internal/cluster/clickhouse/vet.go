@@ -130,7 +130,8 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 	return v.checkDrain(ctx, t)
 }
 
-// checkDirectReaders looks for the readers that a drain does not see. A DETACH would cut one off in the middle of a file.
+// checkDirectReaders looks for the readers that a drain does not see.
+// A DETACH would cut one off in the middle of a file.
 func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error {
 	if t.CommitsOnSelect {
 		create, err := ddl.Parse(t.DDL)
@@ -148,7 +149,8 @@ func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error
 	queryID, err := v.replica.DirectReader(ctx, *t)
 	if queryID != "" {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause: fmt.Sprintf("the query %s on %s is reading files through %s, and would be cut off in the middle of one",
+			Cause: fmt.Sprintf("the query %s on %s is reading files through %s, "+
+				"and would be cut off in the middle of one",
 				queryID, t.Host, t.FullName()),
 			Remedy: "Wait until that query has ended",
 		})

@@ -79,7 +79,8 @@ func (c *Comparison) Compare(
 
 // Silent lists the views that gave no row at all, and so were not really compared.
 func (c *Comparison) Silent() []clickhouse.ViewFit {
-	return slices.DeleteFunc(slices.Clone(c.Views), func(view clickhouse.ViewFit) bool { return c.gaveRows[nameOf(view)] })
+	return slices.DeleteFunc(slices.Clone(c.Views),
+		func(view clickhouse.ViewFit) bool { return c.gaveRows[nameOf(view)] })
 }
 
 func nameOf(view clickhouse.ViewFit) string { return view.Database + "." + view.Name }
@@ -100,13 +101,14 @@ func (c *Comparison) batch(ctx context.Context, objects []bucket.Object) (_ *Fai
 		}
 		return &Failure{Key: objects[0].Key, Cause: causeOf(after.failure), Before: before.failure != nil}, false, nil
 	case before.failure != nil:
-		return nil, false, nil
+		return nil, false, nil //nolint:nilerr // what the live table cannot read, no change loses
 	}
 	for i, view := range c.Views {
 		if c.Differences[nameOf(view)] != "" {
 			continue
 		}
-		if steady, err := c.judge(ctx, view, objects, before.views[i], after.views[i], before.objects); err != nil || !steady {
+		if steady, err := c.judge(ctx, view, objects, before.views[i], after.views[i], before.objects); err != nil ||
+			!steady {
 			return nil, false, err
 		}
 		c.gaveRows[nameOf(view)] = c.gaveRows[nameOf(view)] || before.views[i].Rows > 0
@@ -139,7 +141,8 @@ func losses(view clickhouse.ViewFit) (conditions []string) {
 	return conditions
 }
 
-// blanks holds, for each column that the view would begin to fill, for the rows that lose the target's default to a blank.
+// blanks holds, for each column that the view would begin to fill, for the rows that lose the target's default
+// to a blank.
 func blanks(view clickhouse.ViewFit) (conditions []string) {
 	for _, c := range view.Gained {
 		blank := defaultOf(clickhouse.Column{Type: c.Type})
@@ -155,8 +158,9 @@ func defaultOf(c clickhouse.Column) string {
 	return textOf(c.Default, c)
 }
 
-// judge notes how a view's rows differ. Where they seem to, it runs the first definition once more. What differs between
-// those two runs, such as now(), has nothing to do with the definitions. steady is false if an object has gone meanwhile.
+// judge notes how a view's rows differ. Where they seem to, it runs the first definition once more.
+// What differs between those two runs, such as now(), has nothing to do with the definitions.
+// steady is false if an object has gone meanwhile.
 func (c *Comparison) judge(
 	ctx context.Context, view clickhouse.ViewFit, objects []bucket.Object, before, after Fingerprint, parsed int64,
 ) (steady bool, err error) {

@@ -64,7 +64,9 @@ func (r Reader) Parse(ctx context.Context, d Definition, objects []bucket.Object
 }
 
 // Fingerprint sums up the rows that a view gives for the objects.
-func (r Reader) Fingerprint(ctx context.Context, d Definition, q Question, objects []bucket.Object) (Fingerprint, error) {
+func (r Reader) Fingerprint(
+	ctx context.Context, d Definition, q Question, objects []bucket.Object,
+) (Fingerprint, error) {
 	query := q.Query.On(r.Database, r.Table, r.source(d, objects, q.Virtual))
 	if query == "" {
 		return Fingerprint{}, errors.New("the view's query does not name the queue")
@@ -83,7 +85,8 @@ func (r Reader) Fingerprint(ctx context.Context, d Definition, q Question, objec
 		return Fingerprint{}, err
 	}
 	each := tally[2:]
-	return Fingerprint{Rows: tally[0], Sum: tally[1], Columns: each[:len(q.Columns)], Matches: each[len(q.Columns):]}, nil
+	return Fingerprint{Rows: tally[0], Sum: tally[1], Columns: each[:len(q.Columns)], Matches: each[len(q.Columns):]},
+		nil
 }
 
 // Value is the text of what a view gives a column of its target. Every type has one, and so does NULL.

@@ -50,7 +50,8 @@ func (o Objects) bucketOf(ctx context.Context, path string) (string, error) {
 	case shown:
 		return name, nil
 	}
-	// A named collection hides it. The first folder is the container if the rest of the path, taken as a key, has that path.
+	// A named collection hides it. The first folder is the container if the rest of the path, taken as a key,
+	// has that path.
 	c := o.container
 	c.once.Do(func() {
 		function := o.revealed.BlobListing(o.format, rest)

@@ -31,7 +31,8 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 			return err
 		}
 	}
-	remedy := "Check that the listing shows that key. If the read objects have been removed, wait until the queue has read another"
+	remedy := "Check that the listing shows that key. If the read objects have been removed, " +
+		"wait until the queue has read another"
 	if q.Mode == s3queue.Unordered {
 		remedy += ", or forget them; see departed-files in keepermig plan clean --help"
 	}

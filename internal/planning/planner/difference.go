@@ -87,8 +87,9 @@ func (a altering) wayBack(context.Context) error {
 		a.job.Warnings = append(a.job.Warnings, "Rollback is refused once the cutover has committed: "+
 			"the old glob matches the objects that the successor moves to "+a.next.MovePrefix()+"/.")
 	case a.queue.Mode == s3queue.Unordered && after.KeepsObjects() && !a.queue.Metadata.KeepsObjects():
-		a.job.Warnings = append(a.job.Warnings, "Rollback is refused while the bucket holds objects that the successor "+
-			"has read and kept: the old table would in time read them again.")
+		a.job.Warnings = append(a.job.Warnings,
+			"Rollback is refused while the bucket holds objects that the successor "+
+				"has read and kept: the old table would in time read them again.")
 	}
 	return nil
 }

@@ -62,7 +62,9 @@ func failuresOf(ctx context.Context, c *survey.Cluster, q s3queue.Queue, match s
 }
 
 // partlyInserted finds the files that the servers remember to have failed after some of their rows may have arrived.
-func partlyInserted(ctx context.Context, c *survey.Cluster, q s3queue.Queue, keys []string) (found s3queue.Keys, err error) {
+func partlyInserted(
+	ctx context.Context, c *survey.Cluster, q s3queue.Queue, keys []string,
+) (found s3queue.Keys, err error) {
 	partial := map[string]bool{}
 	for _, t := range q.Tables {
 		replica := c.Replica(t.Address)

@@ -55,7 +55,8 @@ func (v *vetting) redefinition(ctx context.Context, t *s3queue.Table, r redefini
 	}
 	for _, fit := range fits {
 		if v.intent.Undo || r.job.Vouches(plan.AcceptRowChanges) {
-			fit.Unfilled = nil // a rollback may leave a column as it was before, unless the rehearsal finds values there
+			// A rollback may leave a column as it was before, unless the rehearsal finds values there.
+			fit.Unfilled = nil
 		}
 		if obstacle := misfit(*t, fit, v.intent.Undo); obstacle.Cause != "" {
 			t.Obstacles = append(t.Obstacles, obstacle)

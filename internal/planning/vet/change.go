@@ -37,7 +37,8 @@ func Changes(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []p
 	for _, job := range jobs {
 		st := job.Locate(*s)
 		goesBack := undo && job.Copies() && st.Stage == plan.Moved && job.CheckRollback(st) == nil
-		goesOn := !undo && job.Alteration != nil && !st.Stage.Committed() && !st.Stage.Interrupted() && job.Check(st) == nil
+		goesOn := !undo && job.Alteration != nil && !st.Stage.Committed() && !st.Stage.Interrupted() &&
+			job.Check(st) == nil
 		if !goesBack && !goesOn {
 			continue
 		}
@@ -156,7 +157,8 @@ func (h *hearing) lookIntoBucket(ctx context.Context) (lack string, err error) {
 	}
 	switch {
 	case mayNot && mustList:
-		return "", plan.Refuse("To list the bucket, "+remedy, "the change of %s must be held against its bucket, but %s",
+		return "", plan.Refuse("To list the bucket, "+remedy,
+			"the change of %s must be held against its bucket, but %s",
 			h.Table.FullName(), why)
 	case mayNot:
 		return why + " (" + remedy + ")", nil

@@ -110,7 +110,8 @@ func (v *vetting) awaitMarker(ctx context.Context, t s3queue.Table) (polls, isFr
 	return err == nil, err == nil && !inOldBatch, err
 }
 
-// overdueFile names an unread object that is older than the table's longest rest. A bucket that we may not list shows none.
+// overdueFile names an unread object that is older than the table's longest rest.
+// A bucket that we may not list shows none.
 func (v *vetting) overdueFile(ctx context.Context, t s3queue.Table, q s3queue.Queue) (sign string, err error) {
 	const forOnePoll = 3 * time.Second
 	now, err := v.replica.Clock(ctx)

@@ -187,7 +187,8 @@ func (h *hearing) readParkedWatermarks(ctx context.Context, l *outgoingObjects) 
 	if !h.Undo {
 		return nil
 	}
-	parked, err := h.Judge.Tree(ctx, s3queue.Queue{Location: h.Job.Source, Mode: h.Job.Mode, RawMetadata: []byte(h.Job.Metadata)})
+	parked, err := h.Judge.Tree(ctx,
+		s3queue.Queue{Location: h.Job.Source, Mode: h.Job.Mode, RawMetadata: []byte(h.Job.Metadata)})
 	if err == nil {
 		l.parked, err = parked.WatermarkIndex(ctx)
 	}

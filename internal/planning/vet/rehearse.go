@@ -155,7 +155,8 @@ func (h *hearing) doubtSilentViews(silent []clickhouse.ViewFit, r *plan.Rehearsa
 		for _, column := range h.Incoming.ColumnNames() {
 			if view.Query.Names(column) && !slices.Contains(h.Outgoing.ColumnNames(), column) {
 				r.Differences = append(r.Differences, fmt.Sprintf(
-					"the view %s.%s would take %s from the queue, and gives no row for the sample to show what that changes",
+					"the view %s.%s would take %s from the queue, "+
+						"and gives no row for the sample to show what that changes",
 					view.Database, view.Name, column))
 			}
 		}

@@ -67,7 +67,9 @@ func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receive
 
 // remembersSince looks in Keeper for the hash of a block that was inserted by some time. The clock cannot tell,
 // since a table forgets a block only at a clean-up, and measures its age by the newest one.
-func remembersSince(ctx context.Context, c *survey.Cluster, memory s3queue.Location, by time.Time) (found bool, err error) {
+func remembersSince(
+	ctx context.Context, c *survey.Cluster, memory s3queue.Location, by time.Time,
+) (found bool, err error) {
 	const twoKeepersClocks = 2 * time.Second
 	client, err := c.Keeper(ctx, memory.Keeper)
 	if err != nil {

@@ -31,7 +31,7 @@ func (b *bulk) proveKeeper(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parent := path.Dir(target.Location.Path)
+	parent := path.Dir(target.Path)
 	for range missing {
 		parent = path.Dir(parent)
 	}

@@ -13,11 +13,11 @@ import (
 var alteration = migration{
 	prepare: slices.Concat(
 		holdRules,
-		onlyIf(isUnprepared, slices.Concat([]rule{copyInSightRule, checkRule}, proveKeeperRules)...),
+		onlyIf(isUnprepared, copyInSightRule, checkRule),
 		onlyIf(needsCopy, slices.Concat(
 			onlyIf(hasNotSeeded, onlyIf(isUnadopted, in(plan.StepSuccessor, discardTargetRules...)...)...),
 			pinAndBackUpRules,
-			in(plan.StepSuccessor, rehearseExchangeRule),
+			in(plan.StepSuccessor, rehearseExchangeRule, proveKeeperRule),
 			onlyIf(isUnadopted, in(plan.StepSuccessor, clearWayRule, adoptSeededRule, createRule)...),
 			in(plan.StepSuccessor, rule{
 				name: "end-seeding", next: endSeeding, why: "Note that the tree is now this plan's.",

@@ -2,14 +2,16 @@ package protocol
 
 import "github.com/keepermig/keepermig/plan"
 
-// The rules in this file are for a cutover whose incoming table may be unlike the live one: an alter's, or a rollback's.
+// The rules in this file are for a cutover whose incoming table may be unlike the live one: an alter's, or a
+// rollback's.
 // They come only before the stop, so that none can hold up finishing or undoing a cutover.
 
 func isAboutToStop(v *view) bool { return !v.Memory.began && !v.resumes }
 
 var judgeChangeRule = rule{
 	name: "judge-change", step: plan.StepReady, next: judgeChange,
-	why: "Where the two tables differ, list the bucket again, and compare the rows that they give for the same objects.",
+	why: "Where the two tables differ, list the bucket again, " +
+		"and compare the rows that they give for the same objects.",
 }
 
 func judgeChange(v *view) (Effect, error) {

@@ -23,10 +23,10 @@ var conversion = migration{
 	prepare: slices.Concat(
 		holdRules,
 		onlyIf(isUnprepared, slices.Concat(
-			[]rule{checkRule}, proveKeeperRules,
+			[]rule{checkRule},
 			onlyIf(hasNotSeeded, in(plan.StepRehearse, discardTargetRules...)...),
 			pinAndBackUpRules,
-			in(plan.StepRehearse, rehearseExchangeRule, findWatermarkRule),
+			in(plan.StepRehearse, rehearseExchangeRule, proveKeeperRule, findWatermarkRule),
 			onlyIf(func(v *view) bool { return !v.did(countWatermarks) }, in(plan.StepRehearse, seedRules...)...),
 			in(plan.StepRehearse, rule{name: "watermarks-are-set", next: require(watermarksAreSet)}),
 			in(plan.StepRehearse, discardTargetRules...),

@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	unpinSource   Transition = "unpin-source"
-	dropSuccessor Transition = "drop-successor"
-	clearCopy     Transition = "clear-copy"
-	removeParents Transition = "remove-parents"
+	unpinSource     Transition = "unpin-source"
+	dropSuccessor   Transition = "drop-successor"
+	dropPlaceholder Transition = "drop-placeholders"
+	clearCopy       Transition = "clear-copy"
+	removeParents   Transition = "remove-parents"
 )
 
 // discardRules remove all that a migration has made, once the queue runs on the source.
@@ -54,7 +55,7 @@ var discardTargetRules = []rule{
 var (
 	copyInSightRule      = rule{name: "copy-is-in-sight", next: require(copyIsInSight)}
 	dropPlaceholdersRule = rule{
-		name: "drop-placeholders", step: plan.StepDrop, next: dropPlaceholders,
+		name: dropPlaceholder, step: plan.StepDrop, next: dropPlaceholders,
 		why: "Drop what an interrupted rehearsal has left.",
 	}
 )
@@ -79,16 +80,25 @@ func copyIsInSight(v *view) error {
 			return plan.Refuse(remedy+"; if that tree is gone for good, drop the table by hand",
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
 		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
+		case v.runsOnSource(t) && v.hasPlaceholdersToDrop():
 		case v.runsOnSource(t):
-			return plan.Refuse("See keepermig inspect for where the queue is now, and make a new plan if it should change",
+			return plan.Refuse("See keepermig inspect for where the queue is now, "+
+				"and make a new plan if it should change",
 				"%s: the %s on %s is not the table that the plan was made for. "+
-					"The plan has been pruned, or the table has been replaced since", NothingToUndo, t.FullName(), t.Host)
+					"The plan has been pruned, or the table has been replaced since", NothingToUndo,
+				t.FullName(), t.Host)
 		default:
 			return plan.Refuse(remedy, "the planned %s is gone from %s, as after prune, and is not seen to run on %s",
 				t.FullName(), t.Host, v.Job.Source)
 		}
 		return nil
 	})
+}
+
+// hasPlaceholdersToDrop also holds once this run has dropped them, since it has then had something to undo.
+func (v *view) hasPlaceholdersToDrop() bool {
+	drop, _ := dropPlaceholders(v)
+	return drop != nil || v.Memory.discards
 }
 
 func (v *view) runsOnSource(t table) bool {

@@ -84,7 +84,7 @@ type phase struct {
 	began bool
 	// closing says that it has set out to detach the incoming tables for the commit.
 	closing bool
-	// discards says that it has set out to drop the successors.
+	// discards says that it has set out to drop the successors, or what a rehearsal has left.
 	discards bool
 	pausedIn map[int]time.Time
 	// resumedFrom is when the stop began that this run has last set out to end.
@@ -140,7 +140,7 @@ func (m *Memory) recordForAllShards(a Action, r Result) {
 		m.done, m.pausedIn = map[attempt]bool{}, map[int]time.Time{}
 		m.failed, m.failedTables = map[attempt]error{}, map[int]error{}
 	}
-	m.discards = m.discards || a.Transition == dropSuccessor
+	m.discards = m.discards || a.Transition == dropSuccessor || a.Transition == dropPlaceholder
 	m.closing = m.closing || a.Transition == closeIncoming
 	m.rehearsed = m.rehearsed || (a.Transition == rehearseExchange && r.Err == nil && allSucceeded(r))
 	if a.MovesLog() {

@@ -11,9 +11,9 @@ import (
 var move = migration{
 	prepare: slices.Concat(
 		holdRules,
-		onlyIf(isUnprepared, slices.Concat([]rule{copyInSightRule, checkRule}, proveKeeperRules)...),
+		onlyIf(isUnprepared, copyInSightRule, checkRule),
 		onlyIf(needsCopy, slices.Concat(pinAndBackUpRules, copyRules)...),
-		onlyIf(isUnprepared, in(plan.StepSuccessor, rehearseExchangeRule, createRule)...),
+		onlyIf(isUnprepared, in(plan.StepSuccessor, rehearseExchangeRule, proveKeeperRule, createRule)...),
 	),
 	ready: slices.Concat(in(plan.StepReady, canCommitRule, rehearseExchangeRule), proofRules, refreshRules,
 		[]rule{judgeChangeRule}),
@@ -30,17 +30,19 @@ var checkRule = rule{
 		"the tables, their DDL, the tree's metadata, and that every registered replica is accounted for.",
 }
 
-const proveKeeper Transition = "prove-keeper"
-
-// proveKeeperRules first wait for the log, since a replica that lags in it would hold up the trial without end.
-var proveKeeperRules = onlyIf(goesToAnotherKeeperByLog, logRules[0], rule{
-	name: proveKeeper, step: plan.StepCheck, next: func(v *view) (Effect, error) { return v.once(ProveKeeper{}) },
+// proveKeeperRule follows the rehearsal of EXCHANGE, which shows that no replica lags in the log.
+// One that did would hold up the trial.
+var proveKeeperRule = rule{
+	name: "prove-keeper", next: proveKeeper,
 	why: "Prove that each replica has the Keeper of {to}, with a CREATE that fails there. " +
 		"A replica that lacks it would stick at the real CREATE in the database's log, with all later DDL.",
-})
+}
 
-func goesToAnotherKeeperByLog(v *view) bool {
-	return v.logged() && v.Job.Source.Keeper != v.Job.Target.Keeper && !v.did(proveKeeper)
+func proveKeeper(v *view) (Effect, error) {
+	if !v.logged() || v.Job.Source.Keeper == v.Job.Target.Keeper {
+		return nil, nil
+	}
+	return v.once(ProveKeeper{})
 }
 
 var pinAndBackUpRules = []rule{

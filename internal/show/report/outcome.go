@@ -122,7 +122,7 @@ func written(o keepermig.JobOutcome) string {
 	switch {
 	case o.Job.Selects() && o.Stage != plan.Finished:
 	case o.Job.Selects() && o.Nodes < o.Job.Rule.Selection.Files:
-		return fmt.Sprintf("%s of %s were left to %s, as after an earlier run",
+		return fmt.Sprintf("%s of %s were left to %s; the others have been dealt with or are gone",
 			text.Number(o.Nodes), text.Count(o.Job.Rule.Selection.Files, "file"), o.Job.Rule.Code)
 	case o.Job.Selects() && o.Job.Rule.Code == s3queue.Skip:
 		return text.Count(o.Nodes, "file") + " skipped"
