@@ -89,10 +89,8 @@ func TestConversionSeesAKeyThatAppearedLongAfterItsTime(t *testing.T) {
 
 func TestRetryOfAFileThatWasPartlyInsertedIsRefused(t *testing.T) {
 	o := onShared(t)
-	q, _ := o.lone(lab.QueueSpec{Settings: settings{
-		"loading_retries": "0", "min_insert_block_size_rows_for_materialized_views": "1000",
-	}})
-	noError(t, q.Store.Put(q.Bucket, "in/long.csv", []byte(strings.Repeat("long,1\n", 200_000)+"x,not a number\n")))
+	q, _ := o.lone(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
+	noError(t, q.Store.Put(q.Bucket, "in/long.csv", []byte(strings.Repeat("long,1\n", 2_200_000)+"x,not a number\n")))
 	o.eventually(func() error {
 		if len(o.files(q, "failed")) == 0 {
 			return fmt.Errorf("in/long.csv has not failed")

@@ -83,7 +83,7 @@ func partlyInserted(
 		for _, try := range tries {
 			// If the insert itself has failed, a file of one block has left no row in a single target.
 			const oneBlock = 1_000_000
-			if strings.Contains(try.Exception, "(in file/uri") || len(receivers) > 1 || try.Rows > oneBlock {
+			if !strings.Contains(try.Exception, "while pushing to view") || len(receivers) > 1 || try.Rows > oneBlock {
 				partial[try.Key] = true
 			}
 		}
