@@ -116,6 +116,16 @@ func (w *world) forget(t *table) {
 	}
 }
 
+// lateFailures are the files that have failed within the hour. One that the glob has ceased to match is never tried
+// again, and the end of the faults stands for that hour.
+func (w *world) lateFailures() keySet {
+	const odd keySet = 0xaaaaaa
+	if w.bucket.sound && w.setup.definition(w.current.isWidened()).glob == evenKeys {
+		return w.current.retrying &^ odd
+	}
+	return w.current.retrying
+}
+
 // readMoved has a table whose glob matches them take the moved objects for new ones.
 func (w *world) readMoved(t *table) {
 	if t.definition().glob != wholeBucket || !t.tree.open {

@@ -239,7 +239,7 @@ func (s servers) Drain(ctx context.Context, _ protocol.Side, batches protocol.Ba
 // Vet implements apply.Replicas. Of its checks the model has the one that bears on rows.
 func (s servers) Vet(context.Context, protocol.Vet, *protocol.Observed) error {
 	s.point(Before, waiting)
-	retried := s.current.open && s.current.retrying != 0
+	retried := s.current.open && s.lateFailures() != 0
 	if s.setup.NoPause && !s.setup.DeduplicationOff && retried && !s.guards.NoRetryCheck {
 		return plan.Refuse("Wait until the file is read", "a file is being retried, and there is no PAUSE")
 	}
