@@ -27,7 +27,7 @@ func (c Change) staysInOrder(r Reach) error {
 			c.incoming(), r.Early)
 	case r.Passed.Count > 0 && !accepted:
 		return Refuse(secondQueue+". To go on without their rows, add "+AcceptRowChanges.Flag(),
-			"the glob of %s brings in %s that a watermark has passed, which will never be read: %s",
+			"the glob of %s brings in %s that a watermark has passed or is about to, which will never be read: %s",
 			c.incoming(), r.Passed.Size("object"), r.Passed)
 	case r.Abandoned.Count > 0 && !accepted:
 		return Refuse("Let the queue read them first. To go on without their rows, add "+AcceptRowChanges.Flag(),

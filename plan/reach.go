@@ -15,7 +15,7 @@ type Reach struct {
 	// OldestRead is when the first of those read was written.
 	Read, Unread int64
 	OldestRead   time.Time
-	// Added will be read, and Passed lie under a watermark. The outgoing glob matches neither.
+	// Added will be read, and Passed lie under a watermark, or soon will. The outgoing glob matches neither.
 	Added, Passed s3queue.Keys
 	// Ahead are those of Added that sort above every object of the outgoing glob, and
 	// Early those of Ahead that were written before the greatest of those.

@@ -105,6 +105,15 @@ func TestOrderedQueueTakesNoSecondSeriesOfKeys(t *testing.T) {
 	q.exact()
 }
 
+// No watermark lies over the other object yet. One would by the time of the stop.
+func TestOrderedQueueTakesNoKeyFromWithinItsBacklog(t *testing.T) {
+	q := onShared(t).idle(lagLayouts["ordered"])
+	q.dropView()
+	noError(t, q.Store.Put(q.Bucket, "in/000010a.late", []byte("x,1\n")))
+	noError(t, q.Write(2, 3))
+	q.refuses("will never be read: in/000010a.late", q.edited("in/**.csv", "in/**.{csv,late}")...)
+}
+
 func TestQueueThatBeginsToKeepObjectsNeedsRoomForThem(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Settings: settings{"after_processing": "'delete'", "tracked_files_limit": ""}})

@@ -90,9 +90,6 @@ func (d definition) settings() string {
 
 // postProcess comes after a file's commit.
 func (w *world) postProcess(t *table, u *upload) {
-	if t.definition().after != keeps && t.name == t.on.strayView && (w.openedByHand || t.readsForStrayView()) {
-		u.twiceBy, u.lostBy = viewOnLiveTree, viewOnLiveTree
-	}
 	switch t.definition().after {
 	case moves:
 		w.bucket.moved = append(w.bucket.moved, u)
@@ -152,6 +149,10 @@ func (k *trees) judgeChange(e protocol.JudgeChange, observed *protocol.Observed)
 
 // reachOf is what listings of both globs would show.
 func (w *world) reachOf(outgoing, incoming definition) (r plan.Reach) {
+	greatest := w.bucket.end - 1
+	for !outgoing.glob.matches(greatest) {
+		greatest--
+	}
 	for key, u := range w.bucket.objects {
 		before, after, settled := outgoing.glob.matches(key), incoming.glob.matches(key), w.current.settled(key)
 		switch {
@@ -159,6 +160,11 @@ func (w *world) reachOf(outgoing, incoming definition) (r plan.Reach) {
 		case !after && !settled && w.current.ordered():
 			r.Abandoned.Add(keyName(key))
 		case !after:
+		case !settled && !before && w.current.ordered() && key < greatest:
+			r.Passed.Add(keyName(key))
+		case !settled && !before && w.current.ordered():
+			r.Ahead.Add(keyName(key))
+			fallthrough
 		case !settled && !before:
 			r.Added.Add(keyName(key))
 			r.Unread++

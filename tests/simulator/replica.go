@@ -260,6 +260,9 @@ func (w *world) list(t *table) {
 			if t.readsForStrayView() {
 				u.lostBy = viewOnLiveTree
 			}
+			if t.definition().after != keeps && t.name == t.on.strayView && (w.openedByHand || t.readsForStrayView()) {
+				u.twiceBy, u.lostBy = viewOnLiveTree, viewOnLiveTree
+			}
 			if w.openedInCutover && q != w.current {
 				u.twiceBy = liftedByHand
 			}

@@ -66,12 +66,15 @@ func (h *hearing) count(o bucket.Object, standing tree.Standing, isNew bool) {
 
 // bringsIn notes an object that only the incoming glob matches.
 func (h *hearing) bringsIn(o bucket.Object, standing tree.Standing, before *outgoingObjects) {
+	greatest, isOrdered := before.greatest[before.scheme.PartitionOf(o.Key)]
 	switch {
-	case standing == tree.Passed && before.parked.Over(o.Key) != s3queue.Present:
+	// The live table reads on until the stop, and so passes what lies under any of its own keys.
+	case standing == tree.Passed && before.parked.Over(o.Key) != s3queue.Present,
+		standing.IsUnread() && isOrdered && o.Key < greatest.Key:
 		h.reach.Passed.Add(o.Key)
 	case standing.IsUnread():
 		h.reach.Added.Add(o.Key)
-		if greatest, found := before.greatest[before.scheme.PartitionOf(o.Key)]; found && o.Key > greatest.Key {
+		if isOrdered {
 			h.reach.Ahead.Add(o.Key)
 			if o.Modified.Before(greatest.Modified) {
 				h.reach.Early.Add(o.Key)

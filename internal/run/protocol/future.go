@@ -176,14 +176,12 @@ func (f *future) execute(at Table, s Statement) {
 	case DeduplicationOff, DeduplicationOn:
 		r.Tables[i].Deduplicates = s.Verb == DeduplicationOn
 		if s.WithHashRing {
-			r.Tables[i].HashRing = s.Verb == DeduplicationOn
+			turnHashRing(&r.Tables[i], s.Verb == DeduplicationOn)
 		}
 	case HashRingOn:
-		r.Tables[i].HashRing = true
+		turnHashRing(&r.Tables[i], true)
 	case CarryBack:
-		if create, err := ddl.Parse(r.Tables[i].DDL); err == nil {
-			r.Tables[i].DDL = create.Rewrite(ddl.Name(at.Database, s.Name), s.Settings)
-		}
+		modify(&r.Tables[i], s.Settings...)
 	case Exchange:
 		a, b := &r.Tables[i], &r.Tables[find(f.job.Tables[at.Index].Spare)]
 		a.Name, b.Name = b.Name, a.Name
@@ -194,6 +192,19 @@ func (f *future) execute(at Table, s Statement) {
 		f.attach(r, at, s.Name)
 	case Clone, Create:
 		f.add(r, f.planned(r, at, s.Name, f.successorUUID(at), Target))
+	}
+}
+
+func modify(t *s3queue.Table, settings ...ddl.Setting) {
+	if create, err := ddl.Parse(t.DDL); err == nil {
+		t.DDL = create.Rewrite(ddl.Name(t.Database, t.Name), settings)
+	}
+}
+
+// turnHashRing writes the setting only when it comes back, since no check of a stopped queue reads it.
+func turnHashRing(t *s3queue.Table, on bool) {
+	if t.HashRing = on; on {
+		modify(t, ddl.Setting{Name: ddl.HashRingSetting, Value: "1"})
 	}
 }
 
@@ -260,6 +271,9 @@ func (f *future) planned(r *s3queue.Replica, at Table, name, uuid string, side S
 		DatabaseUUID:   planned.DatabaseUUID,
 		DatabaseEngine: "Atomic", Name: name, UUID: uuid, Location: side.Of(f.job), DDL: planned.DDL,
 		Deduplicates: planned.Deduplicates, Declared: f.trees[Source].Metadata,
+	}
+	if side == Target && f.job.Kind == plan.KindAlter && f.trees[Target].Mode != "" {
+		t.Declared = f.trees[Target].Metadata
 	}
 	t.Declared.Buckets = 0
 	if f.job.Replication != nil {
