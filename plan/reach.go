@@ -22,6 +22,8 @@ type Reach struct {
 	Ahead, Early s3queue.Keys
 	// Moved are those of Added that lie where the queue moves what it has read.
 	Moved s3queue.Keys
+	// Namesakes are those of Added that have the name of a file which was read, and is gone from where it was.
+	Namesakes s3queue.Keys
 	// Dropped counts the objects that only the outgoing glob matches. It is -1 if that is not known.
 	// Abandoned are the unread ones among them, in an ordered queue.
 	Dropped   int64
@@ -41,6 +43,12 @@ func (c Change) CheckObjects(r Reach, now time.Time) error {
 		return c.refuse("Narrow the glob, or take those objects away first",
 			"the glob of %s matches %s where the queue moves what it has read, so their rows would arrive twice: %s",
 			c.incoming(), r.Moved.Size("object"), r.Moved)
+	}
+	if r.Namesakes.Count > 0 && !c.Job.Vouches(AcceptRowChanges) {
+		return Refuse("Narrow the glob. If those are other files, add "+AcceptRowChanges.Flag(),
+			"the glob of %s matches what looks like files that were read and then moved, "+
+				"whose rows would arrive twice: %s",
+			c.incoming(), r.Namesakes)
 	}
 	return cmp.Or(c.hasRoom(r), c.remembersLongEnough(r, now), c.mayChangeWhatIsKept(r), c.staysInOrder(r))
 }

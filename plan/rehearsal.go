@@ -21,6 +21,8 @@ type Rehearsal struct {
 	Failures []ObjectFailure
 	// Differences say, each of one view, how its rows would differ, or why that cannot be told.
 	Differences []string
+	// NoView says that the queue's own columns were compared, since it has no view.
+	NoView bool
 	// LeftOut names the columns that differ from run to run, such as now(), and so were not compared.
 	LeftOut []string
 	// Untried, if not empty, says why some unread objects of an ordered queue were not tried.
@@ -39,7 +41,7 @@ func (c Change) CheckRows(r Rehearsal) (evidence string, err error) {
 		return "", err
 	}
 	if r.ParsesAlike {
-		return "both definitions parse an object in the same way, so no row can differ", nil
+		return "both definitions parse an object in the same way", nil
 	}
 	var objection string
 	remedy := "Correct the file"
@@ -56,6 +58,8 @@ func (c Change) CheckRows(r Rehearsal) (evidence string, err error) {
 	}
 	evidence = "the two definitions were compared on " + text.Count(r.Compared, "object")
 	switch {
+	case objection == "" && r.NoView:
+		return evidence + ". No view reads from the queue, and its own columns had the same values", nil
 	case objection == "" && len(r.LeftOut) > 0:
 		return evidence + ", and each view gave the same rows, apart from what changes by itself: " +
 			strings.Join(r.LeftOut, ", "), nil

@@ -58,6 +58,13 @@ func TestGlobThatCoversAnEmptyFolderOfMovedObjectsIsRefused(t *testing.T) {
 	q.refuses("moves to done/", q.edited("in/**", "**", "'move'", "'keep'")...)
 }
 
+func TestGlobThatCoversAnEarlierFolderOfMovedObjectsIsRefused(t *testing.T) {
+	q := onShared(t).idle(lab.QueueSpec{Settings: settings{"after_processing": "'move'",
+		"after_processing_move_prefix": "'done'"}})
+	q.alter("after_processing_move_prefix = 'archive'")
+	q.refuses("read and then moved", q.edited("in/**", "{in,done}/**", "'done'", "'archive'")...)
+}
+
 func TestRollbackMindsTheServersOwnAlter(t *testing.T) {
 	t.Parallel()
 	t.Run("of the buckets", func(t *testing.T) {

@@ -19,7 +19,9 @@ func (q *queue) edited(pairs ...string) []string {
 
 // selects gives the queue's view another query, in which %s is the queue.
 func (q *queue) selects(query string) {
-	q.o.everywhere("ALTER TABLE " + q.SQLName("_view0") + " MODIFY QUERY " + fmt.Sprintf(query, q.SQLName("")))
+	for _, r := range q.Replicas {
+		q.o.sql(r, "ALTER TABLE "+q.SQLName("_view0")+" MODIFY QUERY "+fmt.Sprintf(query, q.SQLName("")))
+	}
 }
 
 // refuses demands a refusal that changes nothing.
@@ -152,4 +154,35 @@ func TestRehearsalTakesTheViewsThatPeopleHave(t *testing.T) {
 	q.feed(3)
 	o.ok(rollback...)
 	q.exact()
+}
+
+func TestViewThatShowsNothingOfTheSampleProvesNothing(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ query, says string }{
+		"no view":         {"", "no view reads from"},
+		"no row":          {"SELECT file, row FROM %s WHERE file NOT IN (SELECT file FROM TARGET)", "gives no row"},
+		"a time in a row": {"SELECT concat(file, toString(now64(9))) AS file, row FROM %s", "differs from run to run"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := onShared(t)
+			q, _ := o.lone(lab.QueueSpec{})
+			if c.query == "" {
+				q.dropView()
+			} else {
+				q.selects(strings.Replace(c.query, "TARGET", q.SQLName("_rows0"), 1))
+			}
+			q.refuses(c.says, q.edited("SETTINGS ", "SETTINGS format_csv_null_representation = '"+q.Key(1)+"', ")...)
+			o.ok(q.edited("row UInt32", "row UInt32, note String",
+				"SETTINGS ", "SETTINGS input_format_csv_allow_variable_number_of_columns = 1, ")...)
+		})
+	}
+}
+
+func TestViewThatReadsADictionaryNamesItsGrant(t *testing.T) {
+	o := onShared(t)
+	q, r := o.lone(lab.QueueSpec{})
+	o.sql(r, "CREATE DICTIONARY "+
+		q.Database+".names (id UInt64, n UInt32) PRIMARY KEY id SOURCE(NULL()) LAYOUT(FLAT()) LIFETIME(0)")
+	q.selects("SELECT file, row + dictGet('" + q.Database + ".names', 'n', row) AS row FROM %s")
+	q.refuses("GRANT dictGet ON "+q.Database+".names TO", q.edited("row UInt32", "row UInt64")...)
 }

@@ -64,7 +64,7 @@ func (r *Replica) hidesSomeTables(ctx context.Context) (revoked bool, err error)
 
 var (
 	revokesSight = regexp.MustCompile(`^REVOKE .*\b(SHOW|ALL)\b`)
-	askedFor     = regexp.MustCompile(`necessary to have (?:the )?grant (.*?)(?:\. \(|\.?$)`)
+	askedFor     = regexp.MustCompile(`necessary to have (?:the )?grant (.*?)(?:\. \(|: [Ww]hile |\.?$)`)
 	onSystem     = regexp.MustCompile(`(?i)^SELECT.* on system\.`)
 	onStorage    = regexp.MustCompile(`\b(S3|AZURE)\b`)
 )

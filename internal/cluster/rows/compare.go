@@ -77,10 +77,22 @@ func (c *Comparison) Compare(
 	return failures, nil
 }
 
-// Silent lists the views that gave no row at all, and so were not really compared.
-func (c *Comparison) Silent() []clickhouse.ViewFit {
-	return slices.DeleteFunc(slices.Clone(c.Views),
-		func(view clickhouse.ViewFit) bool { return c.gaveRows[nameOf(view)] })
+// IsSilent reports whether a view gave no row at all, and so was not really compared.
+func (c *Comparison) IsSilent(view clickhouse.ViewFit) bool { return !c.gaveRows[nameOf(view)] }
+
+// IsUnsteady reports whether some column of a view was left out.
+func (c *Comparison) IsUnsteady(view clickhouse.ViewFit) bool {
+	return slices.ContainsFunc(view.Kept, func(column clickhouse.Column) bool {
+		return slices.Contains(c.Unsteady, nameOf(view)+"."+column.Name)
+	})
+}
+
+// OfColumns returns a fresh comparison of some of the queue's own columns, in their present types, with no view
+// between.
+func (c *Comparison) OfColumns(columns []clickhouse.Column) (*Comparison, error) {
+	query, err := ddl.ParseQuery("SELECT * FROM " + ddl.Name(c.Database, c.Table))
+	itself := clickhouse.ViewFit{Database: c.Database, Name: c.Table, Query: query, Kept: columns}
+	return &Comparison{Reader: c.Reader, Before: c.Before, After: c.After, Views: []clickhouse.ViewFit{itself}}, err
 }
 
 func nameOf(view clickhouse.ViewFit) string { return view.Database + "." + view.Name }
@@ -174,7 +186,11 @@ func (c *Comparison) judge(
 		}
 	}
 	if difference = cmp.Or(difference, oneSided(view, before, after)); difference != "" {
-		c.Differences[nameOf(view)] = fmt.Sprintf("for %s, the view %s %s", describe(objects), nameOf(view), difference)
+		subject := "the view " + nameOf(view)
+		if view.Database == c.Database && view.Name == c.Table {
+			subject = "the queue itself"
+		}
+		c.Differences[nameOf(view)] = fmt.Sprintf("over a sample of %s, %s %s", describe(objects), subject, difference)
 	}
 	return true, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -38,6 +39,9 @@ func (h *hearing) list(ctx context.Context) error {
 		isNew, err := before.lacks(o, h.Change)
 		if isNew {
 			h.bringsIn(o, standing, before)
+			if standing.IsUnread() && q.Mode == s3queue.Unordered && before.mayHaveMoved(o.Key, ledger) {
+				h.reach.Namesakes.Add(o.Key)
+			}
 		}
 		h.count(o, standing, isNew)
 		return err
@@ -114,6 +118,8 @@ type outgoingObjects struct {
 	seed   maphash.Seed
 	// keys and versions are sorted.
 	keys, versions []uint64
+	// folder is the part of the glob that has no pattern, up to its last slash.
+	folder string
 	// glob is nil if a named collection hides it.
 	glob func(key string) bool
 	// same and unlike count the keys that the incoming listing has too, with and without the same size and time.
@@ -152,6 +158,20 @@ func (l *outgoingObjects) lacks(o bucket.Object, change plan.Change) (bool, erro
 	return l.glob == nil || !l.glob(o.Key), nil // or else it has come since
 }
 
+// mayHaveMoved reports whether an object has the name of a file that was read and is gone from its own folder.
+// No setting says where a queue has moved its objects before.
+func (l *outgoingObjects) mayHaveMoved(key string, ledger *tree.Ledger) bool {
+	for rest, found := key, true; found; _, rest, found = strings.Cut(rest, "/") {
+		for _, original := range []string{rest, l.folder + rest} {
+			_, isThere := slices.BinarySearch(l.keys, maphash.String(l.seed, original))
+			if !isThere && ledger.Standing(original) == tree.Done {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // listOutgoing does without a listing where the glob is known, since the live table's credentials may have expired.
 func (h *hearing) listOutgoing(ctx context.Context, q tree.Queue) (*outgoingObjects, error) {
 	l := &outgoingObjects{
@@ -159,6 +179,7 @@ func (h *hearing) listOutgoing(ctx context.Context, q tree.Queue) (*outgoingObje
 		greatest: map[string]bucket.Object{}, unread: map[string]bool{},
 	}
 	if glob, err := h.Outgoing.KeyGlob(); err == nil {
+		l.folder, _ = path.Split(glob[:strings.IndexAny(glob+"*", "*?{")])
 		if pattern, err := ddl.CompileWideGlob(glob); err == nil {
 			l.glob = pattern.MatchString
 		}

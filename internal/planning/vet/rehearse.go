@@ -10,7 +10,6 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
-	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/rows"
 	"github.com/keepermig/keepermig/plan"
 )
@@ -110,18 +109,19 @@ func (h *hearing) rehearse(ctx context.Context, r *plan.Rehearsal) error {
 	if err := h.addViews(ctx, &c, r); err != nil {
 		return err
 	}
+	s.read = first(s.read, newestFirst, sampleRead)
 	err := h.compare(ctx, &c, r, s.unread, true)
 	if err == nil {
-		err = h.compare(ctx, &c, r, first(s.read, newestFirst, sampleRead), false)
+		err = h.compare(ctx, &c, r, s.read, false)
 	}
 	r.Compared, r.LeftOut = c.Compared, c.Unsteady
 	for _, view := range slices.Sorted(maps.Keys(c.Differences)) {
 		r.Differences = append(r.Differences, c.Differences[view])
 	}
-	if err == nil && c.Compared > 0 {
-		h.doubtSilentViews(c.Silent(), r)
+	if err != nil || c.Compared == 0 || h.parsesAlike || len(r.Differences)+len(r.Failures) > 0 {
+		return err
 	}
-	return err
+	return h.lookPastViews(ctx, &c, r)
 }
 
 func (h *hearing) compare(
@@ -146,19 +146,4 @@ func (h *hearing) addViews(ctx context.Context, c *rows.Comparison, r *plan.Rehe
 		}
 	}
 	return err
-}
-
-// doubtSilentViews is for a view that gave no row for the sample, and that names a column which the queue gains.
-// The name means something else now, so the sample has not shown that the view stays as it is.
-func (h *hearing) doubtSilentViews(silent []clickhouse.ViewFit, r *plan.Rehearsal) {
-	for _, view := range silent {
-		for _, column := range h.Incoming.ColumnNames() {
-			if view.Query.Names(column) && !slices.Contains(h.Outgoing.ColumnNames(), column) {
-				r.Differences = append(r.Differences, fmt.Sprintf(
-					"the view %s.%s would take %s from the queue, "+
-						"and gives no row for the sample to show what that changes",
-					view.Database, view.Name, column))
-			}
-		}
-	}
 }

@@ -82,7 +82,10 @@ func nextOfSecondCutover(v *view) (Action, error) {
 	case v.goal.Through != plan.Prune:
 		return Action{}, v.everyShard(func(shard *view) error { return shard.Job.InSight(shard.State) })
 	case v.someShard((*view).hasStaleLeftovers):
-		return v.discard()
+		if action, err := v.discard(); action.Effect != nil || err != nil {
+			return action, err
+		}
+		v.excuses = false // what is left is for a replica that lags, and the move must wait for that
 	}
 	return move.next(v)
 }
