@@ -55,6 +55,8 @@ var errUnanswered = fmt.Errorf("the connection was lost; %w", protocol.ErrUnansw
 
 func (l *lease) Send(context.Context) error {
 	fate := l.point(Before, onReplica)
+	// The workers of a run share the model's clock, so one that waits freezes the other.
+	l.troubled = l.troubled || (l.yield != nil && l.now.After(l.lapses))
 	err := errUnanswered
 	arrive := func() error {
 		if !l.on.up || !l.on.started.Equal(l.started) || (l.now.After(l.lapses) && !l.guards.NoLease) {
