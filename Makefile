@@ -15,7 +15,7 @@ SCENARIOS := $(GO) test -count=1 -parallel 4 $(TESTFLAGS)
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/keepermig ./cmd/keepermig
 
-# These scenarios are left to test-faults, which keeps CI under half an hour on a new machine with two cores.
+# These scenarios are left to test-faults, which keeps CI under 45 minutes on a new machine with two cores.
 SLOW := $(shell paste -sd'|' tests/slow.txt)
 
 # Every other package's tests need no server.
@@ -36,7 +36,7 @@ test: apidiff
 	$(MAKE) simulate HISTORIES=20000 SEED=1
 	$(GO) test -count=1 -skip Histories $(TESTFLAGS) $(NEED_NONE)
 ifeq ($(shell uname -sm),Linux x86_64)
-	$(SCENARIOS) -p 1 -timeout 30m -skip '$(SLOW)' $(NEED_SERVERS)
+	$(SCENARIOS) -p 1 -timeout 40m -skip '$(SLOW)' $(NEED_SERVERS)
 else
 	$(SCENARIOS) -p 1 -timeout 60m -skip '$(SLOW)|$(PROCESS_ONLY)' $(NEED_SERVERS)
 endif

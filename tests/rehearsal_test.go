@@ -160,7 +160,7 @@ func TestViewThatShowsNothingOfTheSampleProvesNothing(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ query, says string }{
 		"no view":         {"", "no view reads from"},
-		"no row":          {"SELECT file, row FROM %s WHERE file NOT IN (SELECT file FROM TARGET)", "gives no row"},
+		"no row":          {"SELECT file, row FROM %s WHERE row NOT IN (SELECT row FROM TARGET)", "gives no row"},
 		"a time in a row": {"SELECT concat(file, toString(now64(9))) AS file, row FROM %s", "differs from run to run"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -82,8 +82,7 @@ func copyIsInSight(v *view) error {
 		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
 		case v.runsOnSource(t) && v.hasPlaceholdersToDrop():
 		case v.runsOnSource(t):
-			return plan.Refuse("See keepermig inspect for where the queue is now, "+
-				"and make a new plan if it should change",
+			return plan.Refuse("To change the queue, make a new plan. For where it is now, see keepermig inspect",
 				"%s: the %s on %s is not the table that the plan was made for. "+
 					"The plan has been pruned, or the table has been replaced since", NothingToUndo,
 				t.FullName(), t.Host)
