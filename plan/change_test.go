@@ -15,7 +15,7 @@ import (
 func change(t *testing.T, mode s3queue.Mode, before, after string) plan.Change {
 	t.Helper()
 	parse := func(definition string) *ddl.Create {
-		glob, settings, _ := strings.Cut(definition, ",")
+		glob, settings, _ := strings.Cut(definition, ", ")
 		create, err := ddl.Parse(strings.TrimSuffix(fmt.Sprintf(
 			"CREATE TABLE d.q (a String) ENGINE = S3Queue('s3://b/%s', 'CSV') SETTINGS mode = '%s', buckets = 2,%s",
 			glob, mode, settings), ","))
@@ -48,8 +48,8 @@ func TestChangesThatAreAllowedAndRefused(t *testing.T) {
 		{unordered, "u/*", "u/*, tracked_file_ttl_sec = 60", "tracked_file_ttl_sec"},
 		{unordered, "u/*, after_processing = 'delete'", "u/*", "stay in the bucket"},
 		{unordered, "u/*, after_processing = 'delete'", "u/*, tracked_files_limit = 0", ""},
-		{unordered, "u/in/*," + moves, "u/**," + moves, "moves to u/done/"},
-		{unordered, "u/in/*," + moves, "u/{in,new}/*," + moves, ""},
+		{unordered, "u/in/*, " + moves, "u/**, " + moves, "moves to u/done/"},
+		{unordered, "u/in/*, " + moves, "u/{in,new}/*, " + moves, ""},
 		{ordered, "eu/*", "{eu,us}/*", "another series"},
 		{ordered, "{eu,us}/*", "eu/*", ""},
 		{ordered, "2026/*", "2027/*", ""},

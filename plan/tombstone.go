@@ -17,7 +17,7 @@ func (j Job) Tombstone() *s3queue.Tombstone {
 	return &s3queue.Tombstone{Table: j.Name(), MovedTo: j.Target}
 }
 
-// namesSource is false for a path that the server made of the table's UUID, since a new table gets another.
+// namesSource is false for a path that the server made of the table's UUID, since no other table has that.
 func (j Job) namesSource(t Table) bool {
 	create, err := ddl.Parse(t.DDL)
 	return err != nil || !strings.Contains(j.Source.Path, t.UUID) ||

@@ -132,7 +132,7 @@ func TestQueryOnAStandIn(t *testing.T) {
 
 func TestFileOfSemicolonsIsRefusedByItsLimit(t *testing.T) {
 	if _, err := ddl.ParseFile(strings.Repeat(";", 3_900_000)); err == nil ||
-		!strings.Contains(err.Error(), "400,000") {
+		!strings.Contains(err.Error(), "400000") {
 		t.Error(err)
 	}
 }
