@@ -170,8 +170,12 @@ func (j *Job) takeIn(r *s3queue.Replica, s s3queue.Survey) {
 }
 
 // isOn reports whether a server has the planned table on the job's source, attached or not.
+// One that has come in a rollback's stop lacks that table, which was detached, and has only the live one.
 func (j Job) isOn(r *s3queue.Replica, s s3queue.Survey) bool {
-	uuid := j.Tables[0].UUID
+	uuid, target := j.Tables[0].UUID, s.Queue(j.Target)
+	if j.HoldOn(target).Stopping() && slices.ContainsFunc(target.Entries(), r.Wrote) {
+		return true
+	}
 	return r.Has(uuid) && slices.ContainsFunc(s.Queue(j.Source).Entries(), func(e s3queue.Registration) bool {
 		return e.Table == uuid && r.Wrote(e)
 	})

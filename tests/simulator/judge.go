@@ -158,7 +158,7 @@ func (p *process) judgeExit(err error, before foresight) {
 
 func (p *process) judgeWorld(err error, currentBefore *tree, wasAtEase bool) {
 	code, stopped := exitCode(err), p.stoppedByUs()
-	inDoubt := func(each *process) bool { return each.overtaken || !each.seenToRun() }
+	inDoubt := func(each *process) bool { return each.overtaken || each.lagged || !each.seenToRun() }
 	switch {
 	case p.overtaken: // no run can answer for what another does after its last look
 	// A living run answers for a job that it has.

@@ -166,6 +166,7 @@ func (s servers) LogPosition(ctx context.Context, t protocol.Table) (apply.LogPo
 	if s.logIsDown() || r.databaseDetached {
 		return apply.LogPosition{}, fmt.Errorf("the database's log cannot be read: %w", errNoAnswer)
 	}
+	s.lagged = slices.ContainsFunc(s.replicas, func(r *replica) bool { return r.reached < len(s.log.entries) })
 	return apply.LogPosition{Reached: int64(1 + r.reached), End: int64(1 + len(s.log.entries))}, nil
 }
 

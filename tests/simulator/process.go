@@ -59,6 +59,9 @@ type process struct {
 	lostSightOfMoved bool
 	// troubled says that a fault has struck this world, or something that all worlds need.
 	troubled bool
+	// lagged says that a replica was behind in the log when the run last asked.
+	// No later look shows that it has caught up.
+	lagged bool
 	// replaced says that another run has taken one of its locks.
 	replaced bool
 }

@@ -98,6 +98,6 @@ func (v *view) hasStaleLeftovers() bool {
 	}
 	foundDetached := !v.did(unloadIncomingTable) && !v.Memory.closing &&
 		v.someTable(func(t *plan.TableState) bool { return detached(&t.New) })
-	isBeingDropped := v.Memory.discards && v.someTable(func(t *plan.TableState) bool { return t.New.Name == t.Spare })
+	isBeingDropped := v.Memory.discards && v.hasSpareSuccessor()
 	return foundDetached || isBeingDropped || v.Job.Check(v.State) != nil
 }

@@ -80,7 +80,7 @@ func copyIsInSight(v *view) error {
 			return plan.Refuse(remedy+"; if that tree is gone for good, drop the table by hand",
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
 		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
-		case v.runsOnSource(t) && v.hasPlaceholdersToDrop():
+		case v.runsOnSource(t) && v.hasTablesToDrop():
 		case v.runsOnSource(t):
 			return plan.Refuse("To change the queue, make a new plan. For where it is now, see keepermig inspect",
 				"%s: the %s on %s is not the table that the plan was made for. "+
@@ -94,10 +94,14 @@ func copyIsInSight(v *view) error {
 	})
 }
 
-// hasPlaceholdersToDrop also holds once this run has dropped them, since it has then had something to undo.
-func (v *view) hasPlaceholdersToDrop() bool {
+// hasTablesToDrop also holds once this run has dropped them, since it has then had something to undo.
+func (v *view) hasTablesToDrop() bool {
 	drop, _ := dropPlaceholders(v)
-	return drop != nil || v.Memory.discards
+	return drop != nil || v.Memory.discards || v.hasSpareSuccessor()
+}
+
+func (v *view) hasSpareSuccessor() bool {
+	return v.someTable(func(t *plan.TableState) bool { return t.New.Name == t.Spare })
 }
 
 func (v *view) runsOnSource(t table) bool {
