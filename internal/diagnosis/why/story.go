@@ -98,7 +98,8 @@ func (f *facts) sayReads() {
 	const mostTold = 3
 	reads := f.reads()
 	if len(reads) > 1 {
-		f.say("It was read %d times, so its rows may be doubled.", len(reads))
+		f.say("It was read %d times. A target that deduplicates has its rows once at most; "+
+			"any other may have them again.", len(reads))
 	}
 	for _, read := range reads[max(0, len(reads)-mostTold):] {
 		f.say("%s read it at %s: %s.", read.Host, f.ago(read.Ended), text.Count(read.Rows, "row"))

@@ -74,7 +74,8 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 	}{
 		"read twice": {
 			func(f *facts) { f.Read, f.tries = node, []clickhouse.Try{read, read} },
-			"It was read 2 times, so its rows may be doubled. " + wasRead + " " + wasRead, "",
+			"It was read 2 times. A target that deduplicates has its rows once at most; " +
+				"any other may have them again. " + wasRead + " " + wasRead, "",
 		},
 		"written again": {
 			func(f *facts) { f.Read, f.tries, f.object.Modified = node, []clickhouse.Try{read}, now },
