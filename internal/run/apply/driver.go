@@ -33,6 +33,8 @@ type driver struct {
 	tries     map[try]int
 	// loserSince is when this run began to wait for one from which it has taken a lock.
 	loserSince time.Time
+	// lockInDoubt says that a lock may have been taken, although no answer has said so.
+	lockInDoubt bool
 
 	jobState
 }
@@ -149,7 +151,10 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 	if result.Err != nil {
 		d.observer.outdate(protocol.Everything)
 	}
-	if errors.Is(result.Err, ErrBusy) && d.shards.holdLock() {
+	if _, locks := action.Effect.(protocol.Lock); locks && result.Err != nil && !errors.Is(result.Err, ErrBusy) {
+		d.lockInDoubt = true
+	}
+	if errors.Is(result.Err, ErrBusy) && d.mayHoldLock() {
 		return false, nil, d.awaitLoser(ctx, result.Err)
 	}
 	failed = d.observed.Record(action, result)
@@ -163,6 +168,8 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 	}
 	return false, nil, performer.recorder.failure(failed)
 }
+
+func (d *driver) mayHoldLock() bool { return d.lockInDoubt || d.shards.holdLock() }
 
 // awaitLoser gives way for a moment to a living run that has a later lock of the job. Every run takes the locks
 // in the same order, so this one has taken the first from that run, which ends as soon as it notices.
@@ -272,8 +279,8 @@ func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 
 // release gives up the locks, and leaves the last word on ingestion in d.stopped.
 func (d *driver) release(ctx context.Context, err error) error {
-	turnedAway := errors.Is(err, ErrBusy) && !d.shards.holdLock()
-	err, d.loserSince = d.shards.unlock(err), time.Time{}
+	turnedAway := errors.Is(err, ErrBusy) && !d.mayHoldLock()
+	err, d.loserSince, d.lockInDoubt = d.shards.unlock(err), time.Time{}, false
 	if errors.Is(err, ErrLockLost) {
 		d.shards.forgetLocked()
 	}
