@@ -261,7 +261,7 @@ func (w *world) mend(r *replica) {
 		r.aux = "aux"
 		for _, t := range r.tables {
 			// With both the flags and the server wrong, nothing else could show whose tree a waiting table is on.
-			t.attached = t.attached || (w.misled && t.name != queueName && w.setup.WrongRoot)
+			t.attached = t.attached || (w.misled && t.name != queueName)
 		}
 		w.kill(r, 0)
 		w.start(r)
