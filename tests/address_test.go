@@ -37,7 +37,7 @@ func TestEveryFormOfS3AddressListsTheQueuesKeys(t *testing.T) {
 		return false
 	}
 	o.cluster.S3.Intercept.Store(&byHost)
-	for _, form := range []string{"BUCKET" + virtual + port, privateLink + port + "/BUCKET"} {
+	for _, form := range []string{privateLink + port + "/BUCKET", "BUCKET" + virtual + port} {
 		o.queue(lab.QueueSpec{Engine: func(bucket string) string {
 			address := strings.Replace(form, "BUCKET", bucket, 1)
 			host, _, _ := strings.Cut(address, ":")

@@ -92,7 +92,9 @@ func TestNoFlagLetsAnOrderedQueueFailOnAnUnreadObject(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lagLayouts["ordered"])
 	q.stopWith(q.dropView, 10)
-	wider := append(q.edited("row UInt32", "row UInt32, note String"), acceptRowChanges)
+	wider := q.edited("row UInt32", "row UInt32, note String")
+	q.refuses("loses such a file for good", wider...)
+	wider = append(wider, acceptRowChanges)
 	q.refuses("would fail on the unread object in/0000", wider...)
 
 	// The backlog may also come between planning and the stop.

@@ -115,10 +115,11 @@ func TestEveryGuardIsMissed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			// A dry run is of the whole protocol, and so would differ for no good reason.
 			without.NoDryRuns = true
-			_, broken := explore(1, 200_000, without)
-			if broken == nil {
+			_, found := explore(1, 200_000, without, 1)
+			if len(found) == 0 {
 				t.Fatal("without it, no history breaks")
 			}
+			broken := found[0]
 			_, err := broken.history.Play(without)
 			t.Logf("without %s, seed %d: %.150v", name, broken.seed, err)
 			if *update && !slices.Contains(stories(t), name) {

@@ -281,7 +281,7 @@ func (w *world) mend(r *replica) {
 	if live == nil {
 		// With the queue dropped, a rollback takes a detached database for a dropped one, and later asks for this.
 		r.tables = slices.DeleteFunc(r.tables, func(t *table) bool {
-			return !t.attached && !t.tree.exists && !w.misled
+			return !t.attached && (!t.tree.exists || t.tree.tombstone != nil) && !w.misled
 		})
 		live = w.create(r, queueName, w.setup.keeperPath(w.current))
 		live.ordered, live.widened = w.current.ordered(), w.current.isWidened()

@@ -12,6 +12,7 @@ import (
 var (
 	histories = flag.Uint64("histories", 20_000, "how many histories to play")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
+	failures  = flag.Int("failures", 1, "how many histories may break before the test ends")
 	job       = flag.String("job", "", "play only histories of this job")
 )
 
@@ -20,21 +21,24 @@ type broken struct {
 	history *History
 }
 
-// explore plays histories on every core, until one breaks something.
-func explore(first, count uint64, guards Guards) (*Tally, *broken) {
+// explore plays histories on every core, until so many have broken something.
+func explore(first, count uint64, guards Guards, most int) (total *Tally, found []broken) {
 	// The histories make much garbage and keep little.
 	defer debug.SetGCPercent(debug.SetGCPercent(2000))
 	var next atomic.Uint64
-	var found atomic.Pointer[broken]
 	var mu sync.Mutex
 	var playing sync.WaitGroup
-	total := NewTally()
+	total = NewTally()
 	for range runtime.GOMAXPROCS(0) {
 		playing.Go(func() {
 			tally := NewTally()
-			for n := next.Add(1) - 1; n < count && found.Load() == nil; n = next.Add(1) - 1 {
+			for n := next.Add(1) - 1; n < count; n = next.Add(1) - 1 {
 				if h, err := Explore(first+n, guards, tally); err != nil {
-					found.CompareAndSwap(nil, &broken{first + n, h})
+					mu.Lock()
+					if found = append(found, broken{first + n, h}); len(found) >= most {
+						next.Store(count)
+					}
+					mu.Unlock()
 				}
 			}
 			mu.Lock()
@@ -43,17 +47,20 @@ func explore(first, count uint64, guards Guards) (*Tally, *broken) {
 		})
 	}
 	playing.Wait()
-	return total, found.Load()
+	return total, found
 }
 
 func TestHistories(t *testing.T) {
 	onlyJob = Job(*job)
 	t.Logf("playing %d histories from seed %d", *histories, *firstSeed)
-	tally, broken := explore(*firstSeed, *histories, Guards{})
-	if broken != nil {
+	tally, found := explore(*firstSeed, *histories, Guards{}, *failures)
+	for _, broken := range found {
 		broken.history.Shrink(Guards{})
 		story, err := broken.history.Play(Guards{})
-		t.Fatalf("seed %d: %v\n\n%s----\n%s", broken.seed, err, broken.history, story)
+		t.Errorf("seed %d: %v\n\n%s----\n%s", broken.seed, err, broken.history, story)
+	}
+	if t.Failed() {
+		return
 	}
 	t.Logf("%d histories kept the promise.\n%s", *histories, tally)
 	tallyStories(t, tally)

@@ -78,6 +78,8 @@ func (v *view) hasNotRun() error {
 	job, q := v.Job, &v.Source
 	removeTree := "If no table needs the tree, remove it: " + s3queue.CleanByName(job.Source) + " --older-than 1s"
 	switch {
+	case v.Memory.Finished && v.hold(Source).Stage == s3queue.HoldDeleting: // a run elsewhere has begun it anew
+		return nil
 	case v.Memory.Finished && job.Selects():
 		return plan.Refuse("A skip and a replay undo each other, but take back no row that has arrived",
 			"the %s of %s is finished, and only a migration or an alter can be rolled back", job.Rule.Code, job.Name())
