@@ -246,7 +246,7 @@ func (s servers) Vet(context.Context, protocol.Vet, *protocol.Observed) error {
 		return plan.Refuse("Wait until the file is read", "a file is being retried, and there is no PAUSE")
 	}
 	for _, u := range s.bucket.uploads {
-		u.failedUnvetted = u.failedUnvetted && !s.current.retrying.has(u.key)
+		u.failedUnvetted = u.failedUnvetted && !s.lateFailures().has(u.key)
 	}
 	return nil
 }
