@@ -44,8 +44,8 @@ func (c Change) staysInOrder(r Reach) error {
 func (c Change) doubtOfOrder(r Reach) string {
 	before, errBefore := c.Outgoing.KeyGlob()
 	after, errAfter := c.Incoming.KeyGlob()
-	startBefore, restBefore := cutAtPattern(before)
-	startAfter, restAfter := cutAtPattern(after)
+	startBefore, restBefore := ddl.CutAtPattern(before)
+	startAfter, restAfter := ddl.CutAtPattern(after)
 	mayMix := fmt.Sprintf("the glob %s, in place of %s, may bring in another series of keys", after, before)
 	switch {
 	case errBefore != nil || errAfter != nil:
@@ -67,12 +67,6 @@ func (c Change) doubtOfOrder(r Reach) string {
 		return ""
 	}
 	return mayMix
-}
-
-// cutAtPattern splits a glob into the plain text that it starts with, and the rest.
-func cutAtPattern(glob string) (start, rest string) {
-	at := strings.IndexAny(glob+"*", "*?{")
-	return glob[:at], glob[at:]
 }
 
 func upToLastStar(glob string) string { return glob[:strings.LastIndex(glob, "*")+1] }

@@ -111,6 +111,12 @@ func examplesOf(glob string) []string {
 	return examples
 }
 
+// CutAtPattern splits a glob into the plain text that it starts with, and the rest.
+func CutAtPattern(glob string) (start, rest string) {
+	at := strings.IndexAny(glob+"*", "*?{")
+	return glob[:at], glob[at:]
+}
+
 // GlobWithin reports whether every key of one glob is seen to match another.
 func GlobWithin(inner, outer string) bool {
 	pattern, err := CompileGlob(outer)

@@ -30,6 +30,9 @@ type ViewFit struct {
 	Target string
 }
 
+// FullName is database.name.
+func (v ViewFit) FullName() string { return v.Database + "." + v.Name }
+
 // FitViews tries each view of a table on an empty table of the columns that it would have.
 func (r *Replica) FitViews(ctx context.Context, t s3queue.Table, next *ddl.Create) ([]ViewFit, error) {
 	present, err := ddl.Parse(t.DDL)

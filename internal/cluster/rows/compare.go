@@ -78,12 +78,12 @@ func (c *Comparison) Compare(
 }
 
 // IsSilent reports whether a view gave no row at all, and so was not really compared.
-func (c *Comparison) IsSilent(view clickhouse.ViewFit) bool { return !c.gaveRows[nameOf(view)] }
+func (c *Comparison) IsSilent(view clickhouse.ViewFit) bool { return !c.gaveRows[view.FullName()] }
 
 // IsUnsteady reports whether some column of a view was left out.
 func (c *Comparison) IsUnsteady(view clickhouse.ViewFit) bool {
 	return slices.ContainsFunc(view.Kept, func(column clickhouse.Column) bool {
-		return slices.Contains(c.Unsteady, nameOf(view)+"."+column.Name)
+		return slices.Contains(c.Unsteady, view.FullName()+"."+column.Name)
 	})
 }
 
@@ -94,8 +94,6 @@ func (c *Comparison) OfColumns(columns []clickhouse.Column) (*Comparison, error)
 	itself := clickhouse.ViewFit{Database: c.Database, Name: c.Table, Query: query, Kept: columns}
 	return &Comparison{Reader: c.Reader, Before: c.Before, After: c.After, Views: []clickhouse.ViewFit{itself}}, err
 }
-
-func nameOf(view clickhouse.ViewFit) string { return view.Database + "." + view.Name }
 
 // batch is not settled if one of the objects has failed or gone away, and only smaller batches can tell which.
 func (c *Comparison) batch(ctx context.Context, objects []bucket.Object) (_ *Failure, settled bool, err error) {
@@ -116,14 +114,14 @@ func (c *Comparison) batch(ctx context.Context, objects []bucket.Object) (_ *Fai
 		return nil, false, nil //nolint:nilerr // what the live table cannot read, no change loses
 	}
 	for i, view := range c.Views {
-		if c.Differences[nameOf(view)] != "" {
+		if c.Differences[view.FullName()] != "" {
 			continue
 		}
 		if steady, err := c.judge(ctx, view, objects, before.views[i], after.views[i], before.objects); err != nil ||
 			!steady {
 			return nil, false, err
 		}
-		c.gaveRows[nameOf(view)] = c.gaveRows[nameOf(view)] || before.views[i].Rows > 0
+		c.gaveRows[view.FullName()] = c.gaveRows[view.FullName()] || before.views[i].Rows > 0
 	}
 	c.Compared += before.objects
 	return nil, true, nil
@@ -186,11 +184,12 @@ func (c *Comparison) judge(
 		}
 	}
 	if difference = cmp.Or(difference, oneSided(view, before, after)); difference != "" {
-		subject := "the view " + nameOf(view)
+		subject := "the view " + view.FullName()
 		if view.Database == c.Database && view.Name == c.Table {
 			subject = "the queue itself"
 		}
-		c.Differences[nameOf(view)] = fmt.Sprintf("over a sample of %s, %s %s", describe(objects), subject, difference)
+		c.Differences[view.FullName()] = fmt.Sprintf("over a sample of %s, %s %s", describe(objects),
+			subject, difference)
 	}
 	return true, nil
 }
@@ -212,7 +211,7 @@ func (c *Comparison) differenceOf(
 	var changed []string
 	question.Columns = nil
 	for i, column := range view.Kept {
-		name := nameOf(view) + "." + column.Name
+		name := view.FullName() + "." + column.Name
 		switch {
 		case slices.Contains(c.Unsteady, name):
 		case again.Columns[i] != before.Columns[i]:

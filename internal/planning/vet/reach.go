@@ -179,7 +179,8 @@ func (h *hearing) listOutgoing(ctx context.Context, q tree.Queue) (*outgoingObje
 		greatest: map[string]bucket.Object{}, unread: map[string]bool{},
 	}
 	if glob, err := h.Outgoing.KeyGlob(); err == nil {
-		l.folder, _ = path.Split(glob[:strings.IndexAny(glob+"*", "*?{")])
+		start, _ := ddl.CutAtPattern(glob)
+		l.folder, _ = path.Split(start)
 		if pattern, err := ddl.CompileWideGlob(glob); err == nil {
 			l.glob = pattern.MatchString
 		}

@@ -25,9 +25,9 @@ func (h *hearing) lookPastViews(ctx context.Context, c *rows.Comparison, r *plan
 		return h.compareColumns(ctx, c, r, before, "no view reads from "+h.Table.FullName())
 	}
 	for _, view := range c.Views {
-		why := fmt.Sprintf("the view %s.%s has a column that differs from run to run", view.Database, view.Name)
+		why := "the view " + view.FullName() + " has a column that differs from run to run"
 		if c.IsSilent(view) {
-			why = fmt.Sprintf("the view %s.%s gives no row for the sample", view.Database, view.Name)
+			why = "the view " + view.FullName() + " gives no row for the sample"
 			if changed := h.changedFor(view); len(changed) > 0 {
 				r.Differences = append(r.Differences,
 					why+", so nothing shows what it makes of the changed column "+changed[0])

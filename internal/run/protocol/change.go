@@ -3,8 +3,7 @@ package protocol
 import "github.com/keepermig/keepermig/plan"
 
 // The rules in this file are for a cutover whose incoming table may be unlike the live one: an alter's, or a
-// rollback's.
-// They come only before the stop, so that none can hold up finishing or undoing a cutover.
+// rollback's. They come only before the stop, so that none can hold up finishing or undoing a cutover.
 
 func isAboutToStop(v *view) bool { return !v.Memory.began && !v.resumes }
 
