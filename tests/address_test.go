@@ -3,8 +3,10 @@ package tests
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/diagnosis/why"
@@ -73,6 +75,12 @@ func TestListingThatShowsNoneOfTheReadObjectsIsNotTrusted(t *testing.T) {
 	q.stopWith(q.dropView, 3)
 	askew := o.spied(func(sql string) string { return strings.Replace(sql, "/in/**.csv'", "/other/**.csv'", 1) })
 	noError(t, q.Store.Put(q.Bucket, "other/000001.csv", []byte("x,1\n")))
+	askew.fails(3, "shows none of the objects", q.planOf("skip", "--match", "**")...)
+	// The same holds for files that were read, by the server's clock, after the listing began.
+	soon := fmt.Sprintf(`"last_processed_timestamp":%d`, time.Now().Add(time.Hour).Unix())
+	for path, data := range o.dump("default", q.Path+"/processed") {
+		o.put("default", path, regexp.MustCompile(`"last_processed_timestamp":\d+`).ReplaceAllString(data, soon))
+	}
 	askew.fails(3, "shows none of the objects", q.planOf("skip", "--match", "**")...)
 	if l := askew.lagOf(q); l.Unread != nil {
 		t.Errorf("lag counts %d unread files", *l.Unread)

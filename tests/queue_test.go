@@ -167,7 +167,10 @@ func (q *queue) snapshot(roots ...string) map[string]string {
 	for _, e := range q.o.cluster.Ensembles {
 		for _, root := range append(roots, q.Path) {
 			for path, data := range q.o.dump(e.Name, root) {
-				state[e.Name+":"+path] = data
+				// A replica takes and releases the locks of an ordered queue's buckets as it polls.
+				if !strings.HasSuffix(path, "/lock") || !strings.Contains(data, `"hostname":"ch-`) {
+					state[e.Name+":"+path] = data
+				}
 			}
 		}
 	}

@@ -18,15 +18,22 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 		return nil
 	}
 	files, err := q.someTracked(ctx)
-	files = slices.DeleteFunc(files, func(f s3queue.File) bool {
-		return !source.Covers(f.Key) || !f.Time.Before(began.Truncate(time.Second)) // it may have come since
-	})
+	files = slices.DeleteFunc(files, func(f s3queue.File) bool { return !source.Covers(f.Key) })
 	if err != nil || len(files) == 0 {
 		return err
 	}
+	oldest := slices.MinFunc(files, func(a, b s3queue.File) int { return a.Time.Compare(b.Time) })
+	// Even the oldest may have come after the listing began. A sound listing that begins now shows it.
+	if !oldest.Time.Before(began.Truncate(time.Second)) {
+		shown := false
+		err := source.List(ctx, func(o bucket.Object) { shown = shown || o.Key == oldest.Key })
+		if err != nil || shown {
+			return err
+		}
+	}
 	// An empty listing makes no object pass for unread, and a rule of the bucket may well have removed them all.
 	if isEmpty {
-		presence, err := source.LookUp(ctx, files[0].Key)
+		presence, err := source.LookUp(ctx, oldest.Key)
 		if err != nil || presence != s3queue.Present {
 			return err
 		}
@@ -37,7 +44,7 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 		remedy += ", or forget them; see departed-files in keepermig plan clean --help"
 	}
 	return fault.Refuse(remedy, "the bucket's listing shows none of the objects that the queue has read and kept, "+
-		"such as %s, so which are unread cannot be told", files[0].Key)
+		"such as %s, so which are unread cannot be told", oldest.Key)
 }
 
 // someTracked reads a few of the files that the queue has read. It leaves out a watermark that the statement has set.
