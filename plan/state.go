@@ -194,7 +194,7 @@ func (j Job) stage(st State) Stage {
 	case source.Received && (source.Stage != s3queue.HoldConfirmed || target.Stopping() ||
 		st.someNamed(func(t TableState) Placement { return t.New })):
 		return Returned
-	case source.Received:
+	case source.Received, j.TargetIsLeftOver(st):
 		return Preparing // a rollback that has only its leftovers to discard
 	case target.Received && !target.Stopping() && (source.Stopping() || st.someNamed(func(t TableState) Placement {
 		return t.Old
@@ -211,6 +211,14 @@ func (j Job) stage(st State) Stage {
 		return Preparing
 	}
 	return NotStarted
+}
+
+// TargetIsLeftOver reports whether a rollback has taken the queue off the target. The source notes that too,
+// but a run with a wrong --keeper may have found no target to discard, and removed the source's note.
+func (j Job) TargetIsLeftOver(st State) bool {
+	source, target := j.HoldOn(st.Source), j.HoldOn(st.Target)
+	return target.Received && !st.Target.Open && !target.Stopping() && st.Source.Open && !source.Stopping() &&
+		!st.someNamed(func(t TableState) Placement { return t.New })
 }
 
 func committedStage(target s3queue.Hold) Stage {

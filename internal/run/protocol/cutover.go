@@ -323,7 +323,7 @@ func (o *Observed) underWay() (c *cutover, committed bool) {
 	switch {
 	case source.Received && (source.Stage != s3queue.HoldConfirmed || target.Stopping() || o.someNamed(Target)):
 		return &back, true
-	case source.Received:
+	case source.Received, o.Job.TargetIsLeftOver(o.State):
 		return nil, false
 	case target.Stopping():
 		return &back, false

@@ -191,7 +191,11 @@ func (f *future) execute(at Table, s Statement) {
 	case Attach:
 		f.attach(r, at, s.Name)
 	case Clone, Create:
-		f.add(r, f.planned(r, at, s.Name, f.successorUUID(at), Target))
+		successor := f.planned(r, at, s.Name, f.successorUUID(at), Target)
+		if original := find(f.job.Tables[at.Index].Name); s.Verb == Clone && original >= 0 {
+			successor.Deduplicates = r.Tables[original].Deduplicates
+		}
+		f.add(r, successor)
 	}
 }
 

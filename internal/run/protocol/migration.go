@@ -60,13 +60,15 @@ func (m *migration) advance(v *view, stage plan.Stage) (Action, error) {
 	case stage.Committed():
 		return v.follow(lastCheckRules)
 	// A rollback has only its leftovers to discard.
-	case v.someShard(func(shard *view) bool { return shard.hold(Source).Received }):
+	case v.someShard((*view).isRolledBack):
 		return v.discard()
 	case stage == plan.Prepared && v.goal.Through != plan.Prepare:
 		return v.cutOver(m)
 	}
 	return v.follow(m.prepare)
 }
+
+func (v *view) isRolledBack() bool { return v.hold(Source).Received || v.Job.TargetIsLeftOver(v.State) }
 
 func (m *migration) undo(v *view, stage plan.Stage) (Action, error) {
 	if stage.Committed() {
