@@ -20,14 +20,14 @@ const writeInterval = 100 * time.Millisecond
 func main() {
 	stay := flag.Bool("stay", false, "leave a seeded cluster up until interrupted")
 	binary := flag.String("binary", "bin/keepermig", "the program to run")
-	install := flag.Bool("install", false, "only install the lab's servers")
+	install := flag.Bool("install", false, "only install the lab's servers, with the ClickHouse releases that follow")
 	library := flag.Bool("library", false, "only print where the engine's library is")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
 	switch {
 	case *install:
-		err = lab.Install(ctx)
+		err = lab.Install(ctx, enginesNamed(flag.Args())...)
 	case *library:
 		var file string
 		file, err = lab.InstallEngine(ctx, lab.Engine267)
@@ -74,4 +74,12 @@ func seed(ctx context.Context, c *lab.Cluster, spec lab.QueueSpec, files int) (*
 	}
 	_, err = q.Settle(ctx, time.Minute)
 	return q, err
+}
+
+func enginesNamed(names []string) []lab.Engine {
+	engines := []lab.Engine{lab.DefaultEngine()}
+	for _, name := range names {
+		engines = append(engines, lab.Engine(name))
+	}
+	return engines
 }

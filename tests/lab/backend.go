@@ -12,15 +12,6 @@ import (
 	"time"
 )
 
-// Engine is a ClickHouse release line that the lab can run.
-type Engine string
-
-// The engines of the process back end.
-const (
-	Engine267 Engine = "26.7"
-	Engine265 Engine = "26.5"
-)
-
 // Backend starts servers, as processes or as containers.
 type Backend interface {
 	// Keepers starts the members of one ensemble.
@@ -30,6 +21,8 @@ type Backend interface {
 	// Listens reports whether the engine serves clients itself. One that does
 	// not has only the lab's HTTP front: no native protocol, users or logs.
 	Listens(engine Engine) bool
+	// IsServer reports whether it runs the engine as clickhouse-server itself.
+	IsServer(engine Engine) bool
 }
 
 // Server is one running server.
@@ -38,6 +31,8 @@ type Server interface {
 	Addr() string
 	// Kill stops the server as a power cut would. It is idempotent.
 	Kill()
+	// Stop shuts the server down as its service would.
+	Stop()
 	// Start brings a killed server back, with its data and its address.
 	Start(ctx context.Context) error
 	// Close kills the server for good.
@@ -108,7 +103,7 @@ func DefaultBackend() Backend {
 	case kind == "local-containers":
 		return Containers{Local: true}
 	case kind == "containers" || !processesWork || runtime.GOARCH != "amd64":
-		return Containers{Version: os.Getenv("KEEPERMIG_LAB_VERSION")}
+		return Containers{}
 	}
 	return Processes{}
 }

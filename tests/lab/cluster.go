@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,11 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Options describe a cluster. The zero value is two 26.7 replicas with the
+// Options describe a cluster. The zero value is two replicas of the DefaultEngine with the
 // ensembles "default" and "aux".
 type Options struct {
 	Backend Backend
 	Engine  Engine
+	// Engines, if set, gives each replica a release of its own. Engine must be the oldest of them.
+	Engines []Engine
 	// Replicas is the number of servers; a negative number means none.
 	Replicas  int
 	Ensembles []EnsembleOptions
@@ -51,7 +54,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.Ensembles == nil {
 		options.Ensembles = []EnsembleOptions{{Name: "default"}, {Name: "aux"}}
 	}
-	options.Engine = cmp.Or(options.Engine, Engine267)
+	options.Engine = cmp.Or(options.Engine, DefaultEngine())
 	dir, err := os.MkdirTemp("", "keepermig-lab-")
 	if err != nil {
 		return nil, err
@@ -71,6 +74,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	var group errgroup.Group
 	for _, o := range c.options.Ensembles {
 		e := &Ensemble{EnsembleOptions: o}
+		e.Proxied = e.Proxied || (c.options.Engine == Engine248 && !e.Secure) // see createifmissing.go
 		c.Ensembles = append(c.Ensembles, e)
 		group.Go(func() error { return c.startEnsemble(ctx, e) })
 	}
@@ -78,11 +82,24 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		return err
 	}
 	c.Replicas = make([]*Replica, max(0, cmp.Or(c.options.Replicas, 2)))
-	for i := range c.Replicas {
+	specs := make([]ReplicaSpec, len(c.Replicas))
+	for i := range specs {
+		engine := c.options.Engine
+		if c.options.Engines != nil {
+			engine = c.options.Engines[i]
+		}
+		if specs[i], err = c.newSpec(fmt.Sprintf("ch-%d", i+1), engine); err != nil {
+			return err
+		}
+	}
+	for i, spec := range specs {
 		group.Go(func() (err error) {
-			host := fmt.Sprintf("ch-%d", i+1)
-			config := c.ServerConfig(host, c.KeeperSections()+c.options.Config)
-			c.Replicas[i], err = c.StartReplica(ctx, host, map[string]string{"config.xml": config})
+			config := c.ServerConfig(filepath.Base(spec.Dir), c.KeeperSections()+c.options.Config)
+			files := map[string]string{"config.xml": config}
+			if c.options.Backend.IsServer(spec.Engine) {
+				files[clusterFile] = clusterConfig(specs)
+			}
+			c.Replicas[i], err = c.startReplica(ctx, spec, files)
 			return err
 		})
 	}
@@ -119,18 +136,35 @@ func (c *Cluster) startEnsemble(ctx context.Context, e *Ensemble) (err error) {
 func (c *Cluster) StartReplica(
 	ctx context.Context, host string, files map[string]string, env ...string,
 ) (*Replica, error) {
-	dir := filepath.Join(c.Dir, host)
-	spec := ReplicaSpec{
-		Dir: dir, Host: host, Engine: c.options.Engine, Config: filepath.Join(dir, "config.xml"), Env: env,
+	spec, err := c.newSpec(host, c.options.Engine)
+	if err != nil {
+		return nil, err
 	}
+	spec.Env = env
+	return c.startReplica(ctx, spec, files)
+}
+
+func (c *Cluster) newSpec(host string, engine Engine) (spec ReplicaSpec, err error) {
+	dir := filepath.Join(c.Dir, host)
+	spec = ReplicaSpec{Dir: dir, Host: host, Engine: engine, Config: filepath.Join(dir, "config.xml")}
 	if c.options.SharedHostName {
 		spec.Host = ""
 	}
-	if err := WriteFiles(dir, files); err != nil {
+	if spec.HTTP, err = FreeAddr(); err == nil && c.options.Backend.Listens(engine) {
+		spec.Native, err = FreeAddr()
+	}
+	return spec, err
+}
+
+func (c *Cluster) startReplica(ctx context.Context, spec ReplicaSpec, files map[string]string) (*Replica, error) {
+	if err := WriteFiles(spec.Dir, files); err != nil {
 		return nil, err
 	}
-	if err := c.giveListeners(&spec); err != nil {
-		return nil, err
+	if spec.Native != "" {
+		users := append(standardUsers(), c.options.Users...)
+		if err := writeListenerConfig(spec, users, c.options.Backend.IsServer(spec.Engine)); err != nil {
+			return nil, err
+		}
 	}
 	server, err := c.options.Backend.Replica(ctx, spec)
 	if err != nil {
@@ -141,15 +175,40 @@ func (c *Cluster) StartReplica(
 	return r, err
 }
 
-func (c *Cluster) giveListeners(spec *ReplicaSpec) (err error) {
-	if spec.HTTP, err = FreeAddr(); err != nil || !c.options.Backend.Listens(spec.Engine) {
-		return err
+// Upgrade shuts a replica down, and starts another release on its data. It keeps its addresses, if it can.
+func (c *Cluster) Upgrade(ctx context.Context, r *Replica, engine Engine) error {
+	r.Stop()
+	spec := r.spec
+	if spec.Engine = engine; !c.options.Backend.Listens(engine) {
+		spec.Native = ""
 	}
-	if spec.Native, err = FreeAddr(); err != nil {
-		return err
+	if !c.options.Backend.IsServer(engine) {
+		if err := removeServersOwnFiles(spec.Dir); err != nil {
+			return err
+		}
 	}
-	return writeListenerConfig(*spec, append(standardUsers(), c.options.Users...))
+	upgraded, err := c.startReplica(ctx, spec, nil)
+	if err == nil {
+		r.Close()
+		*r = *upgraded
+	}
+	return err
 }
+
+// removeServersOwnFiles removes what only clickhouse-server can start on.
+func removeServersOwnFiles(dir string) (err error) {
+	names := []string{clusterFile, listenersFile, "data/status", "data/data/system"}
+	for _, database := range []string{"system", "default", "information_schema", "INFORMATION_SCHEMA"} {
+		names = append(names, "data/metadata/"+database, "data/metadata/"+database+".sql")
+	}
+	for _, name := range names {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
+	}
+	return err
+}
+
+// Engine is the release that the cluster was started with.
+func (c *Cluster) Engine() Engine { return c.options.Engine }
 
 // Ensemble returns the ensemble of that name, or nil.
 func (c *Cluster) Ensemble(name string) *Ensemble {

@@ -22,8 +22,6 @@ const localImage = "keepermig-lab:local"
 type Containers struct {
 	// Local runs the process back end's ZooKeeper and engine, for machines that can pull nothing.
 	Local bool
-	// Version is the tag of the official images that stand in for Engine267.
-	Version string
 }
 
 // container is a Server.
@@ -37,7 +35,12 @@ func (c *container) Addr() string { return c.addr }
 
 func (c *container) Kill() {
 	var now time.Duration
-	_ = c.Stop(context.Background(), &now)
+	_ = c.Container.Stop(context.Background(), &now)
+}
+
+func (c *container) Stop() {
+	patience := time.Minute
+	_ = c.Container.Stop(context.Background(), &patience)
 }
 
 func (c *container) Close() { _ = c.Terminate(context.Background(), testcontainers.StopTimeout(0)) }
@@ -92,7 +95,7 @@ func (b Containers) Keepers(ctx context.Context, spec KeeperSpec) (servers []Ser
 	var started []*container
 	for i := 0; err == nil && i < len(members); i++ {
 		var c *container
-		if c, err = b.run(ctx, "clickhouse/clickhouse-keeper:"+cmp.Or(b.Version, string(Engine267)), "keeper",
+		if c, err = b.run(ctx, "clickhouse/clickhouse-keeper:"+string(DefaultEngine()), "keeper",
 			filepath.Dir(spec.Dir), members[i]); err == nil {
 			servers, started = append(servers, c), append(started, c)
 		}
@@ -130,19 +133,21 @@ func asClickHouseKeepers(members []*process) error {
 // Listens is true of every official server.
 func (b Containers) Listens(engine Engine) bool { return !b.Local || Processes{}.Listens(engine) }
 
+// IsServer is true of every official image.
+func (b Containers) IsServer(engine Engine) bool { return !b.Local || Processes{}.IsServer(engine) }
+
 // Replica starts the official server, or locally the embedded engine.
 func (b Containers) Replica(ctx context.Context, spec ReplicaSpec) (Server, error) {
-	prepare, version := officialServer, string(spec.Engine)
+	prepare := officialServer
 	if b.Local {
 		prepare = func(spec ReplicaSpec) (*process, error) { return replicaProcess(ctx, spec) }
-	} else if spec.Engine == Engine267 {
-		version = cmp.Or(b.Version, version)
 	}
 	p, err := prepare(spec)
 	if err != nil {
 		return nil, err
 	}
-	c, err := b.run(ctx, "clickhouse/clickhouse-server:"+version, cmp.Or(spec.Host, "ch"), filepath.Dir(spec.Dir), p)
+	image := "clickhouse/clickhouse-server:" + string(spec.Engine)
+	c, err := b.run(ctx, image, cmp.Or(spec.Host, "ch"), filepath.Dir(spec.Dir), p)
 	if err != nil {
 		return nil, err
 	}
@@ -153,18 +158,5 @@ func (b Containers) Replica(ctx context.Context, spec ReplicaSpec) (Server, erro
 }
 
 func officialServer(spec ReplicaSpec) (*process, error) {
-	interserver, err := FreeAddr()
-	if err != nil {
-		return nil, err
-	}
-	p := &process{
-		addr: spec.HTTP, dir: spec.Dir, args: []string{"clickhouse-server", "--config-file=" + spec.Config},
-		env: append([]string{"AWS_EC2_METADATA_DISABLED=true"}, spec.Env...), ready: func() error {
-			return accepts(spec.Native)
-		},
-	}
-	return p, WriteFiles(spec.Dir, map[string]string{"config.d/00-server.xml": fmt.Sprintf(`<clickhouse>
-<logger><console>1</console><level>warning</level></logger><path>%s/data/</path>
-<interserver_http_port>%s</interserver_http_port><send_crash_reports><enabled>false</enabled></send_crash_reports>
-</clickhouse>`, spec.Dir, portOf(interserver))})
+	return serverProcess(spec, "clickhouse-server", "--config-file="+spec.Config), nil
 }

@@ -16,16 +16,6 @@ import (
 
 const zooKeeperJar = "/usr/share/java/zookeeper.jar"
 
-// npmPackage is a build that the makers of chDB publish, pinned by checksum.
-type npmPackage struct{ spec, sha256 string }
-
-var engines = map[Engine]npmPackage{
-	Engine267: {
-		"@chdb/lib-linux-x64-gnu@26.7.3-stable.1", "c0d32b129e988f2b9a9a31c9141aecf5e1e2453f9a079efc4d36ab8e3f92b2ad",
-	},
-	Engine265: {"@chdb/lib-linux-x64-gnu@26.5.3", "b874e449710950da3abd7e20376f7bb3387d9e03adcc7082f022be18dfdf316a"},
-}
-
 // inCache runs work in the lab's cache directory, one process at a time.
 func inCache(work func(dir string) error) error {
 	base, err := os.UserCacheDir()
@@ -100,40 +90,67 @@ func installZooKeeper(ctx context.Context) error {
 	})
 }
 
-// InstallEngine returns the path of the engine's library.
-func InstallEngine(ctx context.Context, engine Engine) (library string, err error) {
-	pkg, known := engines[engine]
+// InstallEngine returns the path of the engine's library, or of the directory in which its wheel is unpacked.
+func InstallEngine(ctx context.Context, engine Engine) (installed string, err error) {
+	b, known := builds[engine]
 	if !known || runtime.GOARCH != "amd64" {
 		return "", fmt.Errorf("the process lab has no ClickHouse %s for %s: use make test-containers",
 			engine, runtime.GOARCH)
 	}
+	name, fetch := "wheel-"+b.sha256[0][:12], fetchWheel
+	if b.hosting == ownListeners {
+		name, fetch = "libchdb-"+b.sha256[0][:12]+".so", fetchLibrary
+	}
 	err = inCache(func(cache string) error {
-		library = filepath.Join(cache, "libchdb-"+pkg.sha256[:12]+".so")
-		if _, err := os.Stat(library); err == nil {
+		installed = filepath.Join(cache, name)
+		if _, err := os.Stat(installed); err == nil {
 			return nil
 		}
-		if err := needProgram(ctx, "npm", "npm"); err != nil {
-			return err
-		}
-		fmt.Fprintf(os.Stderr, "lab: fetching ClickHouse %s (%s) into %s\n", engine, pkg.spec, cache)
+		fmt.Fprintf(os.Stderr, "lab: fetching ClickHouse %s (%s) into %s\n", engine, b.spec, cache)
 		work, err := os.MkdirTemp(cache, "fetch")
 		if err != nil {
 			return err
 		}
 		defer os.RemoveAll(work)
-		archive, err := command(ctx, work, "npm", "pack", "--silent", pkg.spec)
+		fetched, err := fetch(ctx, work, b)
 		if err != nil {
 			return err
 		}
-		if err := checkSum(filepath.Join(work, archive), pkg.sha256); err != nil {
-			return err
-		}
-		if _, err := command(ctx, work, "tar", "xzf", archive, "package/libchdb.so"); err != nil {
-			return err
-		}
-		return os.Rename(filepath.Join(work, "package/libchdb.so"), library)
+		return os.Rename(filepath.Join(work, fetched), installed)
 	})
+	return installed, err
+}
+
+// fetchLibrary returns a path within the directory work.
+func fetchLibrary(ctx context.Context, work string, b build) (string, error) {
+	const library = "package/libchdb.so"
+	if err := needProgram(ctx, "npm", "npm"); err != nil {
+		return "", err
+	}
+	archive, err := command(ctx, work, "npm", "pack", "--silent", b.spec)
+	if err != nil {
+		return "", err
+	}
+	if err := checkSum(filepath.Join(work, archive), b.sha256[0]); err != nil {
+		return "", err
+	}
+	_, err = command(ctx, work, "tar", "xzf", archive, library)
 	return library, err
+}
+
+// fetchWheel leaves out the packages that the wheel depends on, since only its extension module is used.
+func fetchWheel(ctx context.Context, work string, b build) (string, error) {
+	const unpacked, list = "wheel", "requirements.txt"
+	if err := needProgram(ctx, "pip3", "python3-pip"); err != nil {
+		return "", err
+	}
+	requirement := b.spec + " --hash=sha256:" + strings.Join(b.sha256, " --hash=sha256:")
+	if err := WriteFiles(work, map[string]string{list: requirement}); err != nil {
+		return "", err
+	}
+	_, err := command(ctx, work, "python3", "-m", "pip", "install", "--quiet", "--no-cache-dir", "--no-deps",
+		"--no-compile", "--only-binary", ":all:", "--require-hashes", "--target", unpacked, "--requirement", list)
+	return unpacked, err
 }
 
 func checkSum(path, want string) error {
@@ -161,10 +178,10 @@ func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error
 	return out, err
 }
 
-// Install fetches all that the process back end needs, for a run that will have no network.
-func Install(ctx context.Context) error {
+// Install fetches all that the process back end needs for those engines, for a run that will have no network.
+func Install(ctx context.Context, engines ...Engine) error {
 	err := installZooKeeper(ctx)
-	for engine := range engines {
+	for _, engine := range engines {
 		if err == nil {
 			_, err = InstallEngine(ctx, engine)
 		}

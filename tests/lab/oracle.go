@@ -238,11 +238,7 @@ func (q *Queue) AwaitIdle(ctx context.Context) error {
 	start := time.Now()
 	for _, r := range q.Replicas {
 		if err := Until(ctx, time.Minute, func() error {
-			busy, err := r.Value(ctx,
-				fmt.Sprintf(`SELECT countIf(executing AND elapsed_ms >= %d) FROM system.background_schedule_pool
-				WHERE log_name = 'ObjectStorageQueueStreamingTask'
-				AND table_uuid IN (SELECT uuid FROM system.tables WHERE database = unhex('%x') AND name = unhex('%x'))`,
-					time.Since(start).Milliseconds(), q.Database, q.Table))
+			busy, err := r.Value(ctx, q.countOfBusy(r.Engine(), time.Since(start)))
 			if err == nil && busy != "0" {
 				err = fmt.Errorf("%s is still reading on %s", q.Name(), r.Addr())
 			}
@@ -252,4 +248,19 @@ func (q *Queue) AwaitIdle(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// countOfBusy asks for the polls that have run for at least so long. An older server shows only the files that it
+// has open, so there a poll that is still listing is given half a second.
+func (q *Queue) countOfBusy(engine Engine, waited time.Duration) string {
+	if engine.Before(Engine263) {
+		const open = "status = 'Processing' AND rows_processed > 0 AND exception = ''"
+		tree := strings.TrimSuffix(q.Path, "/{replica}")
+		return fmt.Sprintf("SELECT count() + %t FROM system.s3queue WHERE %s AND match(zookeeper_path, '%s(/|$)')",
+			waited < 500*time.Millisecond, open, tree)
+	}
+	return fmt.Sprintf(`SELECT countIf(executing AND elapsed_ms >= %d) FROM system.background_schedule_pool
+		WHERE log_name = 'ObjectStorageQueueStreamingTask'
+		AND table_uuid IN (SELECT uuid FROM system.tables WHERE database = unhex('%x') AND name = unhex('%x'))`,
+		waited.Milliseconds(), q.Database, q.Table)
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -27,11 +28,15 @@ func (p *process) Addr() string { return p.addr }
 
 func (p *process) Close() { p.Kill() }
 
-func (p *process) Kill() {
+func (p *process) Kill() { p.end(syscall.SIGKILL) }
+
+func (p *process) Stop() { p.end(syscall.SIGTERM) }
+
+func (p *process) end(signal syscall.Signal) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.cmd != nil {
-		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Process.Signal(signal)
 		<-p.exited
 		p.cmd = nil
 	}

@@ -1,16 +1,22 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	_ "embed"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // Processes is the back end that needs no Docker.
@@ -121,10 +127,13 @@ func KeeperMode(addr string, certs *Certificates) (string, error) {
 	return strings.Fields(mode)[0], nil
 }
 
-// Listens is true of the one library that has listeners.
-func (Processes) Listens(engine Engine) bool { return engine == Engine267 }
+// Listens is false of the builds that need the lab's HTTP front.
+func (Processes) Listens(engine Engine) bool { return builds[engine].hosting != behindFront }
 
-// Replica starts the embedded engine.
+// IsServer is true of the wheels up to 25.8.
+func (Processes) IsServer(engine Engine) bool { return builds[engine].hosting == realServer }
+
+// Replica starts the server or the embedded engine.
 func (Processes) Replica(ctx context.Context, spec ReplicaSpec) (Server, error) {
 	p, err := replicaProcess(ctx, spec)
 	if err != nil {
@@ -132,35 +141,49 @@ func (Processes) Replica(ctx context.Context, spec ReplicaSpec) (Server, error) 
 	}
 	p.ownHostName = spec.Host != "" && canNameHosts()
 	if p.ownHostName {
-		p.args = append(p.args, "-host", spec.Host)
+		p.args = slices.Insert(p.args, 1, "-host", spec.Host)
 	}
 	return p, p.Start(ctx)
 }
 
 func replicaProcess(ctx context.Context, spec ReplicaSpec) (*process, error) {
-	library, err := InstallEngine(ctx, spec.Engine)
+	installed, err := InstallEngine(ctx, spec.Engine)
 	if err != nil {
 		return nil, err
 	}
-	var host string
+	var host, script string
 	if err := inCache(func(cache string) (err error) {
+		script = filepath.Join(cache, "host.py")
 		host, err = Build(ctx, cache, "tests/lab/chhost")
-		return err
+		return errors.Join(err, renameio.WriteFile(script, wheelHost, 0o644))
 	}); err != nil {
 		return nil, err
 	}
-	args := []string{host, "-library", library, "-dir", spec.Dir, "-config", spec.Config, "-listen", spec.HTTP}
-	if spec.Native == "" {
-		args = append(args, "-front")
+	onWheel := []string{host, "-dir", spec.Dir, "python3", script, "--wheel", installed, "--config", spec.Config}
+	switch builds[spec.Engine].hosting {
+	case realServer:
+		return serverProcess(spec, onWheel...), nil
+	case behindFront:
+		return serverProcess(spec,
+			append(onWheel, "--data", filepath.Join(spec.Dir, "data"), "--front", portOf(spec.HTTP))...), nil
 	}
-	return &process{
-		addr: spec.HTTP, dir: spec.Dir, args: args, ready: func() error { return accepts(spec.HTTP) },
-		// Without the first the engine asks a cloud metadata address for
-		// credentials; without the second a preemption signal can arrive while
-		// 26.5 has Go's handlers switched off.
-		env: append([]string{"AWS_EC2_METADATA_DISABLED=true", "GODEBUG=asyncpreemptoff=1", "NO_PROXY=*", "no_proxy=*"},
-			spec.Env...),
-	}, nil
+	return serverProcess(spec,
+		host, "-dir", spec.Dir, "-library", installed, "-config", spec.Config, "-listen", spec.HTTP), nil
+}
+
+//go:embed wheelhost/host.py
+var wheelHost []byte
+
+func serverProcess(spec ReplicaSpec, args ...string) *process {
+	env := []string{
+		"AWS_EC2_METADATA_DISABLED=true", // or the engine asks a cloud's metadata address for credentials
+		"CLICKHOUSE_WATCHDOG_ENABLE=0",   // or the server forks, and a kill misses it
+		"GODEBUG=asyncpreemptoff=1",      // or Go's signals interrupt the engine's system calls
+		"NO_PROXY=*", "no_proxy=*",
+	}
+	return &process{addr: spec.HTTP, dir: spec.Dir, args: args, env: append(env, spec.Env...), ready: func() error {
+		return errors.Join(accepts(spec.HTTP), accepts(cmp.Or(spec.Native, spec.HTTP)))
+	}}
 }
 
 func accepts(addr string) error {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/go-zookeeper/zk"
 )
 
 // Operation codes of the ZooKeeper protocol that tests act on.
@@ -36,9 +38,7 @@ func (r Request) Grows() bool {
 	if r.Op != OpMulti {
 		return r.Op == OpCreate || r.Op == OpSetData
 	}
-	const opCheck, header = 13, 9
-	// A check and a delete are each a path and a version.
-	for rest := r.Body; rest[4] == 0; rest = rest[header+4+be.Uint32(rest[header:])+4:] {
+	for rest := r.Body; rest[4] == 0; rest = afterRequestPart(rest) {
 		if op := be.Uint32(rest); op != OpDelete && op != opCheck {
 			return true
 		}
@@ -78,6 +78,8 @@ type Proxy struct {
 	rule     atomic.Pointer[func(Request) Verdict]
 	password atomic.Pointer[string]
 	links    sync.Map
+	connect  sync.Once
+	own      atomic.Pointer[zk.Conn]
 }
 
 // StartProxy listens on loopback and forwards to target.
@@ -135,6 +137,9 @@ func (p *Proxy) SetCut(cut bool) {
 func (p *Proxy) Close() {
 	_ = p.listener.Close()
 	p.SetCut(true)
+	if conn := p.own.Load(); conn != nil {
+		conn.Close()
+	}
 }
 
 func (p *Proxy) serve(client net.Conn) {

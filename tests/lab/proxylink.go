@@ -26,6 +26,8 @@ type link struct {
 type pendingReply struct {
 	Verdict
 	multiRead bool
+	// checked is from withoutCreateIfMissing.
+	checked map[int][]byte
 }
 
 func (l *link) run(hello []byte) {
@@ -72,12 +74,16 @@ func (l *link) forward(frame []byte) bool {
 	if verdict.HangUp {
 		return false
 	}
+	var checked map[int][]byte
 	if verdict.Code != 0 && !verdict.Apply {
 		// A harmless stand-in keeps the replies in order.
 		frame = request(xid, opExists, []byte{0, 0, 0, 1, '/', 0})
+	} else if r.Op == OpMulti {
+		r.Body, checked = p.withoutCreateIfMissing(r.Body)
+		frame = request(xid, r.Op, r.Body)
 	}
-	if verdict != (Verdict{}) || r.Op == OpMultiRead {
-		l.pending.Store(xid, pendingReply{verdict, r.Op == OpMultiRead})
+	if verdict != (Verdict{}) || r.Op == OpMultiRead || len(checked) > 0 {
+		l.pending.Store(xid, pendingReply{verdict, r.Op == OpMultiRead, checked})
 	}
 	_, err := l.server.Write(frame)
 	return err == nil
@@ -123,6 +129,8 @@ func (l *link) rewrite(frame []byte) []byte {
 		return nil
 	case p.Code != 0:
 		frame = be.AppendUint32(frame[:replyHeader-4], uint32(p.Code))
+	case len(p.checked) > 0:
+		frame = checksAsCreates(frame, p.checked)
 	case p.multiRead && l.proxy.LikeKeeper.Load() && be.Uint32(frame[replyHeader-4:]) == 0:
 		frame = asKeeperMultiRead(frame)
 	}
@@ -133,7 +141,7 @@ func (l *link) rewrite(frame []byte) []byte {
 // asKeeperMultiRead re-encodes failed gets as ClickHouse Keeper does: the
 // type stays, the code goes into the header, and there is no body.
 func asKeeperMultiRead(frame []byte) []byte {
-	const getData, statSize = 4, 68
+	const getData = 4
 	out, rest := append([]byte(nil), frame[:replyHeader]...), frame[replyHeader:]
 	for rest[4] == 0 {
 		size := 9 + 4

@@ -161,7 +161,10 @@ func (q *Queue) CreateDatabaseOn(ctx context.Context, r *Replica) error {
 		shard = "{replica}"
 	}
 	// A replica that is stuck at an entry starts afresh after so many tries, five seconds apart. The default is ten.
-	const soon = " SETTINGS max_retries_before_automatic_recovery = 2"
+	soon := " SETTINGS max_retries_before_automatic_recovery = 2"
+	if r.Engine() == Engine248 {
+		soon = ""
+	}
 	return r.Exec(ctx, fmt.Sprintf("%s ENGINE = Replicated('/databases/%s', '%s', '{replica}')", create, q.Database,
 		shard)+soon,
 		"SYSTEM SYNC DATABASE REPLICA "+quote(q.Database))

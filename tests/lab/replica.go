@@ -36,13 +36,14 @@ type Replica struct {
 	Config string
 	Dir    string
 
+	spec      ReplicaSpec
 	endpoints map[Protocol]url.URL
 	relays    []net.Listener
 	conn      driver.Conn
 }
 
 func connectReplica(server Server, spec ReplicaSpec, certs *Certificates) (*Replica, error) {
-	r := &Replica{Server: server, Config: spec.Config, Dir: spec.Dir, endpoints: map[Protocol]url.URL{
+	r := &Replica{Server: server, Config: spec.Config, Dir: spec.Dir, spec: spec, endpoints: map[Protocol]url.URL{
 		HTTP: {Scheme: "http", Host: spec.HTTP}, Native: {Scheme: "clickhouse", Host: spec.Native},
 	}}
 	if spec.Native == "" {
@@ -65,12 +66,16 @@ func connectReplica(server Server, spec ReplicaSpec, certs *Certificates) (*Repl
 	}
 	options.MaxOpenConns = 64
 	options.ReadTimeout = 20 * time.Minute // the benchmark lists a million objects
-	options.Settings = clickhouse.Settings{
-		"allow_experimental_object_storage_queue_hive_partitioning": 1, "allow_deprecated_database_ordinary": 1,
+	options.Settings = clickhouse.Settings{"allow_deprecated_database_ordinary": 1}
+	if !spec.Engine.Before(Engine263) {
+		options.Settings["allow_experimental_object_storage_queue_hive_partitioning"] = 1
 	}
 	r.conn, err = clickhouse.Open(options)
 	return r, err
 }
+
+// Engine is the release that the replica runs.
+func (r *Replica) Engine() Engine { return r.spec.Engine }
 
 // AddrOf is the address at which the replica speaks a protocol.
 func (r *Replica) AddrOf(protocol Protocol) string { return r.endpoints[protocol].Host }

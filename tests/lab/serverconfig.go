@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"os"
@@ -38,7 +39,7 @@ func (c *Cluster) KeeperSections() string {
 
 // writeListenerConfig adds the listeners, the users and the logs to a replica's
 // config. Access is checked as strictly as a server can be told to.
-func writeListenerConfig(spec ReplicaSpec, users []User) error {
+func writeListenerConfig(spec ReplicaSpec, users []User, isServer bool) error {
 	main, err := os.ReadFile(spec.Config)
 	if err != nil {
 		return err
@@ -47,20 +48,25 @@ func writeListenerConfig(spec ReplicaSpec, users []User) error {
 	if err := xml.Unmarshal(main, &root); err != nil {
 		return err
 	}
-	var logs string
+	var sections string
+	if isServer {
+		if sections, err = serverSections(spec); err != nil {
+			return err
+		}
+	}
 	for _, table := range []string{"metric_log", "query_log", "s3queue_log", "azure_queue_log"} {
 		// A clean-up waits for the next flush of query_log.
 		flush := 7500
 		if table == "query_log" {
 			flush = 2000
 		}
-		logs += fmt.Sprintf("<%s><database>system</database><table>%[1]s</table>"+
+		sections += fmt.Sprintf("<%s><database>system</database><table>%[1]s</table>"+
 			"<flush_interval_milliseconds>%d</flush_interval_milliseconds></%[1]s>\n", table, flush)
 	}
 	// In a directory of its own, the users' file does not get conf.d merged into it.
 	return WriteFiles(spec.Dir, map[string]string{
-		"access/users.xml": usersConfig(users),
-		"conf.d/00-listeners.xml": fmt.Sprintf(`<%s>
+		"access/users.xml": usersConfig(users, spec.Engine),
+		listenersFile: fmt.Sprintf(`<%s>
 <listen_host>127.0.0.1</listen_host><tcp_port>%s</tcp_port><http_port>%s</http_port>
 <users_config>%s</users_config>
 <access_control_improvements>
@@ -68,6 +74,32 @@ func writeListenerConfig(spec ReplicaSpec, users []User) error {
 <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
 </access_control_improvements>
 %s</%[1]s>
-`, root.XMLName.Local, portOf(spec.Native), portOf(spec.HTTP), filepath.Join(spec.Dir, "access", "users.xml"), logs),
+`, root.XMLName.Local, portOf(spec.Native), portOf(spec.HTTP), filepath.Join(spec.Dir, "access", "users.xml"), sections),
 	})
+}
+
+// The config files that the lab adds to a replica's own.
+const listenersFile, clusterFile = "conf.d/00-listeners.xml", "conf.d/00-cluster.xml"
+
+// serverSections are those that only clickhouse-server needs.
+func serverSections(spec ReplicaSpec) (string, error) {
+	interserver, err := FreeAddr()
+	return fmt.Sprintf(`<path>%s/data/</path><access_control_path>%[1]s/data/access/</access_control_path>
+<logger><console>1</console><level>warning</level></logger><mlock_executable>false</mlock_executable>
+<interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%s</interserver_http_port>
+<send_crash_reports><enabled>false</enabled></send_crash_reports>
+<shutdown_wait_unfinished>1</shutdown_wait_unfinished>
+`, spec.Dir, portOf(interserver)), err
+}
+
+// ClusterName is what ON CLUSTER takes on the real server.
+const ClusterName = "lab"
+
+func clusterConfig(replicas []ReplicaSpec) string {
+	var members string
+	for _, r := range replicas {
+		members += "<replica><host>127.0.0.1</host><port>" + portOf(cmp.Or(r.Native, r.HTTP)) + "</port></replica>"
+	}
+	return fmt.Sprintf(`<clickhouse><distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>
+<remote_servers><%s><shard>%s</shard></%[1]s></remote_servers></clickhouse>`, ClusterName, members)
 }

@@ -48,16 +48,23 @@ var (
 	CollectionGrants = []string{"NAMED COLLECTION ON logs_bucket"}
 )
 
-// variants adds what the docs leave to the reader: the same grant for the
-// scenarios' own databases, whose names start with d, and for Azure.
-func variants(grant string) []string {
-	others := strings.NewReplacer("logs.*", "d*.*", "S3Queue", "AzureQueue", "S3", "AZURE")
+// variants adds what the docs leave to the reader: the same grant for the scenarios' own databases, whose names
+// start with d, and for Azure. It leaves out a grant that the release does not have.
+func variants(grant string, engine Engine) []string {
+	if strings.Contains(grant, "SYSTEM STREAMING ENGINES") && engine.Before(Engine267) {
+		return nil
+	}
+	databases := "d*.*"
+	if engine == Engine248 { // it has no wildcards in names
+		databases = "*.*"
+	}
+	others := strings.NewReplacer("logs.*", databases, "S3Queue", "AzureQueue", "S3", "AZURE")
 	return slices.Compact([]string{grant, others.Replace(grant)})
 }
 
 func standardUsers() []User {
 	return []User{
-		{Name: admin, Grants: []string{"ALL ON *.*"}},
+		{Name: admin, Grants: []string{"ALL ON *.* WITH GRANT OPTION"}},
 		{Name: Operator, Grants: slices.Concat(ReadGrants, MoveGrants, ListGrants, CollectionGrants)},
 		{Name: Mover, Grants: slices.Concat(ReadGrants, MoveGrants)},
 		{Name: Reader, Grants: ReadGrants, Settings: map[string]string{"readonly": "1"}},
@@ -76,14 +83,14 @@ func passwordOf(user string) string {
 	return Password
 }
 
-func usersConfig(users []User) string {
+func usersConfig(users []User, engine Engine) string {
 	var profiles, accounts strings.Builder
 	for _, u := range users {
 		fmt.Fprintf(&profiles, "<%s>%s</%[1]s>\n", u.Name, u.profile())
 		fmt.Fprintf(&accounts, "<%s><password>%s</password><profile>%[1]s</profile><grants>",
 			u.Name, passwordOf(u.Name))
 		for _, grant := range u.Grants {
-			for _, variant := range variants(grant) {
+			for _, variant := range variants(grant, engine) {
 				if !strings.HasPrefix(variant, "REVOKE ") {
 					variant = "GRANT " + variant
 				}

@@ -52,3 +52,12 @@ func listens(addr string) bool {
 	}
 	return err == nil
 }
+
+// cStrings returns a NULL-terminated array of C strings.
+func cStrings(list []string) []*byte {
+	out := make([]*byte, len(list)+1)
+	for i, s := range list {
+		out[i] = &append([]byte(s), 0)[0]
+	}
+	return out
+}

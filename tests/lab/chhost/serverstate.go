@@ -4,6 +4,7 @@ package main
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/ebitengine/purego"
@@ -15,7 +16,7 @@ import (
 // a server does. No code of the engine is changed.
 //
 // The offsets are from the load address. They hold only for the 26.7 library
-// whose checksum is pinned in install.go.
+// whose checksum is pinned in engines.go.
 const (
 	globalContextAt = 0x21C1B568
 	catalogAt       = 0x228ABE00
@@ -74,7 +75,12 @@ func (s *serverState) setUp(id uuid.UUID, listening func() bool) {
 	}
 }
 
-func (s *serverState) identify(id uuid.UUID) { s.write(s.base+serverUUIDAt, id[:]) }
+// identify writes the UUID as the engine keeps it: in two little-endian halves.
+func (s *serverState) identify(id uuid.UUID) {
+	slices.Reverse(id[:8])
+	slices.Reverse(id[8:])
+	s.write(s.base+serverUUIDAt, id[:])
+}
 
 // surviveStrayExceptions keeps the engine from aborting when a native client is killed.
 func (s *serverState) surviveStrayExceptions() {
