@@ -31,7 +31,7 @@ func (c *Cluster) PlanMigration(ctx context.Context, queues Queues, m plan.Migra
 		return plan.Plan{}, err
 	}
 	m.To, m.ToPath, queues.Tables = to.Keeper, to.Path, slices.Concat(queues.Tables, m.Tables)
-	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
+	return c.plan(ctx, survey.NeedBoth, func() (plan.Plan, error) {
 		return planner.Migrate(ctx, c.servers, choice.Choice(queues), m)
 	})
 }
@@ -60,14 +60,14 @@ func (c *Cluster) PlanAlteration(
 	if err := planner.CheckDefinitionFile(file); err != nil {
 		return plan.Plan{}, err
 	}
-	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
+	return c.plan(ctx, survey.NeedBoth, func() (plan.Plan, error) {
 		return planner.Alter(ctx, c.servers, choice.Choice(queue), file, vouched)
 	})
 }
 
 // PlanCleanup plans to remove stale state from the queues' trees, and from those under the paths in cleanup.Named.
 func (c *Cluster) PlanCleanup(ctx context.Context, queues Queues, cleanup plan.Cleanup) (plan.Plan, error) {
-	return c.plan(queues.needs(), func() (plan.Plan, error) {
+	return c.plan(ctx, queues.needs(), func() (plan.Plan, error) {
 		return planner.Clean(ctx, c.servers, survey.Scope{Choice: choice.Choice(queues), Roots: cleanup.Named}, cleanup)
 	})
 }
@@ -79,7 +79,7 @@ func (c *Cluster) PlanRetry(
 	if err := checkFiles(queues, match); err != nil {
 		return plan.Plan{}, err
 	}
-	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
+	return c.plan(ctx, survey.NeedBoth, func() (plan.Plan, error) {
 		return planner.Retry(ctx, c.servers, choice.Choice(queues), match, vouched)
 	})
 }
@@ -110,7 +110,7 @@ func (c *Cluster) planSelection(
 	if err := checkFiles(queues, wanted.Glob); err != nil {
 		return plan.Plan{}, err
 	}
-	return c.plan(survey.NeedBoth, func() (plan.Plan, error) {
+	return c.plan(ctx, survey.NeedBoth, func() (plan.Plan, error) {
 		return planner.Select(ctx, c.servers, choice.Choice(queues), wanted, vouched)
 	})
 }
@@ -152,11 +152,11 @@ func (c *Cluster) PlanRestore(ctx context.Context, r Restore) (plan.Plan, error)
 		return plan.Plan{}, err
 	}
 	restoration.ForgetHosts = r.ForgetHosts
-	return c.plan(survey.NeedKeeper, func() (plan.Plan, error) { return planner.Restore(ctx, c.servers, restoration) })
+	return c.plan(ctx, survey.NeedKeeper, func() (plan.Plan, error) { return planner.Restore(ctx, c.servers, restoration) })
 }
 
-func (c *Cluster) plan(needs survey.Need, build func() (plan.Plan, error)) (plan.Plan, error) {
-	if err := c.servers.Require(needs); err != nil {
+func (c *Cluster) plan(ctx context.Context, needs survey.Need, build func() (plan.Plan, error)) (plan.Plan, error) {
+	if err := c.servers.Require(ctx, needs); err != nil {
 		return plan.Plan{}, err
 	}
 	c.servers.SetPace(keeper.Pace{Gentle: true})

@@ -102,7 +102,7 @@ func (c *Cluster) Rollback(ctx context.Context, saved SavedPlan, o RunOptions) (
 // DryRun makes every check that needs no write, and prints each step of a run with its SQL.
 func (c *Cluster) DryRun(ctx context.Context, out io.Writer, saved SavedPlan, o DryRunOptions) error {
 	options, part, err := c.prepare(saved.Plan, o.RunOptions)
-	if err := cmp.Or(err, c.servers.Require(live.Needs(saved.Plan))); err != nil {
+	if err := cmp.Or(err, c.servers.Require(ctx, live.Needs(saved.Plan))); err != nil {
 		return err
 	}
 	files := live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
@@ -122,7 +122,7 @@ func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work d
 		return nil, err
 	}
 	// Whichever servers were given may show that ingestion is stopped, and that must be said first.
-	missing := c.servers.Require(live.Needs(saved.Plan))
+	missing := c.servers.Require(ctx, live.Needs(saved.Plan))
 	if len(c.servers.Keepers) == 0 && (len(c.servers.Replicas) == 0 || !live.HasTables(saved.Plan)) {
 		return nil, missing
 	}

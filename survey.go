@@ -28,7 +28,7 @@ type SurveyOptions struct {
 
 // Survey reads the replicas and the trees, and says what is wrong with each. It changes nothing.
 func (c *Cluster) Survey(ctx context.Context, o SurveyOptions) (s3queue.Survey, error) {
-	if err := c.servers.Require(o.needs()); err != nil {
+	if err := c.servers.RequireToRead(ctx, o.needs()); err != nil {
 		return s3queue.Survey{}, err
 	}
 	scope := survey.Scope{

@@ -26,6 +26,7 @@ type Client struct {
 	// epoch rises with every write and Sync. A reader that is behind it syncs.
 	epoch   atomic.Int64
 	readers readerPool
+	relay   relayReader
 	pacer   pacer
 	// listing lets one large directory be listed at a time.
 	listing sync.Mutex
@@ -36,7 +37,7 @@ func New(config Config) *Client {
 	config.Patience = cmp.Or(config.Patience, DefaultPatience)
 	config.MaxListing = cmp.Or(config.MaxListing, DefaultMaxListing)
 	c := &Client{config: config}
-	c.readers.client, c.pacer.client = c, c
+	c.readers.client, c.relay.client, c.pacer.client = c, c, c
 	return c
 }
 
@@ -46,6 +47,10 @@ func (c *Client) Config() Config { return c.config }
 // Connect tries each member once and checks that the chroot can be read, so
 // that a wrong address or password fails within seconds.
 func (c *Client) Connect(ctx context.Context) error {
+	if c.IsRelayed() {
+		_, err := c.Tree("/").Get(ctx, "")
+		return err
+	}
 	err := errors.New("no members are configured")
 	for range c.config.Members {
 		if _, err = c.current(ctx); !errors.Is(err, ErrUnreachable) {
@@ -82,6 +87,9 @@ func (c *Client) Close() {
 // Sync makes later reads see every write that any client has finished.
 func (c *Client) Sync(ctx context.Context) error {
 	c.epoch.Add(1)
+	if c.IsRelayed() { // a server offers no sync, and is as current as its own queues are
+		return nil
+	}
 	_, err := retry(ctx, c, func() (string, error) {
 		return call(ctx, c, PurposeSync, func(conn *zk.Conn) (string, error) { return conn.Sync("/") })
 	})
@@ -101,6 +109,9 @@ func (c *Client) current(ctx context.Context) (*session, error) {
 	defer c.mu.Unlock()
 	if c.session != nil {
 		return c.session, nil
+	}
+	if c.IsRelayed() {
+		return nil, ErrRelayed
 	}
 	s, err := c.config.openSession(ctx, c.currentMember())
 	if err != nil {

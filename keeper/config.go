@@ -67,6 +67,8 @@ type Config struct {
 	MaxListing int
 	// PlainReads turns batched reads off.
 	PlainReads bool
+	// Relay, if set, takes the place of Members. The client can then only read.
+	Relay Relay
 	// Observe, if set, is told of every request and how it ended.
 	Observe func(Purpose, error)
 }
@@ -115,6 +117,9 @@ func ParseConfig(text string) (Config, error) {
 
 // String names the ensemble and its members.
 func (c Config) String() string {
+	if c.Relay != nil {
+		return fmt.Sprintf("Keeper %s (through system.zookeeper)", c.Name)
+	}
 	addrs := make([]string, len(c.Members))
 	for i, m := range c.Members {
 		addrs[i] = m.Addr

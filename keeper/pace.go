@@ -84,7 +84,7 @@ func (p *pacer) admit(ctx context.Context, count int) error {
 func (p *pacer) begin() (end func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.pace.Gentle {
+	if !p.pace.Gentle || p.client.IsRelayed() {
 		return func() {}
 	}
 	p.users++

@@ -49,6 +49,10 @@ func (t Tree) wrap(operation, rel string, err error) error {
 
 // Stat returns a node's stat, or ErrNoNode.
 func (t Tree) Stat(ctx context.Context, rel string) (Stat, error) {
+	if t.client.IsRelayed() {
+		n, err := t.relayedGet(ctx, rel)
+		return n.Stat, err
+	}
 	stat, err := retry(ctx, t.client, func() (Stat, error) {
 		return call(ctx, t.client, PurposeStat, func(conn *zk.Conn) (Stat, error) {
 			// The library reports true beside most errors, so the error comes first.
@@ -76,6 +80,9 @@ func (t Tree) Exists(ctx context.Context, rel string) (bool, error) {
 
 // Get returns a node, or ErrNoNode.
 func (t Tree) Get(ctx context.Context, rel string) (Node, error) {
+	if t.client.IsRelayed() {
+		return t.relayedGet(ctx, rel)
+	}
 	node, err := retry(ctx, t.client, func() (Node, error) {
 		return call(ctx, t.client, PurposeRead, func(conn *zk.Conn) (Node, error) {
 			data, stat, err := conn.Get(t.full(rel))
@@ -112,6 +119,10 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 		c.listing.Lock()
 		defer c.listing.Unlock()
 	}
+	if c.IsRelayed() {
+		names, err := t.relayedNames(ctx, dir)
+		return names, stat, err
+	}
 	names, err := retry(ctx, c, func() (names Names, err error) {
 		limit := c.callTimeout() + time.Duration(stat.Children)*10*time.Microsecond
 		err = c.readers.request(ctx, PurposeList, limit, opChildren, append(appendText(nil, t.full(dir)), 0),
@@ -126,6 +137,9 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 func (t Tree) GetMany(ctx context.Context, paths []string) ([]Node, error) {
 	if len(paths) == 0 {
 		return nil, nil
+	}
+	if t.client.IsRelayed() {
+		return t.relayedGets(ctx, paths)
 	}
 	if !t.client.BatchedReads(ctx) {
 		return t.plainGets(ctx, paths)

@@ -78,7 +78,7 @@ func (c *Client) BatchedReads(ctx context.Context) bool {
 	p := &c.readers
 	p.probing.Lock()
 	defer p.probing.Unlock()
-	if !p.probed && !c.config.PlainReads {
+	if !p.probed && !c.config.PlainReads && !c.IsRelayed() {
 		works, err := p.probe(ctx)
 		p.probed = err == nil
 		p.batched.Store(works)

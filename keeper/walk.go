@@ -121,6 +121,9 @@ func (t Tree) Marks(ctx context.Context, dirs []string) (Marks, error) {
 // Fetch reads the named children of dir, at the client's pace, and hands them
 // to visit a batch at a time, one call after another, in no set order.
 func (t Tree) Fetch(ctx context.Context, dir string, names Names, visit func([]Node) error) error {
+	if t.client.IsRelayed() {
+		return t.relayedFetch(ctx, dir, names, visit)
+	}
 	c := newWorkerPool(ctx, t.client)
 	defer c.close()
 	var mu sync.Mutex

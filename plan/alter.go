@@ -108,7 +108,7 @@ func (r Redefinition) job(p *Plan, s s3queue.Survey, q s3queue.Queue) (Job, erro
 	job.Steps, job.Stale = job.ownSteps(), q.AllStale()
 	job.Size = s3queue.Usage{Nodes: q.Znodes - job.Stale.Nodes, Bytes: q.Bytes - job.Stale.Bytes}
 	job.Warnings = warnings(s, q, job)
-	return job, survivesFence(job)
+	return job, nil
 }
 
 func (r Redefinition) hasTreeToItself(q s3queue.Queue) error {

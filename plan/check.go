@@ -55,7 +55,7 @@ func (j Job) CheckRollback(st State) error {
 		return Refuse("Carry on with keepermig apply PLAN --through prune",
 			"%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
 	case st.Stage.Committed():
-		return first(c.replicas, c.trees, c.inSight, c.membersUntilFenced, c.returnable, c.bound, c.permitted)
+		return first(c.replicas, c.trees, c.inSight, c.loggable, c.membersUntilFenced, c.returnable, c.bound, c.permitted)
 	}
 	return first(c.replicas, c.discardable, c.inSight, c.permitted)
 }
@@ -263,16 +263,12 @@ func (c checker) stoppable() error {
 				"%s on %s is in a database with the %s engine, and only Atomic and Replicated have been proved safe",
 				t.FullName(), t.Host, now.DatabaseEngine)
 		case len(c.st.Source.Mismatches(*now)) > 0:
-			return Refuse(
-				"On that replica, ALTER TABLE ... MODIFY SETTING to the value in metadata, then make a new plan",
+			return Refuse("On that replica, "+now.ToMatchMetadata()+", then make a new plan",
 				"the DDL of %s on %s disagrees with the tree's metadata, so the table could not be attached again: %s",
 				t.FullName(), t.Host, strings.Join(c.st.Source.Mismatches(*now), "; "))
 		}
 	}
-	if c.Replication != nil {
-		return c.loggable()
-	}
-	return nil
+	return first(c.emptiesCache, c.loggable, c.survivesFence)
 }
 
 func (c checker) open() error {

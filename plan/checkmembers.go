@@ -8,6 +8,9 @@ import (
 
 // loggable holds if the table of a Replicated database can be stopped with statements that every replica will run.
 func (c checker) loggable() error {
+	if c.Replication == nil {
+		return nil
+	}
 	first := c.st.Tables[0]
 	for _, t := range c.st.Tables {
 		switch {
@@ -15,18 +18,13 @@ func (c checker) loggable() error {
 			return Refuse("Give each queue a tree of its own first",
 				"%s and %s on %s share %s, and one of them is in a Replicated database",
 				first.FullName(), t.FullName(), t.Host, c.Source)
-		case !t.On.CanPause:
-			return Refuse("Upgrade that server to ClickHouse 26.7, or leave this queue out",
-				"%s is in a Replicated database, and %s has no SYSTEM PAUSE. "+
-					"Without it, the DETACH could catch a replica in the middle of a file",
-				t.FullName(), t.Host)
 		case t.Member == "":
 			return Refuse("Check that the server reaches its Keeper, "+
-				"and that our user may read system.database_replicas and system.clusters",
+				"and that our user may read the system tables",
 				"%s does not show the replicas of the database %s", t.Host, t.Database)
 		}
 	}
-	return nil
+	return c.stopsAlike()
 }
 
 // members holds if the plan accounts for every replica of a Replicated database.

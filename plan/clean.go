@@ -57,6 +57,9 @@ func Clean(s s3queue.Survey, c Cleanup) (Plan, error) {
 	if len(c.Only) == 0 {
 		c.Only = DefaultCleanCodes()
 	}
+	if c.NoOwner && len(c.Named) == 0 {
+		return Plan{}, BadInput("%s is only for trees that are named; add --path", NoOwner.Flag())
+	}
 	c.Criteria = c.Judging()
 	cleaning := cleaning{Plan: newPlan(s), Cleanup: c, survey: s}
 	cleaning.Notes = slices.Clone(s.Notes)
@@ -159,7 +162,15 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 		}
 		return q.IsSkeleton()
 	}
+	if hidden := c.guardedOwner(q); f.Code == s3queue.Fenced && hidden.Presence != s3queue.Absent {
+		c.leave(q, "its fence may be all that keeps a table from reading the whole bucket again: "+hidden.Why,
+			s3queue.IfNoOwner)
+		return true
+	}
 	job := c.newJob(KindClean, q)
+	if c.Disowns(q.Location) {
+		job.Vouched = []Vouch{NoOwner}
+	}
 	job.Rule, job.Size = &Rule{Code: f.Code, Criteria: c.Criteria, Open: q.Open, NextPoll: q.Polls + 1}, f.Usage
 	st := job.Locate(c.survey)
 	evidence, err := job.Grounds(st).Evidence()
@@ -174,6 +185,9 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 		job.Warnings = append(job.Warnings, "A fenced skeleton stays, because "+hidden+". "+
 			"A table that is attached or created on it reads nothing, "+
 			"until the backup is restored or the skeleton is cleaned by name.")
+		if c.survey.SomeKeepsCache() {
+			job.Warnings = append(job.Warnings, cacheOutlivesFence)
+		}
 	}
 	if f.Code == s3queue.Fenced || f.Code == s3queue.MovedAway {
 		job.Warnings = append(job.Warnings,
@@ -185,11 +199,24 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 
 // removable holds for a skeleton that is named, or that is only there for hosts that are.
 func removable(q s3queue.Queue, criteria s3queue.Criteria) bool {
+	return criteria.Names(q.Location) || (ownersAreForgotten(q, criteria) && !q.Hold.Kept)
+}
+
+// ownersAreForgotten holds if the registry names some hosts, and the operator declares each gone for good.
+func ownersAreForgotten(q s3queue.Queue, criteria s3queue.Criteria) bool {
 	hosts := s3queue.Hosts(q.Entries())
-	forgotten := len(hosts) > 0 && !slices.ContainsFunc(hosts, func(host string) bool {
+	return len(hosts) > 0 && !slices.ContainsFunc(hosts, func(host string) bool {
 		return !slices.Contains(criteria.ForgetHosts, host)
 	})
-	return criteria.Names(q.Location) || (forgotten && !q.Hold.Kept)
+}
+
+// guardedOwner looks for a table that could come back to a skeleton, and for which the operator has not vouched.
+func (c *cleaning) guardedOwner(q s3queue.Queue) s3queue.Observation {
+	isInSight := c.survey.Owner(q, c.Criteria).Presence != s3queue.Absent // the job's grounds speak of that one
+	if isInSight || c.Disowns(q.Location) || ownersAreForgotten(q, c.Criteria) {
+		return s3queue.Observation{Presence: s3queue.Absent}
+	}
+	return c.survey.HiddenOwner(q)
 }
 
 func (j *Job) warnOfKeys() {

@@ -34,7 +34,7 @@ func (j Job) Grounds(st State) s3queue.Observation {
 	case s3queue.FailedFiles:
 		return s3queue.RuledOut("no watermark lies over any of the files, so each will be read")
 	case s3queue.AbandonedClaim:
-		if j.Replication != nil {
+		if j.FencesFirst() {
 			return s3queue.RuledOut(
 				"every table on the tree is paused first and detached before it reads again, so no claim has a reader")
 		}

@@ -13,9 +13,6 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// testedVersions are the release lines on which the fence has been proved.
-var testedVersions = []string{"26.5.", "26.7."}
-
 // Migration is what the operator asks to have moved.
 type Migration struct {
 	// Tables are database.name; none means every queue.
@@ -226,9 +223,6 @@ func (m Migration) job(p *Plan, s s3queue.Survey, q s3queue.Queue, target s3queu
 	job.Size = s3queue.Usage{Nodes: q.Znodes - job.Stale.Nodes, Bytes: q.Bytes - job.Stale.Bytes}
 	job.LeftBehind, job.KeepFence = absent(s, q, m.LeaveBehind), m.KeepFence
 	job.Warnings = warnings(s, q, job)
-	if err := survivesFence(job); err != nil {
-		return Job{}, err
-	}
 	if kind == KindConvert {
 		job.Conversion = m.Ordered
 		return job, convertible(q, job)
@@ -296,15 +290,7 @@ func sameObjects(q s3queue.Queue) error {
 }
 
 func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
-	var out []string
-	for _, t := range job.Tables {
-		if v := t.Replica(s).Version; !slices.ContainsFunc(testedVersions, func(line string) bool {
-			return strings.HasPrefix(v, line)
-		}) {
-			out = append(out, fmt.Sprintf("%s runs ClickHouse %s, and keepermig has been tested on 26.5 and 26.7 "+
-				"only. Rehearse on a queue that does not matter.", t.Host, v))
-		}
-	}
+	out := releaseWarnings(s, job)
 	for _, f := range s.Examine(q, s3queue.Criteria{OlderThan: DefaultOlderThan}) {
 		if f.Code == s3queue.UnsafeOrdered || f.Code == s3queue.ReingestRisk || f.Code == s3queue.PassedUnread {
 			out = append(out, fmt.Sprintf("With or without a migration (%s): %s.", f.Code, f.Message))
@@ -323,7 +309,7 @@ func warnings(s s3queue.Survey, q s3queue.Queue, job Job) []string {
 		out = append(out,
 			fmt.Sprintf("Prune leaves a fenced skeleton at %s, "+
 				"so that a table that is attached or created there reads nothing.", q.Location))
-		if slices.ContainsFunc(job.Tables, Table.crashesBehindFence) {
+		if slices.ContainsFunc(q.Tables, func(t s3queue.Table) bool { return t.HashRing && t.Traits.RingCrashes }) {
 			out = append(out, ringCrash+", so take "+ddl.HashRingSetting+
 				" out of any DDL that still names the old path.")
 		}

@@ -137,6 +137,8 @@ type Table struct {
 	// CanPause says that the server has SYSTEM PAUSE. Cloning on the server came
 	// in the same release; apply falls back to the DDL's text if it is refused.
 	CanPause bool `json:"can_pause"`
+	// FinishesFiles says that the server had no deduplication_v2.
+	FinishesFiles bool `json:"finishes_files,omitempty"`
 	// Spare is the name under which the successor waits and the old table is parked.
 	Spare string `json:"spare,omitempty"`
 	// KeeperPath is the successor's keeper_path.
@@ -232,6 +234,7 @@ func tablesOf(s s3queue.Survey, q s3queue.Queue) []Table {
 			Host: t.Host, Address: t.Address, ServerUUID: t.ServerUUID, Database: t.Database,
 			DatabaseUUID: t.DatabaseUUID,
 			Name:         t.Name, UUID: t.UUID, DDL: t.DDL, Views: t.Views, Deduplicates: t.Deduplicates,
+			FinishesFiles: t.Traits.FinishesFiles,
 		}
 		if r := planned.Replica(s); r != nil {
 			planned.CanPause, planned.Member = r.CanPause, r.Memberships[t.Database].Self

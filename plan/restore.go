@@ -81,6 +81,9 @@ func Restore(s s3queue.Survey, r Restoration) (Plan, error) {
 					"If the queue runs nowhere else, plan with --open instead.")
 		}
 	}
+	if r.Whole() && s.SomeKeepsCache() {
+		job.Warnings = append(job.Warnings, cacheOutlivesFence)
+	}
 	if r.From != nil {
 		job.Warnings = append(job.Warnings, fmt.Sprintf("Two open trees on one bucket read every file twice. "+
 			"No table may read from %s, now or if its Keeper comes back, once one reads from %s.", r.From, r.Tree))
@@ -143,7 +146,7 @@ func (c checker) restorable() error {
 		return Refuse("Raise tracked_files_limit on every replica first",
 			"%s would pass its limit, and the server would evict files that are still in the bucket", c.Source)
 	case b.Reopens(q) && c.Kind == KindReopen:
-		return first(c.unchanged, c.stoppable, c.reopenable, c.members, c.bound, c.permitted)
+		return first(c.hasNoWrongCache, c.unchanged, c.stoppable, c.reopenable, c.members, c.bound, c.permitted)
 	case c.Kind == KindReopen && !b.Refills(q):
 		return Refuse(
 			"Check that --keeper names the ensemble and root that the plan was made with; if it does, make a new plan",

@@ -125,6 +125,7 @@ func (j Job) locateTable(t Table, st State) TableState {
 	if ts.On == nil {
 		return ts
 	}
+	ts.Table = t.afterUpgrade(ts.On)
 	// A table that has been made anew on the tree that has the queue is as good as the one that was there.
 	returned := j.HoldOn(st.Source).Received
 	place := func(p Placement, on func(*s3queue.Queue) bool) {
@@ -148,9 +149,9 @@ func (j Job) locateTable(t Table, st State) TableState {
 	for _, other := range ts.On.Dormant {
 		if other.Database == t.Database && !other.Dropped {
 			place(Placement{Name: other.Name, UUID: other.UUID}, func(q *s3queue.Queue) bool {
-				return slices.ContainsFunc(q.Entries(), func(e s3queue.Registration) bool {
-					return e.Table == other.UUID
-				})
+				// Where a DETACH takes a table out of the registry, only our own note shows whose it is.
+				return (ts.On.Traits.HidesOwners && j.HoldOn(*q).Received) ||
+					slices.ContainsFunc(q.Entries(), func(e s3queue.Registration) bool { return e.Table == other.UUID })
 			})
 		}
 	}
@@ -287,7 +288,7 @@ func (j Job) Reached(st State) StepName {
 	switch {
 	case st.Stage == Preparing && reached == "" && j.Kind != KindJoin && j.Migrates():
 		return StepPin
-	case st.Stage == CuttingOver && !st.Source.Open && (j.Replication == nil || !detached):
+	case st.Stage == CuttingOver && !st.Source.Open && (!j.FencesFirst() || !detached):
 		return StepFence
 	case st.Stage == CuttingOver && detached:
 		return StepDetach

@@ -91,10 +91,10 @@ func (j Job) ownSteps() []Step {
 	return j.inOrder(stepsOf(j.Kind))
 }
 
-// inOrder puts the fence before the DETACH for a Replicated database.
+// inOrder puts the fence before the DETACH where it must be.
 func (j Job) inOrder(steps []Step) []Step {
 	at := slices.IndexFunc(steps, func(s Step) bool { return s.Name == StepDetach })
-	if j.Replication == nil || at < 0 {
+	if !j.FencesFirst() || at < 0 {
 		return steps
 	}
 	steps = slices.DeleteFunc(steps, func(s Step) bool { return s.Name == StepFence })

@@ -33,7 +33,7 @@ func (j Job) KeepsSkeleton(st State) string {
 	case st.Source.HasForgotten():
 		return "a table that a clean-up took from its registry may yet come back"
 	case j.Returns() || j.IsSecondCutover(): // the queue comes back to its own path
-	case slices.ContainsFunc(st.Survey.Replicas, s3queue.Replica.MayHideTables):
+	case st.Survey.SomeHidesOwners():
 		return "a server before 25.9 can have a table that no registry shows"
 	}
 	return ""

@@ -18,6 +18,8 @@ const (
 	AcceptRepeatedRows Vouch = "accept-repeated-rows"
 	// Removal says that skipped objects will be gone from the bucket before the queue forgets them.
 	Removal Vouch = "vouch-for-removal"
+	// NoOwner says that no table can come back to the trees that a clean-up names.
+	NoOwner Vouch = "vouch-for-no-owner"
 	// OldTreeIsGone lets a prune end although nothing shows that it has deleted the old tree.
 	OldTreeIsGone Vouch = "old-tree-is-gone"
 )

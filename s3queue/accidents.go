@@ -151,7 +151,7 @@ func (e *examination) staleCaches() {
 	for _, stale := range q.StaleCaches {
 		e.add(StaleCache, Warning, Usage{},
 			"look for their rows first, since they will be read; then, on "+stale.Host+
-				", DETACH and ATTACH the table while it is idle",
+				", "+e.q.ToEmptyCache(),
 			"%s remembers %s as taken or read, of which Keeper has no record: %s. "+
 				"If such an object is in the bucket, it passes over it until its table is attached again",
 			stale.Host, text.Count(len(stale.Keys), "file"), text.Some(stale.Keys, 5))

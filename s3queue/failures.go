@@ -44,9 +44,9 @@ func (e *examination) failureRemedy() string {
 		return "a watermark has passed them, so no retry can help; " + LateRows
 	case len(e.q.PassedFailures) > 0:
 		return "for those under a watermark, such as " + e.q.PassedFailures[0] + ", " + LateRows +
-			"; mend the others, and retry them with a --match; see keepermig plan retry --help"
+			"; mend the others, and " + e.q.ToReadAgain("retry them with a --match; see keepermig plan retry --help")
 	}
-	return "mend the objects, then: keepermig plan retry " + e.selector() + " -o retry.json"
+	return "mend the objects, then: " + e.q.ToReadAgain("keepermig plan retry "+e.selector()+" -o retry.json")
 }
 
 // fateOfFailures allows for the server, which evicts failures as it does tracked files.

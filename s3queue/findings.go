@@ -100,6 +100,8 @@ type Criteria struct {
 	ForgetHosts []string `json:"forget_hosts,omitempty"`
 	// Named are the paths that the operator gave exactly.
 	Named []string `json:"named_paths,omitempty"`
+	// NoOwner is the operator's word that no table can come back to the Named trees.
+	NoOwner bool `json:"no_owner,omitempty"`
 }
 
 // ClaimAge is how old a claim must be to count as abandoned, unless OlderThan is less.

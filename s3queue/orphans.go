@@ -16,6 +16,16 @@ func (c Criteria) Names(at Location) bool {
 	})
 }
 
+// Disowns reports whether the operator vouches that no table can come back to the tree.
+func (c Criteria) Disowns(at Location) bool { return c.NoOwner && c.Names(at) }
+
+// NoOwnerFlag is how the operator gives that word. No remedy has it in a command, which might be pasted unread.
+const NoOwnerFlag = "--vouch-for-no-owner"
+
+// IfNoOwner is the remedy for a tree that may have an owner out of sight.
+const IfNoOwner = "give every replica with --clickhouse, also one that is stopped now; if you are sure that no " +
+	"server has a table on this tree, name it with --path in a clean-up, and add " + NoOwnerFlag
+
 // CleanByName is the command that names a tree to a clean-up.
 func CleanByName(at Location) string {
 	return "keepermig plan clean --path " + text.Shell(at.String()) + " -o clean.json"
@@ -74,18 +84,26 @@ func (s Survey) unregisteredOwner(q Queue, criteria Criteria) Observation {
 		case r.DetachedDatabase.Presence == Present:
 			return Unseen(r.DetachedDatabase.Remedy, "%s, and %s", silent, r.DetachedDatabase.Why)
 		case detached >= 0 && !judged:
-			return Unseen(attachOrDrop, "%s, and the detached table %s.%s on %s may own it",
+			return Unseen(attachOrDrop, "%s, and the table %s.%s on %s, which is detached or not loaded, may own it",
 				silent, r.Dormant[detached].Database, r.Dormant[detached].Name, r.Host)
 		}
 	}
 	switch {
-	case q.HasRegistry || q.LacksMetadata():
-	case !named:
-		return Unseen("if no server uses it: "+CleanByName(q.Location), "it has no registry that could prove it")
+	case judged || q.LacksMetadata() || s.registryIsWhole(q):
 	case s.mayResolveTo(q.Location):
-		return Unseen("leave it, or upgrade the server", "it has no registry, and a table's path ends as this one does")
+		return Unseen("leave it, or upgrade the server", "%s, and a table's path ends as this one does", silent)
+	case !criteria.Disowns(q.Location):
+		return Unseen(IfNoOwner, "%s, and a server before 25.9 can own a tree with no sign of that in it", silent)
+	default:
+		return RuledOut("no table on %s resolves to it, and the operator vouches for all other servers with %s",
+			strings.Join(s.hosts(), ", "), NoOwnerFlag)
 	}
 	return RuledOut("%s, and no table on %s resolves to it", silent, strings.Join(s.hosts(), ", "))
+}
+
+// registryIsWhole reports whether every table that has the tree would be in its registry.
+func (s Survey) registryIsWhole(q Queue) bool {
+	return q.HasRegistry && since261(q.RawMetadata) && !s.SomeHidesOwners()
 }
 
 func (s Survey) hosts() (hosts []string) {
@@ -117,7 +135,7 @@ func (s Survey) HiddenOwner(q Queue) Observation {
 		return Unseen("", "an entry was taken from its registry with no proof that the table is gone")
 	case !q.HasRegistry:
 		return Unseen("", "it has no registry, so a server that we did not ask may use it")
-	case len(entries) == 0 && !since261(q.RawMetadata):
+	case len(entries) == 0 && !s.registryIsWhole(q):
 		return Unseen("", "its registry is empty, as a server before 25.9 also leaves it when it shuts down")
 	case len(entries) == 0:
 		return detachedDatabase(s.Replicas)
@@ -185,8 +203,12 @@ func (e *examination) fence() {
 	case q.IsSkeleton():
 		e.skeleton()
 	case len(q.Tables) > 0:
+		detach := "detach the table on every replica"
+		if q.KeepsCache() {
+			detach = "detach the table permanently on every replica, restart each server to empty its cache"
+		}
 		e.add(Fenced, Error, Usage{},
-			"if its progress is whole, detach the table on every replica, create the node, and only then attach; "+
+			"if its progress is whole, "+detach+", create the node, and only then attach; "+
 				"if a clean-up fenced it, "+restoreOrphan,
 			"the tree has no %s node, so its tables read nothing", ProcessingNode)
 	}
@@ -202,6 +224,9 @@ func (e *examination) skeleton() {
 			remedy = fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", e.selector(),
 				text.Shell(peer.Keeper))
 		}
+	}
+	if q.KeepsCache() {
+		remedy = "this release takes the files that it meets behind a fence for read until it restarts; " + remedy
 	}
 	switch hosts := strings.Join(Hosts(q.Entries()), ", "); {
 	case len(q.Tables) > 0:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"path"
 	"strings"
 	"time"
 )
@@ -77,8 +78,24 @@ type Claim struct {
 	Ephemeral bool `json:"-"`
 }
 
+// OwnerSuffix ends the name of the node beside a claim, in which a server before 26.1 names the claim's host.
+const OwnerSuffix = "_processing_id"
+
+// NameOwners gives each claim that names no host the one in the node beside it.
+func NameOwners(claims []Claim) {
+	hosts := map[string]string{}
+	for _, c := range claims {
+		if claimed, isBeside := strings.CutSuffix(c.Node, OwnerSuffix); isBeside {
+			hosts[path.Base(claimed)] = c.Host
+		}
+	}
+	for i, c := range claims {
+		claims[i].Host = cmp.Or(c.Host, hosts[path.Base(c.Node)])
+	}
+}
+
 // Blocks is false for the node that a 25.x server leaves beside a claim.
-func (c Claim) Blocks() bool { return !strings.HasSuffix(c.Node, "_processing_id") }
+func (c Claim) Blocks() bool { return !strings.HasSuffix(c.Node, OwnerSuffix) }
 
 // MayBeAbandoned reports whether the claim could outlive its owner and hold up files.
 func (c Claim) MayBeAbandoned() bool { return c.Blocks() && !c.Ephemeral }

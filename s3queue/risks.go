@@ -47,6 +47,9 @@ func (e *examination) oversized() {
 	if q.Mode != Unordered {
 		shrink = "move it to an auxiliary Keeper; see keepermig plan migrate --help"
 	}
+	if q.NoAuxiliary() {
+		shrink = "on ClickHouse 26.2 or later you could " + shrink
+	}
 	if q.Znodes >= hurtsKeeper || (q.Mode == Unordered && m.Limit > hurtsKeeper) {
 		e.add(Oversized, Warning, e.whole(), shrink,
 			"the tree has %s and may track %s; at this size one listing can stall Keeper",
@@ -72,8 +75,8 @@ func (e *examination) forgetsKeptObjects() {
 			growth += " and reaches the limit in about " + text.Duration(time.Duration(left*float64(time.Hour)))
 		}
 	}
-	remedy := "raise tracked_files_limit on every replica, or remove read objects from the bucket and run: " +
-		e.clean(DepartedFiles)
+	remedy := q.OrAlter("raise tracked_files_limit on every replica",
+		"remove read objects from the bucket and run: "+e.clean(DepartedFiles))
 	switch {
 	case m.Limit == 0:
 	case q.Processed >= m.Limit:
@@ -92,7 +95,7 @@ func (e *examination) forgetsKeptObjects() {
 			when = ", the first at " + text.Time(q.Oldest.Time.Add(ttl))
 		}
 		e.add(ReingestRisk, Warning, tracked,
-			"expire the objects sooner than that, or set tracked_file_ttl_sec = 0 on every replica",
+			q.OrAlter("set tracked_file_ttl_sec = 0 on every replica", "expire the objects sooner than that"),
 			"files are forgotten after %s%s, and any still in the bucket are then read again%s",
 			text.Duration(ttl), when, growth)
 	}
@@ -124,8 +127,7 @@ func (e *examination) setup() {
 	q := e.q
 	for _, t := range q.Tables {
 		if diffs := q.Mismatches(t); len(diffs) > 0 && q.Mode != "" {
-			e.add(MetadataMismatch, Error, Usage{},
-				"on "+t.Host+", ALTER TABLE ... MODIFY SETTING to the value in metadata",
+			e.add(MetadataMismatch, Error, Usage{}, "on "+t.Host+", "+t.ToMatchMetadata(),
 				"%s on %s will fail its next ATTACH: %s", t.FullName(), t.Host, strings.Join(diffs, "; "))
 		}
 	}
@@ -167,7 +169,7 @@ func (e *examination) moveOut(inner Location) string {
 	beside := Location{Keeper: inner.Keeper, Path: e.q.Path + "_" + path.Base(inner.Path)}
 	for _, r := range e.Replicas {
 		if i := slices.IndexFunc(r.Tables, func(t Table) bool { return t.Location == inner }); i >= 0 {
-			return "move the inner queue: " + MoveCommand(r.Tables[i].FullName(), beside)
+			return e.q.ToMove("move the inner queue: " + MoveCommand(r.Tables[i].FullName(), beside))
 		}
 	}
 	return "find the inner tree's owner: keepermig inspect --path " + text.Shell(inner.String())
@@ -180,7 +182,8 @@ func (e *examination) reroute() string {
 	}
 	_, meant, _ := strings.Cut(e.q.Path, ":/")
 	plain := Location{Keeper: DefaultKeeper, Path: "/" + meant}
-	return "upgrade the server, but first: " + MoveCommand(e.q.Tables[0].FullName(), plain)
+	return e.q.ToMove("before you upgrade the server to ClickHouse 26.2 or later: " +
+		MoveCommand(e.q.Tables[0].FullName(), plain))
 }
 
 // UnsafeOrdered says why the queue duplicates rows with no migration at all, or "".

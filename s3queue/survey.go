@@ -1,7 +1,6 @@
 package s3queue
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
@@ -36,7 +35,8 @@ type Replica struct {
 	ServerUUID string `json:"server_uuid,omitempty"`
 	Version    string `json:"version"`
 	// CanPause says whether it has SYSTEM PAUSE.
-	CanPause bool `json:"can_pause"`
+	CanPause bool   `json:"can_pause"`
+	Traits   Traits `json:"-"`
 	// Blind, if not empty, says why some of its tables may be hidden from us.
 	Blind string `json:"blind,omitempty"`
 
@@ -66,14 +66,18 @@ type Replica struct {
 	Tables []Table `json:"-"`
 	// Dormant holds its detached tables and those dropped but not yet removed.
 	Dormant []DormantTable `json:"-"`
+	// CachedTrees are those of which it has file states. It is filled only if the cache outlives a DETACH.
+	CachedTrees []Location `json:"-"`
 }
 
-// MayHideTables reports whether the server is of a release before 25.9. Such a release keeps no registry, or may take a
-// table out of it at a DETACH, so a table can own a tree that shows no sign of it.
-func (r Replica) MayHideTables() bool {
-	var year, month int
-	_, err := fmt.Sscanf(r.Version, "%d.%d", &year, &month)
-	return err == nil && slices.Compare([]int{year, month}, []int{25, 9}) < 0
+// SomeHidesOwners reports whether a server has that trait.
+func (s Survey) SomeHidesOwners() bool {
+	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Traits.HidesOwners })
+}
+
+// SomeKeepsCache reports whether a server has that trait.
+func (s Survey) SomeKeepsCache() bool {
+	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Traits.KeepsCache })
 }
 
 // Wrote reports whether a registry entry names this server.
@@ -126,6 +130,8 @@ func (r Replica) Find(uuid string) (database, name string, found bool) {
 type DormantTable struct {
 	Database, Name, UUID string
 	Dropped              bool
+	// Unloaded says why a table that is not detached cannot be looked at, such as the error of its loading.
+	Unloaded string
 	// View names a view that would read from it again. It is known only for keepermig's own spare tables.
 	View string
 }
@@ -151,6 +157,7 @@ type Table struct {
 	Views []string `json:"views"`
 
 	ServerUUID     string   `json:"-"`
+	Traits         Traits   `json:"-"`
 	DatabaseUUID   string   `json:"-"`
 	DatabaseEngine string   `json:"-"`
 	Location       Location `json:"-"`

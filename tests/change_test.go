@@ -19,7 +19,7 @@ func (o *operator) withGlob(glob string, spec lab.QueueSpec) lab.QueueSpec {
 
 func TestEverySettingOfAQueueHasARule(t *testing.T) {
 	t.Parallel()
-	for _, engine := range []lab.Engine{lab.Engine265, lab.Engine267} {
+	for _, engine := range []lab.Engine{lab.Engine265, lab.DefaultEngine()} {
 		q := newOperator(t, sharedCluster(t, engine)).queue(lab.QueueSpec{})
 		var names [][]string
 		q.o.eventually(func() (err error) {

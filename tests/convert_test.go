@@ -19,9 +19,9 @@ func TestConvertToOrdered(t *testing.T) {
 		engine   lab.Engine
 		to, kill string
 	}{
-		"on another Keeper":      {lab.Engine267, "aux", ""},
-		"on the same Keeper":     {lab.Engine267, "default", "after:seed"},
-		"killed as it commits":   {lab.Engine267, "aux", "committing"},
+		"on another Keeper":      {lab.DefaultEngine(), "aux", ""},
+		"on the same Keeper":     {lab.DefaultEngine(), "default", "after:seed"},
+		"killed as it commits":   {lab.DefaultEngine(), "aux", "committing"},
 		"on 26.5, killed midway": {lab.Engine265, "aux", "after:catch-up"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -85,8 +85,8 @@ func TestConversionJudgesTheOrderOfDeletedObjects(t *testing.T) {
 		later string
 	}{
 		"by the tree alone":        {lab.Engine265, deletes, "a"},
-		"by the log, once evicted": {lab.Engine267, evicts, "a"},
-		"keys that rise":           {lab.Engine267, deletes, "z"},
+		"by the log, once evicted": {lab.DefaultEngine(), evicts, "a"},
+		"keys that rise":           {lab.DefaultEngine(), deletes, "z"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

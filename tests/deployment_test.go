@@ -152,7 +152,7 @@ func TestReplicaIsKnownByItsShortName(t *testing.T) {
 
 func TestAzureQueue(t *testing.T) {
 	t.Parallel()
-	for _, engine := range []lab.Engine{lab.Engine267, lab.Engine265} {
+	for _, engine := range []lab.Engine{lab.DefaultEngine(), lab.Engine265} {
 		t.Run(string(engine), func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t, sharedCluster(t, engine))

@@ -99,7 +99,7 @@ func TestRollbackKilled(t *testing.T) {
 
 func TestApplyRollbackApplyPrune(t *testing.T) {
 	t.Parallel()
-	for _, engine := range []lab.Engine{lab.Engine267, lab.Engine265} {
+	for _, engine := range []lab.Engine{lab.DefaultEngine(), lab.Engine265} {
 		t.Run(string(engine), func(t *testing.T) {
 			t.Parallel()
 			o := newOperator(t, sharedCluster(t, engine))

@@ -2,6 +2,7 @@
 package tests
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -74,6 +75,7 @@ func runTests(m *testing.M) (int, error) {
 // sharedCluster is for tests that touch only their own queues and stop no server.
 func sharedCluster(t *testing.T, engine lab.Engine) *lab.Cluster {
 	t.Helper()
+	leaveOutIfUnfit(t, engine)
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.clusters[engine] == nil {
@@ -88,6 +90,7 @@ func sharedCluster(t *testing.T, engine lab.Engine) *lab.Cluster {
 
 func ownCluster(t *testing.T, options lab.Options) *lab.Cluster {
 	t.Helper()
+	leaveOutIfUnfit(t, cmp.Or(options.Engine, lab.DefaultEngine()))
 	c, err := lab.Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)

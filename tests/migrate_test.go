@@ -45,7 +45,7 @@ var scenarios = []struct {
 func TestMigration(t *testing.T) {
 	t.Parallel()
 	for _, s := range scenarios {
-		for _, engine := range []lab.Engine{lab.Engine267, lab.Engine265} {
+		for _, engine := range []lab.Engine{lab.DefaultEngine(), lab.Engine265} {
 			if engine == lab.Engine265 && !s.on265 {
 				continue
 			}
@@ -144,8 +144,8 @@ func TestCutoverInTheMiddleOfAFile(t *testing.T) {
 		engine   lab.Engine
 		settings settings
 	}{
-		"one thread":         {lab.Engine267, settings{"processing_threads_num": "1"}},
-		"parallel inserts":   {lab.Engine267, settings{"processing_threads_num": "4", "parallel_inserts": "1"}},
+		"one thread":         {lab.DefaultEngine(), settings{"processing_threads_num": "1"}},
+		"parallel inserts":   {lab.DefaultEngine(), settings{"processing_threads_num": "4", "parallel_inserts": "1"}},
 		"one thread on 26.5": {lab.Engine265, settings{"processing_threads_num": "1"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -40,11 +40,26 @@ func newOperator(t *testing.T, c *lab.Cluster) *operator {
 	return o
 }
 
-// onShared makes the test parallel, on the shared 26.7 cluster.
+// onShared makes the test parallel, on the shared cluster of the default release.
 func onShared(t *testing.T) *operator {
 	t.Helper()
+	return onRelease(t, lab.DefaultEngine())
+}
+
+// onRelease is onShared for a scenario that is about one release.
+func onRelease(t *testing.T, engine lab.Engine) *operator {
+	t.Helper()
 	t.Parallel()
-	return newOperator(t, sharedCluster(t, lab.Engine267))
+	return newOperator(t, sharedCluster(t, engine))
+}
+
+// forEach runs a scenario on the shared cluster of each release.
+func forEach(t *testing.T, engines []lab.Engine, scenario func(*operator)) {
+	t.Helper()
+	t.Parallel()
+	for _, engine := range engines {
+		t.Run(string(engine), func(t *testing.T) { scenario(onRelease(t, engine)) })
+	}
 }
 
 // onOwn makes the test parallel, on a cluster that it may break.
@@ -258,8 +273,13 @@ func (o *operator) value(r *lab.Replica, sql string) string {
 
 func (o *operator) dump(ensemble, root string) (nodes map[string]string) {
 	o.Helper()
-	o.eventually(func() (err error) {
-		nodes, err = o.cluster.Ensemble(ensemble).Dump(root)
+	e, folder := o.place(ensemble)
+	o.eventually(func() error {
+		found, err := e.Dump(folder + root)
+		nodes = map[string]string{}
+		for path, data := range found {
+			nodes[strings.TrimPrefix(path, folder)] = data
+		}
 		return err
 	})
 	return nodes
@@ -267,7 +287,8 @@ func (o *operator) dump(ensemble, root string) (nodes map[string]string) {
 
 func (o *operator) put(ensemble, path, data string) {
 	o.Helper()
-	noError(o.T, o.cluster.Ensemble(ensemble).Put(path, data))
+	e, folder := o.place(ensemble)
+	noError(o.T, e.Put(folder+path, data))
 }
 
 func (o *operator) exists(ensemble, path string) bool {

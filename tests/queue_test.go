@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,7 +107,11 @@ func (q *queue) plan(more ...string) string {
 }
 
 func (q *queue) planArgs(more ...string) []string {
-	return append([]string{"plan", "migrate", "--table", q.Name(), "--to", "aux", "-o", planFile}, more...)
+	args := []string{"plan", "migrate", "--table", q.Name(), "--to", "aux", "-o", planFile}
+	if to := slices.Index(more, "--to"); q.o.lacksAuxiliary() && (to < 0 || more[to+1] == "aux") {
+		return slices.Concat(args, []string{"--to-path", auxiliaryFolder + q.Path}, more, []string{"--to", "default"})
+	}
+	return append(args, more...)
 }
 
 func (q *queue) where() string { return " WHERE database = " + ddl.String(q.Database) }
@@ -132,8 +137,9 @@ func (q *queue) ddl(r *lab.Replica) string {
 // livesOn demands that the queue is on one ensemble, and that no trace of a plan is left on either.
 func (q *queue) livesOn(ensemble, other string) {
 	q.o.Helper()
+	e, folder := q.o.place(ensemble)
 	for _, r := range q.Replicas {
-		if got, want := q.resolved(r), strings.TrimPrefix(ensemble+":"+q.Path, "default:"); got != want {
+		if got, want := q.resolved(r), strings.TrimPrefix(e.Name+":"+folder+q.Path, "default:"); got != want {
 			q.o.Errorf("the queue resolves to %s, want %s", got, want)
 		}
 		if spare := q.o.value(r, "SELECT name FROM system.tables"+q.where()+
@@ -144,7 +150,12 @@ func (q *queue) livesOn(ensemble, other string) {
 			q.o.Errorf("deduplication_v2 was not put back: %s", q.ddl(r))
 		}
 	}
-	q.o.isEmptyOrTombstone(other, q.Path)
+	// A server that can hide an owner keeps the old tree's skeleton.
+	if other == "default" && q.o.cluster.Engine().Before(lab.Engine263) {
+		q.isFencedSkeleton()
+	} else {
+		q.o.isEmptyOrTombstone(other, q.Path)
+	}
 	for path, data := range q.o.dump(ensemble, q.Path) {
 		if strings.Contains(path+data, "keepermig\n") || strings.Contains(path, "keepermig") {
 			q.o.Errorf("%s is left, with %q", path, data)

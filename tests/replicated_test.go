@@ -138,12 +138,3 @@ func TestReplicatedThatForbidsDetachIsRefused(t *testing.T) {
 	o.same(before, q.snapshot())
 	q.runs()
 }
-
-func TestReplicatedWithoutPauseIsRefused(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(replicated)
-	older := o.spied(func(sql string) string {
-		return strings.Replace(sql, "EXPLAIN AST SYSTEM PAUSE", "EXPLAIN AST SYSTEM NOTHING", 1)
-	})
-	older.fails(3, "has no SYSTEM PAUSE", q.planArgs()...)
-}

@@ -31,7 +31,7 @@ func TestOldStatementFailsAfterADefaultPrune(t *testing.T) {
 		engine lab.Engine
 		spec   lab.QueueSpec
 	}{
-		"unordered": {lab.Engine267, lab.QueueSpec{}}, "ordered": {lab.Engine267, lagLayouts["ordered"]},
+		"unordered": {lab.DefaultEngine(), lab.QueueSpec{}}, "ordered": {lab.DefaultEngine(), lagLayouts["ordered"]},
 		"26.5": {lab.Engine265, lab.QueueSpec{}},
 	} {
 		t.Run(name, func(t *testing.T) {

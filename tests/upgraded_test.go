@@ -40,10 +40,10 @@ func TestQueueThatHasLivedThroughAnUpgradeMoves(t *testing.T) {
 		settings settings
 		prefix   string
 	}{
-		"unordered":         {engine: lab.Engine267},
+		"unordered":         {engine: lab.DefaultEngine()},
 		"unordered on 26.5": {engine: lab.Engine265},
-		"ordered":           {engine: lab.Engine267, settings: ordered},
-		"prefixed keys":     {engine: lab.Engine267, prefix: "s3queue_"},
+		"ordered":           {engine: lab.DefaultEngine(), settings: ordered},
+		"prefixed keys":     {engine: lab.DefaultEngine(), prefix: "s3queue_"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -132,7 +132,7 @@ func (t *terminal) withObservedServers(
 	if c.NArg() == 0 && !chosenQueues(c).IsAll() {
 		needs |= survey.NeedReplicas
 	}
-	if err := servers.Require(needs); err != nil {
+	if err := servers.RequireToRead(c.Context, needs); err != nil {
 		return err
 	}
 	return work(servers)

@@ -21,7 +21,7 @@ func newPlanClean(t *terminal) spec {
 		flags: append(scopeFlags(),
 			&cli.StringSliceFlag{Name: "only", Usage: "clean only `CODE`"},
 			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
-			planFileFlag(), fullFlag()),
+			vouchFlags(plan.NoOwner)[0], planFileFlag(), fullFlag()),
 		run: t.planClean,
 	}
 }
@@ -29,6 +29,7 @@ func newPlanClean(t *terminal) spec {
 func (t *terminal) planClean(c *cli.Context) error {
 	cleanup := plan.Cleanup{Criteria: criteriaOf(c)}
 	cleanup.OlderThan = cmp.Or(cleanup.OlderThan, plan.NoWait)
+	cleanup.NoOwner = c.Bool(string(plan.NoOwner))
 	for _, word := range c.StringSlice("only") {
 		code, err := oneOf("only", word, plan.CleanCodes())
 		if err != nil {

@@ -16,6 +16,7 @@ var vouchUsage = map[plan.Vouch]string{
 	plan.KeysRise:           "the keys under an ordered queue's other glob only rise",
 	plan.NewContent:         "the objects have changed, so no target will drop their rows",
 	plan.AcceptRepeatedRows: "go on although some rows of a failed file may have arrived",
+	plan.NoOwner:            "no server, also none that is stopped, has a table on the --path",
 	plan.OldTreeIsGone:      "end a prune whose old tree was removed by other means",
 }
 

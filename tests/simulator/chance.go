@@ -83,17 +83,21 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 		s.Ordered, s.DetachedDatabase = oneIn(4), oneIn(3)
 	}
 	s.chooseTopology(random)
+	if mayBeOld := slices.Contains([]Job{Move, Alter, Convert, Retry, Replay, Skip}, s.Job); mayBeOld && s.NoPause &&
+		!s.HashRing && !s.LeaveBehind && !s.DetachedDatabase && oneIn(3) {
+		s.OldServer, s.DeduplicationOff, s.Retries = true, true, false
+	}
 	return s
 }
 
 func (s *Setup) chooseTopology(random *rand.Rand) {
 	mayBeSharded := slices.Contains([]Job{Move, Alter, Retry, Claims, Replay, Skip}, s.Job)
 	s.TwoShards = mayBeSharded && !s.DetachedDatabase && !s.WrongRoot && random.IntN(8) == 0
-	// Planning refuses a Replicated database without PAUSE, and its replicas need no join.
-	// Its replicas also share their tables, so none can be dropped or detached on just some.
+	// The replicas of a Replicated database need no join, and without PAUSE none may be left behind.
+	// They also share their tables, so none can be dropped or detached on just some.
 	alike := !s.DetachedTable && (s.Job != Orphan || !s.DetachedDatabase)
 	if s.Job != Join && !s.Ordinary && alike && (random.IntN(6) == 0 || (s.TwoShards && random.IntN(2) == 0)) {
-		s.Replicated, s.NoPause = true, false
+		s.Replicated, s.NoPause = true, s.NoPause && !s.LeaveBehind
 	}
 }
 

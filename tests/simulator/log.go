@@ -118,7 +118,7 @@ func (w *world) takeSharedMetadata(r *replica) {
 		if r.named(shared.name) == nil {
 			t := w.create(r, shared.name, shared.keeperPath)
 			t.uuid, t.ordered, t.watermark, t.altered = shared.uuid, shared.ordered, shared.watermark, shared.altered
-			t.widened = shared.widened
+			t.widened, t.deduplicates, t.hashRing = shared.widened, shared.deduplicates, shared.hashRing
 			w.attach(t)
 		}
 	}

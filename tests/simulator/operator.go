@@ -118,7 +118,7 @@ func (w *world) meddleWithWaiting(deed Deed, t *table) bool {
 		w.list(t)
 	case deed == ViewsWaiting && w.attachByHand(t):
 		r.strayView, r.strayedOnLiveTree = t.name, t.tree.open && (t.tree == w.current || t.removesObjects())
-	case deed == AltersWaiting && t.attached && !t.tree.open && t.tree != w.current:
+	case deed == AltersWaiting && !w.setup.OldServer && t.attached && !t.tree.open && t.tree != w.current:
 		t.deduplicates = false
 	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Copies() &&
 		r.strayView == "":

@@ -149,6 +149,9 @@ func (w *world) detach(t *table, cause Cause) {
 	}
 	t.tree.release(func(c claim) bool { return c.owner == t })
 	t.attached, t.polling, t.byHand, t.batch, t.linedUp = false, false, false, nil, nil
+	if w.setup.OldServer {
+		t.tree.registry = t.tree.registry.Without(t.entry())
+	}
 }
 
 // drop deletes the whole tree if the table was the last in its registry.

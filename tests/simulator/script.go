@@ -28,7 +28,8 @@ type feature struct {
 func (s *Setup) features() []feature {
 	return []feature{
 		{"replicated", &s.Replicated}, {"two-shards", &s.TwoShards},
-		{"no-pause", &s.NoPause}, {"deduplication-off", &s.DeduplicationOff}, {"ordered", &s.Ordered},
+		{"no-pause", &s.NoPause}, {"old-server", &s.OldServer},
+		{"deduplication-off", &s.DeduplicationOff}, {"ordered", &s.Ordered},
 		{"hash-ring", &s.HashRing},
 		{"large", &s.Large}, {"limit", &s.Limit}, {"retries", &s.Retries}, {"leave-behind", &s.LeaveBehind},
 		{"wrong-root", &s.WrongRoot},

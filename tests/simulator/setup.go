@@ -56,6 +56,8 @@ type Setup struct {
 	Replicated, TwoShards bool
 	// NoPause is a server before 26.7.
 	NoPause, DeduplicationOff, Ordered, HashRing bool
+	// OldServer is 25.5, which also has no deduplication_v2, and takes a table out of the registry as it detaches.
+	OldServer bool
 	// Large is a tree of over 10,000 nodes, and Limit one that is at its tracked_files_limit.
 	Large, Limit bool
 	// Retries has files fail half inserted, into a target that deduplicates.

@@ -92,6 +92,9 @@ func (p *process) describe(r *replica) s3queue.Replica {
 		Address: r.address, Host: r.host, ServerUUID: r.address, Version: "26.7.1", CanPause: !p.setup.NoPause,
 		Macros: r.macros, QueuePrefix: "/", DetachedDatabase: p.queryLog(r), DatabaseEngines: noDatabases,
 	}
+	out.Traits = s3queue.Traits{
+		NoPause: p.setup.NoPause, RingCrashes: p.setup.NoPause, FinishesFiles: p.setup.OldServer, HidesOwners: p.setup.OldServer,
+	}
 	if r.databaseDetached {
 		return out
 	}
@@ -115,7 +118,7 @@ func (p *process) describe(r *replica) s3queue.Replica {
 			Host: r.host, Address: r.address, ServerUUID: r.address, Database: database,
 			DatabaseEngine: out.DatabaseEngines[database],
 			Name:           t.name, UUID: t.uuid, Engine: "S3Queue", Location: t.location, DDL: p.ddlOf(t),
-			Deduplicates: t.deduplicates, HashRing: t.hashRing && !t.ordered,
+			Traits: out.Traits, Deduplicates: t.deduplicates, HashRing: t.hashRing && !t.ordered,
 			Declared: s3queue.Metadata{
 				Mode: s3queue.Unordered, AfterProcessing: string(t.definition().after),
 				Limit: int64(t.definition().limit),
@@ -151,7 +154,7 @@ func (w *world) ddlOf(t *table) string {
 		case w.setup.HashRing:
 			t.ddl += ", enable_hash_ring_filtering = 0"
 		}
-		if !t.deduplicates {
+		if !t.deduplicates && !w.setup.OldServer {
 			t.ddl += ", deduplication_v2 = 0"
 		}
 		if t.altered {

@@ -53,8 +53,10 @@ func (r *Replica) memories(engine string) []memoryOf {
 		owns: ownsLogged,
 	}
 	cache := memoryOf{
-		// It also holds what other replicas have taken, but with no rows.
-		owner: "zookeeper_path", key: "file_path", where: "(rows_processed > 0 OR exception != '')",
+		// It also holds what other replicas have taken, but with no rows. Some releases call a file that has failed
+		// Processed once a watermark has passed it, and keep its exception. That entry shows neither outcome.
+		owner: "zookeeper_path", key: "file_path",
+		where: "if(status = 'Processed', rows_processed > 0 AND exception = '', rows_processed > 0 OR exception != '')",
 		each: func(ctx context.Context, columns, rest string, row func(scanner) error) error {
 			return r.fromCache(ctx, engine, columns, rest, row)
 		},

@@ -48,7 +48,7 @@ func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Re
 		err = r.readDormant(ctx, &earlier)
 	}
 	for _, read := range []func(context.Context, *s3queue.Replica) error{
-		r.readMacros, r.readDatabases, r.readTables, r.readDormant,
+		r.readMacros, r.readDatabases, r.readTables, r.readDormant, r.readCachedTrees,
 	} {
 		if err == nil {
 			err = read(ctx, &out)
@@ -154,15 +154,20 @@ func (r *Replica) readDatabases(ctx context.Context, out *s3queue.Replica) error
 	})
 }
 
-const selectTables = `SELECT database, name, toString(uuid), engine, create_table_query,
-	arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))
-	FROM system.tables WHERE (engine IN ('S3Queue', 'AzureQueue', 'TableProxy')
-		OR (engine = 'View' AND startsWith(name, 'keepermig_')))`
+// A table may be a queue if its engine's name says so, or if it is no engine that can be declared, as that of a table
+// that has yet to load. ClickHouse 24.8 shows every queue as ObjectStorageQueue, so the name comes from the statement.
+const (
+	mayBeQueue   = `(engine LIKE '%Queue%' OR (engine NOT IN (SELECT name FROM system.table_engines) AND engine != 'Proxy'))`
+	selectTables = `SELECT database, name, toString(uuid),
+		if(engine = 'ObjectStorageQueue', extract(engine_full, '^\\w+'), engine), create_table_query,
+		arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))
+		FROM system.tables WHERE (` + mayBeQueue + ` OR (engine = 'View' AND startsWith(name, 'keepermig_')))`
+)
 
 func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
 	tables, err := r.listTables(ctx, out, selectTables+`
-		AND database IN (SELECT name FROM system.databases
-			WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
+		AND database IN (SELECT name FROM system.databases WHERE lower(name) NOT IN ('system', 'information_schema')
+			AND engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
 		ORDER BY database, name`)
 	if err != nil {
 		return err
@@ -204,11 +209,31 @@ func (r *Replica) addQueues(ctx context.Context, out *s3queue.Replica, tables []
 	for _, t := range out.Tables {
 		added[[2]string{t.Database, t.Name}] = true
 	}
-	// A table that loads lazily, or was detached just now, has no path to show.
+	// Any other table has no path to show. It counts as dormant, so that no tree passes for unused because of it.
 	for _, t := range tables {
-		if !added[[2]string{t.Database, t.Name}] {
-			out.Dormant = append(out.Dormant, s3queue.DormantTable{Database: t.Database, Name: t.Name, UUID: t.UUID})
+		if added[[2]string{t.Database, t.Name}] {
+			continue
 		}
+		dormant := s3queue.DormantTable{Database: t.Database, Name: t.Name, UUID: t.UUID}
+		if strings.Contains(t.Engine, "Queue") && engineNamed(t.Engine).name != t.Engine {
+			dormant.Unloaded = "its engine is " + t.Engine + ", which this keepermig does not know"
+			out.Unseen = append(out.Unseen, "has the table "+t.FullName()+", and "+dormant.Unloaded)
+		}
+		out.Dormant = append(out.Dormant, dormant)
 	}
 	return nil
+}
+
+// readCachedTrees is for a server on which a cache can outlive its table.
+func (r *Replica) readCachedTrees(ctx context.Context, out *s3queue.Replica) error {
+	if !out.Traits.KeepsCache {
+		return nil
+	}
+	err := r.fromCache(ctx, engines[0].name, "DISTINCT zookeeper_path", "1", func(scan scanner) error {
+		var tree string
+		err := scan(&tree)
+		out.CachedTrees = append(out.CachedTrees, s3queue.ParseLocation(tree))
+		return err
+	})
+	return blind(out, "the cache of file states", err)
 }

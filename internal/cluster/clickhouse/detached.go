@@ -99,11 +99,15 @@ func (r *Replica) completeLog(ctx context.Context, now moment) (moment, uint64, 
 
 // loggedUpTo counts the queries in the log that began by a moment.
 func (r *Replica) loggedUpTo(ctx context.Context, then moment) (logged uint64, err error) {
-	// A query that fails to parse is logged, and not counted.
+	// A query that fails before it starts is always logged, but counted only if it got as far as its interpreter.
+	// Some releases log no events for it. There it did get that far unless it failed in its syntax, its settings,
+	// a quota or the limit on running queries.
+	const counted = `(ProfileEvents['InitialQuery'] > 0 OR (empty(ProfileEvents) AND query_kind != ''
+		AND exception_code NOT IN (62, 115, 164, 201, 202, 216, 452)))`
 	err = r.one(ctx, fmt.Sprintf(`SELECT count() FROM system.query_log WHERE %s AND is_initial_query
 		AND query_start_time_microseconds <= fromUnixTimestamp64Micro(%d)
-		AND (type = 'QueryStart' OR (type = 'ExceptionBeforeStart' AND ProfileEvents['InitialQuery'] > 0))`,
-		then.sinceStart(), then.micros), &logged)
+		AND (type = 'QueryStart' OR (type = 'ExceptionBeforeStart' AND %s))`,
+		then.sinceStart(), then.micros, counted), &logged)
 	return logged, err
 }
 

@@ -30,6 +30,8 @@ const (
 	codeAccessDenied     = 497
 	codeS3               = 499
 	codeAzure            = 500
+	codeLoginFailed      = 516
+	codeLoadFailed       = 722
 )
 
 // Error is a failure on one replica, as one line without secrets.
@@ -146,3 +148,6 @@ func Faults(err error) bool {
 
 // IsReadOnly reports whether a statement failed on readonly = 1.
 func IsReadOnly(err error) bool { return Code(err) == codeReadOnly }
+
+// IsLoginFailure reports whether the server has turned our user away.
+func IsLoginFailure(err error) bool { return Code(err) == codeLoginFailed }

@@ -31,6 +31,9 @@ func addInferred(out *s3queue.Replica, tables []s3queue.Table, old bool) {
 		for name, unset := range readSettings {
 			settings[name] = cmp.Or(create.Setting(name), unset)
 		}
+		if t.Traits = out.Traits; t.Traits.FinishesFiles {
+			delete(settings, ddl.DeduplicationSetting)
+		}
 		out.Tables = append(out.Tables, withSettings(t, settings))
 	}
 }

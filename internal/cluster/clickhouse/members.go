@@ -12,31 +12,6 @@ import (
 // replicas. We send 0, and wait for each ourselves.
 const ddlTimeout = "distributed_ddl_task_timeout"
 
-// LogPosition is a server's own place in a Replicated database.
-type LogPosition struct {
-	Self s3queue.MemberName
-	// Reached is the last entry of the log that it has run, and End the last that there is.
-	Reached, End int64
-	Total        int
-}
-
-// LogPosition fails if the server cannot read the database's Keeper.
-func (r *Replica) LogPosition(ctx context.Context, database string) (s LogPosition, err error) {
-	var shard, replica, exception string
-	var total int64
-	err = r.one(ctx,
-		`SELECT shard_name, replica_name, toInt64(log_ptr), toInt64(max_log_ptr), toInt64(total_replicas),
-			zookeeper_exception
-		FROM system.database_replicas WHERE database = `+ddl.String(database), &shard, &replica, &s.Reached, &s.End,
-		&total, &exception)
-	if err == nil && (s.End == 0 || exception != "") {
-		err = fmt.Errorf("ClickHouse at %s cannot read the log of the database %s; see system.database_replicas",
-			r.Address, database)
-	}
-	s.Self, s.Total = s3queue.MemberName(shard+"|"+replica), int(total)
-	return s, err
-}
-
 // Membership lists the replicas of a Replicated database.
 func (r *Replica) Membership(ctx context.Context, database string) (s3queue.Membership, error) {
 	standing, err := r.LogPosition(ctx, database)

@@ -222,6 +222,7 @@ func (r *Replica) identify(ctx context.Context) (identity, error) {
 	// Parsing the statement asks whether it exists without running it.
 	err = r.each(ctx, "EXPLAIN AST SYSTEM PAUSE d.t", func(scanner) error { return nil })
 	id.CanPause = err == nil
+	id.Traits = s3queue.Probes{Version: id.Version, ParsesPause: id.CanPause}.Traits()
 	if err != nil && Code(err) == 0 {
 		return id, err
 	}

@@ -77,7 +77,7 @@ var showingSecrets = clickhouse.Settings{"format_display_secrets_in_show_and_sel
 func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, error) {
 	var dataPath string
 	if !filepath.IsAbs(metadataPath) {
-		if err := ifKept(r.one(ctx, "SELECT value FROM system.server_settings WHERE name = 'path'",
+		if err := ifKept(r.one(ctx, "SELECT path FROM system.disks WHERE name = 'default'",
 			&dataPath)); err != nil {
 			return "", err
 		}

@@ -60,12 +60,16 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 			"has no system."+e.settings+", so its queues' paths are worked out from their DDL")
 		addInferred(out, tables, true)
 		return nil
-	case codeLogicalError: // some queue on the server is being detached or dropped
+	case codeLogicalError, codeLoadFailed: // some table on the server is being detached or dropped, or cannot load
 		addInferred(out, tables, false)
 		return nil
 	}
 	for _, t := range tables {
-		if own := settings[[2]string{t.Database, t.Name}]; own[ddl.PathSetting] != "" {
+		own := settings[[2]string{t.Database, t.Name}]
+		if own[ddl.DeduplicationSetting] != "" {
+			out.Traits = s3queue.Probes{Version: out.Version, ParsesPause: out.CanPause, ShowsDeduplication: true}.Traits()
+		}
+		if t.Traits = out.Traits; own[ddl.PathSetting] != "" {
 			out.Tables = append(out.Tables, withSettings(t, own))
 		}
 	}

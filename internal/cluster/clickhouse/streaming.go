@@ -131,3 +131,18 @@ func (r *Replica) ReadWithin(
 		return err
 	})
 }
+
+// OpenFor returns, by tree, how long the server has had its oldest open file. It stands in for Tasks where the server
+// shows none. Another replica's claim is in the cache too, but with no time of its own.
+func (r *Replica) OpenFor(ctx context.Context, engine string) (map[s3queue.Location]time.Duration, error) {
+	longest := map[s3queue.Location]time.Duration{}
+	err := r.fromCache(ctx, engine, "zookeeper_path, toInt64(toUnixTimestamp(now())) - min("+began+")",
+		"status = 'Processing' AND "+began+" > "+ended+" GROUP BY zookeeper_path", func(scan scanner) error {
+			var tree string
+			var seconds int64
+			err := scan(&tree, &seconds)
+			longest[s3queue.ParseLocation(tree)] = time.Duration(max(1, seconds)) * time.Second
+			return err
+		})
+	return longest, err
+}

@@ -47,6 +47,9 @@ func (r *Replica) TryDefinition(ctx context.Context, t s3queue.Table, revealed *
 	return r.try(ctx, "", t, revealed, trial)
 }
 
+// ErrNoTree means that a trial has not met the tree that it was sent to.
+var ErrNoTree = errors.New("finds no tree")
+
 func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, trial string) error {
 	name, logged := ddl.TrialName(t.Database, t.UUID), t.DatabaseEngine == s3queue.ReplicatedEngine
 	err := r.Exec(ctx, tag, Statement{SQL: trial, Secrets: create.Secrets(), Logged: logged},
@@ -59,8 +62,8 @@ func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *
 	}
 	// The server has made a tree of its own, which the DROP removes.
 	return errors.Join(r.Exec(ctx, tag, Statement{SQL: ddl.Drop(name), Logged: logged}, false),
-		fmt.Errorf("%s finds no tree at %s, so %s would start from nothing once attached; check --keeper",
-			t.Host, t.Location, t.FullName()))
+		fmt.Errorf("%s %w at %s, so %s would start from nothing once attached; check --keeper",
+			t.Host, ErrNoTree, t.Location, t.FullName()))
 }
 
 // TryKeeper sends a trial on a path below an ephemeral node, where nothing can be created. It returns nil

@@ -28,7 +28,7 @@ func (n Needs) privileges(t s3queue.Table, create *ddl.Create, canPause bool) []
 		}
 	}
 	database, builds := ddl.Identifier(t.Database)+".*", n.Stop || n.Create
-	add(n.Stop, "ALTER SETTINGS", database)
+	add(n.Stop && !t.Traits.FinishesFiles, "ALTER SETTINGS", database)
 	add(builds || n.Exchange, "CREATE TABLE", database)
 	add(n.Stop || n.Exchange || n.Drop, "DROP TABLE", database)
 	add(n.Exchange, "SELECT", database)
@@ -88,7 +88,7 @@ func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, 
 		r.each(ctx,
 			`SELECT toString(uuid), arrayMap((d, t) -> concat(d, '.', t),
 				loading_dependent_database, loading_dependent_table)
-		FROM system.tables WHERE engine IN ('S3Queue', 'AzureQueue') AND `+which, func(scan scanner) error {
+		FROM system.tables WHERE engine LIKE '%Queue' AND `+which, func(scan scanner) error {
 				var uuid string
 				var dependents []string
 				err := scan(&uuid, &dependents)
@@ -126,6 +126,9 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 	}
 	if err := v.checkDirectReaders(ctx, t); err != nil {
 		return err
+	}
+	if t.Traits.FinishesFiles {
+		return nil
 	}
 	return v.checkDrain(ctx, t)
 }

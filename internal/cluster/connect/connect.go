@@ -50,6 +50,9 @@ func Open(ctx context.Context, s Settings, log progress.Reporter, observe Observ
 		return nil, fault.BadInput("%w", err)
 	}
 	cluster := &survey.Cluster{SecretFiles: s.SecretsFrom, Log: log}
+	cluster.RelayConfig = func(name string) keeper.Config {
+		return observed(keeper.Config{Name: name, Patience: s.Timeout, MaxListing: s.MaxListing}, observe)
+	}
 	if cluster.Keepers, err = s.keepers(server, observe); err != nil {
 		return nil, fault.BadInput("%w", err)
 	}

@@ -53,10 +53,7 @@ func (s Settings) keepers(server serverconfig.Server, observe Observer) (map[str
 		if err != nil {
 			return nil, err
 		}
-		if observe != nil {
-			config.Observe = func(purpose keeper.Purpose, err error) { observe(name, purpose, err) }
-		}
-		clients[name] = keeper.New(config)
+		clients[name] = keeper.New(observed(config, observe))
 	}
 	return clients, nil
 }
@@ -92,4 +89,11 @@ func (s Settings) keeper(name string, e serverconfig.Ensemble, serverTLS serverc
 		config.TLS, err = keeperTLS(TLSFiles{CA: s.KeeperCA, Cert: s.KeeperCert, Key: s.KeeperKey}, serverTLS)
 	}
 	return config, err
+}
+
+func observed(config keeper.Config, observe Observer) keeper.Config {
+	if observe != nil {
+		config.Observe = func(purpose keeper.Purpose, err error) { observe(config.Name, purpose, err) }
+	}
+	return config
 }

@@ -72,6 +72,7 @@ func (c *Cluster) claimed(
 	for _, n := range nodes {
 		claims = append(claims, s3queue.ParseClaim(n.Path, n.Data, n.Stat.Modified))
 	}
+	s3queue.NameOwners(claims)
 	names, err := c.nameClaims(ctx, q, claims)
 	if err != nil {
 		return err

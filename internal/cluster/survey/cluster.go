@@ -24,10 +24,15 @@ import (
 type Cluster struct {
 	Replicas []*clickhouse.Replica
 	Keepers  map[string]*keeper.Client
+	// RelayConfig gives the limits for an ensemble that is read through the replicas.
+	RelayConfig func(name string) keeper.Config
 	// SecretFiles hold CREATE statements with the secrets that a server hides.
 	SecretFiles []string
 	// Log is told what a command that prints no notes could not see.
 	Log progress.Reporter
+
+	// relays is set while Keeper is read through the replicas.
+	relays *relays
 
 	mu        sync.Mutex
 	connected map[string]bool
@@ -60,11 +65,11 @@ const (
 )
 
 // Require returns an error that says how to name the servers that are missing.
-func (c *Cluster) Require(need Need) error {
+func (c *Cluster) Require(ctx context.Context, need Need) error {
+	c.relays = nil
 	switch {
 	case need&NeedKeeper != 0 && len(c.Keepers) == 0:
-		return fault.BadInput(
-			"no Keeper was given; add --keeper [NAME=]HOST:PORT for each ensemble, or --server-config FILE")
+		return c.noKeeper(ctx)
 	case need&NeedReplicas != 0 && len(c.Replicas) == 0:
 		return fault.BadInput(
 			"no replica was given; add --clickhouse DSN for each, as in clickhouse://default@localhost:9000")
@@ -73,7 +78,12 @@ func (c *Cluster) Require(need Need) error {
 }
 
 // KeeperNames lists the ensembles in order.
-func (c *Cluster) KeeperNames() []string { return slices.Sorted(maps.Keys(c.Keepers)) }
+func (c *Cluster) KeeperNames() []string {
+	if c.relays != nil {
+		return slices.Sorted(slices.Values(c.relays.names))
+	}
+	return slices.Sorted(maps.Keys(c.Keepers))
+}
 
 // SetPace sets the pace of bulk work on every ensemble.
 func (c *Cluster) SetPace(pace keeper.Pace) {
@@ -85,7 +95,7 @@ func (c *Cluster) SetPace(pace keeper.Pace) {
 // Keeper returns an ensemble's client. The first use tests it, so that a wrong
 // address fails within seconds; later outages are ridden out.
 func (c *Cluster) Keeper(ctx context.Context, name string) (*keeper.Client, error) {
-	client := c.Keepers[name]
+	client := c.client(name)
 	if client == nil {
 		return nil, fault.BadInput("no Keeper named %s was given%s; add --keeper %s=HOST:PORT, or --server-config FILE",
 			name, text.DidYouMean(name, c.KeeperNames()), name)

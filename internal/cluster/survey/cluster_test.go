@@ -27,7 +27,7 @@ func TestRequireNamesTheFlagOfWhatIsMissing(t *testing.T) {
 		"replicas do":     {&Cluster{Replicas: replicas}, NeedReplicas, ""},
 	} {
 		got := ""
-		err := c.cluster.Require(c.need)
+		err := c.cluster.Require(t.Context(), c.need)
 		if err != nil {
 			got = err.Error()
 		}

@@ -57,9 +57,16 @@ func (c *Cluster) Check(ctx context.Context, s *s3queue.Survey, depth Checkup, c
 	group.SetLimit(8)
 	for i := range s.Queues {
 		if q := &s.Queues[i]; q.Mode != "" && q.Unread == "" {
+			tooLarge := c.relays != nil && q.LargestDir > tree.RelayedListing && depth >= CheckCaches
+			if tooLarge {
+				delete(cached, q.Location)
+				s.Notes = append(s.Notes, fmt.Sprintf("%s is large, and a server reads all of a directory or none. So "+
+					"its files are only counted, and are not held against the caches or the bucket. With --keeper they are.", q.Location))
+			}
+			keys := cached[q.Location]
 			group.Go(func() error {
-				err := c.checkTree(groupCtx, q, cached[q.Location])
-				if err == nil && depth == CheckBuckets {
+				err := c.checkTree(groupCtx, q, keys)
+				if err == nil && depth == CheckBuckets && !tooLarge {
 					unlisted[i] = c.CheckBucket(groupCtx, q)
 				}
 				return err

@@ -19,7 +19,7 @@ func (c *Cluster) One(ctx context.Context, tables choice.Choice, path string) (s
 		s, err = c.Survey(ctx, Scope{Choice: tables})
 	case strings.HasPrefix(path, "/"):
 		var trees []s3queue.Location
-		for name := range c.Keepers {
+		for _, name := range c.KeeperNames() {
 			trees = append(trees, s3queue.Location{Keeper: name, Path: at.Path})
 		}
 		err = c.ReadTrees(ctx, &s, trees, Scope{})

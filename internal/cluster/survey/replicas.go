@@ -76,7 +76,7 @@ func (c *Cluster) findLiteralTrees(ctx context.Context, tables []s3queue.Table) 
 		if t.Inferred == nil || t.Inferred.Literal == t.Location || !c.Answers(ctx, s3queue.DefaultKeeper) {
 			continue
 		}
-		if exists, _ := c.Keepers[s3queue.DefaultKeeper].Tree(t.Inferred.Literal.Path).Exists(ctx,
+		if exists, _ := c.client(s3queue.DefaultKeeper).Tree(t.Inferred.Literal.Path).Exists(ctx,
 			s3queue.MetadataNode); exists {
 			tables[i].Location = t.Inferred.Literal
 		}

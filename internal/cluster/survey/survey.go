@@ -156,7 +156,7 @@ func (c *Cluster) roots(s s3queue.Survey, scope Scope) ([]s3queue.Location, erro
 	for _, root := range given {
 		switch at := s3queue.ParseLocation(root); {
 		case strings.HasPrefix(root, "/"):
-			for name := range c.Keepers {
+			for _, name := range c.KeeperNames() {
 				set[s3queue.Location{Keeper: name, Path: at.Path}] = true
 			}
 		case strings.Contains(root, ":/"):
@@ -190,7 +190,7 @@ func (c *Cluster) ReadTrees(ctx context.Context, s *s3queue.Survey, trees []s3qu
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for i, at := range trees {
-		if c.Keepers[at.Keeper] == nil {
+		if c.client(at.Keeper) == nil {
 			unread := "no Keeper named " + at.Keeper + " was given" + text.DidYouMean(at.Keeper, c.KeeperNames())
 			queues[i] = s3queue.Queue{Location: at, Unread: unread}
 			continue

@@ -169,8 +169,10 @@ func (r *reader) claim(n keeper.Node) {
 }
 
 func (r *reader) claims(ctx context.Context) error {
-	return errors.Join(r.children(ctx, s3queue.ProcessingNode, r.claim),
+	err := errors.Join(r.children(ctx, s3queue.ProcessingNode, r.claim),
 		r.children(ctx, s3queue.PersistentProcessingNode, r.claim))
+	s3queue.NameOwners(r.out.Claims)
+	return err
 }
 
 func (r *reader) buckets(ctx context.Context) error {

@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"path"
 	"slices"
 	"time"
@@ -43,7 +45,8 @@ func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
 	var claims, outcomes []string
 	for _, key := range keys {
 		at := q.nodesOf(scheme, key)
-		claims, outcomes = append(claims, at.claim, at.oldClaim, at.lock),
+		claims, outcomes = append(claims, at.claim, at.oldClaim, at.claim+s3queue.OwnerSuffix,
+			at.oldClaim+s3queue.OwnerSuffix, at.lock),
 			append(outcomes, at.retry, at.failure, at.progress)
 	}
 	// The claims come first, since a commit deletes one as it writes the outcome.
@@ -92,7 +95,10 @@ func (q Queue) nodesOf(scheme s3queue.Scheme, key string) keyNodes {
 type nodeSet map[string]keeper.Node
 
 func (q Queue) gather(ctx context.Context, paths []string, into nodeSet) error {
-	const atOnce = 400
+	atOnce := 400
+	if q.Client().IsRelayed() { // each batch would read the same directories
+		atOnce = math.MaxInt
+	}
 	paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool {
 		return p == ""
 	})
@@ -136,6 +142,9 @@ func (q Queue) record(key string, at keyNodes, found nodeSet) Record {
 	r := Record{
 		Key: key, Over: s3queue.Absent, Claim: found.claim(at.claim, at.oldClaim), Lock: found.claim(at.lock),
 		Failure: found.file(at.failure, key), Retry: found.file(at.retry, key),
+	}
+	if owner := found.claim(at.claim+s3queue.OwnerSuffix, at.oldClaim+s3queue.OwnerSuffix); owner != nil && r.Claim != nil {
+		r.Claim.Host = cmp.Or(r.Claim.Host, owner.Host)
 	}
 	n, marked := found[at.progress]
 	switch {

@@ -15,6 +15,9 @@ const (
 	// The largest directories that a Glance and a Sample list.
 	glanceListing = 100_000
 	sampleListing = 2_000_000
+	// RelayedListing takes their place where Keeper is read through a server, which cannot sample: it reads every
+	// payload of a directory that it lists.
+	RelayedListing = 5000
 	// Typical payloads, for a directory that is not listed.
 	typicalProcessed = 150
 	typicalFailed    = 4000
@@ -31,6 +34,9 @@ func (r *reader) sample(
 		limit = glanceListing
 	case Sample:
 		limit = sampleListing
+	}
+	if r.Client().IsRelayed() {
+		limit = min(limit, RelayedListing)
 	}
 	if count := dir.Stat.Children; count == 0 {
 		return names, true, nil

@@ -103,7 +103,7 @@ func (e *evidence) keeperUnseen() *verdict {
 }
 
 func (e *evidence) startAgain() string {
-	return "if no plan holds it, on each replica: SYSTEM START " + e.sqlName() + "; or DETACH and ATTACH it"
+	return "if no plan holds it, on each replica: " + e.Members[0].ToStart()
 }
 
 func (e *evidence) paused() *verdict {

@@ -56,7 +56,7 @@ func (e *evidence) failing() *verdict {
 		return nil
 	}
 	last := run[0]
-	remedy := "keepermig plan retry " + e.Flag() + " -o retry.json"
+	remedy := e.Tree.ToReadAgain("keepermig plan retry " + e.Flag() + " -o retry.json")
 	_, view, inView := strings.Cut(last.Exception, "while pushing to view ")
 	view, _, _ = strings.Cut(view, " ")
 	switch {

@@ -44,6 +44,7 @@ const (
 	ViewThrows      Reason = "view-throws"
 	FilesFail       Reason = "files-fail"
 	NotPolling      Reason = "not-polling"
+	NotLoaded       Reason = "not-loaded"
 	AbandonedClaims Reason = "abandoned-claims"
 	StaleCache      Reason = "stale-cache"
 	SlowKeeper      Reason = "slow-keeper"

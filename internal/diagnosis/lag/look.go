@@ -82,6 +82,12 @@ func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Tabl
 			s.running[task.TableUUID] = max(s.running[task.TableUUID], task.Elapsed, time.Millisecond)
 		}
 	}
+	if !s.showsTasks {
+		if s.running, err = runningByOpenFiles(ctx, r, tables); err != nil && !clickhouse.Rejected(err) {
+			return s, err
+		}
+		s.showsTasks = err == nil
+	}
 	if s.counters, err = r.Counters(ctx); err != nil && !clickhouse.Rejected(err) {
 		return s, err
 	}
@@ -94,6 +100,23 @@ func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Tabl
 	}
 	s.errors, err = r.StorageErrors(ctx)
 	return s, err
+}
+
+// runningByOpenFiles misses a poll that is still listing, and so has claimed nothing.
+func runningByOpenFiles(
+	ctx context.Context, r *clickhouse.Replica, tables []s3queue.Table,
+) (running map[string]time.Duration, err error) {
+	running = map[string]time.Duration{}
+	byEngine := map[string]map[s3queue.Location]time.Duration{}
+	for _, t := range tables {
+		if byEngine[t.Engine] == nil {
+			if byEngine[t.Engine], err = r.OpenFor(ctx, t.Engine); err != nil {
+				return running, err
+			}
+		}
+		running[t.UUID] = byEngine[t.Engine][t.Location]
+	}
+	return running, nil
 }
 
 // find returns a subject as it is at this look. A cutover may have given it another tree.

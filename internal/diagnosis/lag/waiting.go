@@ -26,7 +26,7 @@ func (e *evidence) passedOver() *verdict {
 		age, _ := e.count.age()
 		if len(blind) == len(readers) || (len(blind) > 0 && readers[0].HashRing && age > e.rest()+pollSlack) {
 			v := stalled(StaleCache,
-				"look for its rows first, since it will be read; then DETACH and ATTACH the table while it is idle",
+				"look for its rows first, since it will be read; then "+e.Tree.ToEmptyCache(),
 				"the cache on %s disagrees with Keeper, and passes over %s as if it were taken or read",
 				hostsOf(blind), key)
 			v.standsStill = false

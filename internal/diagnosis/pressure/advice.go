@@ -26,6 +26,7 @@ func options(d Diagnosis, keepers []string) []Option {
 func waysOut(d Diagnosis, keepers []string) []Option {
 	top, move := d.Queues[0], "keepermig plan migrate --help"
 	table := "--table " + text.Shell(top.Queue)
+	tree := d.Survey.Queue(top.Location)
 	if i := slices.IndexFunc(keepers, func(name string) bool {
 		return name != top.Keeper && name != s3queue.DefaultKeeper
 	}); i >= 0 {
@@ -37,13 +38,20 @@ func waysOut(d Diagnosis, keepers []string) []Option {
 		Price:    "It is cheap, but gains only as much as there is waste.",
 		Commands: []string{"keepermig plan clean " + table + " -o clean.json"},
 	}
-	if d.Survey.Queue(top.Location).Tables[0].Declared.Mode == s3queue.Unordered {
+	if tree.Tables[0].Declared.Mode == s3queue.Unordered && !tree.KeepsCache() {
 		tune.Action += " Forget objects that have left the bucket, or convert to ordered mode, " +
 			"which keeps no znode for each file."
 		tune.Price += " Ordered mode never reads a key that arrives out of order. " +
 			"Do not lower tracked_files_limit: kept objects would be read again."
 		tune.Commands = append(tune.Commands, "keepermig plan clean "+table+" --only departed-files -o shrink.json",
 			"keepermig plan migrate "+table+" --to "+text.Shell(top.Keeper)+" --mode ordered -o convert.json")
+	}
+	own := Option{
+		"move", "Give the queue a Keeper of its own, so that it no longer competes with replication.",
+		"One more ensemble to run, and ingestion stops for seconds.", []string{move},
+	}
+	if tree.NoAuxiliary() {
+		own.Price, own.Commands = own.Price+" It needs ClickHouse 26.2, or a vendor's build that has this.", []string{}
 	}
 	return []Option{
 		tune,
@@ -52,9 +60,6 @@ func waysOut(d Diagnosis, keepers []string) []Option {
 			"Lower processing_threads_num, raise polling_min_timeout_ms, or read on fewer replicas.",
 			"Peak throughput falls with it, and files wait longer.", []string{},
 		},
-		{
-			"move", "Give the queue a Keeper of its own, so that it no longer competes with replication.",
-			"One more ensemble to run, and ingestion stops for seconds.", []string{move},
-		},
+		own,
 	}
 }

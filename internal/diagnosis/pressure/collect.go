@@ -43,7 +43,7 @@ func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error
 						interval.Sums[m] /= float64(interval.Rows)
 					}
 				}
-				at(byTime, interval.Start).merge(min(float64(interval.Rows), step.Seconds()), interval.Sums)
+				at(byTime, interval.Start).merge(min(float64(interval.Rows), step.Seconds()), d.trusted(r, interval.Sums))
 			}
 		}
 		samples = inOrder(byTime)
@@ -53,6 +53,14 @@ func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error
 	}
 	d.missing = append(d.missing, notes...)
 	return samples, step, nil
+}
+
+// trusted caps a count of files to read that includes read ones, at the files that the replica did claim.
+func (d *diagnoser) trusted(r *clickhouse.Replica, values map[clickhouse.Metric]float64) map[clickhouse.Metric]float64 {
+	if d.miscounts[r] {
+		values[filtered] = min(values[filtered], values[claimsWon])
+	}
+	return values
 }
 
 func at(byTime map[time.Time]*sample, start time.Time) *sample {
@@ -103,7 +111,7 @@ func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
 						" does not show system.background_schedule_pool, so the age of a batch is not known")
 				}
 				if last != nil {
-					at(byTime, moment(tick-1).UTC()).merge(float64(tick-lastTick), change(last, now))
+					at(byTime, moment(tick-1).UTC()).merge(float64(tick-lastTick), d.trusted(r, change(last, now)))
 				}
 				last, lastTick = now, tick
 			})
@@ -124,7 +132,7 @@ func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
 	}
 	sampling.Wait()
 	var ensembles []Ensemble
-	for _, name := range d.cluster.KeeperNames() {
+	for _, name := range slices.Sorted(maps.Keys(health)) {
 		ensembles = append(ensembles, ensembleOf(name, health[name], func(tick int) {
 			if s := byTime[moment(tick).UTC()]; s != nil {
 				s.saturated = true

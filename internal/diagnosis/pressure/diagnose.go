@@ -37,11 +37,13 @@ type diagnoser struct {
 	cluster  *survey.Cluster
 	replicas []*clickhouse.Replica
 	missing  []string
+	// miscounts holds the replicas whose count of files to read includes those that an ordered queue has read.
+	miscounts map[*clickhouse.Replica]bool
 }
 
 // Diagnose collects, judges and advises. What it cannot read it names and goes without.
 func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Diagnosis, error) {
-	d := &diagnoser{Request: request, cluster: cluster, missing: []string{}}
+	d := &diagnoser{Request: request, cluster: cluster, missing: []string{}, miscounts: map[*clickhouse.Replica]bool{}}
 	s, down := cluster.AskReplicas(ctx)
 	if len(s.Replicas) == 0 {
 		return Diagnosis{}, down[0]
@@ -52,6 +54,8 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	d.missing = append(d.missing, s.Notes...)
 	for _, r := range s.Replicas {
 		d.replicas = append(d.replicas, cluster.Replica(r.Address))
+		d.miscounts[cluster.Replica(r.Address)] = r.Traits.OffersReadFiles &&
+			slices.ContainsFunc(r.Tables, func(t s3queue.Table) bool { return t.Declared.Mode == s3queue.Ordered })
 	}
 	cutovers, err := d.cutovers(ctx)
 	if err != nil {
@@ -141,8 +145,10 @@ func (d *diagnoser) trees(ctx context.Context, replicas s3queue.Survey) s3queue.
 		s = replicas
 		scope.Checkup = survey.NoCheckup
 		_ = (&survey.Cluster{}).ReadScope(ctx, &s, scope) // with no Keeper it does no I/O
-	} else if len(d.cluster.Keepers) == 0 {
+	} else if len(d.cluster.KeeperNames()) == 0 {
 		d.missing = append(d.missing, "the queues' trees and the Keeper members, since no --keeper was given")
+	} else if len(d.cluster.Keepers) == 0 && d.Live > 0 {
+		d.missing = append(d.missing, "the Keeper members, since no --keeper was given")
 	}
 	return s
 }

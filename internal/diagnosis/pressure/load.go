@@ -145,7 +145,7 @@ func (d demand) pollsHeavily() bool {
 
 // pollingAdvice is nil unless the polling settings are the cause of the load.
 func (d demand) pollingAdvice() *Option {
-	if !d.pollsHeavily() {
+	if !d.pollsHeavily() || d.table.Traits.NoAlter {
 		return nil
 	}
 	const saving = 10

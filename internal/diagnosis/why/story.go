@@ -122,7 +122,8 @@ func (f *facts) skipped() {
 }
 
 func (f *facts) replay() string {
-	return "keepermig plan replay " + f.Flag() + " --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o replay.json"
+	return f.Tree.ToReadAgain(
+		"keepermig plan replay " + f.Flag() + " --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o replay.json")
 }
 
 func (f *facts) processed() {
@@ -208,8 +209,8 @@ func (f *facts) failed() {
 	if f.object == nil && f.unlisted == nil {
 		f.say("The object is not in the bucket now.")
 	}
-	f.file.Remedy = "mend the cause, then: keepermig plan retry " + f.Flag() + " --match " +
-		text.Shell(tree.MatchOnly(f.Key)) + " -o retry.json"
+	f.file.Remedy = "mend the cause, then: " + f.Tree.ToReadAgain(
+		"keepermig plan retry "+f.Flag()+" --match "+text.Shell(tree.MatchOnly(f.Key))+" -o retry.json")
 }
 
 func (f *facts) processing() {
@@ -255,7 +256,7 @@ func (f *facts) waiting() {
 	if len(f.cachedOn) > 0 {
 		f.say("The cache on %s has it as taken or read although Keeper does not, "+
 			"and passes over it until the table is attached again.", strings.Join(f.cachedOn, ", "))
-		f.file.Remedy = "look for its rows first; then DETACH and ATTACH the table there while it is idle"
+		f.file.Remedy = "look for its rows first; then, there: " + f.Tree.ToEmptyCache()
 	}
 	if f.Lock != nil {
 		f.say("%s has held the lock on its bucket since %s.", f.Lock.Owner(), f.ago(f.Lock.Since))

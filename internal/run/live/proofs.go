@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"errors"
 	"path"
 
 	"github.com/google/uuid"
@@ -74,10 +75,11 @@ func (b *bulk) tryKeeper(ctx context.Context, index int, t s3queue.Table, at s3q
 			err = replica.TryKeeper(ctx, b.replicas.tag, t, revealed, at)
 		}
 	}
-	if !clickhouse.Rejected(err) {
+	if !clickhouse.Rejected(err) && !errors.Is(err, clickhouse.ErrNoTree) {
 		return err
 	}
-	return plan.Refuse("Check that its <auxiliary_zookeepers> has "+at.Keeper,
+	return plan.Refuse("Check that its <auxiliary_zookeepers> has "+at.Keeper+
+		", and that its release has auxiliary Keepers for queues, which came in ClickHouse 26.2",
 		"%s could not create a table on the Keeper %s (%v). It would stick at that CREATE in the log of its "+
 			"Replicated database, with all later DDL", t.Host, at.Keeper, err)
 }

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,13 +10,14 @@ import (
 
 // In a Replicated database a statement is sent once. It enters a log, and every
 // replica runs it when it gets there, which may be days later. A DETACH that finds
-// a replica in the middle of a file makes it repeat rows. Hence two rules:
+// a replica in the middle of a file can make it repeat rows. Hence these rules:
 //
-//   - The queue is detached only while all its trees are fenced.
-//   - A fence is lifted only once every replica has run that DETACH.
+//   - With SYSTEM PAUSE, the queue is detached only while all its trees are fenced.
+//   - Without, every replica is first brought to finish its file at a DETACH, and a tree is fenced only once
+//     every replica has run that DETACH. Nothing could keep an attached table from claiming files.
+//   - A fence is lifted only once every replica has run the last DETACH.
 //
-// So the fence comes before the DETACH, and a cutover that has lost a replica can
-// only go forward. This file says how statements go; members.go, who is behind.
+// So a cutover that has lost a replica can often only go forward. This file says how statements go; members.go, who is behind.
 
 const awaitLog Transition = "await-log"
 
@@ -30,6 +32,23 @@ var (
 func (d *decision) logged() bool { return d.observed[0].Job.Replication != nil }
 
 func isLogged(v *view) bool { return v.logged() }
+
+// fencesFirst goes by the servers as they are now, which may have been upgraded since the plan was made.
+func fencesFirst(v *view) bool {
+	return v.logged() && v.someShard(func(shard *view) bool {
+		return shard.someTable(func(t *plan.TableState) bool { return t.On != nil && t.On.CanPause })
+	})
+}
+
+// allHaveDetachedRule comes before claims are deleted or a tree is fenced.
+var allHaveDetachedRule = rule{name: "all-have-detached", next: require(allHaveDetached)}
+
+func allHaveDetached(v *view) error {
+	if !v.logged() || fencesFirst(v) || v.isFenced() {
+		return nil
+	}
+	return cmp.Or(v.allInReach(), v.detachMayBePending())
+}
 
 // afterTheLog lets a decision stand only if it does not rest on a replica that is still running the log.
 func (d *decision) afterTheLog(action Action, err error) (Action, error) {
@@ -145,7 +164,7 @@ func (d *decision) mayLog(first Action) error {
 	if s := first.Scripts()[0].Statements[0]; s.Verb != Detach || s.Name != job.Tables[0].Name {
 		return nil
 	}
-	if d.someShard(func(v *view) bool { return v.from().Open }) {
+	if fencesFirst(d.shards[0]) && d.someShard((*view).isOpen) {
 		return fmt.Errorf("%s cannot be detached while one of its trees is not fenced", job.Name())
 	}
 	members, _ := d.members()

@@ -10,20 +10,20 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// In a Replicated database the fence is put up under tables that are only paused.
+// In a Replicated database with SYSTEM PAUSE the fence is put up under tables that are only paused.
 // Those keep the claims on files that they had lined up, so the fence must delete them.
 
 const confirmPause Transition = "confirm-pause"
 
 var (
-	deadClaimRules = onlyIf(isLogged, in(plan.StepFence,
+	deadClaimRules = onlyIf(fencesFirst, in(plan.StepFence,
 		awaitClaimsRule,
 		rule{
 			name: confirmPause, next: confirmPauses,
 			why: "Pause again, to see that no server has restarted. Then the claims that remain have no reader.",
 		},
 	)...)
-	fencePausedRules = onlyIf(isLogged, rule{
+	fencePausedRules = onlyIf(fencesFirst, rule{
 		name: "fence-paused", step: plan.StepFence, next: fencePaused, undoneBy: lift,
 		why: "Delete the processing node of {from}, with the claims in it. " +
 			"No table anywhere can claim a file from that tree any more, " +
@@ -35,7 +35,7 @@ var (
 )
 
 func mustFenceAll(v *view) bool {
-	return v.logged() && v.someShard(func(other *view) bool {
+	return fencesFirst(v) && v.someShard(func(other *view) bool {
 		for i := range other.Tables {
 			if t := other.table(i); attached(t.outgoing) && other.outOfReach(t) == nil &&
 				v.someShard((*view).isFenced) {

@@ -61,7 +61,7 @@ func (o *Observed) distrustDetachedDatabase(t *plan.TableState) {
 	if t.On == nil || t.On.DatabaseEngines == nil || t.On.DatabaseEngines[t.Database] != "" {
 		return
 	}
-	registered := slices.ContainsFunc(o.Target.Entries(), t.On.Wrote) ||
+	registered := t.On.Traits.HidesOwners || slices.ContainsFunc(o.Target.Entries(), t.On.Wrote) ||
 		slices.ContainsFunc(o.Source.Entries(), func(e s3queue.Registration) bool {
 			return e.Table == t.UUID && t.On.Wrote(e)
 		})

@@ -12,10 +12,12 @@ import (
 var releaseRules = slices.Concat(
 	windowRules, drainRules, deadClaimRules,
 	onlyIf(fenceDeletesPicked, backUpPickedRule),
-	fencePausedRules, []rule{detachRule}, cleanRules,
+	fencePausedRules, []rule{detachRule, allHaveDetachedRule}, cleanRules,
 )
 
-func fenceDeletesPicked(v *view) bool { return v.logged() && v.Job.Rule.Code == s3queue.AbandonedClaim }
+func fenceDeletesPicked(v *view) bool {
+	return fencesFirst(v) && v.Job.Rule.Code == s3queue.AbandonedClaim
+}
 
 func nextOfRelease(v *view) (Action, error) {
 	released := !v.someShard(func(shard *view) bool { return !shard.did(removePicked) })

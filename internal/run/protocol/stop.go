@@ -16,7 +16,7 @@ func ringCanGoOff(v *view) error {
 		if t := v.table(i); detached(t.outgoing) && v.mayHaveRingOn(t) {
 			return plan.Refuse("Attach it, and run this again",
 				"%s is detached on %s, so its hash ring cannot be turned off. "+
-					"Before ClickHouse 26.7 that would crash the server behind a fence", t.FullName(), t.Host)
+					"On this release that would crash the server behind a fence", t.FullName(), t.Host)
 		}
 	}
 	return nil
@@ -67,7 +67,7 @@ func drainOutgoing(v *view) (Effect, error) {
 	var replicas []Batches
 	for i := range v.Tables {
 		t := v.table(i)
-		if !v.reaches(t) || !v.reads(t) || t.did(drain) {
+		if !v.reaches(t) || !v.reads(t) || t.did(drain) || t.On.Traits.FinishesFiles {
 			continue
 		}
 		at := slices.IndexFunc(replicas, func(b Batches) bool { return b.Tables[0].Address == t.On.Address })
@@ -84,7 +84,7 @@ func drainOutgoing(v *view) (Effect, error) {
 }
 
 func detachDrained(v *view) (Effect, error) {
-	if v.logged() {
+	if fencesFirst(v) || (v.logged() && v.isFenced()) {
 		return unloadFenced(v)
 	}
 	scripts := v.scripts(func(t table) []Statement { return t.when(v.reads(t), Detach, t.outgoing.Name) })
@@ -112,7 +112,7 @@ func awaitClaims(v *view) (Effect, error) {
 // mayBeLeftBehind goes by the host only where our own tables, being just paused, still have claims.
 func (v *view) mayBeLeftBehind(c s3queue.Claim) bool {
 	return c.Blocks() && slices.ContainsFunc(v.Job.LeftBehind, func(entry s3queue.Registration) bool {
-		return !v.logged() || c.Host == entry.Host || !v.someTable(func(t *plan.TableState) bool {
+		return !fencesFirst(v) || c.Host == entry.Host || !v.someTable(func(t *plan.TableState) bool {
 			return t.Host == c.Host
 		})
 	})

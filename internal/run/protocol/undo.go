@@ -31,8 +31,10 @@ func withdrawCommit(v *view) (Effect, error) {
 // mayHaveSettingOff holds for a detached table that a drain may have altered. No system table shows its DDL.
 func (v *view) mayHaveSettingOff(t table) bool {
 	altered := !t.CanPause || !t.On.CanPause || !v.hold(v.cutover.from).Marks
-	return t.Deduplicates && altered && detached(t.outgoing) && !t.did(attachForSetting) && !v.did(lift) &&
-		!v.mayHaveRingOn(t)
+	// A Replicated database passes one table's ATTACH on to all.
+	seen := t.did(attachForSetting) ||
+		(v.logged() && v.someShard(func(shard *view) bool { return shard.did(attachForSetting) }))
+	return t.Deduplicates && altered && detached(t.outgoing) && !seen && !v.did(lift) && !v.mayHaveRingOn(t)
 }
 
 // mayHaveRingOn holds for a detached table that could crash its server behind a fence. Only a fence of
@@ -54,7 +56,7 @@ func (v *view) mustFenceForSetting() bool {
 		}
 		needed = needed || v.mayHaveSettingOff(t)
 	}
-	return needed && len(v.foreignEntries()) == 0
+	return needed && len(v.foreignEntries()) == 0 && allHaveDetached(v) == nil
 }
 
 func deleteClaimsForSetting(v *view) (Effect, error) {
