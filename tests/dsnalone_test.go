@@ -16,7 +16,7 @@ func (o *operator) byDSN() *operator { return o.lister().with("KEEPERMIG_KEEPER=
 
 var passingTime = regexp.MustCompile(`"taken": "[^"]*"|\(?\d+[hms]\w* ago\)?`)
 
-func TestDSNAloneGivesTheSameAnswers(t *testing.T) {
+func TestRealServerDSNAloneGivesTheSameAnswers(t *testing.T) {
 	forEach(t, []lab.Engine{lab.Engine248, lab.Engine258}, func(o *operator) {
 		unordered, withBuckets := o.idle(lab.QueueSpec{Settings: failsAtOnce}), o.idle(lab.QueueSpec{Settings: ordered})
 		unordered.fail("in/bad.csv")
@@ -53,7 +53,7 @@ func TestDSNAloneGivesTheSameAnswers(t *testing.T) {
 	})
 }
 
-func TestDSNAloneFollowsAPlanButChangesNothing(t *testing.T) {
+func TestRealServerDSNAloneFollowsAPlanButChangesNothing(t *testing.T) {
 	o := onRelease(t, lab.Engine258)
 	q, desk := o.idle(lab.QueueSpec{}), o.with("KEEPERMIG_KEEPER=")
 	flag := "--keeper " + o.cluster.Ensemble("default").Flag()
@@ -69,7 +69,7 @@ func TestDSNAloneFollowsAPlanButChangesNothing(t *testing.T) {
 	o.same(before, q.snapshot())
 }
 
-func TestDSNAloneReadsAnAuxiliaryKeeperAndKeepsToTheLimits(t *testing.T) {
+func TestRealServerDSNAloneReadsAnAuxiliaryKeeperAndKeepsToTheLimits(t *testing.T) {
 	o := onRelease(t, lab.Engine258)
 	const files = tree.RelayedListing + 1
 	q, aux := o.idle(lab.QueueSpec{}), o.cluster.Ensemble("aux")
@@ -91,5 +91,5 @@ func TestDSNAloneReadsAnAuxiliaryKeeperAndKeepsToTheLimits(t *testing.T) {
 	if got := inspect("--exact"); got.Processed != 10+files || got.Estimated {
 		t.Fatalf("%+v", got)
 	}
-	o.byDSN().fails(1, "the limit is 100", "inspect", "--path", "aux:"+q.Path, "--exact", "--max-listing", "100")
+	o.byDSN().fails(3, "the limit is 100", "inspect", "--path", "aux:"+q.Path, "--exact", "--max-listing", "100")
 }

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -30,4 +31,16 @@ func TestHashRingIsOffBehindTheFence(t *testing.T) {
 
 	o.everywhere("ALTER TABLE " + q.SQLName("") + " MODIFY SETTING deduplication_v2 = 0")
 	o.fails(3, "enable_hash_ring_filtering = 0", q.planArgs("-o", "again.json")...)
+}
+
+func TestHashRingIsRefusedWhereItWouldCrashAServer(t *testing.T) {
+	o := onRelease(t, lab.Engine267)
+	q := o.idle(lab.QueueSpec{Settings: settings{"enable_hash_ring_filtering": "1"}})
+	as := func(version string) *operator {
+		return o.spied(func(sql string) string {
+			return strings.Replace(sql, "FQDN(), version()", "FQDN(), '"+version+"'", 1)
+		})
+	}
+	as("26.7.1.1315").fails(3, "crashes its server", q.planArgs()...)
+	as("26.7.2.59").ok(q.planArgs()...)
 }

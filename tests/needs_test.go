@@ -3,6 +3,7 @@ package tests
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,7 +45,9 @@ func leaveOutIfUnfit(t *testing.T, engine lab.Engine) {
 
 // lacksAuxiliary reports whether the cluster's release has no auxiliary Keepers for queues.
 // Its queues are moved to the same path under auxiliaryFolder instead, which "aux" then stands for.
-func (o *operator) lacksAuxiliary() bool { return o.cluster.Engine().Before(lab.Engine263) }
+func (o *operator) lacksAuxiliary() bool {
+	return slices.ContainsFunc(o.cluster.Replicas, func(r *lab.Replica) bool { return r.Engine().Before(lab.Engine263) })
+}
 
 const auxiliaryFolder = "/aux"
 

@@ -23,7 +23,7 @@ func inEachDatabase(t *testing.T, scenario func(*operator, lab.QueueSpec)) {
 	}
 }
 
-func TestOldReleaseMovesAndGoesBack(t *testing.T) {
+func TestRealServerMovesAndGoesBack(t *testing.T) {
 	inEachDatabase(t, func(o *operator, spec lab.QueueSpec) {
 		q := o.busy(spec)
 		q.plan()
@@ -40,7 +40,7 @@ func TestOldReleaseMovesAndGoesBack(t *testing.T) {
 	})
 }
 
-func TestOldReleaseAlters(t *testing.T) {
+func TestRealServerAlters(t *testing.T) {
 	inEachDatabase(t, func(o *operator, spec lab.QueueSpec) {
 		q := o.busy(ofJSON(spec, o.cluster.S3))
 		o.ok(q.edited("row UInt32", "row UInt32, note String")...)
@@ -50,7 +50,7 @@ func TestOldReleaseAlters(t *testing.T) {
 	})
 }
 
-func TestOldReleaseRetriesReplaysAndSkips(t *testing.T) {
+func TestRealServerRetriesReplaysAndSkips(t *testing.T) {
 	inEachDatabase(t, func(o *operator, spec lab.QueueSpec) {
 		spec.Settings = failsAtOnce
 		q := o.idle(spec)
@@ -77,14 +77,13 @@ func TestOldReleaseRetriesReplaysAndSkips(t *testing.T) {
 }
 
 // One queue lives through all the kills. Each run is killed one step later than the last, whose mess it must clear.
-func TestConversionOfAnOldReleaseSurvivesAKillAtEveryStep(t *testing.T) {
+func TestRealServerConversionSurvivesAKillAtEveryStep(t *testing.T) {
 	t.Parallel()
 	for kind, spec := range databaseKinds {
 		t.Run(kind, func(t *testing.T) {
 			o := onRelease(t, lab.Engine258)
 			q := o.busy(spec)
 			q.plan("--mode", "ordered", "--buckets", "3", "--attempts", "50", "--max-disorder", "10m")
-			// A server that finishes its file at a DETACH is not drained, and an empty step has no point to stop at.
 			steps := []string{"check", "pin", "backup", "rehearse", "drain", "detach", "fence", "prove", "seed"}
 			early := points(steps, nil, "after:rehearse", "after:detach", "after:seed")
 			for _, point := range append(early, "committing", "after:catch-up", "sql:EXCHANGE") {
@@ -102,7 +101,7 @@ func TestConversionOfAnOldReleaseSurvivesAKillAtEveryStep(t *testing.T) {
 	}
 }
 
-func TestAuxiliaryKeeperThatAReleaseLacksIsRefused(t *testing.T) {
+func TestRealServerAuxiliaryKeeperThatAReleaseLacksIsRefused(t *testing.T) {
 	t.Parallel()
 	for kind, spec := range databaseKinds {
 		t.Run(kind, func(t *testing.T) {
@@ -123,33 +122,39 @@ func (o *operator) withoutPause() *operator {
 	})
 }
 
-func TestReplicatedWithoutPauseIsNotFencedUnderAReplicaThatLags(t *testing.T) {
-	forEach(t, []lab.Engine{lab.Engine258, lab.Engine267}, func(o *operator) {
-		q := o.busy(replicated)
-		o = o.withoutPause()
-		o.ok(q.planArgs()...)
-		for _, point := range []string{"before:drain", "before:detach"} {
-			p := o.stopAt(point, append(applyMove, "--timeout", "2s")...)
-			free := q.stall()
-			r := p.wait()
-			o.contains(r.stderr, "behind in the log")
-			if r.code == 0 || !o.exists("default", q.Path+"/processing") {
-				o.Fatalf("the tree must stay open while a replica is attached to it: %s", r)
-			}
-			free()
-			o.ok(prepare...)
-			if stage := o.status().Jobs[0].Stage; stage != plan.Prepared {
-				o.Fatalf("the stage is %s", stage)
-			}
-			q.runs()
-		}
-		o.ok(applyAll...)
-		q.exact()
-		q.livesOn("aux", "default")
-	})
+func TestRealServerReplicatedIsNotFencedUnderAReplicaThatLags(t *testing.T) {
+	isNotFencedUnderAReplicaThatLags(onRelease(t, lab.Engine258))
 }
 
-func TestReplicatedWithoutPauseLeavesNoReplicaBehind(t *testing.T) {
+func TestReplicatedWithPauseHiddenIsNotFencedUnderAReplicaThatLags(t *testing.T) {
+	isNotFencedUnderAReplicaThatLags(onRelease(t, lab.Engine267))
+}
+
+func isNotFencedUnderAReplicaThatLags(o *operator) {
+	q := o.busy(replicated)
+	o = o.withoutPause()
+	o.ok(q.planArgs()...)
+	for _, point := range points(nil, []string{"before:drain", "before:detach"}, "before:detach") {
+		p := o.stopAt(point, append(applyMove, "--timeout", "2s")...)
+		free := q.stall()
+		r := p.wait()
+		o.contains(r.stderr, "behind in the log")
+		if r.code == 0 || !o.exists("default", q.Path+"/processing") {
+			o.Fatalf("the tree must stay open while a replica is attached to it: %s", r)
+		}
+		free()
+		o.ok(prepare...)
+		if stage := o.status().Jobs[0].Stage; stage != plan.Prepared {
+			o.Fatalf("the stage is %s", stage)
+		}
+		q.runs()
+	}
+	o.ok(applyAll...)
+	q.exact()
+	q.livesOn("aux", "default")
+}
+
+func TestRealServerReplicatedWithoutPauseLeavesNoReplicaBehind(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine258})
 	q := o.idle(replicated)
 	q.takeSecondDown()

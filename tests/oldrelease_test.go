@@ -2,7 +2,6 @@ package tests
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,7 +20,7 @@ const noOwner = "--vouch-for-no-owner"
 
 var failsAtOnce = settings{"loading_retries": "0", "max_processed_files_before_commit": "1"}
 
-func TestLiveQueueOfTheOldestReleaseIsSeen(t *testing.T) {
+func TestRealServerShowsALiveQueueUnderAnotherEngineName(t *testing.T) {
 	o := onRelease(t, lab.Engine248)
 	q := o.idle(lab.QueueSpec{})
 	byDefault := o.idle(lab.QueueSpec{Settings: settings{"keeper_path": ""}, Replicas: o.cluster.Replicas[:1]})
@@ -44,7 +43,7 @@ func TestLiveQueueOfTheOldestReleaseIsSeen(t *testing.T) {
 	byDefault.exact()
 }
 
-func TestTableOfAnUnknownEngineMayOwnATree(t *testing.T) {
+func TestRealServerTableOfAnUnknownEngineMayOwnATree(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine248, Replicas: 1})
 	q := o.idle(lab.QueueSpec{})
 	renamed := o.spied(func(sql string) string {
@@ -54,7 +53,7 @@ func TestTableOfAnUnknownEngineMayOwnATree(t *testing.T) {
 	renamed.contains(renamed.ok(append(q.cleanOrphan(), noOwner)...), "nothing to do", "may own it")
 }
 
-func TestQueueOfAStoppedReplicaIsNoOrphan(t *testing.T) {
+func TestRealServerQueueOfAStoppedReplicaIsNoOrphan(t *testing.T) {
 	t.Parallel()
 	for _, engine := range []lab.Engine{lab.Engine248, lab.Engine255} {
 		t.Run(string(engine), func(t *testing.T) {
@@ -92,7 +91,7 @@ func TestQueueOfAStoppedReplicaIsNoOrphan(t *testing.T) {
 	}
 }
 
-func TestWhatNeedsAnEmptyCacheIsRefusedAndNotAdvised(t *testing.T) {
+func TestRealServerWhatNeedsAnEmptyCacheIsRefusedAndNotAdvised(t *testing.T) {
 	o := onRelease(t, lab.Engine248)
 	q := o.idle(lab.QueueSpec{Settings: failsAtOnce})
 	q.fail("in/bad.csv")
@@ -121,7 +120,7 @@ func TestWhatNeedsAnEmptyCacheIsRefusedAndNotAdvised(t *testing.T) {
 	q.exact()
 }
 
-func TestFileThatFailedUnderAWatermarkIsNotProcessed(t *testing.T) {
+func TestRealServerFileThatFailedUnderAWatermarkIsNotProcessed(t *testing.T) {
 	forEach(t, []lab.Engine{lab.Engine255, lab.Engine258}, func(o *operator) {
 		q, _ := o.lone(lab.QueueSpec{Settings: settings{
 			"mode": "'ordered'", "processing_threads_num": "1", "max_processed_files_before_commit": "1",
@@ -137,7 +136,7 @@ func TestFileThatFailedUnderAWatermarkIsNotProcessed(t *testing.T) {
 	})
 }
 
-func TestIdleOrderedQueueDoesNotLag(t *testing.T) {
+func TestRealServerIdleOrderedQueueDoesNotLag(t *testing.T) {
 	o := onOwn(t, lab.Options{
 		Engine: lab.Engine258, Replicas: 1, Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: true}},
 	})
@@ -150,7 +149,7 @@ func TestIdleOrderedQueueDoesNotLag(t *testing.T) {
 	}
 }
 
-func TestSlowBatchIsNoStall(t *testing.T) {
+func TestRealServerSlowBatchIsNoStall(t *testing.T) {
 	t.Parallel()
 	for name, own := range map[string]settings{
 		"ephemeral claims": {}, "persistent claims": {"use_persistent_processing_nodes": "1"},
@@ -171,15 +170,16 @@ func TestSlowBatchIsNoStall(t *testing.T) {
 	}
 }
 
-func TestSecretsAreReadFromTheServersFile(t *testing.T) {
+func TestRealServerSecretsAreReadFromTheServersFile(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine258, Replicas: 1, HideSecrets: true})
 	q := o.idle(lab.QueueSpec{})
 	o.ok("lag", "--table", q.Name(), "--fail-on-age", "1h")
 }
 
-func TestQueueThatFailsToLoadHidesNoOther(t *testing.T) {
+func TestRealServerQueueThatFailsToLoadHidesNoOther(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine258, Replicas: 1})
-	sound, broken, r := o.idle(lab.QueueSpec{}), o.idle(lab.QueueSpec{}), o.cluster.Replicas[0]
+	broken, r := o.idle(lab.QueueSpec{}), o.cluster.Replicas[0]
+	sound := []*queue{o.idle(lab.QueueSpec{}), o.idle(lab.QueueSpec{Database: broken.Database, Table: "beside"})}
 	r.Stop()
 	broken.editMetadata("CSV", "TSV")
 	noError(t, r.Start(t.Context()))
@@ -189,16 +189,18 @@ func TestQueueThatFailsToLoadHidesNoOther(t *testing.T) {
 		}
 		return nil
 	})
-	if found := o.inspect("--table", sound.Name()).Queues; len(found) != 1 || found[0].Processed != 10 {
-		t.Fatalf("%+v", found)
+	for _, q := range sound {
+		if found := o.inspect("--table", q.Name()).Queues; len(found) != 1 || found[0].Processed != 10 {
+			t.Fatalf("%+v", found)
+		}
+		o.ok("backup", "--table", q.Name(), "-o", q.Name()+".backup")
+		o.lags(q, lag.Current, "")
 	}
-	o.ok("backup", "--table", sound.Name(), "-o", "sound.backup")
-	o.lags(sound, lag.Current, "")
 	o.lags(broken, lag.Stalled, lag.NotLoaded, "format name")
 	o.contains(o.ok(append(broken.cleanOrphan(), noOwner)...), "nothing to do")
 }
 
-func TestQueryLogAddsUpAfterAQueryThatFailedEarly(t *testing.T) {
+func TestRealServerQueryLogAddsUpAfterAQueryThatFailedEarly(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine255, Replicas: 1})
 	q, r := o.idle(lab.QueueSpec{}), o.cluster.Replicas[0]
 	for _, failing := range []string{"SELECT no_such_column", "SELECT FROM FROM (", "SELECT 1 FROM no.such"} {
@@ -208,16 +210,4 @@ func TestQueryLogAddsUpAfterAQueryThatFailedEarly(t *testing.T) {
 	}
 	q.orphan()
 	o.contains(o.ok(q.cleanOrphan()...), "holds every query since it started")
-}
-
-func TestHashRingIsRefusedWhereItWouldCrashAServer(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(lab.QueueSpec{Settings: settings{"enable_hash_ring_filtering": "1"}})
-	as := func(version string) *operator {
-		return o.spied(func(sql string) string {
-			return strings.Replace(sql, "FQDN(), version()", fmt.Sprintf("FQDN(), '%s'", version), 1)
-		})
-	}
-	as("26.7.1.1315").fails(3, "crashes its server", q.planArgs()...)
-	as("26.7.2.59").ok(q.planArgs()...)
 }

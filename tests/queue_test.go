@@ -151,7 +151,7 @@ func (q *queue) livesOn(ensemble, other string) {
 		}
 	}
 	// A server that can hide an owner keeps the old tree's skeleton.
-	if other == "default" && q.o.cluster.Engine().Before(lab.Engine263) {
+	if other == "default" && q.o.lacksAuxiliary() {
 		q.isFencedSkeleton()
 	} else {
 		q.o.isEmptyOrTombstone(other, q.Path)

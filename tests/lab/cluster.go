@@ -18,8 +18,6 @@ import (
 type Options struct {
 	Backend Backend
 	Engine  Engine
-	// Engines, if set, gives each replica a release of its own. Engine must be the oldest of them.
-	Engines []Engine
 	// Replicas is the number of servers; a negative number means none.
 	Replicas  int
 	Ensembles []EnsembleOptions
@@ -84,11 +82,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	c.Replicas = make([]*Replica, max(0, cmp.Or(c.options.Replicas, 2)))
 	specs := make([]ReplicaSpec, len(c.Replicas))
 	for i := range specs {
-		engine := c.options.Engine
-		if c.options.Engines != nil {
-			engine = c.options.Engines[i]
-		}
-		if specs[i], err = c.newSpec(fmt.Sprintf("ch-%d", i+1), engine); err != nil {
+		if specs[i], err = c.newSpec(fmt.Sprintf("ch-%d", i+1), c.options.Engine); err != nil {
 			return err
 		}
 	}

@@ -89,6 +89,7 @@ func serverSections(spec ReplicaSpec) (string, error) {
 <interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%s</interserver_http_port>
 <send_crash_reports><enabled>false</enabled></send_crash_reports>
 <shutdown_wait_unfinished>1</shutdown_wait_unfinished>
+<asynchronous_metrics_update_period_s>60</asynchronous_metrics_update_period_s>
 `, spec.Dir, portOf(interserver)), err
 }
 

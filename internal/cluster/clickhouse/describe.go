@@ -11,10 +11,6 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// storedDatabases are those that can hold a queue. Others cannot list detached tables.
-const storedDatabases = "(SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', " +
-	"'Shared'))"
-
 // Describe reads the server's identity and all its queue tables.
 func (r *Replica) Describe(ctx context.Context) (s3queue.Replica, error) {
 	id, err := r.identify(ctx)
@@ -45,6 +41,9 @@ func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Re
 	var earlier s3queue.Replica
 	err := r.readVisibility(ctx, &out)
 	if err == nil {
+		err = r.readLoading(ctx, &out)
+	}
+	if err == nil {
 		err = r.readDormant(ctx, &earlier)
 	}
 	for _, read := range []func(context.Context, *s3queue.Replica) error{
@@ -73,7 +72,7 @@ func (r *Replica) readViewsOfSpares(ctx context.Context, dormant []s3queue.Dorma
 		return nil
 	}
 	return r.each(ctx, `SELECT concat(database, '.', name), as_select FROM system.tables
-		WHERE engine = 'MaterializedView' AND database IN `+storedDatabases+` AND position(as_select, '`+ddl.SpareInfix+
+		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+` AND position(as_select, '`+ddl.SpareInfix+
 		`') > 0`, func(scan scanner) error {
 		var view, query string
 		err := scan(&view, &query)
@@ -105,12 +104,7 @@ func (r *Replica) readVisibility(ctx context.Context, out *s3queue.Replica) erro
 		out.MissingGrants = append(out.MissingGrants, r.grant(showTables))
 		out.Blind = "it hides queues from our user until an administrator runs " + r.grant(showTables)
 	}
-	var loading uint64
-	err = r.one(ctx, "SELECT count() FROM system.asynchronous_loader WHERE toString(status) != 'OK'", &loading)
-	if loading > 0 {
-		out.Blind = "it is still loading tables, or has failed to load some"
-	}
-	return blind(out, "system.asynchronous_loader", err)
+	return nil
 }
 
 func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
@@ -130,7 +124,7 @@ func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
 
 func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
 	err := r.each(ctx, `
-		SELECT database, table, toString(uuid), false FROM system.detached_tables WHERE database IN `+storedDatabases+`
+		SELECT database, table, toString(uuid), false FROM system.detached_tables WHERE database IN `+r.storedDatabases()+`
 		UNION ALL SELECT database, table, toString(uuid), true FROM system.dropped_tables`, func(scan scanner) error {
 		var t s3queue.DormantTable
 		err := scan(&t.Database, &t.Name, &t.UUID, &t.Dropped)
@@ -167,12 +161,16 @@ const (
 func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
 	tables, err := r.listTables(ctx, out, selectTables+`
 		AND database IN (SELECT name FROM system.databases WHERE lower(name) NOT IN ('system', 'information_schema')
-			AND engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay'))
+			AND engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared', 'Memory', 'Overlay') AND `+r.listable()+`)
 		ORDER BY database, name`)
 	if err != nil {
 		return err
 	}
-	return r.addQueues(ctx, out, tables)
+	others, err := r.unlistedQueues(ctx, *out)
+	if err != nil {
+		return err
+	}
+	return r.addQueues(ctx, out, append(tables, others...))
 }
 
 // listTables notes our own views and, where a row has no engine, a detached table. It returns the queues.

@@ -19,6 +19,9 @@ func (r *Replica) DescribeDetached(
 		Host: server.Host, Address: server.Address, ServerUUID: server.ServerUUID,
 		Database: d.Database, DatabaseUUID: server.DatabaseUUIDs[d.Database], Name: d.Name, UUID: d.UUID,
 	}
+	if d.Unloaded != "" { // the question would wait for the table, or fail
+		return t, true, nil
+	}
 	statement, err := r.detachedStatement(ctx, d)
 	if err != nil || statement == "" {
 		return t, true, err
@@ -57,12 +60,11 @@ func (r *Replica) detachedStatement(ctx context.Context, d s3queue.DormantTable)
 func (r *Replica) shownDetached(ctx context.Context, uuid string) (statement, file string, err error) {
 	var database, table string
 	err = r.one(ctx, "SELECT database, table, metadata_path FROM system.detached_tables WHERE database IN "+
-		storedDatabases+
+		r.storedDatabases()+
 		" AND toString(uuid) = "+ddl.String(uuid), &database, &table, &file)
 	if err != nil || table == "" {
 		return "", "", ifKept(err)
 	}
-	show := Statement{SQL: "SHOW CREATE TABLE " + ddl.Name(database, table), settings: showingSecrets}
-	err = r.query(ctx, readTimeout, show, func(scan scanner) error { return scan(&statement) })
+	statement, err = r.showCreate(ctx, ddl.Name(database, table), showingSecrets)
 	return statement, file, ifKept(err)
 }

@@ -31,7 +31,6 @@ const (
 	codeS3               = 499
 	codeAzure            = 500
 	codeLoginFailed      = 516
-	codeLoadFailed       = 722
 )
 
 // Error is a failure on one replica, as one line without secrets.

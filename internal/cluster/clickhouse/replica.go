@@ -56,6 +56,7 @@ type Replica struct {
 	// leasesLapse is set once a lease has been seen to.
 	leasesLapse atomic.Bool
 	memory      memory
+	unlisted    atomic.Pointer[unlisted]
 }
 
 // Open checks the DSN. It does not connect.

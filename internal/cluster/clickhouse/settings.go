@@ -53,6 +53,10 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	if len(tables) == 0 {
 		return nil
 	}
+	if r.unlisted.Load() != nil { // the table of settings would wait for every database, or fail
+		addInferred(out, tables, out.Traits.NoAuxiliary)
+		return nil
+	}
 	settings, err := r.queueSettings(ctx, e)
 	switch Code(err) {
 	case CodeUnknownTable:
@@ -60,7 +64,7 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 			"has no system."+e.settings+", so its queues' paths are worked out from their DDL")
 		addInferred(out, tables, true)
 		return nil
-	case codeLogicalError, codeLoadFailed: // some table on the server is being detached or dropped, or cannot load
+	case codeLogicalError: // some queue on the server is being detached or dropped
 		addInferred(out, tables, false)
 		return nil
 	}

@@ -32,15 +32,19 @@ func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (al
 				m.owner, m.key, began, ended, firstLine)
 			rest := m.where + " AND status IN ('Processed', 'Failed') AND k IN " + ddl.Strings(chunk) +
 				" ORDER BY t DESC LIMIT 100 BY o, k"
-			earlier := slices.Clone(all)
+			earlier := len(all)
 			if err := m.each(ctx, columns, rest, func(scan scanner) error {
 				var owner string
 				var from, to int64
 				try := Try{Host: t.Host}
 				err := scan(&owner, &try.Key, &from, &to, &try.Rows, &try.Failed, &try.Exception)
 				try.Began, try.Ended = time.Unix(from, 0).UTC(), time.Unix(to, 0).UTC()
-				if m.owns(t, owner) && !slices.ContainsFunc(earlier, try.isSame) {
+				switch same := slices.IndexFunc(all[:earlier], try.isSame); {
+				case !m.owns(t, owner):
+				case same < 0:
 					all = append(all, try)
+				default: // the log of 24.8 has no count of rows
+					all[same].Rows = max(all[same].Rows, try.Rows)
 				}
 				return err
 			}); ifKept(err) != nil {

@@ -80,7 +80,7 @@ func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, 
 	if v.voidLease, err = r.leaseObstacle(ctx, id.Host); err != nil {
 		return nil, err
 	}
-	which := "database IN " + storedDatabases
+	which := "database IN " + r.storedDatabases()
 	if len(queues) == 1 {
 		which = "database = " + ddl.String(queues[0].Database) + " AND name = " + ddl.String(queues[0].Name)
 	}

@@ -80,7 +80,7 @@ func (r *Replica) viewsNamed(ctx context.Context, names []string) (fits []ViewFi
 		var query, statement string
 		fit.Database, fit.Name, _ = strings.Cut(name, ".")
 		err := r.one(ctx, "SELECT database, name, as_select, create_table_query FROM system.tables WHERE database IN "+
-			storedDatabases+
+			r.storedDatabases()+
 			" AND concat(database, '.', name) = "+ddl.String(name), &fit.Database, &fit.Name, &query, &statement)
 		if err != nil {
 			return nil, err

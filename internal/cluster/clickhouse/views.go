@@ -15,7 +15,7 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 	}
 	views := map[string]ddl.View{}
 	err := r.each(ctx, `SELECT concat(database, '.', name), create_table_query FROM system.tables
-		WHERE engine = 'MaterializedView' AND database IN `+storedDatabases, func(scan scanner) error {
+		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases(), func(scan scanner) error {
 		var name, statement string
 		err := scan(&name, &statement)
 		if view, invalid := ddl.ParseView(statement); invalid == nil && statement != "" {
@@ -30,8 +30,8 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 	err = r.each(ctx,
 		`SELECT concat(database, '.', name), false, arrayMap((d, t) -> concat(d, '.', t),
 			dependencies_database, dependencies_table)
-		FROM system.tables WHERE database IN `+storedDatabases+`
-		UNION ALL SELECT name, true, [] FROM system.databases WHERE name NOT IN `+storedDatabases,
+		FROM system.tables WHERE database IN `+r.storedDatabases()+`
+		UNION ALL SELECT name, true, [] FROM system.databases WHERE name NOT IN `+r.storedDatabases(),
 		func(scan scanner) error {
 			var name string
 			var isDatabase bool

@@ -34,6 +34,9 @@ func namesDetached(s s3queue.Survey, c choice.Choice, attached []string) error {
 	for _, r := range s.Replicas {
 		for _, t := range r.Dormant {
 			if name := t.FullName(); !t.Dropped && slices.Contains(c.Tables, name) && !slices.Contains(attached, name) {
+				if t.Unloaded != "" {
+					return fault.BadInput("%s cannot be looked at on %s: %s", name, r.Host, t.Unloaded)
+				}
 				return fault.BadInput("%s is detached on %s; before you attach it, see why: keepermig lag --table %s",
 					name, r.Host, text.Shell(name))
 			}

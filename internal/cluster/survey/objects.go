@@ -127,7 +127,8 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 			found[key] = object
 		})
 		// An older server has only an error for a key that is missing, so a listing must tell.
-		if clickhouse.FromStorage(err) {
+		// And ClickHouse 24.8 gives an object that is asked for by name no size and no time.
+		if object, exists := found[key]; clickhouse.FromStorage(err) || (exists && object.Size == 0) {
 			return o.findInListing(ctx, keys)
 		} else if err != nil {
 			return nil, err

@@ -222,10 +222,21 @@ func (f *Finder) subjects(s s3queue.Survey, detached []s3queue.Table, takes func
 	for _, t := range detached {
 		if home := homeOf(s, t); home.Location != (s3queue.Location{}) ||
 			slices.Contains(f.Choice.Tables, t.FullName()) {
-			add(Member{Table: t, Detached: true}, home)
+			add(Member{Table: t, Detached: true, Unloaded: whyUnloaded(s, t)}, home)
 		}
 	}
 	return all
+}
+
+func whyUnloaded(s s3queue.Survey, t s3queue.Table) string {
+	for _, r := range s.Replicas {
+		for _, d := range r.Dormant {
+			if r.Address == t.Address && d.FullName() == t.FullName() {
+				return d.Unloaded
+			}
+		}
+	}
+	return ""
 }
 
 func unasked(s s3queue.Survey, q s3queue.Queue) []s3queue.Registration {

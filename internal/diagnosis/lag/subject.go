@@ -23,6 +23,8 @@ type Subject struct {
 type Member struct {
 	s3queue.Table
 	Detached bool
+	// Unloaded says why it is out of sight, if that is not for a DETACH.
+	Unloaded string
 }
 
 // Obstacle is what keeps a queue from reading, and what to do about it. The zero value is none.
@@ -49,6 +51,8 @@ func (s Subject) Listers() (tables []s3queue.Table) {
 func (s Subject) reasonOf(m Member) Reason {
 	known := s.Tree.Unread == ""
 	switch {
+	case m.Unloaded != "":
+		return NotLoaded
 	case m.Detached:
 		return Detached
 	case known && s.Tree.Mode == "":
@@ -72,7 +76,7 @@ func (s Subject) readers() []Member {
 
 // obstacles groups the members that cannot read by their reason.
 func (s Subject) obstacles() (all []Obstacle) {
-	for _, reason := range []Reason{Renamed, MissingTree, Fenced, Detached, NoView, MissingTarget} {
+	for _, reason := range []Reason{Renamed, MissingTree, Fenced, NotLoaded, Detached, NoView, MissingTarget} {
 		members := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return s.reasonOf(m) != reason })
 		if len(members) > 0 {
 			all = append(all, s.obstacle(reason, members))
@@ -113,6 +117,8 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 			s3queue.ProcessingNode)
 	case Detached:
 		o.Cause, o.Remedy = "it is detached on "+on, "ATTACH TABLE "+s.sqlName()
+	case NotLoaded:
+		o.Cause, o.Remedy = "on "+on+" "+first.Unloaded, "see system.asynchronous_loader and the server's log"
 	case NoView:
 		o.Cause, o.Remedy = "no view reads from it on "+on, "create its materialized view, or attach it"
 	case MissingTarget:

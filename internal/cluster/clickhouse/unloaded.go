@@ -1,0 +1,144 @@
+package clickhouse
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// While one table of a database is still loading, or has failed to load, every system table that lists that database
+// waits or fails as a whole. So such a database is left out of those queries, and its tables are asked for singly.
+
+// unlisted is what is known of such databases.
+type unlisted struct {
+	databases []string
+	// loaded are their tables that did load, and names holds those of the queues among them, by UUID.
+	loaded []s3queue.DormantTable
+	names  map[string]string
+}
+
+// listable is a condition on a database's name.
+func (r *Replica) listable() string {
+	if u := r.unlisted.Load(); u != nil {
+		return "name NOT IN " + ddl.Strings(u.databases)
+	}
+	return "1"
+}
+
+// storedDatabases is a subquery for the databases that can hold a queue. Others cannot list detached tables.
+func (r *Replica) storedDatabases() string {
+	return "(SELECT name FROM system.databases WHERE engine IN ('Atomic', 'Replicated', 'Ordinary', 'Shared') AND " +
+		r.listable() + ")"
+}
+
+var (
+	uuidInStatement = regexp.MustCompile(`UUID '([0-9a-f-]{36})'`)
+	// loadError finds the innermost error, and leaves out the statement that follows it.
+	loadError = regexp.MustCompile(`(?s).*DB::Exception: (.*?)(?:: Cannot attach table|$)`)
+)
+
+// readLoading makes the server blind if any of its loading is not done, and notes the tables that are not loaded.
+func (r *Replica) readLoading(ctx context.Context, out *s3queue.Replica) error {
+	var undone uint64
+	err := r.one(ctx, "SELECT count() FROM system.asynchronous_loader WHERE toString(status) != 'OK'", &undone)
+	if err != nil || undone == 0 {
+		r.unlisted.Store(nil)
+		return blind(out, "system.asynchronous_loader", err)
+	}
+	out.Blind = "it is still loading tables, or has failed to load some"
+	u := &unlisted{names: map[string]string{}}
+	err = r.each(ctx, `SELECT d.name, substring(job, length('load table ' || d.name) + 2), toString(status),
+			splitByChar('\n', ifNull(exception, ''))[1]
+		FROM system.asynchronous_loader AS l, system.databases AS d WHERE startsWith(job, 'load table ' || d.name || '.')`,
+		func(scan scanner) error {
+			var t s3queue.DormantTable
+			var status, exception string
+			err := scan(&t.Database, &t.Name, &status, &exception)
+			if status == "OK" {
+				u.loaded = append(u.loaded, t)
+			} else {
+				u.databases, out.Dormant = append(u.databases, t.Database), append(out.Dormant, notLoaded(t, exception))
+			}
+			return err
+		})
+	if err != nil || len(u.databases) == 0 {
+		r.unlisted.Store(nil)
+		return ifKept(err)
+	}
+	u.loaded = slices.DeleteFunc(u.loaded, func(t s3queue.DormantTable) bool {
+		return !slices.Contains(u.databases, t.Database)
+	})
+	r.unlisted.Store(u)
+	return nil
+}
+
+func notLoaded(t s3queue.DormantTable, exception string) s3queue.DormantTable {
+	t.Unloaded = "it is still loading"
+	if cause := loadError.FindStringSubmatch(exception); cause != nil {
+		t.Unloaded = "it has failed to load: " + ddl.MaskText(cause[1])
+	}
+	if uuid := uuidInStatement.FindStringSubmatch(exception); uuid != nil {
+		t.UUID = uuid[1]
+	}
+	return t
+}
+
+var showingUUID = clickhouse.Settings{"show_table_uuid_in_table_create_query_if_not_nil": 1}
+
+// unlistedQueues finds the queues of those databases by their statements.
+// It misses a table that was created after the server started.
+func (r *Replica) unlistedQueues(ctx context.Context, on s3queue.Replica) (queues []s3queue.Table, err error) {
+	known := r.unlisted.Load()
+	if known == nil {
+		return nil, nil
+	}
+	u, views := *known, map[string]ddl.View{}
+	u.names = map[string]string{}
+	for _, t := range u.loaded {
+		name := ddl.Name(t.Database, t.Name)
+		statement, err := r.showCreate(ctx, name, showingUUID)
+		if ifKept(err) != nil {
+			return nil, err
+		}
+		if view, invalid := ddl.ParseView(statement); invalid == nil && strings.HasPrefix(statement, "CREATE MATERIALIZED") {
+			views[t.FullName()] = view
+		} else if create, invalid := ddl.Parse(statement); invalid == nil && strings.Contains(create.Engine, "Queue") {
+			u.names[create.UUID] = name
+			queues = append(queues, s3queue.Table{
+				Host: on.Host, Address: on.Address, ServerUUID: on.ServerUUID, Database: t.Database, Name: t.Name,
+				DatabaseUUID: on.DatabaseUUIDs[t.Database], DatabaseEngine: on.DatabaseEngines[t.Database],
+				UUID: create.UUID, Engine: create.Engine, DDL: statement, Views: []string{},
+			})
+		}
+	}
+	for i, t := range queues {
+		for _, name := range slices.Sorted(maps.Keys(views)) {
+			if views[name].Selects(t.Database, t.Name) {
+				queues[i].Views = append(queues[i].Views, name)
+			}
+		}
+	}
+	r.unlisted.Store(&u)
+	return queues, nil
+}
+
+func (r *Replica) showCreate(ctx context.Context, name string, with clickhouse.Settings) (statement string, err error) {
+	show := Statement{SQL: "SHOW CREATE TABLE " + name, settings: with}
+	err = r.query(ctx, readTimeout, show, func(scan scanner) error { return scan(&statement) })
+	return statement, err
+}
+
+// shownUnlisted returns the statement of a queue in such a database, with its secrets if the server shows them.
+func (r *Replica) shownUnlisted(ctx context.Context, uuid string) (statement string, err error) {
+	if u := r.unlisted.Load(); u != nil && u.names[uuid] != "" {
+		statement, err = r.showCreate(ctx, u.names[uuid], showingSecrets)
+	}
+	return statement, ifKept(err)
+}

@@ -1,0 +1,133 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/keepermig/keepermig/tests/lab"
+)
+
+// This file has what only clickhouse-server itself can show.
+
+// The queue is made ON CLUSTER and fills a ReplicatedMergeTree, and the operator is a user made with SQL.
+func TestRealServerMovesAQueueAsPeopleHaveIt(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine258})
+	q, first := o.queue(lab.QueueSpec{Where: lab.Backlog}), o.cluster.Replicas[0]
+	onCluster := " ON CLUSTER " + lab.ClusterName + " "
+	o.everywhere("DROP TABLE "+q.SQLName("_view0")+" SYNC", "DROP TABLE "+q.SQLName("")+" SYNC")
+	o.sql(first, q.DDL(q.SQLName("")+onCluster),
+		"CREATE TABLE "+q.SQLName("_copy")+onCluster+
+			"(file String, row UInt32) ENGINE = ReplicatedMergeTree('/tables/copy', '{replica}') ORDER BY file",
+		"CREATE MATERIALIZED VIEW "+q.SQLName("_onward")+onCluster+"TO "+q.SQLName("_copy")+
+			" AS SELECT * FROM "+q.SQLName("_rows0"),
+		"CREATE USER dba"+onCluster+"IDENTIFIED BY '"+lab.Password+"'")
+	for _, grant := range slices.Concat(lab.ReadGrants, lab.MoveGrants) {
+		if !strings.Contains(grant, "STREAMING") {
+			o.sql(first, "GRANT"+onCluster+strings.Replace(grant, "logs.*", q.Database+".*", 1)+" TO dba")
+		}
+	}
+	q.createView()
+	q.load()
+	dba := o.as("dba", lab.Native)
+	dba.ok(q.planArgs()...)
+	dba.ok(applyMove...)
+
+	noError(t, q.stopWriter())
+	q.feed(1)
+	second := o.cluster.Replicas[1]
+	second.Stop()
+	noError(t, second.Start(t.Context()))
+	o.eventually(func() error {
+		if r := dba.run(applyAll...); r.code != 0 {
+			return errors.New(r.String())
+		}
+		return nil
+	})
+	q.exact()
+	q.livesOn("aux", "default")
+	// Each replica has fetched the parts that the other one wrote.
+	want := fmt.Sprint(must(q.Rows(t.Context()))(t))
+	for _, r := range o.cluster.Replicas {
+		o.sql(r, "SYSTEM SYNC REPLICA "+q.SQLName("_copy"))
+		if got := o.value(r, "SELECT count() FROM "+q.SQLName("_copy")); got != want {
+			t.Errorf("the replicated target has %s rows, want %s", got, want)
+		}
+	}
+}
+
+func TestRealServerMovesSeveralQueuesOfOneDatabase(t *testing.T) {
+	t.Parallel()
+	for kind, spec := range databaseKinds {
+		t.Run(kind, func(t *testing.T) {
+			o := onRelease(t, lab.Engine258)
+			first := o.idle(spec)
+			spec.Database, spec.Table, spec.Settings = first.Database, "others", ordered
+			queues := []*queue{first, o.idle(spec)}
+			o.ok("plan", "migrate", "--table", first.Database+".*", "--to", "default", "--to-path",
+				"/moved/{database}/{table}", "-o", planFile)
+			o.ok(append(applyAll, "--parallel", "2")...)
+			for _, q := range queues {
+				o.contains(q.resolved(q.Replicas[1]), "/moved/"+q.Database+"/"+q.Table)
+				q.exact()
+			}
+		})
+	}
+}
+
+func TestRealServerThatIsStillLoadingMakesNoOrphan(t *testing.T) {
+	o := onOwn(t, lab.Options{
+		Engine: lab.Engine255, Replicas: 1, Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: true}},
+	})
+	q, r, front := o.idle(lab.QueueSpec{}), o.cluster.Replicas[0], o.cluster.Ensemble("default").Front
+	r.Stop()
+	// The queue's loading waits for its first answer about the tree.
+	loads := make(chan struct{})
+	front.SetRule(func(request lab.Request) lab.Verdict {
+		if request.Mentions(q.Path) {
+			<-loads
+		}
+		return lab.Verdict{}
+	})
+	noError(t, r.Start(t.Context()))
+	cleaning := o.run(append(q.cleanOrphan(), noOwner)...)
+	close(loads)
+	o.contains(cleaning.String(), "exit 0", "nothing to do", "still loading")
+	q.exact()
+}
+
+func TestRealServerIsUpgraded(t *testing.T) {
+	t.Parallel()
+	for _, engine := range []lab.Engine{lab.Engine248, lab.Engine255, lab.Engine258} {
+		t.Run(string(engine), func(t *testing.T) {
+			o := onOwn(t, lab.Options{Engine: engine})
+			q := o.idle(lab.QueueSpec{})
+			for _, r := range o.cluster.Replicas {
+				noError(t, o.cluster.Upgrade(t.Context(), r, lab.Engine267))
+				q.feed(5)
+			}
+			q.load()
+			q.plan()
+			o.ok(applyAll...)
+			q.exact()
+			q.livesOn("aux", "default")
+		})
+	}
+}
+
+// The plan is made on the old release, and each end of it comes with the two releases side by side.
+func TestRealServerIsUpgradedWhileAPlanIsUnpruned(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine258})
+	q := o.idle(lab.QueueSpec{})
+	q.plan()
+	o.ok(applyMove...)
+	q.feed(3)
+	noError(t, o.cluster.Upgrade(t.Context(), o.cluster.Replicas[0], lab.Engine267))
+	q.load()
+	o.ok(rollback...)
+	q.runs()
+	o.ok(applyAll...)
+	q.exact()
+}
