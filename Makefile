@@ -1,5 +1,7 @@
 GO ?= go
 LINT_VERSION := v2.15.0
+ACTIONLINT_VERSION := v1.7.12
+PYTHON_LINTERS := ruff==0.17.8 mypy==2.5.0
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 # The last release, which tests/lab/release.go names too.
 RELEASE := 644c1c3
@@ -10,7 +12,7 @@ TOOLS := $(CURDIR)/bin/tools
 # The scenarios mostly wait on servers, so more of them run at once than there are cores.
 SCENARIOS := $(GO) test -count=1 -parallel 4 $(TESTFLAGS)
 
-.PHONY: build test test-quick simulate apidiff test-faults test-containers test-local-containers test-example generate fuzz lint vuln demo lab bench dist clean
+.PHONY: build test test-quick simulate apidiff test-faults test-versions test-versions-short test-containers test-local-containers test-example generate fuzz lint vuln demo lab bench dist clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/keepermig ./cmd/keepermig
@@ -36,18 +38,29 @@ test: apidiff
 	$(MAKE) simulate HISTORIES=20000 SEED=1
 	$(GO) test -count=1 -skip Histories $(TESTFLAGS) $(NEED_NONE)
 ifeq ($(shell uname -sm),Linux x86_64)
-	$(SCENARIOS) -p 1 -timeout 40m -skip '$(SLOW)' $(NEED_SERVERS)
+	$(SCENARIOS) -p 1 -timeout 40m -skip '$(SLOW)|TestRealServer' $(NEED_SERVERS)
 else
-	$(SCENARIOS) -p 1 -timeout 60m -skip '$(SLOW)|$(PROCESS_ONLY)' $(NEED_SERVERS)
+	$(SCENARIOS) -p 1 -timeout 60m -skip '$(SLOW)|TestRealServer|$(PROCESS_ONLY)' $(NEED_SERVERS)
 endif
+
+# One release runs at a time, since even idle servers would slow the others on two cores.
+VERSIONS ?= 24.8 25.5 25.8 26.3 26.5 26.7 26.9 26.11
+test-versions:
+	set -e; for version in $(VERSIONS); do KEEPERMIG_LAB_VERSION=$$version $(SCENARIOS) -timeout 0 ./tests; done
+
+SHORT_VERSIONS := 24.8 25.5 25.8 26.3 26.11
+SHORT := TestRealServer|TestTraits|TestApplyRollbackApplyPrune/26|TestRetryReadsARepairedFileOnce
+test-versions-short:
+	set -e; for version in $(SHORT_VERSIONS); do \
+		KEEPERMIG_LAB_VERSION=$$version $(SCENARIOS) -timeout 15m -run '$(SHORT)' -skip '$(SLOW)' ./tests; done
 
 # These need the embedded engine's own quirks, or servers that only the process lab secures.
 PROCESS_ONLY := Diagnose$$|Secured|ShortName|ServerConfigReaches|HiddenSecrets|HostileNames|Oversized|EveryFormOfS3Address
-CONTAINER_SCENARIOS = $(SCENARIOS) -timeout 60m -skip '$(PROCESS_ONLY)' ./tests
+CONTAINER_SCENARIOS = $(SCENARIOS) -timeout 150m -skip '$(PROCESS_ONLY)' ./tests
 
 test-containers:
-	if docker pull -q clickhouse/clickhouse-server:$${KEEPERMIG_LAB_VERSION:-26.7}; \
-	then KEEPERMIG_LAB=containers $(CONTAINER_SCENARIOS); else $(MAKE) test-local-containers; fi
+	docker pull -q clickhouse/clickhouse-server:$${KEEPERMIG_LAB_VERSION:-26.7}
+	KEEPERMIG_LAB=containers KEEPERMIG_LAB_VERSION=$${KEEPERMIG_LAB_VERSION:-26.7} $(CONTAINER_SCENARIOS)
 
 test-local-containers:
 	tests/lab/private-docker.sh $(CONTAINER_SCENARIOS)
@@ -79,7 +92,16 @@ apidiff: $(TOOLS)/apidiff
 $(TOOLS)/golangci-lint:
 	GOBIN=$(TOOLS) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
-lint: $(TOOLS)/golangci-lint
+$(TOOLS)/actionlint:
+	GOBIN=$(TOOLS) $(GO) install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
+
+$(TOOLS)/python:
+	python3 -m pip install --quiet --target $@ $(PYTHON_LINTERS)
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/actionlint $(TOOLS)/python
+	$(TOOLS)/actionlint
+	cd tests/lab/wheelhost && $(TOOLS)/python/bin/ruff check --no-cache && $(TOOLS)/python/bin/ruff format --no-cache --check
+	cd tests/lab/wheelhost && PYTHONPATH=$(TOOLS)/python python3 -m mypy --cache-dir /dev/null .
 	$(TOOLS)/golangci-lint run ./...
 	cd examples/rehearsal && $(TOOLS)/golangci-lint run
 	$(TOOLS)/golangci-lint run --build-tags failpoints ./internal/run/apply/

@@ -152,7 +152,8 @@ func (c *Cluster) PlanRestore(ctx context.Context, r Restore) (plan.Plan, error)
 		return plan.Plan{}, err
 	}
 	restoration.ForgetHosts = r.ForgetHosts
-	return c.plan(ctx, survey.NeedKeeper, func() (plan.Plan, error) { return planner.Restore(ctx, c.servers, restoration) })
+	return c.plan(ctx, survey.NeedKeeper,
+		func() (plan.Plan, error) { return planner.Restore(ctx, c.servers, restoration) })
 }
 
 func (c *Cluster) plan(ctx context.Context, needs survey.Need, build func() (plan.Plan, error)) (plan.Plan, error) {

@@ -94,11 +94,10 @@ func (r *relayReader) one(ctx context.Context, full string) (Node, error) {
 // find returns, by their full paths, those of the nodes that exist.
 func (r *relayReader) find(ctx context.Context, paths []string) (map[string]Node, error) {
 	found, wanted := map[string]Node{}, map[string]bool{}
-	keep := func(n Node) error {
+	keep := func(n Node) {
 		if wanted[n.Path] {
 			found[n.Path] = n
 		}
-		return nil
 	}
 	var dirs []string
 	for _, full := range paths {
@@ -108,7 +107,7 @@ func (r *relayReader) find(ctx context.Context, paths []string) (map[string]Node
 	if len(paths) == 1 && r.isWide(dirs[0]) && r.isDirectory(paths[0]) {
 		siblings, err := r.wideChildren(ctx, dirs[0])
 		for _, n := range siblings {
-			_ = keep(n)
+			keep(n)
 		}
 		return found, err
 	}
@@ -117,9 +116,10 @@ func (r *relayReader) find(ctx context.Context, paths []string) (map[string]Node
 		if path.Dir(n.Path) == root.Path {
 			root.Stat.Children++
 		}
-		return keep(n)
+		keep(n)
+		return nil
 	})
-	_ = keep(root)
+	keep(root)
 	return found, err
 }
 

@@ -55,7 +55,8 @@ func (j Job) CheckRollback(st State) error {
 		return Refuse("Carry on with keepermig apply PLAN --through prune",
 			"%s has joined the moved queue, and the old tree holds no progress to go back to", j.Name())
 	case st.Stage.Committed():
-		return first(c.replicas, c.trees, c.inSight, c.loggable, c.membersUntilFenced, c.returnable, c.bound, c.permitted)
+		return first(c.replicas, c.trees, c.inSight, c.loggable, c.membersUntilFenced, c.returnable,
+			c.bound, c.permitted)
 	}
 	return first(c.replicas, c.discardable, c.inSight, c.permitted)
 }

@@ -24,8 +24,9 @@ func TestBackportedDeduplicationNeedsADrain(t *testing.T) {
 
 func TestOnlyReleasesOutsideTheRangeAreUntested(t *testing.T) {
 	for version, tested := range map[string]bool{
-		"24.3.18.7": false, "24.8.4.1": true, "25.3.6.56": true, "26.8.3.1": true, "26.11.9.1": true, "26.12.1.1": false,
-		"unknown": false,
+		"24.3.18.7": false, "24.8.4.1": true, "25.3.6.56": true, "26.8.3.1": true, "26.11.9.1": true,
+		"26.12.1.1": false,
+		"unknown":   false,
 	} {
 		if IsTested(version) != tested {
 			t.Errorf("%s: tested is not %t", version, tested)

@@ -40,7 +40,8 @@ func TestRealServerDSNAloneGivesTheSameAnswers(t *testing.T) {
 			o.ok("backup", "--table", q.Name(), "-o", q.Database+".direct")
 			o.byDSN().ok("backup", "--table", q.Name(), "-o", q.Database+".relayed")
 			direct := must(keeper.OpenBackup(o.path(q.Database + ".direct")))(o.T)
-			if relayed := must(keeper.OpenBackup(o.path(q.Database + ".relayed")))(o.T); relayed.Digest != direct.Digest {
+			if relayed := must(keeper.OpenBackup(o.path(q.Database +
+				".relayed")))(o.T); relayed.Digest != direct.Digest {
 				o.Errorf("the backup has %s, and with --keeper %s", relayed.Digest, direct.Digest)
 			}
 			q.createView()

@@ -25,7 +25,16 @@ func since(first lab.Engine) func(lab.Engine) bool {
 	return func(e lab.Engine) bool { return !e.Before(first) }
 }
 
-var needs = []need{}
+var needs = []need{
+	{"users, logs and Replicated databases in the lab's build", lab.DefaultBackend().Listens, []string{
+		".*Replicated", ".*[Ss]hards", "Secured", "ReadOnlyUser", "LeastGrants", "EachGrant", "NamedCollectionIsAsked",
+		"Profile", "Diagnose$", "DetachedDatabaseIsFound", "DatabaseAttachedAfter", "ClusterFlag", "ViewThatReadsADict",
+	}},
+	{"SYSTEM PAUSE", since(lab.Engine267), []string{
+		".*[Pp]aused", "ModelPause", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE",
+		"ReplicatedReplica", "ReplicatedUnderRepeatedKills", "FileThatIsBeingRetriedArrivesOnceThroughAMove",
+	}},
+}
 
 // leaveOutIfUnfit skips a scenario that is about another release, or that needs what this one lacks.
 func leaveOutIfUnfit(t *testing.T, engine lab.Engine) {
@@ -46,7 +55,8 @@ func leaveOutIfUnfit(t *testing.T, engine lab.Engine) {
 // lacksAuxiliary reports whether the cluster's release has no auxiliary Keepers for queues.
 // Its queues are moved to the same path under auxiliaryFolder instead, which "aux" then stands for.
 func (o *operator) lacksAuxiliary() bool {
-	return slices.ContainsFunc(o.cluster.Replicas, func(r *lab.Replica) bool { return r.Engine().Before(lab.Engine263) })
+	return slices.ContainsFunc(o.cluster.Replicas,
+		func(r *lab.Replica) bool { return r.Engine().Before(lab.Engine263) })
 }
 
 const auxiliaryFolder = "/aux"

@@ -107,7 +107,8 @@ func TestRealServerAuxiliaryKeeperThatAReleaseLacksIsRefused(t *testing.T) {
 		t.Run(kind, func(t *testing.T) {
 			o := onRelease(t, lab.Engine258)
 			q := o.idle(spec)
-			o.contains(o.ok("plan", "migrate", "--table", q.Name(), "--to", "aux", "-o", planFile), "came in ClickHouse 26.2")
+			o.contains(o.ok("plan", "migrate", "--table", q.Name(), "--to", "aux", "-o", planFile),
+				"came in ClickHouse 26.2")
 			o.fails(3, "uxiliary Keepers for queues", applyMove...)
 			q.exact()
 			q.livesOn("default", "aux")

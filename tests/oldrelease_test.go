@@ -157,7 +157,8 @@ func TestRealServerSlowBatchIsNoStall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o := onRelease(t, lab.Engine258)
 			own["max_processed_files_before_commit"], own["processing_threads_num"] = "100", "1"
-			q := o.queue(lab.QueueSpec{Settings: own, Where: "sleepEachRow(0.35) = 0", Replicas: o.cluster.Replicas[:1]})
+			q := o.queue(lab.QueueSpec{Settings: own, Where: "sleepEachRow(0.35) = 0",
+				Replicas: o.cluster.Replicas[:1]})
 			q.dropView()
 			noError(t, q.Write(30, 3))
 			q.createView()

@@ -58,19 +58,19 @@ func TestRealServerMovesAQueueAsPeopleHaveIt(t *testing.T) {
 	}
 }
 
-func TestRealServerMovesSeveralQueuesOfOneDatabase(t *testing.T) {
+func TestRealServerConvertsSeveralQueuesOfOneDatabase(t *testing.T) {
 	t.Parallel()
 	for kind, spec := range databaseKinds {
 		t.Run(kind, func(t *testing.T) {
 			o := onRelease(t, lab.Engine258)
 			first := o.idle(spec)
-			spec.Database, spec.Table, spec.Settings = first.Database, "others", ordered
+			spec.Database, spec.Table = first.Database, "others"
 			queues := []*queue{first, o.idle(spec)}
-			o.ok("plan", "migrate", "--table", first.Database+".*", "--to", "default", "--to-path",
-				"/moved/{database}/{table}", "-o", planFile)
+			o.ok("plan", "migrate", "--table", first.Database+".*", "--to", "default", "--mode", "ordered",
+				"--max-disorder", "10m", "-o", planFile)
 			o.ok(append(applyAll, "--parallel", "2")...)
 			for _, q := range queues {
-				o.contains(q.resolved(q.Replicas[1]), "/moved/"+q.Database+"/"+q.Table)
+				o.contains(q.ddl(q.Replicas[1]), "mode = 'ordered'")
 				q.exact()
 			}
 		})

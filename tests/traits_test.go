@@ -83,7 +83,8 @@ func TestTraitsAreAsTheManualAndTheServerSay(t *testing.T) {
 		q, _ := o.lone(lab.QueueSpec{})
 		assumed := row.assumed(must(replica.Describe(t.Context()))(t).Traits)
 		if observed := row.observed(q); assumed != observed || documented[name] != observed {
-			t.Errorf("%s: the server says %t, keepermig %t and the manual %t", name, observed, assumed, documented[name])
+			t.Errorf("%s: the server says %t, keepermig %t and the manual %t", name, observed, assumed,
+				documented[name])
 		}
 	}
 }

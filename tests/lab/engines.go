@@ -2,8 +2,9 @@ package lab
 
 import (
 	"cmp"
+	"fmt"
+	"math"
 	"os"
-	"slices"
 )
 
 // Engine is a ClickHouse release line that the lab can run.
@@ -21,17 +22,18 @@ const (
 	Engine2611 Engine = "26.11"
 )
 
-// Engines lists them from the oldest to the newest.
-var Engines = []Engine{Engine248, Engine255, Engine258, Engine263, Engine265, Engine267, Engine269, Engine2611}
-
 // DefaultEngine is the one that a scenario runs on unless it needs a certain release.
 func DefaultEngine() Engine { return cmp.Or(Engine(os.Getenv("KEEPERMIG_LAB_VERSION")), Engine267) }
 
-// Before reports whether the engine is older than another. One that the lab does not list, such as the
-// image tag "latest", counts as the newest.
-func (e Engine) Before(other Engine) bool {
-	at := slices.Index(Engines, e)
-	return at >= 0 && at < slices.Index(Engines, other)
+// Before reports whether the engine is older than another. The image tag "latest" is newer than any.
+func (e Engine) Before(other Engine) bool { return e.month() < other.month() }
+
+func (e Engine) month() int {
+	var year, month int
+	if _, err := fmt.Sscanf(string(e), "%d.%d", &year, &month); err != nil {
+		return math.MaxInt
+	}
+	return 12*year + month
 }
 
 // build is one that the makers of chDB publish, pinned by checksum.
@@ -62,8 +64,10 @@ var builds = map[Engine]build{
 		"de6e0ca01a4bcf6ae9eb329906e077ae52f802f99ac10ce6122be33a5f797588",
 		"7f29b208f0cee911b5875d10470f0cf78ef62f5335f60181bfab55c4c4205618", // Python 3.13
 	}, realServer},
-	Engine255: {"chdb==3.6.0", []string{"0e45613df99ea35221693e353c47acb99b7d1ce0c2409e271c24c2ffc993159a"}, realServer},
-	Engine258: {"chdb==3.7.2", []string{"c119f0830c12438a4e4b60b8370859ba50992e8b1b01a8c681e1c57eeb2dc82d"}, realServer},
+	Engine255: {"chdb==3.6.0", []string{"0e45613df99ea35221693e353c47acb99b7d1ce0c2409e271c24c2ffc993159a"},
+		realServer},
+	Engine258: {"chdb==3.7.2", []string{"c119f0830c12438a4e4b60b8370859ba50992e8b1b01a8c681e1c57eeb2dc82d"},
+		realServer},
 	Engine263: {
 		"chdb-core==26.3.0", []string{"2b91a47a69db1185908f51aebdb32d1258cf7c0646e7dc6be3d2922cb694e3ad"}, behindFront,
 	},

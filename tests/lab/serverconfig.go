@@ -74,7 +74,8 @@ func writeListenerConfig(spec ReplicaSpec, users []User, isServer bool) error {
 <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
 </access_control_improvements>
 %s</%[1]s>
-`, root.XMLName.Local, portOf(spec.Native), portOf(spec.HTTP), filepath.Join(spec.Dir, "access", "users.xml"), sections),
+`, root.XMLName.Local, portOf(spec.Native), portOf(spec.HTTP), filepath.Join(spec.Dir, "access", "users.xml"),
+			sections),
 	})
 }
 

@@ -93,7 +93,8 @@ func (p *process) describe(r *replica) s3queue.Replica {
 		Macros: r.macros, QueuePrefix: "/", DetachedDatabase: p.queryLog(r), DatabaseEngines: noDatabases,
 	}
 	out.Traits = s3queue.Traits{
-		NoPause: p.setup.NoPause, RingCrashes: p.setup.NoPause, FinishesFiles: p.setup.OldServer, HidesOwners: p.setup.OldServer,
+		NoPause: p.setup.NoPause, RingCrashes: p.setup.NoPause, FinishesFiles: p.setup.OldServer,
+		HidesOwners: p.setup.OldServer,
 	}
 	if r.databaseDetached {
 		return out

@@ -72,7 +72,8 @@ func (r *Replica) readViewsOfSpares(ctx context.Context, dormant []s3queue.Dorma
 		return nil
 	}
 	return r.each(ctx, `SELECT concat(database, '.', name), as_select FROM system.tables
-		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+` AND position(as_select, '`+ddl.SpareInfix+
+		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+` AND position(as_select,
+			'`+ddl.SpareInfix+
 		`') > 0`, func(scan scanner) error {
 		var view, query string
 		err := scan(&view, &query)
@@ -124,7 +125,8 @@ func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
 
 func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
 	err := r.each(ctx, `
-		SELECT database, table, toString(uuid), false FROM system.detached_tables WHERE database IN `+r.storedDatabases()+`
+		SELECT database, table, toString(uuid),
+			false FROM system.detached_tables WHERE database IN `+r.storedDatabases()+`
 		UNION ALL SELECT database, table, toString(uuid), true FROM system.dropped_tables`, func(scan scanner) error {
 		var t s3queue.DormantTable
 		err := scan(&t.Database, &t.Name, &t.UUID, &t.Dropped)
@@ -151,7 +153,8 @@ func (r *Replica) readDatabases(ctx context.Context, out *s3queue.Replica) error
 // A table may be a queue if its engine's name says so, or if it is no engine that can be declared, as that of a table
 // that has yet to load. ClickHouse 24.8 shows every queue as ObjectStorageQueue, so the name comes from the statement.
 const (
-	mayBeQueue   = `(engine LIKE '%Queue%' OR (engine NOT IN (SELECT name FROM system.table_engines) AND engine != 'Proxy'))`
+	mayBeQueue = `(engine LIKE '%Queue%'
+		OR (engine NOT IN (SELECT name FROM system.table_engines) AND engine != 'Proxy'))`
 	selectTables = `SELECT database, name, toString(uuid),
 		if(engine = 'ObjectStorageQueue', extract(engine_full, '^\\w+'), engine), create_table_query,
 		arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))

@@ -31,7 +31,8 @@ func (r *Replica) Reveal(
 	var shown, metadataPath string
 	s := Statement{
 		SQL: "SELECT create_table_query, " +
-			"metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " + ddl.String(tableUUID) +
+			"metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " +
+			ddl.String(tableUUID) +
 			" AND database IN (SELECT name FROM system.databases WHERE " + r.listable() + ")",
 	}
 	row := func(scan scanner) error { return scan(&shown, &metadataPath) }
@@ -41,7 +42,7 @@ func (r *Replica) Reveal(
 		err = r.each(ctx, s.SQL, row)
 	}
 	if err == nil && shown == "" {
-		shown, err = r.shownUnlisted(ctx, tableUUID)
+		shown, metadataPath, err = r.shownUnlisted(ctx, tableUUID)
 	}
 	if err == nil && shown == "" {
 		shown, metadataPath, err = r.shownDetached(ctx, tableUUID)

@@ -71,7 +71,8 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	for _, t := range tables {
 		own := settings[[2]string{t.Database, t.Name}]
 		if own[ddl.DeduplicationSetting] != "" {
-			out.Traits = s3queue.Probes{Version: out.Version, ParsesPause: out.CanPause, ShowsDeduplication: true}.Traits()
+			out.Traits = s3queue.Probes{Version: out.Version, ParsesPause: out.CanPause,
+				ShowsDeduplication: true}.Traits()
 		}
 		if t.Traits = out.Traits; own[ddl.PathSetting] != "" {
 			out.Tables = append(out.Tables, withSettings(t, own))

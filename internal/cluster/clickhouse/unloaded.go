@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"context"
 	"maps"
+	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,9 +21,9 @@ import (
 // unlisted is what is known of such databases.
 type unlisted struct {
 	databases []string
-	// loaded are their tables that did load, and names holds those of the queues among them, by UUID.
+	// loaded are their tables that did load, and queues holds the queues among those, by UUID.
 	loaded []s3queue.DormantTable
-	names  map[string]string
+	queues map[string]s3queue.DormantTable
 }
 
 // listable is a condition on a database's name.
@@ -53,10 +55,11 @@ func (r *Replica) readLoading(ctx context.Context, out *s3queue.Replica) error {
 		return blind(out, "system.asynchronous_loader", err)
 	}
 	out.Blind = "it is still loading tables, or has failed to load some"
-	u := &unlisted{names: map[string]string{}}
+	u := &unlisted{}
 	err = r.each(ctx, `SELECT d.name, substring(job, length('load table ' || d.name) + 2), toString(status),
 			splitByChar('\n', ifNull(exception, ''))[1]
-		FROM system.asynchronous_loader AS l, system.databases AS d WHERE startsWith(job, 'load table ' || d.name || '.')`,
+		FROM system.asynchronous_loader AS l,
+			system.databases AS d WHERE startsWith(job, 'load table ' || d.name || '.')`,
 		func(scan scanner) error {
 			var t s3queue.DormantTable
 			var status, exception string
@@ -100,17 +103,17 @@ func (r *Replica) unlistedQueues(ctx context.Context, on s3queue.Replica) (queue
 		return nil, nil
 	}
 	u, views := *known, map[string]ddl.View{}
-	u.names = map[string]string{}
+	u.queues = map[string]s3queue.DormantTable{}
 	for _, t := range u.loaded {
-		name := ddl.Name(t.Database, t.Name)
-		statement, err := r.showCreate(ctx, name, showingUUID)
+		statement, err := r.showCreate(ctx, ddl.Name(t.Database, t.Name), showingUUID)
 		if ifKept(err) != nil {
 			return nil, err
 		}
-		if view, invalid := ddl.ParseView(statement); invalid == nil && strings.HasPrefix(statement, "CREATE MATERIALIZED") {
+		if view, invalid := ddl.ParseView(statement); invalid == nil &&
+			strings.HasPrefix(statement, "CREATE MATERIALIZED") {
 			views[t.FullName()] = view
 		} else if create, invalid := ddl.Parse(statement); invalid == nil && strings.Contains(create.Engine, "Queue") {
-			u.names[create.UUID] = name
+			u.queues[create.UUID] = t
 			queues = append(queues, s3queue.Table{
 				Host: on.Host, Address: on.Address, ServerUUID: on.ServerUUID, Database: t.Database, Name: t.Name,
 				DatabaseUUID: on.DatabaseUUIDs[t.Database], DatabaseEngine: on.DatabaseEngines[t.Database],
@@ -135,10 +138,15 @@ func (r *Replica) showCreate(ctx context.Context, name string, with clickhouse.S
 	return statement, err
 }
 
-// shownUnlisted returns the statement of a queue in such a database, with its secrets if the server shows them.
-func (r *Replica) shownUnlisted(ctx context.Context, uuid string) (statement string, err error) {
-	if u := r.unlisted.Load(); u != nil && u.names[uuid] != "" {
-		statement, err = r.showCreate(ctx, u.names[uuid], showingSecrets)
+// shownUnlisted is shownDetached for a queue in such a database.
+func (r *Replica) shownUnlisted(ctx context.Context, uuid string) (statement, file string, err error) {
+	u := r.unlisted.Load()
+	if u == nil || u.queues[uuid].Name == "" {
+		return "", "", nil
 	}
-	return statement, ifKept(err)
+	t := u.queues[uuid]
+	if statement, err = r.showCreate(ctx, ddl.Name(t.Database, t.Name), showingSecrets); err == nil {
+		err = r.one(ctx, "SELECT metadata_path FROM system.databases WHERE name = "+ddl.String(t.Database), &file)
+	}
+	return statement, filepath.Join(file, url.PathEscape(t.Name)+".sql"), ifKept(err)
 }

@@ -61,7 +61,8 @@ func (c *Cluster) Check(ctx context.Context, s *s3queue.Survey, depth Checkup, c
 			if tooLarge {
 				delete(cached, q.Location)
 				s.Notes = append(s.Notes, fmt.Sprintf("%s is large, and a server reads all of a directory or none. So "+
-					"its files are only counted, and are not held against the caches or the bucket. With --keeper they are.", q.Location))
+					"its files are only counted, and are not held against the caches or the bucket. "+
+					"With --keeper they are.", q.Location))
 			}
 			keys := cached[q.Location]
 			group.Go(func() error {

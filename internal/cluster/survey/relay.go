@@ -102,7 +102,8 @@ func (r relay) Children(ctx context.Context, dirs []string, visit func(keeper.No
 			break
 		}
 	}
-	if _, isServers := errors.AsType[*clickhouse.Error](err); isServers && strings.Contains(err.Error(), "Not authenticated") {
+	if _, isServers := errors.AsType[*clickhouse.Error](err); isServers &&
+		strings.Contains(err.Error(), "Not authenticated") {
 		return fmt.Errorf("%w (%w)", keeper.ErrDenied, err)
 	}
 	return err

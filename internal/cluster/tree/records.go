@@ -143,7 +143,8 @@ func (q Queue) record(key string, at keyNodes, found nodeSet) Record {
 		Key: key, Over: s3queue.Absent, Claim: found.claim(at.claim, at.oldClaim), Lock: found.claim(at.lock),
 		Failure: found.file(at.failure, key), Retry: found.file(at.retry, key),
 	}
-	if owner := found.claim(at.claim+s3queue.OwnerSuffix, at.oldClaim+s3queue.OwnerSuffix); owner != nil && r.Claim != nil {
+	if owner := found.claim(at.claim+s3queue.OwnerSuffix, at.oldClaim+s3queue.OwnerSuffix); owner != nil &&
+		r.Claim != nil {
 		r.Claim.Host = cmp.Or(r.Claim.Host, owner.Host)
 	}
 	n, marked := found[at.progress]

@@ -43,7 +43,8 @@ func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error
 						interval.Sums[m] /= float64(interval.Rows)
 					}
 				}
-				at(byTime, interval.Start).merge(min(float64(interval.Rows), step.Seconds()), d.trusted(r, interval.Sums))
+				at(byTime, interval.Start).merge(min(float64(interval.Rows), step.Seconds()),
+					d.trusted(r, interval.Sums))
 			}
 		}
 		samples = inOrder(byTime)

@@ -17,7 +17,8 @@ import (
 //     every replica has run that DETACH. Nothing could keep an attached table from claiming files.
 //   - A fence is lifted only once every replica has run the last DETACH.
 //
-// So a cutover that has lost a replica can often only go forward. This file says how statements go; members.go, who is behind.
+// So a cutover that has lost a replica can often only go forward.
+// This file says how statements go; members.go, who is behind.
 
 const awaitLog Transition = "await-log"
 
