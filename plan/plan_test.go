@@ -57,7 +57,7 @@ func TestRefusalsAndWarningsFromASurvey(t *testing.T) {
 		"run: GRANT a; GRANT b": func(_ *s3queue.Replica, t *s3queue.Table) {
 			t.MissingGrants = []string{"GRANT a", "GRANT b"}
 		},
-		"tested on 26.5 and 26.7 only": func(r *s3queue.Replica, _ *s3queue.Table) { r.Version = "26.3.1" },
+		"tested on 24.8 to 26.11 only": func(r *s3queue.Replica, _ *s3queue.Table) { r.Version = "27.3.1" },
 	} {
 		p, err := plan.Migrate(survey(edit), plan.Migration{To: "aux"})
 		if got := fmt.Sprint(err, p.Jobs); !strings.Contains(got, want) {

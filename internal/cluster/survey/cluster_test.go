@@ -21,7 +21,7 @@ func TestRequireNamesTheFlagOfWhatIsMissing(t *testing.T) {
 		need    Need
 		want    string
 	}{
-		"no Keeper":       {&Cluster{Replicas: replicas}, NeedBoth, noKeeper},
+		"no Keeper":       {&Cluster{}, NeedBoth, noKeeper},
 		"no replica":      {&Cluster{Keepers: keepers}, NeedBoth, noReplica},
 		"Keeper suffices": {&Cluster{Keepers: keepers}, NeedKeeper, ""},
 		"replicas do":     {&Cluster{Replicas: replicas}, NeedReplicas, ""},
