@@ -12,12 +12,10 @@ import (
 
 type nodes = map[string]string
 
-// The keys of the metadata node, as each release's source writes them.
+// The keys of the metadata node, as the source of two releases writes them that the lab cannot run.
 const (
 	keysOf243 = `"s3queue_tracked_files_limit":1000,"s3queue_tracked_file_ttl_sec":0,"s3queue_total_shards_num":%d,` +
 		`"s3queue_processing_threads_num":2`
-	keysOf248 = `"tracked_files_limit":1000,"tracked_file_ttl_sec":0,"buckets":%d,"processing_threads_num":1,` +
-		`"last_processed_file":""`
 	keysOf25 = `"tracked_files_limit":1000,"tracked_files_ttl_sec":0,"buckets":%d,"processing_threads_num":16,` +
 		`"last_processed_file":"","loading_retries":10`
 )
@@ -49,16 +47,8 @@ func TestTreesOfOlderServers(t *testing.T) {
 		"/old/24.3-shards": oldTree(s3queue.Ordered, keysOf243, 2, nodes{
 			"shards/shard0": "", "shards/shard1": "", "processed/0": mark, "processed/3": mark,
 		}),
-		"/old/24.8-unordered": oldTree(s3queue.Unordered, keysOf248, 0, nil),
-		"/old/24.8-ordered":   oldTree(s3queue.Ordered, keysOf248, 0, nodes{"processed": mark}),
-		"/old/24.8-buckets": oldTree(s3queue.Ordered, keysOf248, 2, nodes{
-			"buckets/0/processed": mark, "buckets/0/lock_id": "x", "buckets/1/lock_id": "y",
-		}),
 		"/old/25.3-unordered": oldTree(s3queue.Unordered, keysOf25, 0, nodes{
 			"registry": entryOf2410, "processing/" + s3queue.NodeName("in/3.csv") + "_processing_id": "x",
-		}),
-		"/old/25.8-buckets": oldTree(s3queue.Ordered, keysOf25, 2, nodes{
-			"registry": "", "persistent_processing": "", "buckets/0/lock_id": "x", "buckets/1/processed": mark,
 		}),
 	}
 	named := []string{"--older-than", "0s"}
@@ -72,13 +62,18 @@ func TestTreesOfOlderServers(t *testing.T) {
 	found := o.inspect(named...).Queues
 	for _, q := range found {
 		files := strings.Count(fmt.Sprint(trees[q.Path]), "file_path")
-		if len(found) != len(trees) || len(q.Findings) != 1 || q.Findings[0].Code != s3queue.OrphanTree ||
+		code := s3queue.UnknownOwner
+		if trees[q.Path]["registry"] != "" {
+			code = s3queue.OrphanTree
+		}
+		if len(found) != len(trees) || len(q.Findings) != 1 || q.Findings[0].Code != code ||
 			q.Znodes != int64(len(o.dump("default", q.Path))) || q.Processed != int64(files) || q.Processing != 0 ||
 			q.Limit != 1000 {
 			t.Errorf("of %d trees: %+v", len(found), q)
 		}
 	}
 
+	named = append(named, noOwner)
 	o.clean(named...)
 	o.ok(applyMove...)
 	for root, tree := range trees {
