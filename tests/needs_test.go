@@ -13,11 +13,13 @@ import (
 // KEEPERMIG_LAB_VERSION runs the scenarios on another release. This file leaves out those that it cannot run.
 // Without the variable, none is left out.
 
-// need is something that only some releases have, and the scenarios that cannot do without it.
+// need is something that only some releases have.
 type need struct {
 	what string
 	has  func(lab.Engine) bool
-	// scenarios are regular expressions, each matched against a test's full name after "Test".
+	// inSQL finds it in a statement of the test's, and inArgs in a command line.
+	inSQL, inArgs string
+	// scenarios need it in some other way. Each is a regular expression for a test's full name after "Test".
 	scenarios []string
 }
 
@@ -26,30 +28,76 @@ func since(first lab.Engine) func(lab.Engine) bool {
 }
 
 var needs = []need{
-	{"users, logs and Replicated databases in the lab's build", lab.DefaultBackend().Listens, []string{
-		".*Replicated", ".*[Ss]hards", "Secured", "ReadOnlyUser", "LeastGrants", "EachGrant", "NamedCollectionIsAsked",
-		"Profile", "Diagnose$", "DetachedDatabaseIsFound", "DatabaseAttachedAfter", "ClusterFlag", "ViewThatReadsADict",
-	}},
-	{"SYSTEM PAUSE", since(lab.Engine267), []string{
-		".*[Pp]aused", "ModelPause", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE",
-		"ReplicatedReplica", "ReplicatedUnderRepeatedKills", "FileThatIsBeingRetriedArrivesOnceThroughAMove",
-	}},
+	{
+		what: "a cache that a DETACH empties, or ALTER", has: since(lab.Engine255),
+		inSQL:  `MODIFY SETTING|enable_hash_ring_filtering|parallel_inserts|AzureQueue`,
+		inArgs: `^plan (migrate|alter|retry|replay)|--only abandoned-claim`,
+	},
+	{
+		what: "auxiliary Keepers, and what came with 26.2", has: since(lab.Engine263),
+		inSQL: `'aux:|deduplication_v2|partitioning|commit_on_select|after_processing(_| = '(move|tag))|` +
+			`background_schedule_pool|_metadata_cache`,
+		inArgs: `--to aux( -o \S+)?$|aux:/`,
+		scenarios: []string{
+			"Keeper(CutOff|Restarted|ThatLoses|AtIts)", "EnsembleLoses", "ExitSixWhile", "KilledRunIsUndoneWhile",
+			"WrongFlags", "WrongRoot", "AuxiliaryThat", "SuccessorOnAnother", "AllQueuesInOne", "Fleet", "Drain",
+			"ServerConfig", "Secured", "SeveralHosts", "KeeperWithAHandshake", "LargeTree", "FiveHundred", "UnseenTasks",
+			".*TheReleaseLeft", "WhatTheSecondRelease", "Model(Detach|Retry)", "OldStatementFails", "TombstoneGives",
+		},
+	},
+	{
+		what: "SYSTEM PAUSE", has: since(lab.Engine267), inSQL: `SYSTEM (PAUSE|STOP|START) `,
+		scenarios: []string{
+			".*[Pp]aused", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE", "ReplicatedReplica",
+			"ReplicatedUnderRepeatedKills", "FileThatIsBeingRetriedArrivesOnceThroughAMove",
+		},
+	},
+	{
+		what: "users, logs and Replicated databases in the lab's build", has: lab.DefaultBackend().Listens,
+		inSQL: `FLUSH LOGS|_log\b`,
+		scenarios: []string{
+			".*Replicated", ".*[Ss]hards", "Secured", "ReadOnlyUser", "LeastGrants", "EachGrant", "NamedCollectionIsAsked",
+			"Profile", "DetachedDatabaseIsFound", "DatabaseAttachedAfter", "ClusterFlag", "ViewThatReadsADict",
+		},
+	},
 }
 
-// leaveOutIfUnfit skips a scenario that is about another release, or that needs what this one lacks.
-func leaveOutIfUnfit(t *testing.T, engine lab.Engine) {
+// leaveOutIfLacking skips the test if the release lacks a need whose pattern matches the text.
+// The scenarios for the real server each name their release, and some are about what it lacks.
+func leaveOutIfLacking(t *testing.T, text string, pattern func(need) string) {
 	t.Helper()
-	if os.Getenv("KEEPERMIG_LAB_VERSION") == "" {
+	if os.Getenv("KEEPERMIG_LAB_VERSION") == "" || strings.HasPrefix(t.Name(), "TestRealServer") {
 		return
 	}
-	if engine != lab.DefaultEngine() {
-		t.Skipf("this scenario is about ClickHouse %s", engine)
-	}
 	for _, n := range needs {
-		if !n.has(engine) && regexp.MustCompile("^Test("+strings.Join(n.scenarios, "|")+")").MatchString(t.Name()) {
-			t.Skipf("ClickHouse %s lacks %s", engine, n.what)
+		if !n.has(lab.DefaultEngine()) && pattern(n) != "" && regexp.MustCompile(pattern(n)).MatchString(text) {
+			t.Skipf("ClickHouse %s lacks %s", lab.DefaultEngine(), n.what)
 		}
 	}
+}
+
+// leaveOutIfUnfit comes before a cluster of that release is used.
+func leaveOutIfUnfit(t *testing.T, engine lab.Engine) {
+	t.Helper()
+	if os.Getenv("KEEPERMIG_LAB_VERSION") != "" && engine != lab.DefaultEngine() {
+		t.Skipf("this scenario is about ClickHouse %s", engine)
+	}
+	leaveOutIfLacking(t, t.Name(), func(n need) string {
+		if len(n.scenarios) == 0 {
+			return ""
+		}
+		return "^Test(" + strings.Join(n.scenarios, "|") + ")"
+	})
+}
+
+func (o *operator) needsSQL(statements ...string) {
+	o.Helper()
+	leaveOutIfLacking(o.T, strings.Join(statements, ";"), func(n need) string { return n.inSQL })
+}
+
+func (o *operator) needsCommand(args []string) {
+	o.Helper()
+	leaveOutIfLacking(o.T, strings.Join(args, " "), func(n need) string { return n.inArgs })
 }
 
 // lacksAuxiliary reports whether the cluster's release has no auxiliary Keepers for queues.

@@ -133,6 +133,7 @@ type process struct {
 // start runs the program, which stops at each failpoint with one of the prefixes.
 func (o *operator) start(failpoints string, args ...string) *process {
 	o.Helper()
+	o.needsCommand(args)
 	ctx, cancel := context.WithTimeout(o.Context(), 5*time.Minute)
 	o.Cleanup(cancel)
 	program := binary
@@ -256,6 +257,7 @@ func (o *operator) eventually(check func() error) {
 
 func (o *operator) sql(r *lab.Replica, statements ...string) {
 	o.Helper()
+	o.needsSQL(statements...)
 	noError(o.T, r.Exec(o.Context(), statements...))
 }
 
@@ -268,6 +270,7 @@ func (o *operator) everywhere(statements ...string) {
 
 func (o *operator) value(r *lab.Replica, sql string) string {
 	o.Helper()
+	o.needsSQL(sql)
 	return must(r.Value(o.Context(), sql))(o.T)
 }
 

@@ -33,6 +33,9 @@ type queue struct {
 
 func (o *operator) queue(spec lab.QueueSpec) *queue {
 	o.Helper()
+	for name, value := range spec.Settings {
+		o.needsSQL(name + " = " + value)
+	}
 	q := &queue{Queue: must(o.cluster.NewQueue(o.Context(), spec))(o.T), o: o, stopWriter: func() error { return nil }}
 	o.Cleanup(func() {
 		_ = q.stopWriter()

@@ -40,7 +40,8 @@ var traitRows = map[string]struct {
 	"Auxiliary Keepers": {
 		func(t s3queue.Traits) bool { return !t.NoAuxiliary },
 		func(q *queue) bool {
-			q.o.sql(q.Replicas[0], strings.Replace(q.DDL(q.SQLName("_twin")), "'"+q.Path, "'aux:"+q.Path, 1))
+			twin := strings.Replace(q.DDL(q.SQLName("_twin")), "'"+q.Path, "'aux:"+q.Path, 1)
+			noError(q.o.T, q.Replicas[0].Exec(q.o.Context(), twin))
 			return len(must(q.o.cluster.Ensemble("aux").Dump(q.Path))(q.o.T)) > 0
 		},
 	},
