@@ -82,14 +82,15 @@ func writeListenerConfig(spec ReplicaSpec, users []User, isServer bool) error {
 // The config files that the lab adds to a replica's own.
 const listenersFile, clusterFile = "conf.d/00-listeners.xml", "conf.d/00-cluster.xml"
 
-// serverSections are those that only clickhouse-server needs.
+// serverSections are those that only clickhouse-server needs. A shutdown waits for idle connections,
+// since a server that gives up on them exits without shutting its tables down.
 func serverSections(spec ReplicaSpec) (string, error) {
 	interserver, err := FreeAddr()
 	return fmt.Sprintf(`<path>%s/data/</path><access_control_path>%[1]s/data/access/</access_control_path>
 <logger><console>1</console><level>warning</level></logger><mlock_executable>false</mlock_executable>
 <interserver_http_host>127.0.0.1</interserver_http_host><interserver_http_port>%s</interserver_http_port>
 <send_crash_reports><enabled>false</enabled></send_crash_reports>
-<shutdown_wait_unfinished>1</shutdown_wait_unfinished>
+<shutdown_wait_unfinished>30</shutdown_wait_unfinished>
 <asynchronous_metrics_update_period_s>60</asynchronous_metrics_update_period_s>
 `, spec.Dir, portOf(interserver)), err
 }
