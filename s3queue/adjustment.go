@@ -73,7 +73,9 @@ func payload(key, processor string, at time.Time) []byte {
 		Exception string `json:"last_exception"`
 		Timestamp int64  `json:"last_processed_timestamp"`
 		Processor string `json:"processor_id"`
-		Retries   int64  `json:"retries"`
+		// A server before 26.1 cannot read the payload without this key, and then reads no file at all.
+		Processing string `json:"processing_id"`
+		Retries    int64  `json:"retries"`
 	}{Key: key, Timestamp: at.Unix(), Processor: processor})
 	return data
 }

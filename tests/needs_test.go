@@ -43,6 +43,7 @@ var needs = []need{
 			"WrongFlags", "WrongRoot", "AuxiliaryThat", "SuccessorOnAnother", "AllQueuesInOne", "Fleet", "Drain",
 			"ServerConfig", "Secured", "SeveralHosts", "KeeperWithAHandshake", "LargeTree", "FiveHundred", "UnseenTasks",
 			".*TheReleaseLeft", "WhatTheSecondRelease", "Model(Detach|Retry)", "OldStatementFails", "TombstoneGives",
+			"Watch", "KeptFence", "RestoreAPruned", "FindingsGoOnBetween", "ReplayIntoATargetThatDed",
 		},
 	},
 	{

@@ -161,3 +161,15 @@ func TestRealServerReplicatedWithoutPauseLeavesNoReplicaBehind(t *testing.T) {
 	q.takeSecondDown()
 	o.only(q.Replicas[0]).fails(3, "cannot be left behind", q.planArgs("--leave-behind", "ch-2")...)
 }
+
+// The server must be able to read the watermarks that keepermig writes.
+func TestRealServerReadsOnFromAMovedWatermark(t *testing.T) {
+	forEach(t, []lab.Engine{lab.Engine248, lab.Engine255, lab.Engine258}, func(o *operator) {
+		q := o.queue(lagLayouts["ordered"])
+		q.stopWith(q.dropView, 6)
+		o.ok(q.planOf("skip", "--match", "*00000{1..4}.csv")...)
+		o.ok(applyMove...)
+		q.createView()
+		q.arrivals(6, func(n int) int { return n / 5 })
+	})
+}
