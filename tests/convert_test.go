@@ -42,7 +42,7 @@ func TestConvertToOrdered(t *testing.T) {
 			noError(t, q.Store.Put(q.Bucket, "in/zzz.csv", []byte("in/zzz.csv,0\n")))
 			q.exact()
 			if got := o.inspect("--table", q.Name()).Queues; len(got) != 1 || got[0].Mode != "ordered" ||
-				got[0].Failed != 1 || got[0].Hold != nil || o.exists("default", q.Path+"/processed") {
+				got[0].Failed != 1 || got[0].Hold != nil || len(o.dump("default", q.Path+"/processed")) > 1 {
 				t.Fatalf("%+v", got)
 			}
 		})

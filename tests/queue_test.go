@@ -182,7 +182,8 @@ func (q *queue) snapshot(roots ...string) map[string]string {
 		for _, root := range append(roots, q.Path) {
 			for path, data := range q.o.dump(e.Name, root) {
 				// A replica takes and releases the locks of an ordered queue's buckets as it polls.
-				if !strings.HasSuffix(path, "/lock") || !strings.Contains(data, `"hostname":"ch-`) {
+				if !strings.HasSuffix(strings.TrimSuffix(path, "_id"), "/lock") ||
+					!strings.Contains(data, `"hostname":"ch-`) {
 					state[e.Name+":"+path] = data
 				}
 			}

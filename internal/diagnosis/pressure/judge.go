@@ -78,8 +78,10 @@ func judgePart(samples, all []sample, step time.Duration) judgement {
 	for _, run := range runs(troubled, step, sustained(step, len(samples))) {
 		// Polls that come back with nothing to read are no lag, however slow they are.
 		span := sum(samples[run.from:run.to])
+		unanswered := span.crowded() && span.of[waitTime] == 0
 		stuck := span.of[listed] == 0 &&
-			(span.of[clickhouse.LongestBatch] >= longBatchSeconds || (!j.idle && span.of[transactions] == 0) ||
+			(unanswered || span.of[clickhouse.LongestBatch] >= longBatchSeconds ||
+				(!j.idle && span.of[transactions] == 0) ||
 				slices.Contains(behind[run.from:run.to], true))
 		if !span.worked() && span.offered() == 0 && !stuck {
 			continue
