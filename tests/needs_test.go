@@ -45,7 +45,8 @@ var needs = []need{
 			"UnseenTasks",
 			".*TheReleaseLeft", "WhatTheSecondRelease", "Model(Detach|Retry)", "OldStatementFails", "TombstoneGives",
 			"Watch", "KeptFence", "RestoreAPruned", "FindingsGoOnBetween", "ReplayIntoATargetThatDed",
-			"Findings/(tombstone|two-trees)", "AzureQueue", "EveryCommandFits", "FileThatIsBeingRetried", "PruneWaitsUntil",
+			"Findings/(tombstone|two-trees)", "AzureQueue", "EveryCommandFits", "FileThatIsBeingRetried",
+			"PruneWaitsUntil",
 			"RollbackAfterTheMoveChecks", "ModelAttachRegisters", "ModelTableWithNoView", "RollbackToAGlobThatCovers",
 			"AltersThatAreRefused", "AlterOntoAnotherPath", "Path(ThatDepends|WithTheTablesName|sOfEveryKind)",
 			"HealthyQueueRaisesNothing", "Migration/hash_ring",
@@ -57,7 +58,8 @@ var needs = []need{
 		scenarios: []string{
 			".*[Pp]aused", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE", "ReplicatedReplica",
 			"ReplicatedUnderRepeatedKills", "ReplicatedShardsMove", "ModelPause", "BlockedOutput",
-			"ReadingCommandsWriteNothing", "Findings/renamed-under-view", "FileThatIsBeingRetriedArrivesOnceThroughAMove",
+			"ReadingCommandsWriteNothing", "Findings/renamed-under-view",
+			"FileThatIsBeingRetriedArrivesOnceThroughAMove",
 		},
 	},
 	{

@@ -109,7 +109,8 @@ func (w *world) takeSharedMetadata(r *replica) {
 	for _, own := range r.tables {
 		i := slices.IndexFunc(w.log.tables, func(t table) bool { return t.uuid == own.uuid })
 		if i >= 0 && own.attached {
-			own.name = w.log.tables[i].name
+			shared := w.log.tables[i]
+			own.name, own.deduplicates, own.hashRing, own.ddl = shared.name, shared.deduplicates, shared.hashRing, ""
 		} else {
 			w.drop(own, "")
 		}

@@ -40,7 +40,9 @@ func (v *view) mayHaveSettingOff(t table) bool {
 // mayHaveRingOn holds for a detached table that could crash its server behind a fence. Only a fence of
 // ours shows that a drain has turned the ring off; until then someone else may have detached the table.
 func (v *view) mayHaveRingOn(t table) bool {
-	return !t.CanPause && t.sql.Create.UsesHashRing() && (v.from().Open || !v.hold(v.cutover.from).Marks)
+	return !t.CanPause && t.sql.Create.UsesHashRing() && !v.someShard(func(shard *view) bool {
+		return shard.isFenced() && shard.hold(v.cutover.from).Marks
+	})
 }
 
 // mustFenceForSetting holds if some table needs mending and the tree can be fenced: nothing reads from it.
@@ -85,8 +87,9 @@ func noteFencedAttach(v *view) (Effect, error) {
 func attachBehindFence(v *view) (Effect, error) { return v.sendScripts(v.attachesForSetting()) }
 
 // attachesForSetting is empty while a table is unseen, since a poll would spoil the evidence that none has polled.
+// One ATTACH serves every shard, so all must be fenced.
 func (v *view) attachesForSetting() []Script {
-	if allSeen := v.unseenBehindFence() == nil && v.allInReach() == nil; v.from().Open || !allSeen {
+	if allSeen := v.unseenBehindFence() == nil && v.allInReach() == nil; v.someShard((*view).isOpen) || !allSeen {
 		return nil
 	}
 	return v.scripts(func(t table) []Statement {
