@@ -113,7 +113,7 @@ var vetRule = rule{
 }
 
 // stopRules leave no batch half inserted, and no table attached.
-var stopRules = slices.Concat(drainRules, deadClaimRules, fencePausedRules, []rule{detachRule, allHaveDetachedRule})
+var stopRules = slices.Concat(drainRules, deadClaimRules, fencePausedRules, []rule{detachRule})
 
 var drainRules = []rule{
 	vetRule,

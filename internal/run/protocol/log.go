@@ -41,9 +41,8 @@ func fencesFirst(v *view) bool {
 	})
 }
 
-// allHaveDetachedRule comes before claims are deleted or a tree is fenced.
-var allHaveDetachedRule = rule{name: "all-have-detached", next: require(allHaveDetached)}
-
+// allHaveDetached is for an undo that would fence a tree. On the way forward, afterTheLog and the plan's check
+// of the database's members see to the same.
 func allHaveDetached(v *view) error {
 	if !v.logged() || fencesFirst(v) || v.isFenced() {
 		return nil

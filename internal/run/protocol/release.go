@@ -12,7 +12,7 @@ import (
 var releaseRules = slices.Concat(
 	windowRules, drainRules, deadClaimRules,
 	onlyIf(fenceDeletesPicked, backUpPickedRule),
-	fencePausedRules, []rule{detachRule, allHaveDetachedRule}, cleanRules,
+	fencePausedRules, []rule{detachRule}, cleanRules,
 )
 
 func fenceDeletesPicked(v *view) bool {
