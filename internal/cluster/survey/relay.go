@@ -126,7 +126,7 @@ func (c *Cluster) noKeeper(ctx context.Context) error {
 	if len(flags) == 0 {
 		return fault.BadInput("no Keeper was given; %s", addKeeper)
 	}
-	return fault.BadInput("no Keeper was given, and a plan needs a connection of its own; add %s . These are the "+
+	return fault.BadInput("no Keeper was given, and a plan needs a connection of its own. These flags name the "+
 		"members that the replicas are talking to. Add the other members with commas, any <root> of the servers' "+
-		"config after the port, and any Keeper that no table uses yet", strings.Join(flags, " "))
+		"config after the port, and any Keeper that no table uses yet: %s", strings.Join(flags, " "))
 }
