@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,14 +39,7 @@ func TestRealServerMovesAQueueAsPeopleHaveIt(t *testing.T) {
 	second := o.cluster.Replicas[1]
 	second.Stop()
 	noError(t, second.Start(t.Context()))
-	o.eventually(func() error {
-		if r := dba.run(applyAll...); r.code != 0 {
-			return errors.New(r.String())
-		}
-		return nil
-	})
-	q.exact()
-	q.livesOn("aux", "default")
+	dba.finish(q)
 	// Each replica has fetched the parts that the other one wrote.
 	want := fmt.Sprint(must(q.Rows(t.Context()))(t))
 	for _, r := range o.cluster.Replicas {

@@ -72,9 +72,8 @@ func (r *Replica) readViewsOfSpares(ctx context.Context, dormant []s3queue.Dorma
 		return nil
 	}
 	return r.each(ctx, `SELECT concat(database, '.', name), as_select FROM system.tables
-		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+` AND position(as_select,
-			'`+ddl.SpareInfix+
-		`') > 0`, func(scan scanner) error {
+		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+`
+		AND position(as_select, '`+ddl.SpareInfix+`') > 0`, func(scan scanner) error {
 		var view, query string
 		err := scan(&view, &query)
 		for i, t := range dormant {
@@ -125,8 +124,8 @@ func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
 
 func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
 	err := r.each(ctx, `
-		SELECT database, table, toString(uuid),
-			false FROM system.detached_tables WHERE database IN `+r.storedDatabases()+`
+		SELECT database, table, toString(uuid), false FROM system.detached_tables
+		WHERE database IN `+r.storedDatabases()+`
 		UNION ALL SELECT database, table, toString(uuid), true FROM system.dropped_tables`, func(scan scanner) error {
 		var t s3queue.DormantTable
 		err := scan(&t.Database, &t.Name, &t.UUID, &t.Dropped)

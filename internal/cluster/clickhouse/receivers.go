@@ -56,8 +56,8 @@ func (c *chain) follow(ctx context.Context, name string, remote bool) error {
 	var l link
 	if err := c.one(ctx, `SELECT database, name, toString(uuid), engine, engine_full, create_table_query,
 			arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table)
-		FROM system.tables WHERE database IN `+c.storedDatabases()+` AND concat(database, '.',
-			name) = `+ddl.String(name),
+		FROM system.tables WHERE database IN `+c.storedDatabases()+`
+		AND concat(database, '.', name) = `+ddl.String(name),
 		&l.database, &l.name, &l.uuid, &l.engine, &l.full, &l.created, &l.readers); err != nil {
 		return err
 	}

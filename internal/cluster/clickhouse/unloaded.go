@@ -58,8 +58,8 @@ func (r *Replica) readLoading(ctx context.Context, out *s3queue.Replica) error {
 	u := &unlisted{}
 	err = r.each(ctx, `SELECT d.name, substring(job, length('load table ' || d.name) + 2), toString(status),
 			splitByChar('\n', ifNull(exception, ''))[1]
-		FROM system.asynchronous_loader AS l,
-			system.databases AS d WHERE startsWith(job, 'load table ' || d.name || '.')`,
+		FROM system.asynchronous_loader AS l, system.databases AS d
+		WHERE startsWith(job, 'load table ' || d.name || '.')`,
 		func(scan scanner) error {
 			var t s3queue.DormantTable
 			var status, exception string
