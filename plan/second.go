@@ -84,8 +84,9 @@ func isAtSecondCutover(group []Job, s s3queue.Survey) bool {
 			return true
 		}
 		seen := st.Source.Unread == "" && st.Target.Unread == "" && len(st.Answering().Tables) > 0
-		done = done && seen && st.Stage == Finished && job.HoldOn(st.Source).Plan == "" &&
-			job.HoldOn(st.Target).Plan == ""
+		// A mere lock is no work left to do: a run that was frozen may have taken it after the job had ended.
+		isHeld := job.HoldOn(st.Source).Binding() || job.HoldOn(st.Target).Binding()
+		done = done && seen && st.Stage == Finished && !isHeld
 	}
 	return done
 }

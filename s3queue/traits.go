@@ -20,7 +20,7 @@ type Traits struct {
 	// FinishesFiles says that a DETACH waits for the open file and commits it, so that no drain is needed.
 	FinishesFiles bool
 	// NoAuxiliary says that the release itself has no auxiliary Keepers for queues. Some vendors' builds add them,
-	// so this only shapes advice. A move finds out by trying.
+	// so it refuses no move: that finds out by trying. It shapes advice, and the path that is inferred from a DDL.
 	NoAuxiliary bool
 	// RingCrashes says that a table with the hash ring crashes its server when it polls behind a fence.
 	RingCrashes bool

@@ -268,6 +268,10 @@ func (w *world) mend(r *replica) {
 	}
 	for _, t := range r.tables {
 		t.altered, t.ddl = false, ""
+		// After wrong flags, keepermig asks for this where a detached table is in no registry.
+		if w.setup.OldServer && w.misled && t.name != queueName && !t.attached && t.tree.hold == nil {
+			w.attach(t)
+		}
 	}
 	if r.stoppedBy == "" {
 		return

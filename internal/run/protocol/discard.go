@@ -77,7 +77,11 @@ func copyIsInSight(v *view) error {
 			!slices.ContainsFunc(v.Target.Entries(), func(e s3queue.Registration) bool { return e.Table == t.New.UUID })
 		switch {
 		case waitsElsewhere && v.Job.Conversion == nil && !v.hold(Source).Seeding:
-			return plan.Refuse(remedy+"; if that tree is gone for good, drop the table by hand",
+			otherwise := "; if that tree is gone for good, drop the table by hand"
+			if detached(&t.New) && t.On.Traits.HidesOwners {
+				otherwise = "; if it does, attach the table, since this server unregisters a detached one"
+			}
+			return plan.Refuse(remedy+otherwise,
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
 		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
 		case v.runsOnSource(t) && v.hasTablesToDrop():
