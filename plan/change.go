@@ -87,8 +87,24 @@ func (c checker) mayAlter() error {
 
 // Check returns a *Refusal unless every difference between the two statements has a rule that allows it.
 func (c Change) Check() error {
-	return first(c.sameMode, c.sameBucket, c.argumentsHaveRules, c.sameClauses, c.settingsHaveRules, c.sameBuckets,
-		c.sameDrain, c.leavesMovedObjects)
+	return first(c.sameMode, c.addressesAreShown, c.sameBucket, c.argumentsHaveRules, c.sameClauses,
+		c.settingsHaveRules, c.sameBuckets, c.sameDrain, c.leavesMovedObjects)
+}
+
+// addressesAreShown keeps two hidden addresses from passing for the same one. Only an alter can make them differ.
+func (c Change) addressesAreShown() error {
+	switch {
+	case c.Job.Kind != KindAlter:
+	case c.Incoming.HidesAddress() && !c.Undo:
+		return Refuse("Write the address, container, glob and format out in the file. "+
+			"The signature may stay hidden, as in 'https://HOST/?"+ddl.Hidden+"'",
+			"the file hides every engine argument of %s", c.Table.FullName())
+	case c.Outgoing.HidesAddress() || c.Incoming.HidesAddress():
+		return Refuse("Run keepermig on that server, or give the table's CREATE statement with --secrets-from",
+			"%s hides every engine argument of %s, so what it reads cannot be compared", c.Table.Host,
+			c.Table.FullName())
+	}
+	return nil
 }
 
 // incoming is how a message names the table that would take over.

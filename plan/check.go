@@ -239,6 +239,10 @@ func differences(before, after string, ignore ...string) string {
 	if a.UsesHashRing() && (drained || b.UsesHashRing()) {
 		ignore = append(ignore, ddl.HashRingSetting)
 	}
+	// No ALTER changes a table's arguments, and only one of two runs may have been able to see them.
+	if a.HidesAddress() != b.HidesAddress() {
+		ignore = append(ignore, ddl.EnginePart)
+	}
 	return strings.Join(a.Differences(b, append(ignore, ddl.DeduplicationSetting)...), "; ")
 }
 

@@ -58,15 +58,45 @@ func TestEveryFormOfAzureAddressListsTheQueuesKeys(t *testing.T) {
 	for _, arguments := range []string{
 		"'URL/BUCKET?SAS', '', 'in/**.csv', 'CSV'", "'URL?SAS', 'BUCKET', 'in/**.csv', 'CSV'",
 		"'URL', 'BUCKET', 'in/**.csv', 'labaccount', '" + lab.AzureKey + "', 'CSV'",
-		"logs_bucket, storage_account_url = 'URL/BUCKET?SAS', container = ''",
+		"logs_bucket, storage_account_url = 'URL/BUCKET?SAS', container = '', format = 'CSV'",
 	} {
-		o.everywhere("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS blob_path = 'in/**.csv', format = 'CSV'")
+		o.everywhere("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS blob_path = 'in/**.csv'")
 		t.Log(arguments[:30])
 		o.queue(lab.QueueSpec{Store: store, Engine: func(bucket string) string {
 			return fmt.Sprintf("AzureQueue(%s)",
 				strings.NewReplacer("URL", store.URL(), "BUCKET", bucket, "SAS", store.Signature()).Replace(arguments))
 		}}).listsTheKeysThatItTracks()
 	}
+}
+
+func TestAzureAddressThatTheServerHidesWhole(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine2611, Replicas: 1, HideSecrets: true})
+	store := must(o.cluster.StartAzure(t.Context()))(t)
+	_, signature, _ := strings.Cut(store.Signature(), "sig=")
+	o.secrets = append(o.secrets, signature[:20])
+	q := o.idle(lab.QueueSpec{Store: store, Engine: func(bucket string) string {
+		return fmt.Sprintf("AzureQueue('%s?%s', '%s', 'in/**.csv', 'CSV')", store.URL(), store.Signature(), bucket)
+	}})
+	remote, donors := o.spied(withoutServersFiles), t.TempDir()
+	own := q.DDL(q.SQLName(""))
+	noError(t, lab.WriteFiles(donors, map[string]string{
+		"schema.sql": strings.Replace(q.DDL(q.SQLName("_other")), q.Bucket, "another", 1) + ";\n" + own,
+		"pasted.sql": q.ddl(q.Replicas[0]),
+	}))
+	fromSchema := remote.with("KEEPERMIG_SECRETS_FROM=" + donors + "/schema.sql")
+	fromSchema.states(q, map[string]why.State{
+		q.Key(1): why.Processed, q.Key(11): why.NotInBucket, "in/notes.txt": why.OutsideGlob,
+	})
+	remote.states(q, map[string]why.State{q.Key(1): why.Processed, q.Key(11): why.Unknown})
+	remote.fails(3, "--secrets-from", q.edited("row UInt32", "row UInt64")...)
+	o.fails(3, "the file hides every engine argument", q.planOf("alter", "--ddl", donors+"/pasted.sql")...)
+
+	// A move needs no address, so a plan that was made with it also runs without.
+	fromSchema.ok(q.planArgs()...)
+	remote.ok(applyMove...)
+	remote.ok(rollback...)
+	remote.ok(applyAll...)
+	q.exact()
 }
 
 func TestListingThatShowsNoneOfTheReadObjectsIsNotTrusted(t *testing.T) {

@@ -1,7 +1,9 @@
 package tests
 
 import (
+	"fmt"
 	"regexp"
+	"syscall"
 	"testing"
 
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -93,4 +95,20 @@ func TestRealServerDSNAloneReadsAnAuxiliaryKeeperAndKeepsToTheLimits(t *testing.
 		t.Fatalf("%+v", got)
 	}
 	o.byDSN().fails(3, "the limit is 100", "inspect", "--path", "aux:"+q.Path, "--exact", "--max-listing", "100")
+}
+
+func TestRealServerDSNAloneServesMetrics(t *testing.T) {
+	forEach(t, []lab.Engine{lab.Engine248, lab.Engine258}, func(o *operator) {
+		q, addr := o.idle(lab.QueueSpec{}), must(lab.FreeAddr())(o.T)
+		p := o.byDSN().start("", "watch", "--table", q.Name(), "--listen", addr, "--interval", "300ms",
+			"--lag-interval", "500ms")
+		labels := fmt.Sprintf(`{keeper="default",path=%q,table=%q}`, q.Path, q.Name())
+		o.scrape(addr, "keepermig_scan_success 1", "keepermig_queue_tracked_files"+labels+" 10\n")
+		q.dropView()
+		noError(o.T, q.AwaitIdle(o.Context()))
+		noError(o.T, q.Write(2, 3))
+		o.scrape(addr, "keepermig_lag_scan_success 1", "keepermig_queue_unread_files"+labels+" 2\n")
+		noError(o.T, p.cmd.Process.Signal(syscall.SIGTERM))
+		p.ends(0)
+	})
 }

@@ -79,14 +79,23 @@ func TestListingOfAnAzureDirectory(t *testing.T) {
 func TestListingThroughANamedCollection(t *testing.T) {
 	o := onOwn(t, lab.Options{Replicas: 1})
 	replica := o.cluster.Replicas[0]
+	// A listing overrides the format. If the collection sets that, the newest release demands another grant.
+	guardsOverrides := !o.cluster.Engine().Before(lab.Engine2611)
 	q := o.idle(lab.QueueSpec{Engine: func(bucket string) string {
-		o.sql(replica,
-			fmt.Sprintf(
-				"CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/', access_key_id = '%s', "+
-					"secret_access_key = '%s', format = 'CSV'",
-				o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
+		collection := fmt.Sprintf("CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/', "+
+			"access_key_id = '%s', secret_access_key = '%s'", o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey)
+		if guardsOverrides {
+			o.sql(replica, collection)
+			return "S3Queue(logs_bucket, format = 'CSV')"
+		}
+		o.sql(replica, collection+", format = 'CSV'")
 		return "S3Queue(logs_bucket)"
 	}})
+	if guardsOverrides {
+		o.sql(replica, "ALTER NAMED COLLECTION logs_bucket SET format = 'CSV'")
+		o.fails(3, "GRANT SHOW NAMED COLLECTIONS SECRETS ON logs_bucket", q.cleanDeparted()...)
+		o.sql(replica, "ALTER NAMED COLLECTION logs_bucket DELETE format")
+	}
 	noError(t, q.Store.Put(q.Bucket, "in/", nil))
 	q.losesOnlyDeparted()
 

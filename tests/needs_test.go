@@ -68,6 +68,10 @@ var needs = []need{
 		scenarios: []string{
 			".*Replicated", ".*[Ss]hards", "Secured", "ReadOnlyUser", "LeastGrants", "EachGrant",
 			"NamedCollectionIsAsked",
+			"TreesOfOlderServers", "CleanOrphan$", "KeptFence", "LagOfStorageThatRefuses", "LagFindsKeysUnder",
+			"PausedQueueIsNeverStarted/(default|stopped)",
+			// The first release takes a server with no UUID for another one.
+			".*TheReleaseLeft",
 			"Profile", "DetachedDatabaseIsFound", "DatabaseAttachedAfter", "ClusterFlag", "ViewThatReadsADict",
 		},
 	},
@@ -110,6 +114,9 @@ func (o *operator) needsCommand(args []string) {
 	o.Helper()
 	leaveOutIfLacking(o.T, strings.Join(args, " "), func(n need) string { return n.inArgs })
 }
+
+// hasUsers is false behind the lab's HTTP front, where every user has every grant.
+func (o *operator) hasUsers() bool { return lab.DefaultBackend().Listens(o.cluster.Engine()) }
 
 // lacksAuxiliary reports whether the cluster's release has no auxiliary Keepers for queues.
 // Its queues are moved to the same path under auxiliaryFolder instead, which "aux" then stands for.

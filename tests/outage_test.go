@@ -328,16 +328,19 @@ func TestRollbackOnceTheReplicaLeftBehindIsBack(t *testing.T) {
 	q.livesOn("default", "aux")
 }
 
+// withoutServersFiles rewrites a query so that keepermig fares as on another machine, where those are not to be had.
+func withoutServersFiles(sql string) string {
+	return strings.Replace(sql, "SELECT path FROM system.disks", "SELECT '/nowhere' FROM system.disks", 1)
+}
+
 func TestHiddenSecretsWithoutCloning(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine265, HideSecrets: true, Replicas: 1})
 	q := o.busy(lab.QueueSpec{})
-	// As on another machine, where the server's files are not to be had.
 	remote := o.only(o.spy(q.Replicas[0], func(sql string) string {
 		if strings.HasPrefix(sql, "CREATE") && strings.Contains(sql, "HIDDEN") {
 			t.Errorf("the mask reached the server: %s", sql)
 		}
-		return strings.Replace(sql, "SELECT value FROM system.server_settings",
-			"SELECT '/nowhere' FROM system.server_settings", 1)
+		return withoutServersFiles(sql)
 	}))
 	remote.fails(3, "--secrets-from", q.planArgs()...)
 	donors := t.TempDir()

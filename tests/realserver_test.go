@@ -92,14 +92,21 @@ func TestRealServerThatIsStillLoadingMakesNoOrphan(t *testing.T) {
 
 func TestRealServerIsUpgraded(t *testing.T) {
 	t.Parallel()
-	for _, engine := range []lab.Engine{lab.Engine248, lab.Engine255, lab.Engine258} {
-		t.Run(string(engine), func(t *testing.T) {
-			o := onOwn(t, lab.Options{Engine: engine})
+	for _, upgrade := range []struct{ from, to lab.Engine }{
+		{lab.Engine248, lab.Engine267},
+		{lab.Engine255, lab.Engine267},
+		{lab.Engine258, lab.Engine267},
+		{lab.Engine258, lab.Engine2611},
+	} {
+		t.Run(fmt.Sprint(upgrade.from, "_to_", upgrade.to), func(t *testing.T) {
+			o := onOwn(t, lab.Options{Engine: upgrade.from})
 			q := o.idle(lab.QueueSpec{})
 			for _, r := range o.cluster.Replicas {
-				noError(t, o.cluster.Upgrade(t.Context(), r, lab.Engine267))
+				noError(t, o.cluster.Upgrade(t.Context(), r, upgrade.to))
 				q.feed(5)
 			}
+			o = o.with(o.cluster.Env()...) // a release without the native protocol has other DSNs
+			q.o = o
 			q.load()
 			q.plan()
 			o.ok(applyAll...)
@@ -122,4 +129,23 @@ func TestRealServerIsUpgradedWhileAPlanIsUnpruned(t *testing.T) {
 	q.runs()
 	o.ok(applyAll...)
 	q.exact()
+}
+
+func TestRealServerReplicatedIsRefusedUntilEveryReplicaIsUpgraded(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine258})
+	q := o.idle(replicated)
+	q.plan()
+	noError(t, o.cluster.Upgrade(t.Context(), o.cluster.Replicas[0], lab.Engine267))
+	q.feed(3)
+	before := q.snapshot()
+	o.fails(3, "Finish the upgrade first", applyMove...)
+	o.fails(3, "Finish the upgrade first", q.planArgs("-o", "another.json")...)
+	o.same(before, q.snapshot())
+
+	noError(t, o.cluster.Upgrade(t.Context(), o.cluster.Replicas[1], lab.Engine267))
+	q.load()
+	o.ok(q.planArgs("-o", "upgraded.json")...)
+	o.ok("apply", "upgraded.json", "--yes", "--through", "prune")
+	q.exact()
+	q.livesOn("aux", "default")
 }

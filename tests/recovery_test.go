@@ -45,7 +45,8 @@ func TestResumeLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
 	through := o.withoutAux()
 	late := through.stopAt("resuming", applyMove...)
 	o.elsewhere().ok(applyMove...)
-	if r := late.ends(1, "Keeper aux"); strings.Contains(r.stderr, "is running again") ||
+	// The queue has moved onto the Keeper that this run cannot reach, so it is not seen to run.
+	if r := late.ends(6, "Keeper aux"); strings.Contains(r.stderr, "is running again") ||
 		o.exists("default", q.Path+"/processing") {
 		t.Fatalf("both trees are open: %s", r)
 	}

@@ -114,6 +114,27 @@ func TestHostileNamesStayText(t *testing.T) {
 	o.promtool("", "test", "rules", "testdata/alerts.test.yml")
 }
 
+// scrape waits until the metrics that watch serves at an address have all the lines.
+func (o *operator) scrape(addr string, lines ...string) (body string) {
+	o.Helper()
+	o.eventually(func() error {
+		response, err := http.Get("http://" + addr + "/metrics")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		data, _ := io.ReadAll(response.Body)
+		body = string(data)
+		for _, line := range lines {
+			if !strings.Contains(body, line) {
+				return fmt.Errorf("no %s in:\n%s", line, body)
+			}
+		}
+		return nil
+	})
+	return body
+}
+
 func TestWatch(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
@@ -121,25 +142,7 @@ func TestWatch(t *testing.T) {
 	addr := must(lab.FreeAddr())(t)
 	p := through.start("", "watch", "--table", q.Name(), "--listen", addr, "--interval", "300ms", "--lag-interval",
 		"500ms", "--timeout", "4s", "--log-format", "json")
-	scrape := func(lines ...string) (body string) {
-		t.Helper()
-		o.eventually(func() error {
-			response, err := http.Get("http://" + addr + "/metrics")
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			data, _ := io.ReadAll(response.Body)
-			for _, line := range lines {
-				body = string(data)
-				if !strings.Contains(body, line) {
-					return fmt.Errorf("no %s in:\n%s", line, body)
-				}
-			}
-			return nil
-		})
-		return body
-	}
+	scrape := func(lines ...string) string { return o.scrape(addr, lines...) }
 	labels := fmt.Sprintf(`{keeper="default",path=%q,table=%q}`, q.Path, q.Name())
 	o.promtool(scrape("keepermig_scan_success 1", "keepermig_queue_tracked_files"+labels+" 10\n",
 		`keepermig_findings{code="orphan-tree"} 0`,

@@ -201,7 +201,9 @@ func TestSelectionsThatAreRefused(t *testing.T) {
 	deleting := o.queue(lagLayouts["deleting"])
 	deleting.stopWith(deleting.dropView, 2)
 	o.fails(3, "tracked_files_limit would undo this skip", deleting.planOf("skip", "--match", "**")...)
-	o.as(lab.Mover, lab.Native).fails(3, "GRANT", q.planOf("skip", "--match", "in/00001?.csv")...)
+	if o.hasUsers() {
+		o.as(lab.Mover, lab.Native).fails(3, "GRANT", q.planOf("skip", "--match", "in/00001?.csv")...)
+	}
 	noError(t, q.Store.Delete(q.Bucket, q.Key(1)))
 	o.fails(3, "no longer has in/000001.csv", q.planOf("replay", "--match", "in/000001.csv")...)
 	o.same(before, q.snapshot())

@@ -71,10 +71,6 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 	o.contains(o.ok("why", "--table", q.Name(), "in/000001.csv", "in/held.csv", "in/000011.csv", "in/empty.csv"),
 		"read it at", "3 rows", "gone has held it since", "--only abandoned-claim",
 		"no view reads from it on ch-1 and ch-2", "The object is empty")
-	q.o.as(lab.Reader, lab.HTTP).states(q,
-		map[string]why.State{
-			"in/000001.csv": why.Processed, "in/000011.csv": why.Unknown, "in/notes.txt": why.OutsideGlob,
-		})
 	o.fails(2, "one or more arguments", "why", "--table", q.Name())
 	o.fails(2, "names no object", "why", "--table", q.Name(), "s3://bucket/")
 
@@ -91,10 +87,16 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 	}); !maps.Equal(counts, want) {
 		t.Errorf("files lists %v, want %v", counts, want)
 	}
-	reader := q.o.as(lab.Reader, lab.Native)
-	if all := decoded[listed](reader, "files", "--table", q.Name()); len(all.Files) != 13 ||
-		!strings.Contains(all.Notes[0], "left out") {
-		t.Errorf("%+v", all)
+	if o.hasUsers() {
+		q.o.as(lab.Reader, lab.HTTP).states(q, map[string]why.State{
+			"in/000001.csv": why.Processed, "in/000011.csv": why.Unknown, "in/notes.txt": why.OutsideGlob,
+		})
+		reader := q.o.as(lab.Reader, lab.Native)
+		if all := decoded[listed](reader, "files", "--table", q.Name()); len(all.Files) != 13 ||
+			!strings.Contains(all.Notes[0], "left out") {
+			t.Errorf("%+v", all)
+		}
+		reader.fails(3, "GRANT", "files", "--table", q.Name(), "--state", "unread")
 	}
 	stop := q.intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		http.Error(w, "<Error><Code>NoSuchBucket</Code></Error>", http.StatusNotFound)
@@ -102,7 +104,6 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 	})
 	o.states(q, map[string]why.State{"in/000011.csv": why.Unknown})
 	stop()
-	reader.fails(3, "GRANT", "files", "--table", q.Name(), "--state", "unread")
 }
 
 func TestWhyCostsTheSameWhateverTheTreesSize(t *testing.T) {

@@ -13,7 +13,7 @@ func (c *Create) KeyGlob() (string, error) {
 	at, address := c.address()
 	switch {
 	case at < 0 || address.partial:
-		return "", errors.New("its address is in a named collection")
+		return "", errors.New("its statement does not show its address")
 	case c.isAzure():
 		return address.glob, nil
 	case strings.Contains(address.glob, "#") || strings.Contains(address.glob, "::"):
@@ -64,7 +64,7 @@ func (c *Create) address() (at int, a address) {
 
 func (c *Create) globArgument() (at int, isURL bool) {
 	switch {
-	case !c.namedCollection() && len(c.args) < c.addressArgs():
+	case c.HidesAddress(), !c.namedCollection() && len(c.args) < c.addressArgs():
 		return -1, false
 	case !c.namedCollection():
 		return c.addressArgs() - 1, !c.isAzure()

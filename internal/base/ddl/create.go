@@ -240,11 +240,14 @@ func (c *Create) Differences(other *Create, ignore ...string) []string {
 	return out
 }
 
+// EnginePart is the name that Differences gives to the engine with its arguments.
+const EnginePart = "the engine"
+
 func (c *Create) parts() map[string]string {
 	engine := c.find(c.body, "ENGINE")
 	parts := map[string]string{
 		"the column list": c.text(span{c.body, engine}),
-		"the engine":      c.text(span{engine, c.clause.from}),
+		EnginePart:        c.text(span{engine, c.clause.from}),
 		"the comment":     c.text(span{c.clause.to, len(c.tokens)}),
 	}
 	for _, s := range c.settings {

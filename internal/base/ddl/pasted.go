@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Bucket is the name of the table's bucket or container, or "" if a named collection hides it.
+// Bucket is the name of the table's bucket or container, or "" if the statement does not show it.
 func (c *Create) Bucket() string {
 	if c.isAzure() {
 		name, _ := c.Container()
@@ -24,7 +24,7 @@ func (c *Create) Bucket() string {
 
 // Container is that of an Azure table, if the statement shows it. It is empty if the address ends in it.
 func (c *Create) Container() (name string, shown bool) {
-	if c.namedCollection() {
+	if c.namedCollection() || c.HidesAddress() {
 		return strings.TrimSuffix(c.named("container"), "/"), c.override("container") >= 0
 	}
 	return strings.TrimSuffix(c.word(1), "/"), true

@@ -123,6 +123,10 @@ func (c *Create) HasHidden() bool {
 	return false
 }
 
+// HidesAddress reports whether every engine argument is hidden. From 26.11 on a server shows an Azure table so
+// if its address has a signature.
+func (c *Create) HidesAddress() bool { return c.word(0) == Hidden }
+
 // Reveal fills what is hidden from another statement of the same table. It
 // takes nothing else from the donor, and demands that the arguments that are
 // not hidden agree.

@@ -193,7 +193,10 @@ func (r *Replica) listTables(
 		}
 		return err
 	})
-	return tables, err
+	if err != nil {
+		return nil, err
+	}
+	return tables, r.showAddresses(ctx, tables)
 }
 
 func (r *Replica) addQueues(ctx context.Context, out *s3queue.Replica, tables []s3queue.Table) error {

@@ -45,6 +45,8 @@ type Options struct {
 type Replica struct {
 	// Address is the host and port. It holds no credentials.
 	Address string
+	// SecretFiles are the operator's, for a table whose server hides its address with its secrets.
+	SecretFiles []string
 
 	options   clickhouse.Options
 	conn      driver.Conn

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Unrevealed is the error for secrets that no source would give.
@@ -50,7 +51,8 @@ func (r *Replica) Reveal(
 	if err != nil {
 		return nil, err
 	}
-	if revealed, err := reveal(masked, shown, ""); err == nil {
+	// The tables of an Ordinary database all have the same UUID.
+	if revealed, err := reveal(masked, shown, strings.Trim(tableUUID, "0-") != ""); err == nil {
 		return revealed, nil
 	}
 	reasons := []string{"the server does not show them"}
@@ -60,13 +62,13 @@ func (r *Replica) Reveal(
 	for i, file := range append([]string{metadataPath}, files...) {
 		statement, err := text.ReadFile(file, ddl.MaxSize)
 		// The server's own file must be this very table's; the operator's may be any replica's.
-		wantedUUID := ""
-		if i == 0 {
-			wantedUUID = tableUUID
+		isServers := i == 0
+		if own, unreadable := ddl.Parse(string(statement)); isServers && unreadable == nil && own.UUID != tableUUID {
+			err = errors.New("it is another table's file")
 		}
 		var revealed *ddl.Create
 		if err == nil {
-			revealed, err = reveal(masked, string(statement), wantedUUID)
+			revealed, err = reveal(masked, string(statement), isServers)
 		}
 		if err == nil {
 			return revealed, nil
@@ -74,6 +76,28 @@ func (r *Replica) Reveal(
 		reasons = append(reasons, strings.TrimPrefix(fmt.Sprintf("%s: %v", file, err), file+": open "))
 	}
 	return nil, &Unrevealed{reasons}
+}
+
+// showAddresses gives each table whose server hides its whole address a statement that hides only the secrets.
+// A table whose secrets cannot be had keeps the server's statement.
+func (r *Replica) showAddresses(ctx context.Context, tables []s3queue.Table) error {
+	for i, t := range tables {
+		if !strings.Contains(t.DDL, t.Engine+"("+ddl.String(ddl.Hidden)) {
+			continue
+		}
+		create, err := ddl.Parse(t.DDL)
+		if err != nil {
+			continue
+		}
+		revealed, err := r.Reveal(ctx, t.UUID, create, r.SecretFiles)
+		if _, unrevealed := errors.AsType[*Unrevealed](err); unrevealed {
+			continue
+		} else if err != nil {
+			return err
+		}
+		tables[i].DDL = revealed.Masked()
+	}
+	return nil
 }
 
 var showingSecrets = clickhouse.Settings{"format_display_secrets_in_show_and_select": 1}
@@ -90,8 +114,9 @@ func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, erro
 	return filepath.Join(dataPath, metadataPath), nil
 }
 
-// reveal tries each queue that the text creates.
-func reveal(masked *ddl.Create, sql, uuid string) (*ddl.Create, error) {
+// reveal tries each queue that the text creates. Unless the text is known to be the table's own, a statement must
+// agree with it in the arguments that are shown or, if none is, in the name.
+func reveal(masked *ddl.Create, sql string, isOwn bool) (*ddl.Create, error) {
 	file, err := ddl.ParseFile(sql)
 	// The server may have taken an expression that we would not accept in a new definition.
 	if donor, unreadable := ddl.Parse(sql); unreadable == nil && file.Others == 0 && len(file.Queues) < 2 {
@@ -99,8 +124,10 @@ func reveal(masked *ddl.Create, sql, uuid string) (*ddl.Create, error) {
 	}
 	err = cmp.Or(err, errors.New("it is not a CREATE TABLE statement"))
 	for _, donor := range file.Queues {
-		if uuid != "" && donor.UUID != uuid {
-			return nil, errors.New("it is another table's file")
+		isNamesake := donor.Name == masked.Name && cmp.Or(donor.Database, masked.Database) == masked.Database
+		if masked.HidesAddress() && !isOwn && !isNamesake {
+			err = errors.New("it creates no table of this name")
+			continue
 		}
 		var revealed *ddl.Create
 		if revealed, err = masked.Reveal(donor); err == nil {

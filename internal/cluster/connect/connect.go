@@ -65,6 +65,9 @@ func Open(ctx context.Context, s Settings, log progress.Reporter, observe Observ
 	if s.Cluster != "" {
 		err = addPeers(ctx, cluster, s.Cluster)
 	}
+	for _, r := range cluster.Replicas {
+		r.SecretFiles = s.SecretsFrom
+	}
 	return cluster, err
 }
 

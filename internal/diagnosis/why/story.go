@@ -280,7 +280,7 @@ func (f *facts) absent() {
 	switch narrow, _ := ddl.CompileGlob(f.glob); {
 	case f.glob == "":
 		f.say("The queue's listing does not show it. " +
-			"It is not in the bucket, or lies outside the glob, which a named collection hides.")
+			"It is not in the bucket, or lies outside the glob, which the table's DDL does not show.")
 	case narrow != nil && !narrow.MatchString(f.Key):
 		f.say("The queue's listing does not show it. " +
 			"It is not in the bucket, or this server's **/ needs a directory to match.")
