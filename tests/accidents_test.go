@@ -155,7 +155,7 @@ func TestFindingsGoOnBetweenCutoverAndPrune(t *testing.T) {
 	q.plan()
 	o.ok(applyMove...)
 	q.feed(3)
-	if codes := o.codes("--path", q.Path); !slices.Equal(codes,
+	if codes := o.codes("--path", q.Path, "--path", o.auxiliaryPath(q.Path)); !slices.Equal(codes,
 		[]s3queue.Code{s3queue.NearLimit, s3queue.InMaintenance, s3queue.InMaintenance}) {
 		t.Errorf("got %v", codes)
 	}

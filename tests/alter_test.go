@@ -166,7 +166,7 @@ func TestAlterKilledAndRolledBack(t *testing.T) {
 func TestAlterOntoAnotherPathNeedsOneCutover(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(ofJSON(lab.QueueSpec{}, o.cluster.S3))
-	hidden := strings.NewReplacer(q.Path, "aux:"+q.Path, lab.SecretKey, "[HIDDEN]").Replace(q.widened())
+	hidden := strings.NewReplacer(q.Path, o.auxiliaryPath(q.Path), lab.SecretKey, "[HIDDEN]").Replace(q.widened())
 	o.ok(q.planAlter(hidden)...)
 	o.ok(applyMove...)
 	o.contains(o.ok(applyAll...), "did not stop ingestion")
@@ -221,7 +221,9 @@ func TestAltersThatAreRefused(t *testing.T) {
 	o.fails(3, "tracked_files_limit of 14", edited("= 15", "= 14")...)
 	o.fails(3, "tracked_file_ttl_sec", edited("= 15", "= 15, tracked_file_ttl_sec = 60")...)
 	o.fails(3, "above its tracked_files_limit", edited("in/**", "*/**")...)
-	o.fails(3, "MODIFY SETTING deduplication_v2 = 0", edited("= 15", "= 15, deduplication_v2 = 0")...)
+	if !o.lacksAuxiliary() { // the setting came in the same release
+		o.fails(3, "MODIFY SETTING deduplication_v2 = 0", edited("= 15", "= 15, deduplication_v2 = 0")...)
+	}
 	o.fails(3, "cannot list its bucket", edited(lab.AccessKey, "someone")...)
 	o.fails(2, "not a statement that the server takes", edited("UInt32", "Whole32")...)
 	o.fails(2, "and not "+q.Name(), edited(q.Table, "other")...)
@@ -254,6 +256,8 @@ func TestAltersThatAreRefused(t *testing.T) {
 	statement := ordered.DDL(ordered.SQLName(""))
 	o.fails(3, "has 4 buckets and would have 8",
 		ordered.planAlter(strings.Replace(statement, "buckets = 4", "buckets = 8", 1))...)
-	o.fails(3, "use_hive_partitioning", ordered.planAlter(statement+", use_hive_partitioning = 1")...)
+	if !o.lacksAuxiliary() {
+		o.fails(3, "use_hive_partitioning", ordered.planAlter(statement+", use_hive_partitioning = 1")...)
+	}
 	o.fails(3, "will never be read: early/1.csv", ordered.edited("in/**", "*/**")...)
 }

@@ -174,7 +174,9 @@ func TestAzureQueue(t *testing.T) {
 			o.ok(q.planArgs("--to", "default", "--mode", "ordered", "--attempts", "20", "-o", "back.json")...)
 			o.ok("apply", "back.json", "--yes", "--through", "prune")
 			q.exact()
-			q.livesOn("default", "aux")
+			if !o.lacksAuxiliary() { // or else the conversion has stayed on one Keeper, and taken a new path
+				q.livesOn("default", "aux")
+			}
 		})
 	}
 }

@@ -187,10 +187,17 @@ func TestKeptFenceStopsATableFromOldDDL(t *testing.T) {
 		"fenced"); strings.Contains(all, "Remove fenced") {
 		t.Errorf("a skeleton that is not named is cleaned:\n%s", all)
 	}
-	o.contains(o.ok("plan", "clean", "--path", "default:"+q.Path, "-o", "clean.json"), "reads the whole bucket")
+	clean := []string{"plan", "clean", "--path", "default:" + q.Path, "-o", "clean.json"}
+	if o.lacksAuxiliary() || !o.hasUsers() { // no registry, or no query log, rules out a hidden owner
+		o.contains(o.ok(clean...), "is left alone", noOwner)
+		clean = append(clean, noOwner)
+	}
+	o.contains(o.ok(clean...), "reads the whole bucket")
 	o.ok("apply", "clean.json", "--yes")
 	q.exact()
-	q.livesOn("aux", "default")
+	if o.exists("default", q.Path) {
+		t.Error("the skeleton is left")
+	}
 }
 
 func TestOwnedTreeWithoutMetadataKeepsItsProgress(t *testing.T) {

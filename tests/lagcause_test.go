@@ -152,7 +152,7 @@ func TestHealthyQueueRaisesNothingThroughAMigration(t *testing.T) {
 					len(l.Findings)+len(l.Notes) > 0 {
 					t.Errorf("%s: %s: %s %v %v", when, l.State, l.Cause, l.Findings, l.Notes)
 				}
-				for _, tree := range o.inspect("--path", q.Path).Queues {
+				for _, tree := range o.inspect("--path", q.Path, "--table", q.Name()).Queues {
 					if slices.ContainsFunc(tree.Findings, func(f s3queue.Finding) bool {
 						return f.Severity != s3queue.Info
 					}) {
@@ -170,7 +170,11 @@ func TestHealthyQueueRaisesNothingThroughAMigration(t *testing.T) {
 			quiet("at the end")
 
 			// Here the looks fall wherever they may.
-			q.o.ok("plan", "migrate", "--table", q.Name(), "--to", "default", "-o", planFile)
+			home := q.Path
+			if o.lacksAuxiliary() { // a skeleton has stayed at the queue's own path
+				home = "/back" + q.Path
+			}
+			q.o.ok("plan", "migrate", "--table", q.Name(), "--to", "default", "--to-path", home, "-o", planFile)
 			var ended atomic.Bool
 			back := q.o.start("", applyAll...)
 			results := make(chan result)

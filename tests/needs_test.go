@@ -39,17 +39,18 @@ var needs = []need{
 			`background_schedule_pool|_metadata_cache`,
 		inArgs: `--to aux( -o \S+)?$|aux:/`,
 		scenarios: []string{
+			// These are about the auxiliary Keeper, or name it in a command of their own.
 			"Keeper(CutOff|Restarted|ThatLoses|AtIts)", "EnsembleLoses", "ExitSixWhile", "KilledRunIsUndoneWhile",
-			"WrongFlags", "WrongRoot", "AuxiliaryThat", "SuccessorOnAnother", "AllQueuesInOne", "Fleet", "Drain",
-			"ServerConfig", "Secured", "SeveralHosts", "KeeperWithAHandshake", "LargeTree", "FiveHundred",
-			"UnseenTasks",
-			".*TheReleaseLeft", "WhatTheSecondRelease", "Model(Detach|Retry)", "OldStatementFails", "TombstoneGives",
-			"Watch", "KeptFence", "RestoreAPruned", "FindingsGoOnBetween", "ReplayIntoATargetThatDed",
-			"Findings/(tombstone|two-trees)", "AzureQueue", "EveryCommandFits", "FileThatIsBeingRetried",
-			"PruneWaitsUntil",
-			"RollbackAfterTheMoveChecks", "ModelAttachRegisters", "ModelTableWithNoView", "RollbackToAGlobThatCovers",
-			"AltersThatAreRefused", "AlterOntoAnotherPath", "Path(ThatDepends|WithTheTablesName|sOfEveryKind)",
-			"HealthyQueueRaisesNothing", "Migration/hash_ring",
+			"WrongFlags", "WrongRoot", "AuxiliaryThat", "SuccessorOnAnother", "AllQueuesInOne", "Fleet",
+			"ServerConfig", "Secured", "KeeperWithAHandshake", "LargeTree", "FiveHundred", "Resume(Leaves|Lifts)",
+			"RollbackAfterTheMoveChecks", "EveryCommandFits", "PathsOfEveryKind/[^o]", "Findings/two-trees",
+			".*TheReleaseLeft", "WhatTheSecondRelease",
+			// An older server needs no drain, and repeats a retried file's rows by itself.
+			"Drain", "UnseenTasks", "Model(Detach|Retry)", "FileThatIsBeingRetried",
+			// There a prune leaves a skeleton and no tombstone.
+			"OldStatementFails", "TombstoneGives", "Findings/tombstone", "RestoreAPruned",
+			// There the hash ring is refused, and no queue moves its objects.
+			"Migration/hash_ring", "RollbackToAGlobThatCovers",
 		},
 	},
 	{
@@ -68,7 +69,7 @@ var needs = []need{
 		scenarios: []string{
 			".*Replicated", ".*[Ss]hards", "Secured", "ReadOnlyUser", "LeastGrants", "EachGrant",
 			"NamedCollectionIsAsked",
-			"TreesOfOlderServers", "CleanOrphan$", "KeptFence", "LagOfStorageThatRefuses", "LagFindsKeysUnder",
+			"TreesOfOlderServers", "CleanOrphan$", "LagOfStorageThatRefuses", "LagFindsKeysUnder",
 			"PausedQueueIsNeverStarted/(default|stopped)",
 			// The first release takes a server with no UUID for another one.
 			".*TheReleaseLeft",
@@ -133,4 +134,12 @@ func (o *operator) place(ensemble string) (_ *lab.Ensemble, folder string) {
 		return o.cluster.Ensemble("default"), auxiliaryFolder
 	}
 	return o.cluster.Ensemble(ensemble), ""
+}
+
+// auxiliaryPath is the keeper_path that a scenario means by a path on aux.
+func (o *operator) auxiliaryPath(path string) string {
+	if o.lacksAuxiliary() {
+		return auxiliaryFolder + path
+	}
+	return "aux:" + path
 }

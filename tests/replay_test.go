@@ -24,13 +24,17 @@ func TestReplayIntoATargetThatDeduplicatesIsRefused(t *testing.T) {
 	q.feed(1)
 	o.sql(r, "DELETE FROM "+stock+" WHERE 1")
 	replay := q.planOf("replay", "--match", q.Key(11))
-	o.start("", replay...).ends(3, q.Name()+"_stock deduplicates", "Its window for them ends at 20")
-
-	o.sql(r, "ALTER TABLE "+stock+" MODIFY SETTING replicated_deduplication_window = 0")
+	// An older server does not deduplicate what a view inserts, so there the stock table takes the rows again.
+	if !o.cluster.Engine().Before(lab.Engine263) {
+		const window = " SETTING replicated_deduplication_window"
+		o.start("", replay...).ends(3, q.Name()+"_stock deduplicates", "Its window for them ends at 20")
+		o.sql(r, "ALTER TABLE "+stock+" MODIFY"+window+" = 0")
+		o.ok(replay...)
+		o.sql(r, "ALTER TABLE "+stock+" RESET"+window)
+		o.fails(3, "deduplicates", applyMove...)
+		o.sql(r, "ALTER TABLE "+stock+" MODIFY"+window+" = 0")
+	}
 	o.contains(o.ok(replay...), q.Name()+"_stock", q.Name()+"_total", q.Name()+"_rows0")
-	o.sql(r, "ALTER TABLE "+stock+" RESET SETTING replicated_deduplication_window")
-	o.fails(3, "deduplicates", applyMove...)
-	o.sql(r, "ALTER TABLE "+stock+" MODIFY SETTING replicated_deduplication_window = 0")
 	o.ok(applyMove...)
 	o.eventually(func() error {
 		if rows := o.value(r, "SELECT count() FROM "+stock); rows != "3" {

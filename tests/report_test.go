@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -156,7 +157,9 @@ func TestWatch(t *testing.T) {
 	main.SetCut(false)
 	q.plan()
 	o.ok(applyMove...)
-	scrape("keepermig_scan_success 1", `code="in-maintenance",keeper="aux"`, `keepermig_findings{code="fenced"} 0`)
+	target := s3queue.ParseLocation(o.auxiliaryPath(q.Path))
+	scrape("keepermig_scan_success 1", fmt.Sprintf(`code="in-maintenance",keeper=%q,path=%q`, target.Keeper, target.Path),
+		`keepermig_findings{code="fenced"} 0`)
 	noError(t, p.cmd.Process.Signal(syscall.SIGTERM))
 	p.ends(0, `"level":"WARN"`)
 	if main.Writes.Load()+aux.Writes.Load() > 0 {

@@ -80,3 +80,12 @@ func TestServerWithoutPauseIsNotDrainedWhileAFileIsRetried(t *testing.T) {
 	q.plan()
 	o.finish(q)
 }
+
+// This is the control for the scenarios above, which such a server cannot pass.
+func TestRealServerRepeatsTheRowsOfARetriedFileByItself(t *testing.T) {
+	q, mend := onRelease(t, lab.Engine258).retrying()
+	mend()
+	if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Duplicate == 0 || tally.Lost > 0 {
+		t.Fatal(tally)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -87,7 +88,7 @@ func TestPruneWaitsUntilTheNewQueueIsSeenToWork(t *testing.T) {
 	o.fails(3, "is gone from", append(applyAll, "--dry-run")...)
 	o.same(progress, o.dump("default", q.Path+"/processed"))
 
-	q.Settings = settings{"keeper_path": "'aux:" + q.Path + "'"}
+	q.Settings = settings{"keeper_path": ddl.String(o.auxiliaryPath(q.Path))}
 	for _, r := range q.Replicas {
 		o.sql(r, "DROP VIEW IF EXISTS "+q.SQLName("_view0")+" SYNC")
 		noError(t, q.CreateOn(t.Context(), r))
