@@ -74,50 +74,50 @@ func (o *operator) rowOf(output string, q *queue) string {
 
 func TestFleetMovesAroundAQueueThatFails(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		size int
-		spec lab.QueueSpec
-	}{
-		"six":               {6, lab.QueueSpec{}},
-		"six in Replicated": {6, replicated},
-		"forty": {
-			40, lab.QueueSpec{Settings: settings{"polling_min_timeout_ms": "500", "polling_max_timeout_ms": "1000"}},
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			o := onShared(t)
-			f := o.fleet(c.size, c.spec)
-			for _, q := range f {
-				noError(t, q.Write(5, 3))
-				q.stopWriter = q.StartWriter(time.Duration(c.size) * 40 * time.Millisecond)
-			}
-			failing, returned := f[2], f[4]
-			o.ok(f.plan()...)
-			spoilt := o.spied(func(sql string) string {
-				if strings.HasPrefix(sql, "SYSTEM PAUSE "+failing.SQLName("")) {
-					return "SELECT throwIf(1, 'made to fail')"
-				}
-				return sql
-			})
-			closing := spoilt.start("", append(applyMove, "--parallel", "8", "--keep-going")...).ends(1, "made to fail")
-			o.contains(o.rowOf(closing.stdout, failing), "prepared")
-			o.contains(o.rowOf(closing.stdout, returned), "moved")
-			o.ok(append(rollback, "--table", returned.Name())...)
-
-			want := map[*queue]plan.Stage{failing: plan.Prepared, returned: plan.NotStarted}
-			stages := o.stages()
-			for _, q := range f {
-				if got := stages[q.Name()]; got != cmp.Or(want[q], plan.Moved) {
-					t.Errorf("%s is at the stage %s", q.Name(), got)
-				}
-			}
-			o.ok(append(applyAll, "--parallel", "8", "--exclude", returned.Name())...)
-			o.ok("audit", planFile, "--verify")
-			f.exact()
-			failing.livesOn("aux", "default")
-			returned.livesOn("default", "aux")
-		})
+	for kind, spec := range databaseKinds {
+		t.Run(kind, func(t *testing.T) { onShared(t).movesAroundAQueueThatFails(6, spec) })
 	}
+}
+
+// It is not parallel: forty busy queues would starve every other scenario.
+func TestFleetOfFortyMovesAroundAQueueThatFails(t *testing.T) {
+	newOperator(t, ownCluster(t, lab.Options{})).movesAroundAQueueThatFails(40,
+		lab.QueueSpec{Settings: settings{"polling_min_timeout_ms": "500", "polling_max_timeout_ms": "1000"}})
+}
+
+func (o *operator) movesAroundAQueueThatFails(size int, spec lab.QueueSpec) {
+	f := o.fleet(size, spec)
+	for _, q := range f {
+		noError(o.T, q.Write(5, 3))
+		q.stopWriter = q.StartWriter(time.Duration(size) * 40 * time.Millisecond)
+	}
+	failing, returned := f[2], f[4]
+	o.ok(f.plan()...)
+	spoilt := o.spied(func(sql string) string {
+		// These are the first statements of a stop, on a server with and without SYSTEM PAUSE.
+		if strings.HasPrefix(sql, "SYSTEM PAUSE "+failing.SQLName("")) ||
+			strings.HasPrefix(sql, "ALTER TABLE "+failing.SQLName("")) {
+			return "SELECT throwIf(1, 'made to fail')"
+		}
+		return sql
+	})
+	closing := spoilt.start("", append(applyMove, "--parallel", "8", "--keep-going")...).ends(1, "made to fail")
+	o.contains(o.rowOf(closing.stdout, failing), "prepared")
+	o.contains(o.rowOf(closing.stdout, returned), "moved")
+	o.ok(append(rollback, "--table", returned.Name())...)
+
+	want := map[*queue]plan.Stage{failing: plan.Prepared, returned: plan.NotStarted}
+	stages := o.stages()
+	for _, q := range f {
+		if got := stages[q.Name()]; got != cmp.Or(want[q], plan.Moved) {
+			o.Errorf("%s is at the stage %s", q.Name(), got)
+		}
+	}
+	o.ok(append(applyAll, "--parallel", "8", "--exclude", returned.Name())...)
+	o.ok("audit", planFile, "--verify")
+	f.exact()
+	failing.livesOn("aux", "default")
+	returned.livesOn("default", "aux")
 }
 
 func TestFleetKilledInManyCutovers(t *testing.T) {

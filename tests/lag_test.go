@@ -164,9 +164,9 @@ func TestLagAgreesWithTheOracle(t *testing.T) {
 		q := o.idle(lab.QueueSpec{Engine: func(bucket string) string {
 			o.everywhere(fmt.Sprintf(
 				"CREATE NAMED COLLECTION IF NOT EXISTS logs_bucket AS url = '%s/%s/in/**.csv', access_key_id = '%s', "+
-					"secret_access_key = '%s', format = 'CSV'",
+					"secret_access_key = '%s'",
 				o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
-			return "S3Queue(logs_bucket)"
+			return "S3Queue(logs_bucket, format = 'CSV')"
 		}})
 		q.countsExactly()
 		o.states(q, map[string]why.State{

@@ -64,13 +64,13 @@ var needs = []need{
 		},
 	},
 	{
-		what: "users, logs and Replicated databases in the lab's build", has: lab.DefaultBackend().Listens,
+		what: "users, logs and replication in the lab's build", has: lab.DefaultBackend().Listens,
 		inSQL: `FLUSH LOGS|_log\b`,
 		scenarios: []string{
 			".*Replicated", ".*[Ss]hards", "Secured", "ReadOnlyUser", "LeastGrants", "EachGrant",
 			"NamedCollectionIsAsked",
 			"TreesOfOlderServers", "CleanOrphan$", "LagOfStorageThatRefuses", "LagFindsKeysUnder",
-			"PausedQueueIsNeverStarted/(default|stopped)",
+			"PausedQueueIsNeverStarted/(default|stopped)", "ReplayIntoATargetThatDeduplicates",
 			// The first release takes a server with no UUID for another one.
 			".*TheReleaseLeft",
 			"Profile", "DetachedDatabaseIsFound", "DatabaseAttachedAfter", "ClusterFlag", "ViewThatReadsADict",

@@ -100,7 +100,16 @@ func (q *queue) exact() {
 	tally := must(q.Judge(q.o.Context()))(q.o.T)
 	q.o.Log(q.Name()+":", tally)
 	if !tally.Exact() {
+		q.logState()
 		q.o.FailNow()
+	}
+}
+
+// logState shows what keepermig makes of a queue whose count is wrong.
+func (q *queue) logState() {
+	q.o.Helper()
+	for _, command := range []string{"lag", "inspect"} {
+		q.o.Log(q.o.run(command, "--table", q.Name()))
 	}
 }
 
