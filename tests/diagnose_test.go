@@ -22,6 +22,24 @@ func (o *operator) verdicts(want pressure.Verdict, during func()) {
 	}
 }
 
+// lagsWithoutKeepersFault slows the storage of a busy queue, and then the view of another.
+func (q *queue) lagsWithoutKeepersFault() {
+	o := q.o
+	o.Helper()
+	o.cluster.S3.SetDelay(1500 * time.Millisecond)
+	o.verdicts(pressure.NotKeeper, func() {})
+	o.cluster.S3.SetDelay(0)
+	q.quiesce()
+
+	slowView := o.queue(lab.QueueSpec{
+		Where:    "sleepEachRow(0.3) = 0",
+		Settings: settings{"processing_threads_num": "1", "max_processed_files_before_commit": "1"},
+	})
+	o.verdicts(pressure.NotKeeper, func() { noError(o.T, slowView.Write(60, 3)) })
+	noError(o.T, slowView.Drop(o.Context()))
+	q.resumeWriter()
+}
+
 // It is not parallel: other tests' load on the machine would be real lag.
 func TestDiagnose(t *testing.T) {
 	c := ownCluster(t, lab.Options{
@@ -50,27 +68,27 @@ func TestDiagnose(t *testing.T) {
 		front.SetDelay(0)
 	})
 
-	c.S3.SetDelay(1500 * time.Millisecond)
-	o.verdicts(pressure.NotKeeper, func() {})
-	c.S3.SetDelay(0)
-	q.quiesce()
+	if c.Engine() == lab.Engine248 {
+		o.contains(o.ok("diagnose"), "a backlog that has since gone would not show")
+	} else {
+		q.lagsWithoutKeepersFault()
+	}
 
-	slowView := o.queue(lab.QueueSpec{
-		Where:    "sleepEachRow(0.3) = 0",
-		Settings: settings{"processing_threads_num": "1", "max_processed_files_before_commit": "1"},
-	})
-	o.verdicts(pressure.NotKeeper, func() { noError(t, slowView.Write(60, 3)) })
-	noError(t, slowView.Drop(t.Context()))
-
-	q.resumeWriter()
 	front.SetDelay(100 * time.Millisecond)
 	o.verdicts(pressure.KeeperPressure, func() {})
 	t.Log(o.ok("diagnose"))
 	shortOfAColumn := strings.NewReplacer("FROM system.columns WHERE",
 		"FROM system.columns WHERE name NOT LIKE '%KeeperCommitsFailed' AND")
 	o.contains(o.spied(shortOfAColumn.Replace).ok("diagnose"), "keeper-pressure", "KeeperCommitsFailed")
-	o.contains(o.ok("diagnose"), "keeper-wait PRESENT", "2 replicas compete",
-		"keepermig plan migrate --table logs.events --to aux", "lower concurrency")
+	advice := o.ok("diagnose")
+	o.contains(advice, "keeper-wait PRESENT", "2 replicas compete")
+	if o.lacksAuxiliary() {
+		if strings.Contains(advice, "--to aux") {
+			t.Errorf("a move is advised that this release refuses:\n%s", advice)
+		}
+		return
+	}
+	o.contains(advice, "keepermig plan migrate --table logs.events --to aux", "lower concurrency")
 
 	direct := o.with(c.Env()...)
 	o.everywhere("SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.metric_log")

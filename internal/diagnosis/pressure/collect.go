@@ -149,16 +149,18 @@ func (d *diagnoser) miss(what string) {
 	}
 }
 
-// change is one second's worth. The server leaves out an event that is still zero.
+// change is one second's worth. It leaves out an event that the server has never counted, and so may not have.
 func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]float64 {
 	values := map[clickhouse.Metric]float64{}
 	for _, m := range append(Metrics(), clickhouse.LongestBatch) {
-		values[m] = after[m]
-		if !isGauge(m) {
-			values[m] = max(0, after[m]-before[m])
-		} else if m != clickhouse.LongestBatch {
+		switch now, isCounted := after[m]; {
+		case m == clickhouse.LongestBatch:
+			values[m] = now
+		case isGauge(m):
 			// One look may fall into a burst by chance; two in a row seldom do.
-			values[m] = (min(1, before[m]) + min(1, after[m])) / 2
+			values[m] = (min(1, before[m]) + min(1, now)) / 2
+		case isCounted:
+			values[m] = max(0, now-before[m])
 		}
 	}
 	return values

@@ -141,8 +141,7 @@ func (j judgement) behind() []bool {
 		if s.of[listed] > 0 && s.offered() == 0 && !s.worked() {
 			backlog = 0
 		}
-		_, counted := s.of[listed]
-		onOldListing := counted && s.worked() && s.of[listed] == 0
+		onOldListing := s.countsListings() && s.worked() && s.of[listed] == 0
 		behind[i] = backlog >= max(smallestBacklog, s.settled()/2) || onOldListing ||
 			s.of[clickhouse.LongestBatch] >= longBatchSeconds
 	}
@@ -244,6 +243,9 @@ func (j judgement) summary() string {
 			"Look at the views and the object storage; moving the queue will not help.", lag, during.latency())
 	case j.idle:
 		return "The queues had nothing to read."
+	case !sum(j.samples).countsListings():
+		return "The queues were not waiting on Keeper. These servers do not count the files that they list, " +
+			"so a backlog that has since gone would not show."
 	}
 	return "The queues kept up. Nothing lasted longer than a spike."
 }

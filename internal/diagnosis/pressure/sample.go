@@ -108,6 +108,12 @@ func (s sample) filesPerSecond() float64 {
 // filtered: they are the ones that pass its filter.
 func (s sample) offered() float64 { return s.of[filtered] }
 
+// countsListings is false on 24.8, whose counters therefore show no backlog.
+func (s sample) countsListings() bool {
+	_, counted := s.of[listed]
+	return counted
+}
+
 func (s sample) settled() float64 { return s.of[processed] + s.of[failed] + s.of[claimsLost] }
 
 func (s sample) worked() bool { return s.of[read]+s.of[processed]+s.of[failed]+s.of[claimsWon] > 0 }
