@@ -118,7 +118,7 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 		e.unseen()
 	case q.InMaintenance():
 		e.inMaintenance()
-	case q.LacksMetadata() && len(q.Tables) > 0 && q.HasRegistry:
+	case q.LacksMetadata() && len(q.Tables) > 0 && (q.HasRegistry || q.Open):
 		e.add(MissingTree, Error, Usage{}, "do not detach it or restart its server yet; "+putMetadataBack,
 			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail",
 			q.Tables[0].FullName(), MetadataNode)
@@ -265,7 +265,7 @@ func (e *examination) claims() {
 	if ttl := e.q.Tables[0].ClaimTTL; ttl > 0 {
 		expiry = "the server expires it at " + text.Time(oldest.Since.Add(ttl))
 	}
-	e.add(AbandonedClaim, Error, usage, e.clean(AbandonedClaim)+e.olderThanBelow(ClaimAge),
+	e.add(AbandonedClaim, Error, usage, e.q.ToReleaseClaims(e.clean(AbandonedClaim)+e.olderThanBelow(ClaimAge)),
 		"%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
 		text.Count(usage.Nodes, "claim"), oldest.Owner(), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
 }

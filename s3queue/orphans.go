@@ -83,6 +83,10 @@ func (s Survey) unregisteredOwner(q Queue, criteria Criteria) Observation {
 		switch {
 		case r.DetachedDatabase.Presence == Present:
 			return Unseen(r.DetachedDatabase.Remedy, "%s, and %s", silent, r.DetachedDatabase.Why)
+		case detached >= 0 && !judged && r.Dormant[detached].MayBeGone:
+			return Unseen("have an administrator GRANT SHOW COLUMNS ON *.* to our user, which tells the two apart",
+				"%s, and the table %s on %s, which is detached or has been dropped, may own it",
+				silent, r.Dormant[detached].FullName(), r.Host)
 		case detached >= 0 && !judged:
 			return Unseen(attachOrDrop, "%s, and the table %s.%s on %s, which is detached or not loaded, may own it",
 				silent, r.Dormant[detached].Database, r.Dormant[detached].Name, r.Host)

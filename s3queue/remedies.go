@@ -49,6 +49,15 @@ func (q Queue) ToReadAgain(command string) string {
 	return command
 }
 
+// ToReleaseClaims returns a command that deletes abandoned claims, if the servers can run it.
+func (q Queue) ToReleaseClaims(command string) string {
+	if q.KeepsCache() {
+		return "a claim on this release ends with its server's Keeper session, so restart the server that took it; " +
+			"if the claim stays, delete it with a Keeper client"
+	}
+	return command
+}
+
 // ToEmptyCache says how a server comes to forget the states of the queue's files.
 func (q Queue) ToEmptyCache() string {
 	if q.KeepsCache() {

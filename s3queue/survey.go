@@ -130,6 +130,8 @@ func (r Replica) Find(uuid string) (database, name string, found bool) {
 type DormantTable struct {
 	Database, Name, UUID string
 	Dropped              bool
+	// MayBeGone says that its server lists dropped tables as detached, and that our user may not ask which it is.
+	MayBeGone bool
 	// Unloaded says why a table that is not detached cannot be looked at, such as the error of its loading.
 	Unloaded string
 	// View names a view that would read from it again. It is known only for keepermig's own spare tables.

@@ -12,6 +12,9 @@ type Traits struct {
 	KeepsCache bool
 	// NoAlter says that a queue takes no ALTER ... MODIFY SETTING.
 	NoAlter bool
+	// ListsDropped says that system.detached_tables also has every table dropped since the server started
+	// (ClickHouse #78126).
+	ListsDropped bool
 	// HidesOwners says that a table can own a tree that shows no sign of it: the server keeps no registry,
 	// or may take a table out of it at a DETACH or a shutdown.
 	HidesOwners bool
@@ -44,6 +47,7 @@ func (p Probes) Traits() Traits {
 	return Traits{
 		KeepsCache:      v.before(25, 5),
 		NoAlter:         v.before(24, 10),
+		ListsDropped:    v.before(25, 4),
 		HidesOwners:     v.before(25, 9),
 		OffersReadFiles: v.before(26, 3),
 		FinishesFiles:   v.before(26, 2) && !p.ShowsDeduplication,

@@ -100,7 +100,7 @@ func TestConversionJudgesTheOrderOfDeletedObjects(t *testing.T) {
 				for n := 1; n <= 5; n++ {
 					o.awaitGone("default", q.Path+"/processed/"+s3queue.NodeName(fmt.Sprintf("in/m/%06d.csv", n)))
 				}
-				o.everywhere("SYSTEM FLUSH LOGS s3queue_log")
+				o.everywhere("SYSTEM FLUSH LOGS")
 			}
 			if c.later == "z" {
 				o.contains(o.ok(convert...), "Evidence:", "no key came more than 2s after a greater one")

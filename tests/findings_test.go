@@ -37,9 +37,9 @@ func (o *operator) codes(args ...string) (codes []s3queue.Code) {
 
 func filePayload(key string) string {
 	quoted, _ := json.Marshal(key)
-	return fmt.Sprintf(
-		`{"file_path":%s,"last_exception":"","last_processed_timestamp":1700000000,"processor_id":"","retries":0}`,
-		quoted)
+	// Servers up to 25.8 demand processing_id, and later ones processor_id.
+	return fmt.Sprintf(`{"file_path":%s,"last_exception":"","last_processed_timestamp":1700000000,`+
+		`"processing_id":"","processor_id":"","retries":0}`, quoted)
 }
 
 func (q *queue) track(dir, key, suffix string) {

@@ -126,8 +126,10 @@ func (q *queue) countsExactly() {
 		o.Errorf("files lists %v as unread", got)
 	}
 	for i, f := range o.why(q, keys...) {
+		// 24.8 keeps no log of an AzureQueue, and so no count of a file's rows.
+		uncounted := f.Rows == nil && o.cluster.Engine() == lab.Engine248 && q.Store != o.cluster.S3
 		if read := i < 10; (f.State == why.Processed) != read || (f.State == why.Unread) == read ||
-			(read && *f.Rows != 3) {
+			(read && !uncounted && *f.Rows != 3) {
 			o.Errorf("%s is %s: %s", f.Key, f.State, f.Detail)
 		}
 	}

@@ -29,9 +29,22 @@ func since(first lab.Engine) func(lab.Engine) bool {
 
 var needs = []need{
 	{
-		what: "a cache that a DETACH empties, or ALTER", has: since(lab.Engine255),
+		what: "a registry, ALTER, a cache that a DETACH empties, or what else came by 25.5", has: since(lab.Engine255),
 		inSQL:  `MODIFY SETTING|enable_hash_ring_filtering|parallel_inserts|AzureQueue`,
 		inArgs: `^plan (migrate|alter|retry|replay)|--only abandoned-claim`,
+		scenarios: []string{
+			// These rest on the registry. TestRealServerTellsADroppedQueue... cleans a tree without one.
+			"Orphan", "CleanOrphan$", "WrongCleanupOfAnOrphan", "NothingIsAnOrphan", "CleanupsAtKeepersMemoryLimit",
+			"DetachedTableOfAnOrdinary", "ReplicaIsKnownByItsShortName", "RestoreADroppedQueue",
+			"Findings/(orphan-tree|ghost-registration|unknown-owner)", "RootWithoutMetadataIsMended/a_bare",
+			// The model has no server like 24.8, on which keepermig moves no queue.
+			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
+			// There a path has no macros, and a failed file is not tried again as the scenario expects.
+			"ShardsWithATreeEach", "PathThatDepends", "PathsOfEveryKind", "FileThatAWatermarkHasPassed",
+			"LagOfAViewThatThrows",
+			// It takes no signature in an Azure URL, and has no JSON type.
+			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
+		},
 	},
 	{
 		what: "auxiliary Keepers, and what came with 26.2", has: since(lab.Engine263),
@@ -49,8 +62,8 @@ var needs = []need{
 			"Drain", "UnseenTasks", "Model(Detach|Retry)", "FileThatIsBeingRetried",
 			// There a prune leaves a skeleton and no tombstone.
 			"OldStatementFails", "TombstoneGives", "Findings/tombstone", "RestoreAPruned",
-			// There the hash ring is refused, and no queue moves its objects.
-			"Migration/hash_ring", "RollbackToAGlobThatCovers",
+			// There the hash ring is refused, no queue moves its objects, and a macro cannot hold {table}.
+			"Migration/hash_ring", "RollbackToAGlobThatCovers", "ModelAttachRegisters", "PathThatDepends.*/through",
 		},
 	},
 	{

@@ -53,6 +53,23 @@ func TestRealServerTableOfAnUnknownEngineMayOwnATree(t *testing.T) {
 	renamed.contains(renamed.ok(append(q.cleanOrphan(), noOwner)...), "nothing to do", "may own it")
 }
 
+func TestRealServerTellsADroppedQueueFromADetachedOne(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine248, Replicas: 1})
+	q := o.idle(lab.QueueSpec{})
+	clean := append(q.cleanOrphan(), noOwner)
+	q.detach()
+	o.contains(o.ok(clean...), "nothing to do", q.Name()+" on ch-1, which is detached or not loaded")
+	q.attach()
+	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
+	o.contains(o.as(lab.Reader, lab.Native).ok(clean...), "nothing to do", "GRANT SHOW COLUMNS")
+	if queues := decoded[lag.Report](o, "lag").Queues; len(queues) > 0 {
+		t.Errorf("lag shows a dropped queue: %+v", queues)
+	}
+	o.contains(o.ok(clean...), "Remove orphan-tree")
+	o.ok(applyMove...)
+	q.isFencedSkeleton()
+}
+
 func TestRealServerQueueOfAStoppedReplicaIsNoOrphan(t *testing.T) {
 	t.Parallel()
 	for _, engine := range []lab.Engine{lab.Engine248, lab.Engine255} {

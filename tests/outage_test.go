@@ -247,10 +247,13 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 	})
 	noError(t, q.Replicas[0].Restart(t.Context()))
 	o.contains(o.ok("files", "--table", q.Name(), "--state", "processing"), "in/000001.csv")
-	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "abandoned-claim"), "--older-than 0s")
-	o.contains(o.ok("plan", "clean", "--table", q.Name(), "--only", "abandoned-claim", "--older-than", "0s", "-o",
-		planFile), "arrive again")
-	o.ok(applyMove...)
+	// An older server's claim ends by itself, with its Keeper session.
+	if !o.cluster.Engine().Before(lab.Engine263) {
+		release := []string{"plan", "clean", "--table", q.Name(), "--only", "abandoned-claim"}
+		o.contains(o.ok(release...), "--older-than 0s")
+		o.contains(o.ok(append(release, "--older-than", "0s", "-o", planFile)...), "arrive again")
+		o.ok(applyMove...)
+	}
 	if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Lost != 0 || tally.Duplicate == 0 {
 		t.Fatalf("the rows inserted before the kill must come twice, and none be lost: %s", tally)
 	}

@@ -33,6 +33,13 @@ var traitRows = map[string]struct {
 		func(t s3queue.Traits) bool { return !t.NoAlter },
 		func(q *queue) bool { return q.takes("ALTER TABLE %s MODIFY SETTING polling_backoff_ms = 7") },
 	},
+	"`system.detached_tables` leaves out dropped tables": {
+		func(t s3queue.Traits) bool { return !t.ListsDropped },
+		func(q *queue) bool {
+			q.dropView()
+			return q.o.value(q.Replicas[0], "SELECT count() FROM system.detached_tables"+q.where()) == "0"
+		},
+	},
 	"A DETACH always finishes the open file": {
 		func(t s3queue.Traits) bool { return t.FinishesFiles },
 		func(q *queue) bool { return !q.takes("ALTER TABLE %s MODIFY SETTING deduplication_v2 = 1") },

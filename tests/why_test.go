@@ -128,8 +128,9 @@ func TestWhyCostsTheSameWhateverTheTreesSize(t *testing.T) {
 		key := fmt.Sprintf("old/%d.csv", i)
 		return s3queue.NodeName(key), filePayload(key)
 	}))
-	// A ping or two may fall into either.
-	if large := cost(); large > small+2 || small > 30 || listings.Load() > 0 {
+	// A ping or two may fall into either. 24.8 is asked for a missing key by a listing of that key alone.
+	if large := cost(); large > small+2 || small > 30 ||
+		(listings.Load() > 0 && q.o.cluster.Engine() != lab.Engine248) {
 		t.Errorf("%d requests for the small tree, %d for the large one, and %d listings", small, large, listings.Load())
 	}
 }

@@ -58,6 +58,9 @@ func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Re
 			out.Dormant = append(out.Dormant, t)
 		}
 	}
+	if err == nil && out.Traits.ListsDropped {
+		out.Dormant, err = r.withoutDropped(ctx, out.Dormant)
+	}
 	if err == nil {
 		err = r.readViewsOfSpares(ctx, out.Dormant)
 	}

@@ -68,3 +68,23 @@ func (r *Replica) shownDetached(ctx context.Context, uuid string) (statement, fi
 	statement, err = r.showCreate(ctx, ddl.Name(database, table), showingSecrets)
 	return statement, file, ifKept(err)
 }
+
+// withoutDropped is for a server that lists dropped tables as detached. Only a detached one still has a statement.
+func (r *Replica) withoutDropped(
+	ctx context.Context, listed []s3queue.DormantTable,
+) (dormant []s3queue.DormantTable, err error) {
+	for _, t := range listed {
+		if !t.Dropped && t.Unloaded == "" {
+			_, err := r.showCreate(ctx, ddl.Name(t.Database, t.Name), nil)
+			switch {
+			case Code(err) == codeNoStatement, Code(err) == CodeUnknownTable:
+				continue
+			case err != nil && !Rejected(err):
+				return nil, err
+			}
+			t.MayBeGone = Code(err) == codeAccessDenied
+		}
+		dormant = append(dormant, t)
+	}
+	return dormant, nil
+}

@@ -26,6 +26,7 @@ const (
 	codeDNS              = 198
 	codeMetadataMismatch = 342
 	codeNoSession        = 372
+	codeNoStatement      = 390
 	codeFixedSetting     = 452
 	codeAccessDenied     = 497
 	codeS3               = 499

@@ -31,7 +31,7 @@ func (e *evidence) abandoned() *verdict {
 		holds = text.Count(files, "file")
 	}
 	v := stalled(AbandonedClaims,
-		"keepermig plan clean "+e.Flag()+" --only abandoned-claim --older-than 0s -o clean.json",
+		e.Tree.ToReleaseClaims("keepermig plan clean "+e.Flag()+" --only abandoned-claim --older-than 0s -o clean.json"),
 		"%s keep %s from being read; %s took the oldest %s ago, and is not at work on it",
 		text.Count(claims, "abandoned claim"), holds, oldest.Owner(), text.Duration(max(0, e.now.Sub(oldest.Since))))
 	v.standsStill = false

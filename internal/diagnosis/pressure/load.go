@@ -11,16 +11,26 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// What a server asks of ZooKeeper, as counted on 26.7. docs/diagnose.md has the method.
-const (
-	// A replica lists the registry each second, whatever else it does.
-	registryPerSecond = 1
-	// A poll asks whether each listed file, or each bucket, is processed or failed.
-	perListed = 2
+// costs are what a server asks of ZooKeeper. docs/diagnose.md has the method.
+type costs struct {
+	// registryPerSecond is for listing the registry, which a replica does whatever else it does.
+	registryPerSecond float64
+	// A poll costs perPoll, and asks whether each listed file, or each bucket, is processed or failed.
+	perPoll, perListedFile, perBucket float64
 	// A file costs a claim and a share of a commit. In ordered mode it also costs its bucket's lock and a look at the
 	// watermark.
-	perFile, perOrderedFile = 2, 9
-	cleanupsPerSecond       = 1.0 / 60
+	perFile, perOrderedFile float64
+}
+
+var (
+	// usualCosts were counted on 26.7.
+	usualCosts = costs{registryPerSecond: 1, perPoll: 1, perListedFile: 2, perBucket: 2, perFile: 2, perOrderedFile: 9}
+	// cachingCosts were counted on 24.8, which has no registry, and asks its cache about the files that it has read.
+	cachingCosts = costs{perBucket: 1, perFile: 4, perOrderedFile: 9}
+)
+
+const (
+	cleanupsPerSecond = 1.0 / 60
 	// A poll lasts for this much a listed object, and for some round trips.
 	listingTime = 300 * time.Microsecond
 	roundTrips  = 4
@@ -29,6 +39,7 @@ const (
 // demand is one queue's work, as far as it sets its requests.
 type demand struct {
 	s3queue.Queue
+	costs
 	// table is one of the replicas that read, or any if none does.
 	table            s3queue.Table
 	replicas, polled float64
@@ -43,7 +54,10 @@ type demand struct {
 func demandOf(q s3queue.Queue, lags []lag.Queue, roundTrip time.Duration, now time.Time) demand {
 	d := demand{
 		Queue: q, table: q.Tables[0], replicas: float64(max(len(q.Tables), len(q.Entries()))), roundTrip: roundTrip,
-		idle: 24 * time.Hour,
+		idle: 24 * time.Hour, costs: usualCosts,
+	}
+	if q.KeepsCache() {
+		d.costs = cachingCosts
 	}
 	d.polled = d.replicas
 	for _, t := range q.Tables {
@@ -94,26 +108,26 @@ func (d demand) period() time.Duration {
 
 // polling is the requests a second with which the replicas look for new files.
 func (d demand) polling() float64 {
-	asked := d.objects
+	asked := d.objects * d.perListedFile
 	switch {
 	case d.Mode == s3queue.Ordered:
-		asked = float64(d.Metadata.BucketCount())
+		asked = float64(d.Metadata.BucketCount()) * d.perBucket
 	case d.table.HashRing:
 		asked /= max(1, d.polled)
 	}
-	return d.polled * (1 + perListed*asked) / d.period().Seconds()
+	return d.polled * (d.perPoll + asked) / d.period().Seconds()
 }
 
 func (d demand) requestsPerSecond() float64 {
-	requests := d.replicas*registryPerSecond + d.polling()
+	requests := d.replicas*d.registryPerSecond + d.polling()
 	if d.Mode == s3queue.Ordered {
-		return requests + d.filesPerSecond*perOrderedFile
+		return requests + d.filesPerSecond*d.perOrderedFile
 	}
 	// A clean-up reads every tracked node if there is a TTL, or once the limit is passed.
 	if d.Metadata.TTLSeconds > 0 || (d.Limit > 0 && d.Processed >= d.Limit && d.filesPerSecond > 0) {
 		requests += float64(d.Processed) * cleanupsPerSecond * d.replicas
 	}
-	return requests + d.filesPerSecond*perFile
+	return requests + d.filesPerSecond*d.perFile
 }
 
 // rank orders the queues by their requests and their znodes.

@@ -102,8 +102,13 @@ func (f *facts) sayReads() {
 			"any other may have them again.", len(reads))
 	}
 	for _, read := range reads[max(0, len(reads)-mostTold):] {
-		f.say("%s read it at %s: %s.", read.Host, f.ago(read.Ended), text.Count(read.Rows, "row"))
 		f.file.Time, f.file.Host, f.file.Rows = read.Ended, read.Host, &read.Rows
+		if read.Rows == 0 && f.Tree.KeepsCache() { // such a server's cache does not keep the count
+			f.file.Rows = nil
+			f.say("%s read it at %s.", read.Host, f.ago(read.Ended))
+		} else {
+			f.say("%s read it at %s: %s.", read.Host, f.ago(read.Ended), text.Count(read.Rows, "row"))
+		}
 	}
 }
 
@@ -228,7 +233,8 @@ func (f *facts) sayIfAbandoned(claim s3queue.Claim) {
 		return
 	}
 	f.say("The claim may have no living owner. The file then waits until the server expires it.")
-	f.file.Remedy = "keepermig plan clean " + f.Flag() + " --only abandoned-claim --older-than 0s -o clean.json"
+	f.file.Remedy = f.Tree.ToReleaseClaims(
+		"keepermig plan clean " + f.Flag() + " --only abandoned-claim --older-than 0s -o clean.json")
 }
 
 func (f *facts) sayObstacle() {
