@@ -76,8 +76,10 @@ func (s Survey) unregisteredOwner(q Queue, criteria Criteria) Observation {
 	if !q.HasRegistry {
 		silent = "it has no registry"
 	}
-	// A tree that we have fenced had its owners judged then, and no table can attach to a root without metadata.
-	judged := q.FencedByUs() || (q.LacksMetadata() && (named || q.Children == 0))
+	// No table can attach to a root without metadata. But where owners are hidden, one may wait for it to be mended.
+	isRemnant := q.LacksMetadata() && (q.Children == 0 || !s.SomeHidesOwners())
+	// A tree that we have fenced had its owners judged then.
+	judged := q.FencedByUs() || (isRemnant && (named || q.Children == 0))
 	for _, r := range s.Replicas {
 		detached := slices.IndexFunc(r.Dormant, func(t DormantTable) bool { return !t.Dropped })
 		switch {
@@ -93,7 +95,7 @@ func (s Survey) unregisteredOwner(q Queue, criteria Criteria) Observation {
 		}
 	}
 	switch {
-	case judged || q.LacksMetadata() || s.registryIsWhole(q):
+	case judged || isRemnant || s.registryIsWhole(q):
 	case s.mayResolveTo(q.Location):
 		return Unseen("leave it, or upgrade the server", "%s, and a table's path ends as this one does", silent)
 	case !criteria.Disowns(q.Location):

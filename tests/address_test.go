@@ -91,11 +91,10 @@ func TestAzureAddressThatTheServerHidesWhole(t *testing.T) {
 	remote.fails(3, "--secrets-from", q.edited("row UInt32", "row UInt64")...)
 	o.fails(3, "the file hides every engine argument", q.planOf("alter", "--ddl", donors+"/pasted.sql")...)
 
-	// A move needs no address, so a plan that was made with it also runs without.
+	remote.fails(3, "--secrets-from", q.planArgs()...)
 	fromSchema.ok(q.planArgs()...)
-	remote.ok(applyMove...)
-	remote.ok(rollback...)
-	remote.ok(applyAll...)
+	fromSchema.ok(applyMove...)
+	remote.ok(applyAll...) // a prune stops nothing, and must not take the hidden address for a changed one
 	q.exact()
 }
 

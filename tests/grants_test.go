@@ -68,7 +68,10 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 	// A grant that another implies is gone only with that one.
 	impliedBy := map[string]string{engine: list, temporary: create}
 	read := []string{show, system}
-	stop := slices.Concat(read, []string{alter, create, drop, streaming, engine, collection})
+	stop := slices.Concat(read, []string{create, drop, engine, collection})
+	if !lab.DefaultEngine().Before(lab.Engine267) { // an older server in the lab is stopped by a DETACH alone
+		stop = append(stop, alter, streaming)
+	}
 	move := slices.Concat(stop, []string{selects, insert})
 	all := singly(documentedGrants)
 	var users []lab.User
@@ -186,6 +189,12 @@ func TestProfilesThatWouldFailInTheWindowAreRefusedAtPlanning(t *testing.T) {
 	}
 	q := o.idle(spec)
 	q.plan()
+	if o.cluster.Engine().Before(lab.Engine263) { // there the last profile does not keep the table from attaching
+		profiles = profiles[:len(profiles)-1]
+		unhindered := o.as(users[len(users)-1].Name, lab.Native)
+		unhindered.ok(applyMove...)
+		unhindered.ok(rollback...)
+	}
 	refusals := func(args ...string) {
 		t.Helper()
 		before := q.snapshot()

@@ -207,8 +207,12 @@ func TestOwnedTreeWithoutMetadataKeepsItsProgress(t *testing.T) {
 	o.contains(o.ok("inspect", "--table", q.Name()), "next ATTACH would fail")
 	o.contains(o.ok(q.cleanOrphan()...), "nothing to do")
 	o.everywhere("DETACH TABLE " + q.SQLName("") + " PERMANENTLY SYNC")
-	o.contains(o.ok("inspect", "--path", q.Path), "which cannot attach")
-	o.contains(o.ok(append(q.cleanOrphan(), "--only", "missing-metadata")...), "nothing to do")
+	owner := "which cannot attach"
+	if o.cluster.Engine().Before(lab.Engine258) { // no registry shows a detached table there
+		owner = "may own it"
+	}
+	o.contains(o.ok("inspect", "--path", q.Path), owner)
+	o.contains(o.ok(append(q.cleanOrphan(), "--only", "missing-metadata", noOwner)...), "nothing to do")
 
 	// The remedy that both findings give.
 	o.sql(q.Replicas[0], strings.Replace(q.DDL(q.SQLName("_twin")), q.Path+"'", q.Path+"_twin'", 1))
@@ -227,7 +231,14 @@ func TestRootWithoutMetadataIsMended(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := onShared(t)
+			// An older server may hide an owner, so any detached table would keep the progress from being deleted.
+			hidesOwners, clean := lab.DefaultEngine().Before(lab.Engine263), []string(nil)
+			var o *operator
+			if hidesOwners {
+				o, clean = onOwn(t, lab.Options{Replicas: 1}), []string{noOwner}
+			} else {
+				o = onShared(t)
+			}
 			q := o.idle(lab.QueueSpec{})
 			q.orphan()
 			q.remove(gone...)
@@ -236,7 +247,7 @@ func TestRootWithoutMetadataIsMended(t *testing.T) {
 				t.Fatal("the root keeps no table from being created")
 			}
 			o.contains(fmt.Sprint(o.codes("--path", q.Path)), string(s3queue.MissingMetadata))
-			o.contains(o.clean("--path", q.Path), "missing-metadata", "it has no metadata")
+			o.contains(o.clean(append(clean, "--path", q.Path)...), "missing-metadata", "it has no metadata")
 			o.ok(applyMove...)
 			o.sql(q.Replicas[0], create)
 		})

@@ -60,7 +60,11 @@ func TestLagOfStorageThatRefuses(t *testing.T) {
 
 	allow := q.intercept(deny("ExpiredToken", everyRequest))
 	noError(t, q.Write(50, 3))
-	for _, o := range []*operator{reader, o} {
+	askers := []*operator{reader, o}
+	if o.cluster.Engine() == lab.Engine248 { // its errors do not say whose listing failed, so it takes one of ours
+		askers = askers[1:]
+	}
+	for _, o := range askers {
 		if l := o.lags(q, lag.Stalled, lag.Storage, "denied", "ExpiredToken"); l.Unread != nil ||
 			l.UnreadBytes != nil || l.FilesPerSecond != nil {
 			t.Errorf("a figure that is not known is not null:\n%s", o.ok("lag"))
@@ -152,7 +156,7 @@ func TestHealthyQueueRaisesNothingThroughAMigration(t *testing.T) {
 					len(l.Findings)+len(l.Notes) > 0 {
 					t.Errorf("%s: %s: %s %v %v", when, l.State, l.Cause, l.Findings, l.Notes)
 				}
-				for _, tree := range o.inspect("--path", q.Path, "--table", q.Name()).Queues {
+				for _, tree := range o.inspect("--path", q.Path, "--path", o.auxiliaryPath(q.Path)).Queues {
 					if slices.ContainsFunc(tree.Findings, func(f s3queue.Finding) bool {
 						return f.Severity != s3queue.Info
 					}) {

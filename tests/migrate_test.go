@@ -286,7 +286,7 @@ func TestPathsOfEveryKind(t *testing.T) {
 			o.ok(applyAll...)
 			after := q.ddl(q.Replicas[0])
 			o.contains(after, c.want)
-			if !sameButPath(before, after) || o.exists("default", old+"/registry") {
+			if !sameButPath(before, after) || o.exists("default", old+"/processing") {
 				t.Errorf("the table changed in more than its path, or %s is left:\n%s\n%s", old, before, after)
 			}
 			if now := q.resolved(q.Replicas[0]); c.flags == nil && now != "aux:"+old {

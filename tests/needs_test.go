@@ -40,7 +40,7 @@ var needs = []need{
 			// The model has no server like 24.8, on which keepermig moves no queue.
 			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
 			// There a path has no macros, and a failed file is not tried again as the scenario expects.
-			"ShardsWithATreeEach", "PathThatDepends", "PathsOfEveryKind", "FileThatAWatermarkHasPassed",
+			"ShardsWithATreeEach", "PathsOfEveryKind", "FileThatAWatermarkHasPassed",
 			"LagOfAViewThatThrows",
 			// It takes no signature in an Azure URL, and has no JSON type.
 			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
@@ -63,7 +63,7 @@ var needs = []need{
 			// There a prune leaves a skeleton and no tombstone.
 			"OldStatementFails", "TombstoneGives", "Findings/tombstone", "RestoreAPruned",
 			// There the hash ring is refused, no queue moves its objects, and a macro cannot hold {table}.
-			"Migration/hash_ring", "RollbackToAGlobThatCovers", "ModelAttachRegisters", "PathThatDepends.*/through",
+			"(Migration|ReplicatedIsMoved.*)/hash_ring", "RollbackToAGlobThatCovers", "ModelAttachRegisters", "PathThatDepends",
 		},
 	},
 	{

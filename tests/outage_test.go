@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
@@ -247,8 +248,12 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 	})
 	noError(t, q.Replicas[0].Restart(t.Context()))
 	o.contains(o.ok("files", "--table", q.Name(), "--state", "processing"), "in/000001.csv")
-	// An older server's claim ends by itself, with its Keeper session.
-	if !o.cluster.Engine().Before(lab.Engine263) {
+	if o.cluster.Engine().Before(lab.Engine263) {
+		// The claim ends by itself, with its Keeper session. But the server has seen it, and remembers the file as taken.
+		o.awaitGone("default", q.Path+"/processing/"+s3queue.NodeName(q.Key(1)))
+		o.lags(q, lag.Stalled, lag.StaleCache, q.Key(1))
+		noError(t, q.Reload(t.Context()))
+	} else {
 		release := []string{"plan", "clean", "--table", q.Name(), "--only", "abandoned-claim"}
 		o.contains(o.ok(release...), "--older-than 0s")
 		o.contains(o.ok(append(release, "--older-than", "0s", "-o", planFile)...), "arrive again")

@@ -21,7 +21,7 @@ func (c *Create) Collection() string {
 // BorrowsCredentials reports whether an S3 table's access may rest on more than its
 // own text: on a named collection, or on credentials that the server has.
 func (c *Create) BorrowsCredentials() bool {
-	if c.namedCollection() {
+	if c.namedCollection() || c.HidesAddress() { // hidden arguments may name a collection too
 		return true
 	}
 	return c.addressArgs() == 1 && !slices.ContainsFunc(c.args[min(1, len(c.args)):], func(arg span) bool {
