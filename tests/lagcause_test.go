@@ -82,7 +82,11 @@ func TestLagOfStorageThatRefuses(t *testing.T) {
 
 	allow = q.intercept(deny("AccessDenied", func(r *http.Request) bool { return !r.URL.Query().Has("list-type") }))
 	noError(t, q.Write(2, 3))
-	o.lags(q, lag.Stalled, lag.Storage, "denied", "ACCESS_DENIED")
+	words := []string{"denied", "ACCESS_DENIED"}
+	if o.cluster.Engine() == lab.Engine248 { // its error does not give the storage's code
+		words = []string{"lists objects but does not give them"}
+	}
+	o.lags(q, lag.Stalled, lag.Storage, words...)
 	allow()
 
 	q.o.cluster.S3.Close()
