@@ -98,7 +98,7 @@ func TestConversionJudgesTheOrderOfDeletedObjects(t *testing.T) {
 			q.feedUnder(c.later)
 			if c.settings["tracked_files_limit"] != "" {
 				for n := 1; n <= 5; n++ {
-					o.awaitGone("default", q.Path+"/processed/"+s3queue.NodeName(fmt.Sprintf("in/m/%06d.csv", n)))
+					o.awaitGone(q.Path + "/processed/" + s3queue.NodeName(fmt.Sprintf("in/m/%06d.csv", n)))
 				}
 				o.everywhere("SYSTEM FLUSH LOGS")
 			}

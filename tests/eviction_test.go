@@ -23,10 +23,10 @@ func (q *queue) trackLongAgo(key string) string {
 	return node
 }
 
-func (o *operator) awaitGone(ensemble, path string) {
+func (o *operator) awaitGone(path string) {
 	o.Helper()
 	o.eventually(func() error {
-		if o.exists(ensemble, path) {
+		if o.exists("default", path) {
 			return fmt.Errorf("%s is still there", path)
 		}
 		return nil
@@ -46,7 +46,7 @@ func TestKeyThatWasEvictedAndReadAgainMovesWithItsNewTime(t *testing.T) {
 	copied := o.dump("aux", node)[node]
 
 	q.feed(1)
-	o.awaitGone("default", node)
+	o.awaitGone(node)
 	noError(t, q.Put(key, 3))
 	q.feed(0)
 	if now := o.dump("default", node)[node]; now == "" || copied == "" || now == copied {

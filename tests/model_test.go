@@ -172,7 +172,7 @@ func TestModelTableWithNoViewEvictsTheOldestUnlessTheLockIsHeld(t *testing.T) {
 		t.Fatal("a node was evicted while the lock was held")
 	}
 	q.remove("/cleanup_lock")
-	o.awaitGone("default", oldest)
+	o.awaitGone(oldest)
 	if left := len(o.dump("default", q.Path+"/processed")) - 1; left != 12 {
 		t.Fatalf("%d files are tracked", left)
 	}

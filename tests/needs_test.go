@@ -63,7 +63,8 @@ var needs = []need{
 			// There a prune leaves a skeleton and no tombstone.
 			"OldStatementFails", "TombstoneGives", "Findings/tombstone", "RestoreAPruned",
 			// There the hash ring is refused, no queue moves its objects, and a macro cannot hold {table}.
-			"(Migration|ReplicatedIsMoved.*)/hash_ring", "RollbackToAGlobThatCovers", "ModelAttachRegisters", "PathThatDepends",
+			"(Migration|ReplicatedIsMoved.*)/hash_ring", "RollbackToAGlobThatCovers",
+			"ModelAttachRegisters", "PathThatDepends",
 		},
 	},
 	{

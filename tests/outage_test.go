@@ -249,8 +249,8 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 	noError(t, q.Replicas[0].Restart(t.Context()))
 	o.contains(o.ok("files", "--table", q.Name(), "--state", "processing"), "in/000001.csv")
 	if o.cluster.Engine().Before(lab.Engine263) {
-		// The claim ends by itself, with its Keeper session. But the server has seen it, and remembers the file as taken.
-		o.awaitGone("default", q.Path+"/processing/"+s3queue.NodeName(q.Key(1)))
+		// The claim ends with its Keeper session. But the server has seen it, and remembers the file as taken.
+		o.awaitGone(q.Path + "/processing/" + s3queue.NodeName(q.Key(1)))
 		o.lags(q, lag.Stalled, lag.StaleCache, q.Key(1))
 		noError(t, q.Reload(t.Context()))
 	} else {

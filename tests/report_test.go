@@ -158,8 +158,8 @@ func TestWatch(t *testing.T) {
 	q.plan()
 	o.ok(applyMove...)
 	target := s3queue.ParseLocation(o.auxiliaryPath(q.Path))
-	scrape("keepermig_scan_success 1", fmt.Sprintf(`code="in-maintenance",keeper=%q,path=%q`, target.Keeper, target.Path),
-		`keepermig_findings{code="fenced"} 0`)
+	held := fmt.Sprintf(`code="in-maintenance",keeper=%q,path=%q`, target.Keeper, target.Path)
+	scrape("keepermig_scan_success 1", held, `keepermig_findings{code="fenced"} 0`)
 	noError(t, p.cmd.Process.Signal(syscall.SIGTERM))
 	p.ends(0, `"level":"WARN"`)
 	if main.Writes.Load()+aux.Writes.Load() > 0 {
