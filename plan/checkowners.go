@@ -13,6 +13,9 @@ func (c checker) sourceOwners() error {
 	if err := c.owners(c.st.Source, func(t TableState) Placement { return t.Old }, c.LeftBehind); err != nil {
 		return err
 	}
+	if err := c.noDetachedNamesake(); err != nil {
+		return err
+	}
 	for _, t := range c.st.Tables {
 		if t.Old.Table != nil && c.st.Source.HasRegistry &&
 			!slices.ContainsFunc(c.st.Source.Entries(), t.Old.Table.Registered) {
@@ -35,6 +38,25 @@ func (c checker) sourceOwners() error {
 		}
 		if claims := c.claimsOf(entry.Host); claims > 0 && c.Migrates() {
 			return ClaimsLeftBehind(c.Source, claims, entry.Host)
+		}
+	}
+	return nil
+}
+
+// noDetachedNamesake is for a server that shows a detached table in no registry. There only its name says
+// that it is a replica of the queue.
+func (c checker) noDetachedNamesake() error {
+	for _, r := range c.st.Survey.Replicas {
+		isPlanned := slices.ContainsFunc(c.st.Tables, func(t TableState) bool { return t.On.Address == r.Address })
+		if !r.Traits.HidesOwners || isPlanned {
+			continue
+		}
+		for _, d := range r.Dormant {
+			if !d.Dropped && slices.ContainsFunc(c.Tables, func(t Table) bool { return t.FullName() == d.FullName() }) {
+				return Refuse("Attach it and make a new plan, or attach it and drop it with SYNC",
+					"%s is detached on %s, which is not in the plan. This release takes a detached table out of "+
+						"the registry, so it may well use %s", d.FullName(), r.Host, c.Source)
+			}
 		}
 	}
 	return nil

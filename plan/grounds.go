@@ -42,7 +42,7 @@ func (j Job) Grounds(st State) s3queue.Observation {
 			"every table on the tree is detached first, so no claim that is left has a living owner")
 	case s3queue.Replay, s3queue.Skip:
 		return s3queue.RuledOut("it takes no file that has come or been read again since the plan was made, " +
-			"and every table on the tree is stopped first and attached anew, which empties its cache")
+			"and every table on the tree is stopped first and attached anew")
 	case s3queue.DepartedFiles:
 		return s3queue.Observation{Presence: s3queue.Absent} // the listing gives its own
 	}

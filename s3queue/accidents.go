@@ -1,6 +1,7 @@
 package s3queue
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,11 +71,13 @@ func (s Survey) differsByMacro(t, other Table) bool {
 
 func (e *examination) addTwoTrees(mine, theirs Table) {
 	younger, older := mine, theirs
-	if e.Queue(theirs.Location).Created.After(e.q.Created) {
+	// Both trees' findings must give the same advice, also where times come in whole seconds.
+	if cmp.Or(e.Queue(theirs.Location).Created.Compare(e.q.Created),
+		cmp.Compare(theirs.Location.String(), mine.Location.String())) > 0 {
 		younger, older = theirs, mine
 	}
 	e.add(TwoTrees, Error, Usage{},
-		fmt.Sprintf("the tree %s is the younger; "+
+		fmt.Sprintf("the tree %s is the younger, or as old; "+
 			"if it is the stray one, drop %s on %s and create it with keeper_path = '%s', "+
 			"then remove the doubled rows", younger.Location, younger.FullName(), younger.Host, older.Location),
 		"%s on %s reads the same objects as %s on %s, whose tree is %s, so every file arrives twice",
@@ -153,7 +156,7 @@ func (e *examination) staleCaches() {
 			"look for their rows first, since they will be read; then, on "+stale.Host+
 				", "+e.q.ToEmptyCache(),
 			"%s remembers %s as taken or read, of which Keeper has no record: %s. "+
-				"If such an object is in the bucket, it passes over it until its table is attached again",
+				"If such an object is in the bucket, it passes over it until its cache is emptied",
 			stale.Host, text.Count(len(stale.Keys), "file"), text.Some(stale.Keys, 5))
 	}
 }

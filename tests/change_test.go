@@ -115,7 +115,7 @@ func TestOrderedQueueTakesNoSecondSeriesOfKeys(t *testing.T) {
 // No watermark lies over the other object yet. One would by the time of the stop.
 func TestOrderedQueueTakesNoKeyFromWithinItsBacklog(t *testing.T) {
 	q := onShared(t).idle(lagLayouts["ordered"])
-	q.dropView()
+	q.stopWith(q.dropView, 0)
 	noError(t, q.Store.Put(q.Bucket, "in/000010a.late", []byte("x,1\n")))
 	noError(t, q.Write(2, 3))
 	q.refuses("will never be read: in/000010a.late", q.edited("in/**.csv", "in/**.{csv,late}")...)

@@ -1,10 +1,12 @@
 package tests
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -172,4 +174,50 @@ func TestRealServerReadsOnFromAMovedWatermark(t *testing.T) {
 		q.createView()
 		q.arrivals(6, func(n int) int { return n / 5 })
 	})
+}
+
+func TestRealServerIsNotStoppedWhileOnlyItsCacheKnowsWhatItHasRead(t *testing.T) {
+	forEach(t, []lab.Engine{lab.Engine255, lab.Engine258}, func(o *operator) {
+		q, _ := o.lone(lab.QueueSpec{
+			Settings: settings{"mode": "'ordered'", "processing_threads_num": "1", "loading_retries": "0"},
+		})
+		o.ok(q.planArgs()...)
+		q.stopWith(q.dropView, 3)
+		bad := q.NextKey()
+		noError(o.T, q.Store.Put(q.Bucket, bad, []byte("x,not a number\n")))
+		q.createView()
+		q.feed(0)
+		o.eventually(func() error {
+			if !o.exists("default", q.Path+"/failed/"+s3queue.NodeName(bad)) {
+				return fmt.Errorf("%s has not failed", bad)
+			}
+			return nil
+		})
+		for _, args := range [][]string{q.planOf("retry", "-o", "retry.json"), applyMove} {
+			o.start("", args...).ends(3, "3 files of which Keeper has no record", q.Key(11))
+		}
+		q.feed(1)
+		o.ok(applyAll...)
+		q.exact()
+	})
+}
+
+func TestRealServerQueueThatIsDetachedOnOneReplicaIsRefused(t *testing.T) {
+	o := onRelease(t, lab.Engine255)
+	q := o.idle(lab.QueueSpec{})
+	o.sql(q.Replicas[1], "DETACH TABLE "+q.SQLName("")+" SYNC")
+	o.fails(3, q.Name()+" is detached on ch-2", q.planArgs()...)
+	o.sql(q.Replicas[1], "ATTACH TABLE "+q.SQLName(""))
+	q.plan()
+}
+
+// The trial before a stop fails in another way if only its columns differ from the tree's.
+func TestRealServerSkipsOnAQueueWithDefaultSettings(t *testing.T) {
+	o := onRelease(t, lab.Engine248)
+	q := o.queue(lab.QueueSpec{Settings: settings{"tracked_files_limit": "", "processing_threads_num": ""}})
+	q.stopWith(q.dropView, 2)
+	o.ok(q.planOf("skip", "--match", q.Key(1))...)
+	o.ok(applyMove...)
+	q.createView()
+	q.arrivals(2, func(n int) int { return n - 1 })
 }

@@ -22,6 +22,7 @@ const (
 	CodeUnknownTable     = 60
 	codeSyntax           = 62
 	CodeUnknownSetting   = 115
+	codeOtherColumns     = 122
 	codeReadOnly         = 164
 	codeDNS              = 198
 	codeMetadataMismatch = 342

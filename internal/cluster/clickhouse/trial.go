@@ -55,7 +55,7 @@ func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *
 	err := r.Exec(ctx, tag, Statement{SQL: trial, Secrets: create.Secrets(), Logged: logged},
 		create.IsHivePartitioned())
 	switch {
-	case Code(err) == codeMetadataMismatch:
+	case Code(err) == codeMetadataMismatch, Code(err) == codeOtherColumns: // 24.8 has a code of its own for columns
 		return nil
 	case err != nil:
 		return err

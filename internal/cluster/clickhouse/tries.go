@@ -150,6 +150,12 @@ func (r *Replica) SomeCached(ctx context.Context, engine string) (map[s3queue.Lo
 	return r.cached(ctx, engine, settledInCache+" LIMIT 300 BY zookeeper_path, status")
 }
 
+// LastInserted returns, by tree, the latest keys of which the server's cache says that it has inserted their rows.
+func (r *Replica) LastInserted(ctx context.Context, engine string) (map[s3queue.Location][]string, error) {
+	return r.cached(ctx, engine,
+		"status = 'Processed' AND rows_processed > 0 ORDER BY processing_end_time DESC LIMIT 300 BY zookeeper_path")
+}
+
 // CachedAmong returns those of the keys that the server's table would pass over without asking Keeper.
 func (r *Replica) CachedAmong(ctx context.Context, t s3queue.Table, keys []string) (found []string, err error) {
 	for chunk := range slices.Chunk(keys, keysAtOnce) {

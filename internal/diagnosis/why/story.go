@@ -261,7 +261,7 @@ func (f *facts) waiting() {
 	}
 	if len(f.cachedOn) > 0 {
 		f.say("The cache on %s has it as taken or read although Keeper does not, "+
-			"and passes over it until the table is attached again.", strings.Join(f.cachedOn, ", "))
+			"and passes over it until that cache is emptied.", strings.Join(f.cachedOn, ", "))
 		f.file.Remedy = "look for its rows first; then, there: " + f.Tree.ToEmptyCache()
 	}
 	if f.Lock != nil {

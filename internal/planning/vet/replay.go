@@ -42,7 +42,8 @@ func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receive
 	const dropped = "so it would drop the rows of these files, even if you have deleted them"
 	ifChanged := "If the objects have other content than when they were read, add " + plan.NewContent.Flag()
 	turnOff := func(setting string) string {
-		return fmt.Sprintf("set %s = 0 on %s until the files have been read. %s", setting, r.Name, ifChanged)
+		return fmt.Sprintf("set %s = 0 on %s, on every replica, until the files have been read. %s",
+			setting, r.Name, ifChanged)
 	}
 	switch {
 	case r.Unseen:

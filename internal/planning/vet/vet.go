@@ -114,7 +114,7 @@ func trees(
 		group.Go(func() error {
 			v := vetting{
 				cluster: c, survey: *s, replica: c.Replica(r.Address), canPause: r.CanPause, intent: intent,
-				pauseLogs: map[bool]clickhouse.PauseLog{},
+				pauseLogs: map[bool]clickhouse.PauseLog{}, lastInserted: map[string]map[s3queue.Location][]string{},
 			}
 			v.queues = slices.DeleteFunc(slices.Clone(r.Tables), func(t s3queue.Table) bool {
 				return byTree[t.Location] == needs{}
@@ -144,6 +144,8 @@ type vetting struct {
 	vetter *clickhouse.Vetter
 	// pauseLogs holds the server's answers, by whether they waited for its log to be written.
 	pauseLogs map[bool]clickhouse.PauseLog
+	// lastInserted holds the server's answers, by engine.
+	lastInserted map[string]map[s3queue.Location][]string
 }
 
 func (v *vetting) table(ctx context.Context, t *s3queue.Table, n needs) (err error) {
@@ -188,6 +190,11 @@ func (v *vetting) statements(ctx context.Context, t *s3queue.Table, n needs) (er
 	}
 	if n.Stop && !v.canPause && t.Deduplicates {
 		if err := v.retries(ctx, t); err != nil {
+			return err
+		}
+	}
+	if n.Stop {
+		if err := v.unrecordedReads(ctx, t); err != nil {
 			return err
 		}
 	}
