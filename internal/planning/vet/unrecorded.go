@@ -28,8 +28,9 @@ func (v *vetting) unrecordedReads(ctx context.Context, t *s3queue.Table) (err er
 			Cause: fmt.Sprintf("%s on %s has inserted the rows of %s of which Keeper has no record: %s. "+
 				"Only its cache keeps it from reading them again, and stopping the queue would empty that cache",
 				t.FullName(), t.Host, text.Count(len(files.Keys), "file"), text.Some(files.Keys, 5)),
-			Remedy: "Wait until the queue has read later files, which moves its watermarks past these. Or, if the " +
-				"objects are still in the bucket, delete their rows, then DETACH and ATTACH the table, which reads them again",
+			Remedy: "Wait until the queue has read later files, which moves its watermarks past these. " +
+				"Or, if the objects are still in the bucket, delete their rows, " +
+				"then DETACH and ATTACH the table, which reads them again",
 		})
 	}
 	return err
