@@ -85,7 +85,7 @@ func (v version) hasRingFix() bool {
 		if v[0] != fix[0] || v[1] != fix[1] {
 			continue
 		}
-		// Builds from a release's source, such as chDB, all have the build number 1.
+		// Builds from a release's source all have the build number 1.
 		return !v.before(fix[:]...) || (v[2] == fix[2] && v[3] <= 1)
 	}
 	return !v.before(26, 8)

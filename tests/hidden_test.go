@@ -198,6 +198,9 @@ func TestKeptFenceStopsATableFromOldDDL(t *testing.T) {
 	if o.exists("default", q.Path) {
 		t.Error("the skeleton is left")
 	}
+	if !o.lacksAuxiliary() { // there livesOn would demand the skeleton that has just been removed
+		q.livesOn("aux", "default")
+	}
 }
 
 func TestOwnedTreeWithoutMetadataKeepsItsProgress(t *testing.T) {

@@ -286,7 +286,11 @@ func TestPathsOfEveryKind(t *testing.T) {
 			o.ok(applyAll...)
 			after := q.ddl(q.Replicas[0])
 			o.contains(after, c.want)
-			if !sameButPath(before, after) || o.exists("default", old+"/processing") {
+			gone := "/registry"
+			if o.lacksAuxiliary() { // a prune keeps a fenced skeleton there
+				gone = "/processing"
+			}
+			if !sameButPath(before, after) || o.exists("default", old+gone) {
 				t.Errorf("the table changed in more than its path, or %s is left:\n%s\n%s", old, before, after)
 			}
 			if now := q.resolved(q.Replicas[0]); c.flags == nil && now != "aux:"+old {

@@ -52,7 +52,7 @@ func (r *Replica) Reveal(
 		return nil, err
 	}
 	// The tables of an Ordinary database all have the same UUID.
-	if revealed, err := reveal(masked, shown, strings.Trim(tableUUID, "0-") != ""); err == nil {
+	if revealed, err := reveal(masked, shown, "", strings.Trim(tableUUID, "0-") != ""); err == nil {
 		return revealed, nil
 	}
 	reasons := []string{"the server does not show them"}
@@ -62,13 +62,13 @@ func (r *Replica) Reveal(
 	for i, file := range append([]string{metadataPath}, files...) {
 		statement, err := text.ReadFile(file, ddl.MaxSize)
 		// The server's own file must be this very table's; the operator's may be any replica's.
-		isServers := i == 0
-		if own, unreadable := ddl.Parse(string(statement)); isServers && unreadable == nil && own.UUID != tableUUID {
-			err = errors.New("it is another table's file")
+		wantedUUID := ""
+		if i == 0 {
+			wantedUUID = tableUUID
 		}
 		var revealed *ddl.Create
 		if err == nil {
-			revealed, err = reveal(masked, string(statement), isServers)
+			revealed, err = reveal(masked, string(statement), wantedUUID, i == 0)
 		}
 		if err == nil {
 			return revealed, nil
@@ -116,7 +116,7 @@ func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, erro
 
 // reveal tries each queue that the text creates. Unless the text is known to be the table's own, a statement must
 // agree with it in the arguments that are shown or, if none is, in the name.
-func reveal(masked *ddl.Create, sql string, isOwn bool) (*ddl.Create, error) {
+func reveal(masked *ddl.Create, sql, uuid string, isOwn bool) (*ddl.Create, error) {
 	file, err := ddl.ParseFile(sql)
 	// The server may have taken an expression that we would not accept in a new definition.
 	if donor, unreadable := ddl.Parse(sql); unreadable == nil && file.Others == 0 && len(file.Queues) < 2 {
@@ -124,6 +124,9 @@ func reveal(masked *ddl.Create, sql string, isOwn bool) (*ddl.Create, error) {
 	}
 	err = cmp.Or(err, errors.New("it is not a CREATE TABLE statement"))
 	for _, donor := range file.Queues {
+		if uuid != "" && donor.UUID != uuid {
+			return nil, errors.New("it is another table's file")
+		}
 		isNamesake := donor.Name == masked.Name && cmp.Or(donor.Database, masked.Database) == masked.Database
 		if masked.HidesAddress() && !isOwn && !isNamesake {
 			err = errors.New("it creates no table of this name")
