@@ -124,8 +124,10 @@ func (r Redefinition) hasTreeToItself(q s3queue.Queue) error {
 
 // route works out a table's way to the keeper_path that the file gives, and returns the successor's tree.
 func route(t *Table, r *s3queue.Replica, written string, job Job) (s3queue.Location, error) {
-	// A server puts these in as it creates the table, which then has a spare name.
-	written = strings.NewReplacer("{database}", t.Database, "{table}", t.Name).Replace(written)
+	if !r.Traits.LiteralPaths {
+		// A server puts these in as it creates the table, which then has a spare name.
+		written = strings.NewReplacer("{database}", t.Database, "{table}", t.Name).Replace(written)
+	}
 	identity := s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name, UUID: t.UUID}
 	end := r.Resolve(written, identity)
 	followsUUID := end != r.Resolve(written,
@@ -133,11 +135,11 @@ func route(t *Table, r *s3queue.Replica, written string, job Job) (s3queue.Locat
 	switch {
 	case written == "", followsUUID && end == job.Source:
 		end, written = job.Source, Migration{}.keeperPath(*t, r, job.Source)
-	case followsUUID, end.Path == "/", strings.ContainsFunc(end.Path, func(r rune) bool {
+	case followsUUID, end.Path == "/", end != job.Source && strings.ContainsFunc(end.Path, func(r rune) bool {
 		return r < ' ' || r == '{' || r == '}'
 	}):
-		return end, BadInput("the keeper_path of %s must name a node, and use only macros in the config of %s",
-			job.Alteration.File, t.Host)
+		return end, BadInput("the keeper_path of %s must name a node, and %s", job.Alteration.File,
+			ruleForMacros(r))
 	}
 	if end != job.Source {
 		t.KeeperPath = written

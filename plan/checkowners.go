@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -83,6 +84,20 @@ func ClaimsLeftBehind(tree s3queue.Location, claims int, host string) error {
 		tree, text.Count(claims, "claim"), host)
 }
 
+// notInThePlan is the refusal for a table that shares a tree with the job's tables.
+func notInThePlan(t s3queue.Table, q s3queue.Queue) error {
+	if t.Traits.HidesOwners && q.Hold != nil && !q.Open { // no registry showed it while it was away
+		return Refuse("On "+t.Host+", run DETACH TABLE "+ddl.Name(t.Database, t.Name)+
+			". Run this command again without that replica, and then attach the table",
+			"%s on %s is not in the plan, and has come to %s since that tree was fenced. It reads nothing there",
+			t.FullName(), t.Host, q.Location)
+	}
+	return Refuse("Select it too, with another --table, in a new plan",
+		"%s on %s also uses %s and is not in the plan. "+
+			"It would stay on the old tree, and every new file would arrive twice",
+		t.FullName(), t.Host, q.Location)
+}
+
 // owners holds if every table on the tree, and every entry of its registry, is
 // one of the job's own or is excused.
 func (c checker) owners(q s3queue.Queue, side func(TableState) Placement, excused []s3queue.Registration) error {
@@ -96,10 +111,7 @@ func (c checker) owners(q s3queue.Queue, side func(TableState) Placement, excuse
 		if !slices.ContainsFunc(excused, t.Registered) && !slices.ContainsFunc(c.st.Tables, func(own TableState) bool {
 			return own.On.Address == t.Address && side(own).UUID == t.UUID
 		}) {
-			return Refuse("Select it too, with another --table, in a new plan",
-				"%s on %s also uses %s and is not in the plan. "+
-					"It would stay on the old tree, and every new file would arrive twice",
-				t.FullName(), t.Host, q.Location)
+			return notInThePlan(t, q)
 		}
 	}
 	entries, err := q.Registry.Entries()

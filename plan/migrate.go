@@ -82,9 +82,8 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 		resolved := path.Clean(expand(m.ToPath, t.Replica(s)))
 		if !path.IsAbs(resolved) || resolved == "/" || strings.ContainsAny(resolved, "{}") ||
 			strings.ContainsFunc(resolved, func(r rune) bool { return r < ' ' }) {
-			return target,
-				BadInput("--to-path %s must start with /, name a node, and use only macros in the config of %s",
-					m.ToPath, t.Host)
+			return target, BadInput("--to-path %s must start with /, name a node, and %s", m.ToPath,
+				ruleForMacros(t.Replica(s)))
 		}
 		if i > 0 && resolved != target.Path {
 			return target,
@@ -100,7 +99,18 @@ var macro = regexp.MustCompile(`\{[^{}]*\}`)
 
 // expand leaves {uuid} and its like alone: they differ for the successor.
 func expand(pattern string, r *s3queue.Replica) string {
+	if r.Traits.LiteralPaths {
+		return pattern
+	}
 	return macro.ReplaceAllStringFunc(pattern, func(m string) string { return cmp.Or(r.Macros[m[1:len(m)-1]], m) })
+}
+
+// ruleForMacros ends a sentence that says what a new path must be like.
+func ruleForMacros(r *s3queue.Replica) string {
+	if r.Traits.LiteralPaths {
+		return "hold no macro, since ClickHouse " + r.Version + " on " + r.Host + " would not expand it"
+	}
+	return "use only macros in the config of " + r.Host
 }
 
 // keeperPath keeps the macros of the old path where they still resolve alike.

@@ -31,6 +31,9 @@ func (r Replica) Expand(written string, t Identity) (keeper, rest string) {
 }
 
 func (r Replica) expandMacros(text string, t Identity) string {
+	if r.Traits.LiteralPaths {
+		return text
+	}
 	// A macro's value may hold macros, to this depth.
 	const maxLevels = 10
 	for level := 0; level < maxLevels && strings.Contains(text, "{"); level++ {

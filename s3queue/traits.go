@@ -15,6 +15,8 @@ type Traits struct {
 	// ListsDropped says that system.detached_tables also has every table dropped since the server started
 	// (ClickHouse #78126).
 	ListsDropped bool
+	// LiteralPaths says that the server expands no macro in a keeper_path, so that {shard} is a node's name.
+	LiteralPaths bool
 	// HidesOwners says that a table can own a tree that shows no sign of it: the server keeps no registry,
 	// or may take a table out of it at a DETACH or a shutdown.
 	HidesOwners bool
@@ -48,6 +50,7 @@ func (p Probes) Traits() Traits {
 		KeepsCache:      v.before(25, 5),
 		NoAlter:         v.before(24, 10),
 		ListsDropped:    v.before(25, 4),
+		LiteralPaths:    v.before(25, 6),
 		HidesOwners:     v.before(25, 9),
 		OffersReadFiles: v.before(26, 3),
 		FinishesFiles:   v.before(26, 2) && !p.ShowsDeduplication,

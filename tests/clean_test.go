@@ -119,6 +119,7 @@ func TestCleanOrphan(t *testing.T) {
 	}
 	o.contains(o.elsewhere().ok(applyMove...), "nothing to do")
 	o.restore(planFile + ".run/*.backup")
+	before[q.Path+"/persistent_processing"] = "" // lifting a fence creates it, also for 25.5, which has no use for it
 	o.same(before, o.dump("default", q.Path))
 	o.everywhere(q.DDL(q.SQLName("")))
 	q.exact()

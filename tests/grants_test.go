@@ -103,9 +103,8 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 					return slices.Contains(users[i].Grants, grant)
 				})
 				needed := len(lacked) > 0
-				named := slices.ContainsFunc(lacked, func(grant string) bool {
-					return strings.Contains(said, "GRANT "+grant+" TO "+users[i].Name)
-				})
+				asked := grantsAskedFor(users[i].Name, said)
+				named := slices.ContainsFunc(lacked, func(grant string) bool { return slices.Contains(asked, grant) })
 				switch {
 				case needed && (r.code != 3 || !named):
 					t.Errorf("%v must refuse, and ask for %s: %s", args, lacked, r)
@@ -138,6 +137,15 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 			q.exact()
 		})
 	}
+}
+
+// grantsAskedFor returns the single grants of a message's GRANT statements for a user.
+func grantsAskedFor(user, message string) []string {
+	var grants []string
+	for _, match := range regexp.MustCompile(`GRANT ([^;\n]*?) TO `+user).FindAllStringSubmatch(message, -1) {
+		grants = append(grants, match[1])
+	}
+	return singly(grants)
 }
 
 func TestNamedCollectionIsAskedForBeforeAnyDetach(t *testing.T) {

@@ -274,15 +274,7 @@ func TestPathsOfEveryKind(t *testing.T) {
 			q := o.idle(spec)
 			old, before := q.resolved(q.Replicas[0]), q.ddl(q.Replicas[0])
 			q.plan(c.flags...)
-			// Without the settings table, keepermig must come to the same path by itself.
-			failing := o.spy(q.Replicas[0], func(sql string) string {
-				return strings.Replace(sql, "system.s3_queue_settings WHERE",
-					"system.s3_queue_settings WHERE NOT throwIf(1, 'as during a DROP', toInt32(49)) AND", 1)
-			})
-			failing.DSN += "?allow_custom_error_code_in_throwif=1"
-			if derived := o.only(failing).inspect("--table", q.Name()).Queues[0].Path; derived != old {
-				t.Errorf("the server resolves %s, and keepermig %s", old, derived)
-			}
+			q.isInferredAt(old)
 			o.ok(applyAll...)
 			after := q.ddl(q.Replicas[0])
 			o.contains(after, c.want)
@@ -298,6 +290,19 @@ func TestPathsOfEveryKind(t *testing.T) {
 			}
 			q.exact()
 		})
+	}
+}
+
+// isInferredAt demands that keepermig works out the queue's path by itself while the table of settings fails.
+func (q *queue) isInferredAt(path string) {
+	q.o.Helper()
+	failing := q.o.spy(q.Replicas[0], func(sql string) string {
+		return strings.Replace(sql, "system.s3_queue_settings WHERE",
+			"system.s3_queue_settings WHERE NOT throwIf(1, 'as during a DROP', toInt32(49)) AND", 1)
+	})
+	failing.DSN += "?allow_custom_error_code_in_throwif=1"
+	if inferred := q.o.only(failing).inspect("--table", q.Name()).Queues[0].Path; inferred != path {
+		q.o.Errorf("the server resolves %s, and keepermig %s", path, inferred)
 	}
 }
 

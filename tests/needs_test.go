@@ -34,16 +34,26 @@ var needs = []need{
 		inArgs: `^plan (migrate|alter|retry|replay)|--only abandoned-claim`,
 		scenarios: []string{
 			// These rest on the registry. TestRealServerTellsADroppedQueue... cleans a tree without one.
-			"Orphan", "CleanOrphan$", "WrongCleanupOfAnOrphan", "NothingIsAnOrphan", "CleanupsAtKeepersMemoryLimit",
-			"DetachedTableOfAnOrdinary", "ReplicaIsKnownByItsShortName", "RestoreADroppedQueue",
+			"Orphan", "CleanOrphan$", "NothingIsAnOrphan", "CleanupsAtKeepersMemoryLimit",
+			"ReplicaIsKnownByItsShortName", "RestoreADroppedQueue",
 			"Findings/(orphan-tree|ghost-registration|unknown-owner)", "RootWithoutMetadataIsMended/a_bare",
 			// The model has no server like 24.8, on which keepermig moves no queue.
 			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
-			// There a path has no macros, and a failed file is not tried again as the scenario expects.
-			"ShardsWithATreeEach", "PathsOfEveryKind", "FileThatAWatermarkHasPassed",
-			"LagOfAViewThatThrows",
+			// There a failed file is not tried again as the scenario expects.
+			"FileThatAWatermarkHasPassed", "LagOfAViewThatThrows",
 			// It takes no signature in an Azure URL, and has no JSON type.
 			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
+		},
+	},
+	{
+		what: "macros in keeper_path", has: since(lab.Engine258),
+		scenarios: []string{".*[Ss]hards", "PathWithTheTablesName"},
+	},
+	{
+		what: "a registry that keeps a detached table", has: since(lab.Engine258),
+		scenarios: []string{
+			"RollbackOnceTheReplicaLeftBehind", "DetachedDatabaseIsFound", "GhostThatWasOnlyHidden",
+			"DetachedTableOfAnOrdinary", "WrongCleanupOfAnOrphan", "RefusalsLeave.*/a_detached_table",
 		},
 	},
 	{

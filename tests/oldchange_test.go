@@ -42,6 +42,27 @@ func TestRealServerMovesAndGoesBack(t *testing.T) {
 	})
 }
 
+// A DETACH or a shutdown takes a table out of the registry of 25.5, so a plan cannot know of it.
+func TestRealServerRollsBackOnceAnUnregisteredTableIsBack(t *testing.T) {
+	o := onRelease(t, lab.Engine255)
+	q := o.idle(lab.QueueSpec{Where: lab.Backlog})
+	up, away := o.only(q.Replicas[0]), q.Replicas[1]
+	detach, attach := "DETACH TABLE "+q.SQLName(""), "ATTACH TABLE "+q.SQLName("")
+	o.sql(away, detach)
+	q.load()
+	up.ok(q.planArgs()...)
+	up.ok(applyMove...)
+	o.sql(away, attach)
+	q.runs()
+	up.fails(3, "ch-2", rollback...)
+	o.fails(3, "On ch-2, run "+detach, rollback...)
+	o.sql(away, detach)
+	up.ok(rollback...)
+	o.sql(away, attach)
+	q.exact()
+	q.livesOn("default", "aux")
+}
+
 func TestRealServerAlters(t *testing.T) {
 	inEachDatabase(t, func(o *operator, spec lab.QueueSpec) {
 		q := o.busy(ofJSON(spec, o.cluster.S3))

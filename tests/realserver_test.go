@@ -131,6 +131,22 @@ func TestRealServerIsUpgradedWhileAPlanIsUnpruned(t *testing.T) {
 	q.exact()
 }
 
+func TestRealServerPathWithAnUnexpandedMacroIsMadePlainForAnUpgrade(t *testing.T) {
+	const literal = "/q/{shard}/{table}"
+	o := onOwn(t, lab.Options{Engine: lab.Engine255, Replicas: 1})
+	q := o.idle(ofJSON(lab.QueueSpec{Settings: settings{"keeper_path": "'" + literal + "'"}}, o.cluster.S3))
+	q.isInferredAt(literal)
+	o.ok(q.edited("row UInt32", "row UInt32, note String")...)
+	o.ok(applyAll...)
+	o.contains(q.ddl(q.Replicas[0]), "`note` String", "'"+literal+"'")
+
+	o.fails(2, "would not expand it", q.planArgs("--to-path", "/new/{shard}", "-o", "plain.json")...)
+	q.plan("--to-path", q.Path, "-o", "plain.json")
+	o.ok("apply", "plain.json", "--yes", "--through", "prune")
+	noError(t, o.cluster.Upgrade(t.Context(), o.cluster.Replicas[0], lab.Engine267))
+	q.exact()
+}
+
 func TestRealServerReplicatedIsRefusedUntilEveryReplicaIsUpgraded(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine258})
 	q := o.idle(replicated)

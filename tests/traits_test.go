@@ -40,6 +40,14 @@ var traitRows = map[string]struct {
 			return q.o.value(q.Replicas[0], "SELECT count() FROM system.detached_tables"+q.where()) == "0"
 		},
 	},
+	"Macros in `keeper_path`": {
+		func(t s3queue.Traits) bool { return !t.LiteralPaths },
+		func(q *queue) bool {
+			twin := strings.Replace(q.DDL(q.SQLName("_twin")), q.Path, q.Path+"_{shard}", 1)
+			noError(q.o.T, q.Replicas[0].Exec(q.o.Context(), twin))
+			return q.o.exists("default", q.Path+"_s1")
+		},
+	},
 	"A DETACH always finishes the open file": {
 		func(t s3queue.Traits) bool { return t.FinishesFiles },
 		func(q *queue) bool { return !q.takes("ALTER TABLE %s MODIFY SETTING deduplication_v2 = 1") },

@@ -32,7 +32,7 @@ func (r *Replica) DescribeDetached(
 		return t, false, nil
 	}
 	t.Engine, t.DDL, server.Tables = create.Engine, statement, nil
-	addInferred(&server, []s3queue.Table{t}, false)
+	addInferred(&server, []s3queue.Table{t})
 	return server.Tables[0], true, nil
 }
 

@@ -10,8 +10,8 @@ import (
 
 // addInferred stands in for the settings table. It resolves paths as the server
 // does; no plan stops a table on that word unless it is in the tree's registry.
-// A server that is too old to have the table may also take a path literally.
-func addInferred(out *s3queue.Replica, tables []s3queue.Table, old bool) {
+// An older server may also take a path literally, which the survey then looks for.
+func addInferred(out *s3queue.Replica, tables []s3queue.Table) {
 	for _, t := range tables {
 		create, err := ddl.Parse(t.DDL)
 		if err != nil {
@@ -21,7 +21,7 @@ func addInferred(out *s3queue.Replica, tables []s3queue.Table, old bool) {
 		written := create.Setting(ddl.PathSetting)
 		resolved := out.Resolve(written, id)
 		t.Inferred = &s3queue.Inference{Literal: resolved}
-		if old && written != "" {
+		if out.Traits.NoAuxiliary && written != "" {
 			t.Inferred.Literal = s3queue.Location{Keeper: s3queue.DefaultKeeper, Path: under(out.QueuePrefix, written)}
 		}
 		if _, expanded := out.Expand(written, id); !path.IsAbs(expanded) {

@@ -54,7 +54,7 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 		return nil
 	}
 	if r.unlisted.Load() != nil { // the table of settings would wait for every database, or fail
-		addInferred(out, tables, out.Traits.NoAuxiliary)
+		addInferred(out, tables)
 		return nil
 	}
 	settings, err := r.queueSettings(ctx, e)
@@ -62,10 +62,10 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	case CodeUnknownTable:
 		out.Unseen = append(out.Unseen,
 			"has no system."+e.settings+", so its queues' paths are worked out from their DDL")
-		addInferred(out, tables, true)
+		addInferred(out, tables)
 		return nil
 	case codeLogicalError: // some queue on the server is being detached or dropped
-		addInferred(out, tables, false)
+		addInferred(out, tables)
 		return nil
 	}
 	for _, t := range tables {
