@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
@@ -58,6 +60,13 @@ func (q *queue) orphan() {
 	q.o.Helper()
 	nodes := q.o.dump("default", q.Path)
 	q.o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
+	for _, r := range q.Replicas {
+		// The embedded 26.3 and 26.5 never finish a DROP, so there the entry is given to a table that is really gone.
+		if dropped := q.o.value(r, "SELECT toString(any(uuid)) FROM system.dropped_tables"+q.where()+
+			" AND engine LIKE '%Queue'"); dropped != uuid.Nil.String() {
+			nodes[q.Path+"/registry"] = strings.ReplaceAll(nodes[q.Path+"/registry"], dropped, uuid.NewString())
+		}
+	}
 	for path, data := range nodes {
 		q.o.put("default", path, data)
 	}
@@ -100,7 +109,7 @@ var findingCases = map[s3queue.Code]findingCase{
 		cause: func(q *queue) { q.register(q.ownEntry(ghostUUID)) },
 	},
 	s3queue.FailedFiles: {
-		spec:      lab.QueueSpec{Settings: settings{"loading_retries": "0"}},
+		spec:      lab.QueueSpec{Settings: stoppableInARetry(settings{"loading_retries": "0"})},
 		lookAlike: func(q *queue) { q.track("failed", "in/pending.csv", ".retriable") },
 		cause:     func(q *queue) { q.fail("in/bad.csv") },
 	},

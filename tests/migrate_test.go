@@ -177,9 +177,9 @@ func TestCutoverInTheMiddleOfAFile(t *testing.T) {
 func TestFailedAndRetriableFilesMove(t *testing.T) {
 	o := onShared(t)
 	q := o.queue(lab.QueueSpec{
-		Settings: settings{
+		Settings: stoppableInARetry(settings{
 			"loading_retries": "0", "max_processed_files_before_commit": "1", "processing_threads_num": "1",
-		}, Where: lab.Backlog,
+		}), Where: lab.Backlog,
 	})
 	q.fail("in/bad.csv")
 	// A counter for a file that is not there stays as it is, so the copy can be compared.

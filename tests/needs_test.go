@@ -84,7 +84,7 @@ var needs = []need{
 			".*[Pp]aused", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE", "ReplicatedReplica",
 			"ReplicatedUnderRepeatedKills", "ReplicatedShardsMove", "ModelPause", "BlockedOutput",
 			"ReadingCommandsWriteNothing", "Findings/renamed-under-view",
-			"FileThatIsBeingRetriedArrivesOnceThroughAMove",
+			"FileThatIsBeingRetriedArrivesOnce",
 		},
 	},
 	{
@@ -142,6 +142,15 @@ func (o *operator) needsCommand(args []string) {
 
 // hasUsers is false behind the lab's HTTP front, where every user has every grant.
 func (o *operator) hasUsers() bool { return lab.DefaultBackend().Listens(o.cluster.Engine()) }
+
+// stoppableInARetry adds what lets keepermig stop a queue while a file is being retried. On 26.3 and 26.5 it
+// refuses that for a queue that deduplicates, as TestServerWithoutPauseIsNotDrained... shows.
+func stoppableInARetry(s settings) settings {
+	if e := lab.DefaultEngine(); e == lab.Engine263 || e == lab.Engine265 {
+		s["deduplication_v2"] = "0"
+	}
+	return s
+}
 
 // lacksAuxiliary reports whether the cluster's release has no auxiliary Keepers for queues.
 // Its queues are moved to the same path under auxiliaryFolder instead, which "aux" then stands for.

@@ -59,9 +59,10 @@ func (r *Replica) detachedStatement(ctx context.Context, d s3queue.DormantTable)
 // file.
 func (r *Replica) shownDetached(ctx context.Context, uuid string) (statement, file string, err error) {
 	var database, table string
-	err = r.one(ctx, "SELECT database, table, metadata_path FROM system.detached_tables WHERE database IN "+
-		r.storedDatabases()+
-		" AND toString(uuid) = "+ddl.String(uuid), &database, &table, &file)
+	// With a second condition in its WHERE, 26.3 also asks the databases that cannot list detached tables, and fails.
+	err = r.one(ctx, "SELECT database, table, any(metadata_path) FROM system.detached_tables WHERE database IN "+
+		r.storedDatabases()+" GROUP BY database, table HAVING toString(any(uuid)) = "+ddl.String(uuid),
+		&database, &table, &file)
 	if err != nil || table == "" {
 		return "", "", ifKept(err)
 	}

@@ -23,8 +23,11 @@ var wholeListing = map[string]string{
 }
 
 // tunedListing is set where our user may. By default a server tries 500 times, for most
-// of an hour, to reach a store that is away; and small blocks keep our own memory small.
-var tunedListing = map[string]string{"s3_retry_attempts": "4", "max_block_size": "8192"}
+// of an hour, to reach a store that is away. Small blocks keep our own memory small. And 26.3
+// takes a named argument with an empty value for a comparison, rewrites it, and fails.
+var tunedListing = map[string]string{
+	"s3_retry_attempts": "4", "max_block_size": "8192", "optimize_empty_string_comparisons": "0",
+}
 
 // listing is a SELECT on a table's objects. It leaves out the settings that an older server lacks.
 func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string) (Statement, error) {
@@ -105,6 +108,8 @@ func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string
 	if err != nil {
 		return err
 	}
+	ctx, stopWatching := r.untilStoreIsAway(ctx)
+	defer stopWatching()
 	var seen, total uint64
 	if err := r.query(ctx, longTimeout, s, func(scan scanner) error {
 		var o bucket.Object

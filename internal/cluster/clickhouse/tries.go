@@ -86,7 +86,7 @@ func (r *Replica) RemembersSince(ctx context.Context, t s3queue.Table) (time.Tim
 }
 
 // remembered runs a query for keys and times on the log and the cache.
-// It returns the present if the server keeps no log and its cache is empty.
+// It returns the next second if the server keeps no log and its cache is empty.
 func (r *Replica) remembered(
 	ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string), visit func(key string),
 ) (time.Time, error) {
@@ -117,6 +117,9 @@ func (r *Replica) remembered(
 		earliest = min(earliest, from)
 	case rows == 0 && r.hasReadNothing(ctx):
 		earliest = started
+	case !logs:
+		// Times are in whole seconds, and an ATTACH may have emptied the cache within this one.
+		return time.Unix(min(earliest, now)+1, 0), nil
 	}
 	// What a server had not yet written to its log is lost when it dies.
 	return time.Unix(min(max(earliest, started), now), 0), nil
