@@ -17,8 +17,12 @@ import (
 )
 
 func TestLagOfAViewThatThrows(t *testing.T) {
+	canRetry, retries := lab.DefaultEngine() != lab.Engine248, "1"
+	if !canRetry { // there a file that has tries left is not given up as the scenario expects
+		retries = "0"
+	}
 	q := onShared(t).idle(lab.QueueSpec{
-		Where: "throwIf(file > 'in/000010.csv', 'no such tenant') = 0", Settings: settings{"loading_retries": "1"},
+		Where: "throwIf(file > 'in/000010.csv', 'no such tenant') = 0", Settings: settings{"loading_retries": retries},
 	})
 	o := q.o.lister()
 	noError(t, q.Write(4, 3))
@@ -29,8 +33,12 @@ func TestLagOfAViewThatThrows(t *testing.T) {
 		return nil
 	})
 	o.fails(4, "are not arriving", "lag", "--table", q.Name(), "--fail-on-age", "1h")
-	o.contains(o.ok("why", "--table", q.Name(), q.Key(12)), "failed", "no such tenant",
-		"keepermig plan retry --table "+q.Name()+" --match "+q.Key(12))
+	story := o.ok("why", "--table", q.Name(), q.Key(12))
+	if !canRetry {
+		o.contains(story, "failed", "no such tenant", s3queue.ReadAgainByHand)
+		return
+	}
+	o.contains(story, "failed", "no such tenant", "keepermig plan retry --table "+q.Name()+" --match "+q.Key(12))
 
 	q.Where = "1"
 	q.dropView()

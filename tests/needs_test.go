@@ -40,7 +40,7 @@ var needs = []need{
 			// The model has no server like 24.8, on which keepermig moves no queue.
 			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
 			// There a failed file is not tried again as the scenario expects.
-			"FileThatAWatermarkHasPassed", "LagOfAViewThatThrows",
+			"FileThatAWatermarkHasPassed",
 			// It takes no signature in an Azure URL, and has no JSON type.
 			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
 		},

@@ -3,6 +3,7 @@ package tests
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/keepermig/keepermig/tests/lab"
@@ -156,6 +157,25 @@ func TestRehearsalTakesTheViewsThatPeopleHave(t *testing.T) {
 	q.feed(3)
 	o.ok(rollback...)
 	q.exact()
+}
+
+func TestClockThatTicksLateInARehearsalIsNoDifference(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(ofJSON(lab.QueueSpec{Replicas: o.cluster.Replicas[:1]}, o.cluster.S3))
+	o.sql(q.Replicas[0], "CREATE MATERIALIZED VIEW "+q.SQLName("_stamped")+" ENGINE = MergeTree ORDER BY file AS "+
+		"SELECT file, now() AS seen, generateUUIDv4() AS id FROM "+q.SQLName(""))
+	// The first three runs of the view show that id is unsteady. The second ends between the next two.
+	const runsInTheFirstSecond = 4
+	var runs atomic.Int64
+	ticking := o.only(o.spy(q.Replicas[0], func(sql string) string {
+		if !strings.Contains(sql, "now() AS seen") || !strings.Contains(sql, "max_threads = 1") {
+			return sql
+		}
+		second := min(1, (runs.Add(1)-1)/runsInTheFirstSecond)
+		return strings.ReplaceAll(sql, "now() AS seen", fmt.Sprintf("toDateTime(%d) AS seen", second))
+	}))
+	o.contains(ticking.ok(q.edited("row UInt32", "row UInt32, note String")...), "each view gave the same rows",
+		"_stamped.seen")
 }
 
 func TestViewThatShowsNothingOfTheSampleProvesNothing(t *testing.T) {

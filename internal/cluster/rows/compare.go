@@ -225,14 +225,18 @@ func (c *Comparison) differenceOf(
 	if len(changed) > 0 {
 		return "would give other values in the column " + strings.Join(changed, " and the column "), nil
 	}
-	// Each column has the same values, but they may be in other rows.
+	if len(question.Columns) == len(view.Kept) { // each column has the same values, but in other rows
+		return "would give other rows", nil
+	}
+	// The other columns are compared anew. One more may prove unsteady, as now() does only when a second ends.
+	view.Kept = question.Columns
 	if before, err = c.Fingerprint(ctx, c.Before, question, objects); err == nil {
 		after, err = c.Fingerprint(ctx, c.After, question, objects)
 	}
 	if err != nil || before.Sum == after.Sum {
 		return "", err
 	}
-	return "would give other rows", nil
+	return c.differenceOf(ctx, view, objects, before, after)
 }
 
 // oneSided words what happens to the columns that the view fills under only one of the definitions.
