@@ -15,14 +15,14 @@ type Identity struct{ Database, DatabaseUUID, Name, UUID string }
 func (r Replica) Resolve(written string, t Identity) Location {
 	keeper, rest := r.Expand(written, t)
 	if !path.IsAbs(rest) {
-		rest = r.expandMacros(r.QueuePrefix, t) + "/" + rest
+		rest = r.expandPath(r.QueuePrefix, t) + "/" + rest
 	}
 	return Location{Keeper: keeper, Path: path.Clean("/" + rest)}
 }
 
 // Expand is Resolve without the prefix of a relative path.
 func (r Replica) Expand(written string, t Identity) (keeper, rest string) {
-	expanded := r.expandMacros(cmp.Or(written, t.DatabaseUUID+"/"+t.UUID), t)
+	expanded := r.expandPath(cmp.Or(written, t.DatabaseUUID+"/"+t.UUID), t)
 	keeper, rest, named := strings.Cut(expanded, ":")
 	if !named || strings.Contains(keeper, "/") {
 		return DefaultKeeper, expanded
@@ -30,10 +30,15 @@ func (r Replica) Expand(written string, t Identity) (keeper, rest string) {
 	return keeper, rest
 }
 
-func (r Replica) expandMacros(text string, t Identity) string {
+func (r Replica) expandPath(written string, t Identity) string {
 	if r.Traits.LiteralPaths {
-		return text
+		return written
 	}
+	return r.ExpandMacros(written, t)
+}
+
+// ExpandMacros puts in the server's macros and those of the identity. It leaves any other as it is.
+func (r Replica) ExpandMacros(text string, t Identity) string {
 	// A macro's value may hold macros, to this depth.
 	const maxLevels = 10
 	for level := 0; level < maxLevels && strings.Contains(text, "{"); level++ {

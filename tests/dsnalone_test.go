@@ -16,7 +16,8 @@ import (
 // byDSN is the operator who names no Keeper, and may only read and list.
 func (o *operator) byDSN() *operator { return o.lister().with("KEEPERMIG_KEEPER=") }
 
-var passingTime = regexp.MustCompile(`"taken": "[^"]*"|\(?\d+[hms]\w* ago\)?`)
+// A server's start is worked out from its uptime, so the time that its logs reach back to varies by a second.
+var passingTime = regexp.MustCompile(`"taken": "[^"]*"|reach back to \S+ \S+|\(?\d+[hms]\w* ago\)?`)
 
 func TestRealServerDSNAloneGivesTheSameAnswers(t *testing.T) {
 	forEach(t, []lab.Engine{lab.Engine248, lab.Engine258}, func(o *operator) {

@@ -17,28 +17,35 @@ import (
 )
 
 func TestLagOfAViewThatThrows(t *testing.T) {
-	canRetry, retries := lab.DefaultEngine() != lab.Engine248, "1"
-	if !canRetry { // there a file that has tries left is not given up as the scenario expects
-		retries = "0"
-	}
-	q := onShared(t).idle(lab.QueueSpec{
-		Where: "throwIf(file > 'in/000010.csv', 'no such tenant') = 0", Settings: settings{"loading_retries": retries},
+	q := onOwn(t, lab.Options{}).idle(lab.QueueSpec{
+		Where: "throwIf(file > 'in/000010.csv', 'no such tenant') = 0", Settings: settings{"loading_retries": "1"},
 	})
 	o := q.o.lister()
 	noError(t, q.Write(4, 3))
+	// On 24.8 a view's error uses up none of a file's tries, so no file is given up.
+	givesUp := o.cluster.Engine() != lab.Engine248
 	o.eventually(func() error {
-		if l := o.lags(q, lag.Stalled, lag.ViewThrows, q.Name()+"_view0 throws", "no such tenant"); *l.Failed != 4 {
+		l := o.lags(q, lag.Stalled, lag.ViewThrows, q.Name()+"_view0 throws", "no such tenant")
+		if givesUp && *l.Failed != 4 {
 			return fmt.Errorf("%d files have failed", *l.Failed)
 		}
 		return nil
 	})
 	o.fails(4, "are not arriving", "lag", "--table", q.Name(), "--fail-on-age", "1h")
-	story := o.ok("why", "--table", q.Name(), q.Key(12))
-	if !canRetry {
-		o.contains(story, "failed", "no such tenant", s3queue.ReadAgainByHand)
+	if !givesUp {
+		o.contains(o.lagOf(q).Remedy, "restart each server")
+		q.selects("SELECT file, row FROM %s")
+		for _, r := range q.Replicas {
+			r.Stop()
+		}
+		for _, r := range q.Replicas {
+			noError(t, r.Start(t.Context()))
+		}
+		q.exact()
 		return
 	}
-	o.contains(story, "failed", "no such tenant", "keepermig plan retry --table "+q.Name()+" --match "+q.Key(12))
+	o.contains(o.ok("why", "--table", q.Name(), q.Key(12)), "failed", "no such tenant",
+		"keepermig plan retry --table "+q.Name()+" --match "+q.Key(12))
 
 	q.Where = "1"
 	q.dropView()

@@ -41,6 +41,8 @@ var needs = []need{
 			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
 			// There a failed file is not tried again as the scenario expects.
 			"FileThatAWatermarkHasPassed",
+			// It does not show a queue's path.
+			"PathsOfEveryKind",
 			// It takes no signature in an Azure URL, and has no JSON type.
 			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
 		},

@@ -252,7 +252,11 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 		// The claim ends with its Keeper session. But the server has seen it, and remembers the file as taken.
 		o.awaitGone(q.Path + "/processing/" + s3queue.NodeName(q.Key(1)))
 		o.lags(q, lag.Stalled, lag.StaleCache, q.Key(1))
-		noError(t, q.Reload(t.Context()))
+		if o.cluster.Engine() == lab.Engine248 { // its cache outlives a DETACH
+			noError(t, q.Replicas[0].Restart(t.Context()))
+		} else {
+			noError(t, q.Reload(t.Context()))
+		}
 	} else {
 		release := []string{"plan", "clean", "--table", q.Name(), "--only", "abandoned-claim"}
 		o.contains(o.ok(release...), "--older-than 0s")

@@ -68,8 +68,12 @@ func TestWhyAndFilesKnowEveryState(t *testing.T) {
 		"in/empty.csv": why.Unread, "in/b{1}.csv": why.Unread,
 		"in/notes.txt": why.OutsideGlob, "s3://another/in/000001.csv": why.OutsideGlob, "in/none.csv": why.NotInBucket,
 	})
+	toRelease := "--only abandoned-claim"
+	if o.cluster.Engine() == lab.Engine248 { // that clean-up is refused there
+		toRelease = "restart the server that took it"
+	}
 	o.contains(o.ok("why", "--table", q.Name(), "in/000001.csv", "in/held.csv", "in/000011.csv", "in/empty.csv"),
-		"read it at", "3 rows", "gone has held it since", "--only abandoned-claim",
+		"read it at", "3 rows", "gone has held it since", toRelease,
 		"no view reads from it on ch-1 and ch-2", "The object is empty")
 	o.fails(2, "one or more arguments", "why", "--table", q.Name())
 	o.fails(2, "names no object", "why", "--table", q.Name(), "s3://bucket/")

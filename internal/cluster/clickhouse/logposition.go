@@ -64,8 +64,7 @@ func (r *Replica) logPositionInKeeper(ctx context.Context, database string) (p L
 		return p, err
 	}
 	expand := func(written string) string {
-		_, expanded := id.Expand(written, s3queue.Identity{Database: database, UUID: uuid})
-		return expanded
+		return id.ExpandMacros(written, s3queue.Identity{Database: database, UUID: uuid})
 	}
 	root := path.Clean("/" + expand(arguments[1]))
 	p.Self = s3queue.MemberName(expand(arguments[2]) + "|" + expand(arguments[3]))

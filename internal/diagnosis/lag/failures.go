@@ -56,7 +56,7 @@ func (e *evidence) failing() *verdict {
 		return nil
 	}
 	last := run[0]
-	remedy := e.Tree.ToReadAgain("keepermig plan retry " + e.Flag() + " -o retry.json")
+	remedy := e.toReadFailedFiles()
 	_, view, inView := strings.Cut(last.Exception, "while pushing to view ")
 	view, _, _ = strings.Cut(view, " ")
 	switch {
@@ -71,6 +71,16 @@ func (e *evidence) failing() *verdict {
 			"every file since the last good one has failed, last %s: %s", last.Key, reasonOf(last))
 	}
 	return nil
+}
+
+// toReadFailedFiles is the step after the cause is mended. A server that keeps its cache can hold a failed file
+// until it restarts, and reads it then. A copy of that file under a new key would repeat its rows.
+func (e *evidence) toReadFailedFiles() string {
+	if !e.Tree.KeepsCache() {
+		return "keepermig plan retry " + e.Flag() + " -o retry.json"
+	}
+	return "restart each server, which then reads the files that it has not given up. " +
+		"Only for those that are then still in the state failed: " + s3queue.ReadAgainByHand
 }
 
 // stillFails is false for a file that has been read, released or removed since it failed.
