@@ -19,42 +19,48 @@ func (o *operator) byDSN() *operator { return o.lister().with("KEEPERMIG_KEEPER=
 // A server's start is worked out from its uptime, so the time that its logs reach back to varies by a second.
 var passingTime = regexp.MustCompile(`"taken": "[^"]*"|reach back to \S+ \S+|\(?\d+[hms]\w* ago\)?`)
 
+// It has clusters of its own, since the reports' notes are also about a server's other queues.
 func TestRealServerDSNAloneGivesTheSameAnswers(t *testing.T) {
-	forEach(t, []lab.Engine{lab.Engine248, lab.Engine258}, func(o *operator) {
-		unordered, withBuckets := o.idle(lab.QueueSpec{Settings: failsAtOnce}), o.idle(lab.QueueSpec{Settings: ordered})
-		unordered.fail("in/bad.csv")
-		for _, q := range []*queue{unordered, withBuckets} {
-			q.dropView()
-			noError(o.T, q.Write(2, 3))
-			noError(o.T, q.AwaitIdle(o.Context()))
-			o.everywhere("SYSTEM FLUSH LOGS")
-			for _, args := range [][]string{
-				{"inspect", "--format", "json"}, {"files", "--state", "unread"}, {"files", "--state", "failed"},
-				{"why", q.Key(1), q.Key(11), "in/bad.csv"},
-			} {
-				args = append([]string{args[0], "--table", q.Name()}, args[1:]...)
-				direct := passingTime.ReplaceAllString(o.lister().ok(args...), "")
-				if relayed := passingTime.ReplaceAllString(o.byDSN().ok(args...), ""); relayed != direct {
-					o.Errorf("%v gives\n%s\nand with --keeper\n%s", args, relayed, direct)
-				}
-			}
-			q.agrees(o.byDSN().lagOf(q), 2)
+	t.Parallel()
+	for _, engine := range []lab.Engine{lab.Engine248, lab.Engine258} {
+		t.Run(string(engine), func(t *testing.T) { givesTheSameAnswersByDSN(onOwn(t, lab.Options{Engine: engine})) })
+	}
+}
 
-			o.ok("backup", "--table", q.Name(), "-o", q.Database+".direct")
-			o.byDSN().ok("backup", "--table", q.Name(), "-o", q.Database+".relayed")
-			direct := must(keeper.OpenBackup(o.path(q.Database + ".direct")))(o.T)
-			if relayed := must(keeper.OpenBackup(o.path(q.Database +
-				".relayed")))(o.T); relayed.Digest != direct.Digest {
-				o.Errorf("the backup has %s, and with --keeper %s", relayed.Digest, direct.Digest)
-			}
-			q.createView()
-			q.feed(1)
-			if l := o.byDSN().lagOf(q); l.State != lag.Current {
-				o.Errorf("%s: %s", l.State, l.Cause)
+func givesTheSameAnswersByDSN(o *operator) {
+	unordered, withBuckets := o.idle(lab.QueueSpec{Settings: failsAtOnce}), o.idle(lab.QueueSpec{Settings: ordered})
+	unordered.fail("in/bad.csv")
+	for _, q := range []*queue{unordered, withBuckets} {
+		q.dropView()
+		noError(o.T, q.Write(2, 3))
+		noError(o.T, q.AwaitIdle(o.Context()))
+		o.everywhere("SYSTEM FLUSH LOGS")
+		for _, args := range [][]string{
+			{"inspect", "--format", "json"}, {"files", "--state", "unread"}, {"files", "--state", "failed"},
+			{"why", q.Key(1), q.Key(11), "in/bad.csv"},
+		} {
+			args = append([]string{args[0], "--table", q.Name()}, args[1:]...)
+			direct := passingTime.ReplaceAllString(o.lister().ok(args...), "")
+			if relayed := passingTime.ReplaceAllString(o.byDSN().ok(args...), ""); relayed != direct {
+				o.Errorf("%v gives\n%s\nand with --keeper\n%s", args, relayed, direct)
 			}
 		}
-		o.contains(o.byDSN().ok("diagnose", "--live", "3s"), unordered.Name())
-	})
+		q.agrees(o.byDSN().lagOf(q), 2)
+
+		o.ok("backup", "--table", q.Name(), "-o", q.Database+".direct")
+		o.byDSN().ok("backup", "--table", q.Name(), "-o", q.Database+".relayed")
+		direct := must(keeper.OpenBackup(o.path(q.Database + ".direct")))(o.T)
+		if relayed := must(keeper.OpenBackup(o.path(q.Database +
+			".relayed")))(o.T); relayed.Digest != direct.Digest {
+			o.Errorf("the backup has %s, and with --keeper %s", relayed.Digest, direct.Digest)
+		}
+		q.createView()
+		q.feed(1)
+		if l := o.byDSN().lagOf(q); l.State != lag.Current {
+			o.Errorf("%s: %s", l.State, l.Cause)
+		}
+	}
+	o.contains(o.byDSN().ok("diagnose", "--live", "3s"), unordered.Name())
 }
 
 func TestRealServerDSNAloneFollowsAPlanButChangesNothing(t *testing.T) {
