@@ -103,8 +103,12 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 					return slices.Contains(users[i].Grants, grant)
 				})
 				needed := len(lacked) > 0
-				asked := grantsAskedFor(users[i].Name, said)
-				named := slices.ContainsFunc(lacked, func(grant string) bool { return slices.Contains(asked, grant) })
+				named := slices.ContainsFunc(lacked, func(grant string) bool {
+					if cluster.Engine() == lab.Engine255 { // it asks for both of a listing's grants if one is missing
+						return slices.Contains(grantsAskedFor(users[i].Name, said), grant)
+					}
+					return strings.Contains(said, "GRANT "+grant+" TO "+users[i].Name)
+				})
 				switch {
 				case needed && (r.code != 3 || !named):
 					t.Errorf("%v must refuse, and ask for %s: %s", args, lacked, r)

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
 // A server retries a request to a store that is away for an hour or more. We ask for fewer tries, but 24.8 ignores
@@ -41,12 +42,7 @@ func (r *Replica) untilStoreIsAway(parent context.Context) (context.Context, con
 func (r *Replica) awaitStoreAway(ctx context.Context, queryID string) error {
 	const interval = 10 * time.Second
 	var atLastAnswer storeRequests
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(interval):
-		}
+	for wait.Sleep(ctx, interval) == nil {
 		var now storeRequests
 		err := r.one(ctx, "SELECT toInt64(ProfileEvents['S3ReadRequestsCount']), "+
 			"toInt64(ProfileEvents['S3ReadRequestsErrors']) FROM system.processes WHERE query_id = "+
@@ -60,4 +56,5 @@ func (r *Replica) awaitStoreAway(ctx context.Context, queryID string) error {
 				"%d connections or requests to the storage have failed in a row", now.failed-atLastAnswer.failed)}
 		}
 	}
+	return nil
 }

@@ -119,7 +119,7 @@ func (r *Replica) remembered(
 		earliest = started
 	case !logs:
 		// Times are in whole seconds, and an ATTACH may have emptied the cache within this one.
-		return time.Unix(min(earliest, now)+1, 0), nil
+		return time.Unix(min(max(earliest, started), now)+1, 0), nil
 	}
 	// What a server had not yet written to its log is lost when it dies.
 	return time.Unix(min(max(earliest, started), now), 0), nil
