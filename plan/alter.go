@@ -129,9 +129,9 @@ func route(t *Table, r *s3queue.Replica, written string, job Job) (s3queue.Locat
 		written = strings.NewReplacer("{database}", t.Database, "{table}", t.Name).Replace(written)
 	}
 	identity := s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name, UUID: t.UUID}
-	end := r.Resolve(written, identity)
-	followsUUID := end != r.Resolve(written,
-		s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name})
+	end := r.ResolveAgain(written, identity, job.Source)
+	followsUUID := end != r.ResolveAgain(written,
+		s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name}, job.Source)
 	switch {
 	case written == "", followsUUID && end == job.Source:
 		end, written = job.Source, Migration{}.keeperPath(*t, r, job.Source)
@@ -152,7 +152,7 @@ func route(t *Table, r *s3queue.Replica, written string, job Job) (s3queue.Locat
 	t.SuccessorUUID, t.Return = derived("altered"), &Return{KeeperPath: written, UUID: derived("returned")}
 	t.KeeperPath = strings.TrimRight(written, "/") + temporarySuffix
 	end.Path += temporarySuffix
-	if r.Resolve(t.KeeperPath, identity) != end { // a macro's value ends in a slash
+	if r.ResolveAgain(t.KeeperPath, identity, end) != end { // a macro's value ends in a slash
 		t.KeeperPath = end.String()
 	}
 	return end, nil

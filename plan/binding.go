@@ -26,8 +26,8 @@ func (t TableState) binds(written, uuid string, want s3queue.Location, names []s
 		return nil
 	}
 	for _, name := range names {
-		got := t.On.Resolve(written,
-			s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: name, UUID: uuid})
+		got := t.On.ResolveAgain(written,
+			s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: name, UUID: uuid}, want)
 		if got != want {
 			return Refuse("Make the server's macros, and our user's s3queue_default_zookeeper_path, "+
 				"give that path whatever the table is named",

@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -79,7 +77,7 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 		return target, nil
 	}
 	for i, t := range tablesOf(s, q) {
-		resolved := path.Clean(expand(m.ToPath, t.Replica(s)))
+		resolved := path.Clean(t.Replica(s).ExpandPathMacros(m.ToPath))
 		if !path.IsAbs(resolved) || resolved == "/" || strings.ContainsAny(resolved, "{}") ||
 			strings.ContainsFunc(resolved, func(r rune) bool { return r < ' ' }) {
 			return target, BadInput("--to-path %s must start with /, name a node, and %s", m.ToPath,
@@ -93,16 +91,6 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 		target.Path = resolved
 	}
 	return target, nil
-}
-
-var macro = regexp.MustCompile(`\{[^{}]*\}`)
-
-// expand leaves {uuid} and its like alone: they differ for the successor.
-func expand(pattern string, r *s3queue.Replica) string {
-	if r.Traits.LiteralPaths {
-		return pattern
-	}
-	return macro.ReplaceAllStringFunc(pattern, func(m string) string { return cmp.Or(r.Macros[m[1:len(m)-1]], m) })
 }
 
 // ruleForMacros ends a sentence that says what a new path must be like.
@@ -126,12 +114,12 @@ func (m Migration) keeperPath(t Table, r *s3queue.Replica, target s3queue.Locati
 			pattern = strings.NewReplacer("{uuid}", t.UUID, "{database}", t.Database, "{table}",
 				t.Name).Replace(pattern)
 		}
-		if prefix, found := strings.CutSuffix(target.Path, path.Clean("/"+expand(pattern, r))); found &&
+		if prefix, found := strings.CutSuffix(target.Path, path.Clean("/"+r.ExpandPathMacros(pattern))); found &&
 			!path.IsAbs(pattern) {
 			pattern = prefix + "/" + pattern
 		}
 	}
-	if macro.MatchString(pattern) && path.Clean(expand(pattern, r)) == target.Path {
+	if strings.Contains(pattern, "{") && path.Clean(r.ExpandPathMacros(pattern)) == target.Path {
 		target.Path = pattern
 	}
 	return target.String()

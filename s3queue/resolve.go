@@ -20,6 +20,16 @@ func (r Replica) Resolve(written string, t Identity) Location {
 	return Location{Keeper: keeper, Path: path.Clean("/" + rest)}
 }
 
+// ResolveAgain is Resolve for a table that is known to use the given tree. A server without auxiliary Keepers takes
+// 'aux:/q' for a relative path on the default Keeper, and only the known tree shows whether this server does so.
+func (r Replica) ResolveAgain(written string, t Identity, known Location) Location {
+	asRelative := Location{Keeper: DefaultKeeper, Path: path.Clean(r.expandPath(r.QueuePrefix+"/"+written, t))}
+	if r.Traits.NoAuxiliary && !path.IsAbs(written) && asRelative == known {
+		return known
+	}
+	return r.Resolve(written, t)
+}
+
 // Expand is Resolve without the prefix of a relative path.
 func (r Replica) Expand(written string, t Identity) (keeper, rest string) {
 	expanded := r.expandPath(cmp.Or(written, t.DatabaseUUID+"/"+t.UUID), t)
@@ -35,6 +45,13 @@ func (r Replica) expandPath(written string, t Identity) string {
 		return written
 	}
 	return r.ExpandMacros(written, t)
+}
+
+// ExpandPathMacros puts the server's own macros into a keeper_path, if the server would.
+// It leaves {uuid}, {database}, {table} and {server_uuid}, which are not in the config.
+func (r Replica) ExpandPathMacros(written string) string {
+	r.ServerUUID = "{server_uuid}"
+	return r.expandPath(written, Identity{Database: "{database}", Name: "{table}", UUID: "{uuid}"})
 }
 
 // ExpandMacros puts in the server's macros and those of the identity. It leaves any other as it is.

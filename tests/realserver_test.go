@@ -147,6 +147,22 @@ func TestRealServerPathWithAnUnexpandedMacroIsMadePlainForAnUpgrade(t *testing.T
 	q.exact()
 }
 
+// ClickHouse 25.8 takes 'aux:/q' for a relative path on the default Keeper. After an upgrade the table would bind to
+// the auxiliary Keeper, find no tree there, and read the bucket again.
+func TestRealServerPathThatNamesAKeeperInVainIsMadePlainForAnUpgrade(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine258, Replicas: 1})
+	q := o.idle(ofJSON(lab.QueueSpec{Settings: settings{"keeper_path": "'aux:/q'"}}, o.cluster.S3))
+	q.isInferredAt("/clickhouse/s3queue/aux:/q")
+	o.ok(q.edited("row UInt32", "row UInt32, note String")...)
+	o.ok(applyAll...)
+	o.contains(q.ddl(q.Replicas[0]), "`note` String", "'aux:/q'")
+
+	q.plan("--to-path", q.Path, "-o", "plain.json")
+	o.ok("apply", "plain.json", "--yes", "--through", "prune")
+	noError(t, o.cluster.Upgrade(t.Context(), o.cluster.Replicas[0], lab.Engine267))
+	q.exact()
+}
+
 func TestRealServerReplicatedIsRefusedUntilEveryReplicaIsUpgraded(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine258})
 	q := o.idle(replicated)
