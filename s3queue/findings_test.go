@@ -86,6 +86,27 @@ func TestExamine(t *testing.T) {
 	}
 }
 
+// Opposite advice on the two trees would have the operator drop both tables.
+func TestTwoTreesOfOneAgeGetTheSameAdvice(t *testing.T) {
+	s, q := healthy()
+	q.Tables[0].Source = "s3://bucket/*"
+	stray := *q
+	stray.Path, stray.Tables = "/queues/stray", slices.Clone(q.Tables)
+	stray.Tables[0].Location, stray.Tables[0].Host = stray.Location, "ch-2"
+	s.Queues = append(s.Queues, stray)
+	var remedies []string
+	for _, tree := range s.Queues {
+		for _, f := range s.Examine(tree, s3queue.Criteria{}) {
+			if f.Code == s3queue.TwoTrees {
+				remedies = append(remedies, f.Remedy)
+			}
+		}
+	}
+	if len(remedies) != 2 || remedies[0] != remedies[1] {
+		t.Errorf("got the remedies %q, want one remedy twice", remedies)
+	}
+}
+
 func TestManualHasARowForEachFinding(t *testing.T) {
 	page, err := os.ReadFile("../docs/findings.md")
 	if err != nil {

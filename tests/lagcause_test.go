@@ -17,13 +17,16 @@ import (
 )
 
 func TestLagOfAViewThatThrows(t *testing.T) {
-	q := onOwn(t, lab.Options{}).idle(lab.QueueSpec{
+	// On 24.8 a view's error uses up none of a file's tries. No file is given up, and the remedy is a restart.
+	givesUp, onCluster := lab.DefaultEngine() != lab.Engine248, onShared
+	if !givesUp {
+		onCluster = func(t *testing.T) *operator { return onOwn(t, lab.Options{}) }
+	}
+	q := onCluster(t).idle(lab.QueueSpec{
 		Where: "throwIf(file > 'in/000010.csv', 'no such tenant') = 0", Settings: settings{"loading_retries": "1"},
 	})
 	o := q.o.lister()
 	noError(t, q.Write(4, 3))
-	// On 24.8 a view's error uses up none of a file's tries, so no file is given up.
-	givesUp := o.cluster.Engine() != lab.Engine248
 	o.eventually(func() error {
 		l := o.lags(q, lag.Stalled, lag.ViewThrows, q.Name()+"_view0 throws", "no such tenant")
 		if givesUp && *l.Failed != 4 {
