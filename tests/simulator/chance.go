@@ -26,10 +26,15 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 
 // Explore plays the history that a seed gives, and returns it with what it broke.
 func Explore(seed uint64, guards Guards, tally *Tally) (*History, error) {
+	h, c := randomHistory(seed)
+	return h, h.play(guards, tally, nil, c)
+}
+
+// randomHistory returns a history with no events yet, and the chance that adds them as the history is played.
+func randomHistory(seed uint64) (*History, *chance) {
 	random := rand.New(rand.NewPCG(seed, 2))
 	h := &History{Setup: randomSetup(random, seed), EndsBack: random.IntN(2) == 0}
-	c := &chance{random: random, events: 1 + random.IntN(6), oneIn: pick(random, 40, 100, 400)}
-	return h, h.play(guards, tally, nil, c)
+	return h, &chance{random: random, events: 1 + random.IntN(6), oneIn: pick(random, 40, 100, 400)}
 }
 
 func randomSetup(random *rand.Rand, seed uint64) Setup {
