@@ -42,7 +42,7 @@ linters:
     lll:
       line-length: 120
       tab-width: 4
-    # Imports run one way: base <- s3queue, keeper <- cluster <- plan <- diagnosis, planning <- run <- keepermig <- show.
+    # Imports run one way, in the order of the table in docs/architecture.md.
     depguard:
       rules:
         base:
@@ -81,7 +81,7 @@ linters:
           deny:
             - { pkg: github.com/keepermig/keepermig, desc: reading a cluster knows nothing of plans }
         plan:
-          files: ["**/plan/*.go", "!$test"]
+          files: ["**/internal/plan/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -99,7 +99,7 @@ linters:
             - github.com/keepermig/keepermig/internal/cluster
             - github.com/keepermig/keepermig/internal/diagnosis
             - github.com/keepermig/keepermig/keeper
-            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/internal/plan
             - github.com/keepermig/keepermig/s3queue
           deny:
             - { pkg: github.com/keepermig/keepermig, desc: a diagnosis only reads }
@@ -109,12 +109,24 @@ linters:
           allow:
             - github.com/keepermig/keepermig/internal/base
             - github.com/keepermig/keepermig/internal/cluster
-            - github.com/keepermig/keepermig/internal/planning
+            - github.com/keepermig/keepermig/internal/op
             - github.com/keepermig/keepermig/keeper
-            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/internal/plan
             - github.com/keepermig/keepermig/s3queue
           deny:
             - { pkg: github.com/keepermig/keepermig, desc: planning runs no plan }
+        op:
+          files: ["**/internal/op/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/keepermig/keepermig/internal/base
+            - github.com/keepermig/keepermig/internal/cluster
+            - github.com/keepermig/keepermig/internal/plan
+            - github.com/keepermig/keepermig/internal/run/protocol
+            - github.com/keepermig/keepermig/keeper
+            - github.com/keepermig/keepermig/s3queue
+          deny:
+            - { pkg: github.com/keepermig/keepermig, desc: an operation runs no plan }
         protocol:
           files: ["**/internal/run/protocol/*.go", "!$test"]
           list-mode: strict
@@ -126,21 +138,20 @@ linters:
             - slices
             - strings
             - time
-            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/internal/plan
             - github.com/keepermig/keepermig/s3queue
             - github.com/keepermig/keepermig/internal/base/ddl
             - github.com/keepermig/keepermig/internal/base/fault
             - github.com/keepermig/keepermig/internal/base/text
-            - github.com/keepermig/keepermig/internal/planning/statement
         dryrun:
           files: ["**/dryrun/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
-            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/internal/plan
             - github.com/keepermig/keepermig/s3queue
             - github.com/keepermig/keepermig/internal/base
-            - github.com/keepermig/keepermig/internal/planning/overview
+            - github.com/keepermig/keepermig/internal/op
             - github.com/keepermig/keepermig/internal/run/protocol
           deny: *no-io
         apply:
@@ -149,7 +160,7 @@ linters:
           allow:
             - $gostd
             - github.com/keepermig/keepermig/keeper
-            - github.com/keepermig/keepermig/plan
+            - github.com/keepermig/keepermig/internal/plan
             - github.com/keepermig/keepermig/s3queue
             - github.com/keepermig/keepermig/internal/base
             - github.com/keepermig/keepermig/internal/run/audit

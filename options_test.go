@@ -2,14 +2,12 @@ package keepermig
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
-	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // undialled is for errors that come before any server is reached.
@@ -25,50 +23,8 @@ func undialled(t *testing.T) *Cluster {
 
 func wantBadInput(t *testing.T, err error, start string) {
 	t.Helper()
-	if !errors.Is(err, plan.ErrBadInput) || !strings.HasPrefix(err.Error(), start) {
+	if !errors.Is(err, fault.ErrBadInput) || !strings.HasPrefix(err.Error(), start) {
 		t.Errorf("got %v, want bad input: %s", err, start)
-	}
-}
-
-func TestDestinationMayBeWrittenAsInAKeeperPath(t *testing.T) {
-	for _, c := range []struct{ to, toPath, keeper, path string }{
-		{"aux", "", "aux", ""},
-		{" aux: ", "", "aux", ""},
-		{"aux:/p", "", "aux", "/p"},
-		{"aux:/p", "/p", "aux", "/p"},
-		{"aux", "aux:/p", "aux", "/p"},
-		{"", "/p", "", "/p"},
-	} {
-		got, err := destination(c.to, c.toPath)
-		if err != nil || got != (s3queue.Location{Keeper: c.keeper, Path: c.path}) {
-			t.Errorf("%+v: %#v, %v", c, got, err)
-		}
-	}
-}
-
-func TestDestinationThatIsNoKeepersNameOrHasTwoPathsIsBadInput(t *testing.T) {
-	for _, c := range []struct{ to, toPath, want string }{
-		{"/p", "", "--to takes a Keeper's name, such as default; give /p as --to-path"},
-		{"keeper-1:2181", "", "--to takes ClickHouse's name for a Keeper, such as aux, and not keeper-1:2181"},
-		{"aux:/p", "/q", "--to and --to-path name different paths; give only one"},
-	} {
-		_, err := destination(c.to, c.toPath)
-		wantBadInput(t, err, c.want)
-	}
-}
-
-func TestInternalRefusalIsFoundAsAPlanRefusal(t *testing.T) {
-	inner := fmt.Errorf("%w: %w", ErrIngestionStopped, fault.Refuse("Wait", "it is busy"))
-	err := public(inner)
-	refusal, is := errors.AsType[*plan.Refusal](err)
-	if !is || *refusal != (plan.Refusal{Cause: "it is busy", Remedy: "Wait"}) {
-		t.Errorf("found %v in %v", refusal, err)
-	}
-	if !errors.Is(err, ErrIngestionStopped) || err.Error() != inner.Error() {
-		t.Errorf("%v has become %v", inner, err)
-	}
-	if _, is := errors.AsType[*plan.Refusal](public(ErrStoppedEarly)); is || public(nil) != nil {
-		t.Error("what is no refusal has become one")
 	}
 }
 
@@ -93,10 +49,10 @@ func TestRunOptionsAreCheckedBeforeAnyoneIsAsked(t *testing.T) {
 }
 
 func TestByDefaultOnlyAMigrationStopsBeforePrune(t *testing.T) {
-	for kind, through := range map[plan.Kind]plan.Phase{plan.KindMove: plan.Cutover, plan.KindClean: plan.Prune} {
-		got, _, err := undialled(t).prepare(plan.Plan{Jobs: []plan.Job{{Kind: kind}}}, RunOptions{})
+	for step, through := range map[plan.StepName]plan.Phase{plan.StepSwap: plan.Cutover, plan.StepRemove: plan.Prune} {
+		got, _, err := undialled(t).prepare(plan.Plan{Jobs: []plan.Job{{Steps: through.Running(step)}}}, RunOptions{})
 		if err != nil || got.Through != through || got.MaxPause != 5*time.Minute || got.Parallel != 1 {
-			t.Errorf("%s: %+v, %v", kind, got, err)
+			t.Errorf("%s: %+v, %v", step, got, err)
 		}
 	}
 }

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/dryrun"
 	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/live"
@@ -102,15 +103,15 @@ func (c *Cluster) Rollback(ctx context.Context, saved SavedPlan, o RunOptions) (
 // DryRun makes every check that needs no write, and prints each step of a run with its SQL.
 func (c *Cluster) DryRun(ctx context.Context, out io.Writer, saved SavedPlan, o DryRunOptions) error {
 	options, part, err := c.prepare(saved.Plan, o.RunOptions)
-	if err := cmp.Or(err, c.servers.Require(ctx, live.Needs(saved.Plan))); err != nil {
+	if err := cmp.Or(err, op.Validate(saved.Plan), c.servers.Require(ctx, live.Needs(saved.Plan))); err != nil {
 		return err
 	}
 	files := live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
 	preview := live.Preview{Servers: c.servers, Summary: part.Journal(files.Summary()), Undo: o.Rollback}
-	return public(dryrun.Run(ctx, out, preview, part.Plan.ForRun(o.Rollback, o.Vouched), dryrun.Options{
+	return dryrun.Run(ctx, out, preview, part.Plan.ForRun(o.Rollback, o.Vouched), dryrun.Options{
 		Through: options.Through, Rollback: o.Rollback, Gentle: !o.FullPace, MaxRate: o.MaxRate,
 		MaxZnodes: o.MaxZnodes, Brief: overview.IsFleet(part.Plan.Jobs) && !o.Full, Width: o.Width,
-	}))
+	})
 }
 
 // direction is Apply or Rollback.
@@ -118,7 +119,7 @@ type direction func(*apply.Executor, context.Context) (apply.Outcome, error)
 
 func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work direction) (Outcome, error) {
 	options, part, err := c.prepare(saved.Plan, o)
-	if err != nil {
+	if err := cmp.Or(err, op.Validate(saved.Plan)); err != nil {
 		return nil, err
 	}
 	// Whichever servers were given may show that ingestion is stopped, and that must be said first.
@@ -135,17 +136,16 @@ func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work d
 	pace := keeper.Pace{Gentle: !o.FullPace, MaxRate: o.MaxRate, Explain: func(why string) { log.Infof("%s", why) }}
 	jobs, err := work(&apply.Executor{
 		Plan: saved.Plan, Cluster: live.New(c.servers, files, pace), Journal: files, Host: live.Host{}, Log: log,
-		Options: options,
+		Machine: op.Machine, Options: options,
 	}, ctx)
 	if missing != nil && err != nil && !errors.Is(err, ErrIngestionStopped) {
 		return nil, missing
 	}
 	outcome := Outcome{}
 	for _, job := range jobs {
-		job.Err = public(job.Err)
 		outcome = append(outcome, JobOutcome(job))
 	}
-	return outcome, public(err)
+	return outcome, err
 }
 
 // prepare checks the options, and finds the part of the plan that they choose.
@@ -156,12 +156,12 @@ func (c *Cluster) prepare(p plan.Plan, o RunOptions) (options apply.Options, par
 		Parallel: cmp.Or(o.Parallel, 1), KeepGoing: o.KeepGoing, Vouched: o.Vouched, Comment: o.Comment,
 	}
 	switch {
-	case !slices.Contains(plan.Phases(), options.Through):
-		err = plan.BadInput("--through takes prepare, cutover or prune, not %q", o.Through)
+	case !options.Through.IsValid():
+		err = fault.BadInput("--through takes prepare, cutover or prune, not %q", o.Through)
 	case options.MaxPause < 0 || o.MaxRate < 0:
-		err = plan.BadInput("--max-pause and --max-rate cannot be negative")
+		err = fault.BadInput("--max-pause and --max-rate cannot be negative")
 	case options.Parallel < 1 || options.Parallel > apply.MaxParallel:
-		err = plan.BadInput("--parallel must be from 1 to %d", apply.MaxParallel)
+		err = fault.BadInput("--parallel must be from 1 to %d", apply.MaxParallel)
 	case o.Window != "":
 		options.Window, err = apply.ParseWindow(o.Window)
 	}

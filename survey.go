@@ -9,7 +9,6 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -33,7 +32,7 @@ func (c *Cluster) Survey(ctx context.Context, o SurveyOptions) (s3queue.Survey, 
 	}
 	scope := survey.Scope{
 		Choice: choice.Choice(o.Queues), Roots: o.Paths, Depth: tree.Sample, Checkup: survey.CheckBuckets,
-		Criteria: s3queue.Criteria{OlderThan: cmp.Or(o.OlderThan, plan.DefaultOlderThan), Named: o.Paths},
+		Criteria: s3queue.Criteria{OlderThan: cmp.Or(o.OlderThan, s3queue.OrphanAge), Named: o.Paths},
 	}
 	if o.Exact {
 		scope.Depth = tree.Exact
@@ -42,6 +41,5 @@ func (c *Cluster) Survey(ctx context.Context, o SurveyOptions) (s3queue.Survey, 
 		scope.Checkup = survey.CheckCaches
 	}
 	c.servers.SetPace(keeper.Pace{Gentle: o.Exact})
-	s, err := c.servers.Survey(ctx, scope.Everything())
-	return s, public(err)
+	return c.servers.Survey(ctx, scope.Everything())
 }

@@ -90,7 +90,7 @@ func (v *preview) cost(s step) cost {
 func (v *preview) costOf(effect protocol.Bulk) cost {
 	from := v.leaving()
 	whole, largest := s3queue.Usage{Nodes: from.Znodes, Bytes: from.Bytes}, int64(from.LargestDir)
-	if v.job.Rule != nil || v.job.Backup != nil {
+	if !v.job.Migrates() {
 		whole = v.job.Size
 	}
 	switch e := effect.(type) {
@@ -120,7 +120,7 @@ func (v *preview) costOf(effect protocol.Bulk) cost {
 		if e.Side == protocol.Target {
 			return cost{deleted: s3queue.Usage{Nodes: v.st.Target.Znodes, Bytes: v.st.Target.Bytes}}
 		}
-	case protocol.Restore, protocol.MarkSkipped:
+	case protocol.LoadBackup, protocol.WriteSkipped:
 		return cost{written: whole, read: whole}
 	}
 	return cost{}

@@ -2,7 +2,7 @@
 // it would do: each step with its exact SQL, its cost, and whether it stops
 // ingestion. It reaches the cluster only through Cluster, which cannot write.
 //
-// It may import plan, s3queue, protocol, overview and the base packages.
+// It may import plan, op, s3queue, protocol, overview and the base packages.
 package dryrun
 
 import (
@@ -13,7 +13,8 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/layout"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -26,7 +27,7 @@ type Cluster interface {
 }
 
 // Journal is what a Cluster also implements if it knows the plan's journal. A job
-// that leaves no mark on the cluster is known from that alone to be finished.
+// that leaves no trace on the cluster is known from that alone to be finished.
 type Journal interface {
 	// Finished holds the numbers of the finished jobs, which count from one.
 	Finished() map[int]bool
@@ -61,8 +62,11 @@ type Options struct {
 
 // Run makes every check that needs no write, and then prints the steps. A check
 // that fails is returned, as a *plan.Refusal, and nothing is printed. Those of
-// several jobs come together, as *plan.Refusals.
+// several jobs come together in one error.
 func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, options Options) error {
+	if err := op.Validate(p); err != nil {
+		return err
+	}
 	s, err := cluster.Survey(ctx, p.Jobs)
 	if err != nil {
 		return err

@@ -8,9 +8,10 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/layout"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -40,7 +41,7 @@ func foresee(shards []*preview, finished bool) error {
 	for _, v := range shards {
 		jobs = append(jobs, v.job)
 	}
-	actions, stop := protocol.Foresee(jobs, shards[0].st.Survey, finished, shards[0].Rollback)
+	actions, stop := protocol.Foresee(jobs, op.ForProtocol, shards[0].st.Survey, finished, shards[0].Rollback)
 	for i, v := range shards {
 		if err := v.take(i, actions, stop, finished); err != nil {
 			return err
@@ -97,7 +98,7 @@ var phaseTitles = map[plan.Phase]string{
 
 func (v *preview) write(page *layout.Page, number, count int) {
 	page.Blank()
-	page.Paragraph(fmt.Sprintf("[%d/%d] ", number, count), v.job.Summary())
+	page.Paragraph(fmt.Sprintf("[%d/%d] ", number, count), op.Decode(v.job).Describe().Summary)
 	page.Paragraph("  Now: ", fmt.Sprintf("%s. The tree has %s and %s of payload.",
 		v.job.Overall(v.st.Stage), text.Count(v.st.Source.Znodes, "znode"), text.Bytes(v.st.Source.Bytes)))
 	if len(v.steps) == 0 && v.later == nil {
@@ -110,7 +111,7 @@ func (v *preview) write(page *layout.Page, number, count int) {
 	if evidence := v.evidence(); evidence != "" {
 		page.Paragraph("  Evidence: ", evidence)
 	}
-	for _, warning := range v.job.WarningsAt(v.st) {
+	for _, warning := range op.WarningsAt(v.job, v.st) {
 		page.Hint("  Warning: ", warning)
 	}
 	v.writeDone(page)

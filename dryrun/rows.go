@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
+	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 )
 
@@ -61,7 +62,7 @@ func writeRemarks(page *layout.Page, previews []*preview) {
 			continue
 		}
 		remarks.Add(v.job, "Evidence", v.evidence())
-		for _, warning := range v.job.WarningsAt(v.st) {
+		for _, warning := range op.WarningsAt(v.job, v.st) {
 			remarks.Add(v.job, "Warning", warning)
 		}
 		remarks.Add(v.job, "Warning", v.laterRefusal())

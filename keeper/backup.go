@@ -45,7 +45,7 @@ type BackupHeader struct {
 
 type backupTrailer struct {
 	Digest Digest `json:"digest"`
-	Marks  Marks  `json:"marks,omitempty"`
+	Stamps Stamps `json:"marks,omitempty"`
 }
 
 // Backup is a backup file that has been read to its end and found whole.
@@ -53,7 +53,7 @@ type Backup struct {
 	BackupHeader
 	File   string
 	Digest Digest
-	Marks  Marks
+	Stamps Stamps
 	// SHA256 identifies the content, in hexadecimal.
 	SHA256 string
 }
@@ -61,7 +61,7 @@ type Backup struct {
 // WriteBackup streams the nodes that fill adds into a new file, syncs it and
 // verifies it. Parents must come before children. The file appears only when it
 // is complete, and an existing one is never replaced.
-func WriteBackup(file string, header BackupHeader, fill func(add func(Node) error) (Marks, error)) (*Backup, error) {
+func WriteBackup(file string, header BackupHeader, fill func(add func(Node) error) (Stamps, error)) (*Backup, error) {
 	if _, err := os.Lstat(file); err == nil {
 		return nil, fmt.Errorf("write backup %s: %w", file, os.ErrExist)
 	}
@@ -87,7 +87,7 @@ func WriteBackup(file string, header BackupHeader, fill func(add func(Node) erro
 	return OpenBackup(file)
 }
 
-func encodeBackup(w io.Writer, header BackupHeader, fill func(add func(Node) error) (Marks, error)) error {
+func encodeBackup(w io.Writer, header BackupHeader, fill func(add func(Node) error) (Stamps, error)) error {
 	if _, err := fmt.Fprintf(w, "%s %d\n", backupMagic, backupVersion); err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func encodeBackup(w io.Writer, header BackupHeader, fill func(add func(Node) err
 	if err := writeJSONField(out, header); err != nil {
 		return err
 	}
-	if trailer.Marks, err = fill(func(n Node) error {
+	if trailer.Stamps, err = fill(func(n Node) error {
 		trailer.Digest.add(n)
 		record = appendField(appendField(record[:0], n.Path), n.Data)
 		for _, number := range [...]uint64{

@@ -158,6 +158,6 @@ func (f *fields) end(b *Backup) error {
 		trailer.Digest != b.Digest {
 		return errors.New("it is cut short or damaged: its checksum does not match")
 	}
-	b.Marks, b.SHA256 = trailer.Marks, hex.EncodeToString(stored)
+	b.Stamps, b.SHA256 = trailer.Stamps, hex.EncodeToString(stored)
 	return nil
 }

@@ -16,19 +16,19 @@ type Changes struct {
 	Deleted int64
 	// Read counts the source's nodes that had to be read.
 	Read int64
-	// Marks serve the next catch-up from the same source.
-	Marks Marks
-	// CopyMarks are those of the copy's WriteOnce directories, as it left them.
-	CopyMarks Marks
+	// Stamps serve the next catch-up from the same source.
+	Stamps Stamps
+	// CopyStamps are those of the copy's WriteOnce directories, as it left them.
+	CopyStamps Stamps
 	// Unlisted counts the children of the directory that a Growth has spared from being listed.
 	Unlisted int64
 }
 
 // CatchUp makes t equal to source, deletions included, and reads back what it
-// writes. With the marks of the pass that last made them equal, it reads only
+// writes. With the stamps of the pass that last made them equal, it reads only
 // new names and mutable nodes: see WriteOnce. If source changes meanwhile, t is
 // only as good as a Walk. Nobody else may write to t. It is idempotent.
-func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Marks) (Changes, error) {
+func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Stamps) (Changes, error) {
 	for _, c := range []*Client{source.client, t.client} {
 		if err := c.Sync(ctx); err != nil {
 			return Changes{}, err
@@ -36,7 +36,7 @@ func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Marks
 	}
 	m := &mirror{from: source, to: t, rules: rules, since: since, workers: newWorkerPool(ctx, source.client, t.client)}
 	defer m.workers.close()
-	m.changes.Marks, m.changes.CopyMarks = Marks{}, Marks{}
+	m.changes.Stamps, m.changes.CopyStamps = Stamps{}, Stamps{}
 	err := m.descend("")
 	return m.changes, err
 }
@@ -44,7 +44,7 @@ func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Marks
 type mirror struct {
 	from, to Tree
 	rules    Rules
-	since    Marks
+	since    Stamps
 	workers  *workerPool
 
 	mu      sync.Mutex
@@ -54,9 +54,9 @@ type mirror struct {
 // dirPass is the state of the work on one directory.
 type dirPass struct {
 	dir string
-	// mark and now are the source directory's state then and at this listing.
-	mark, now Mark
-	// created counts the nodes read that are younger than the mark.
+	// stamp and now are the source directory's state then and at this listing.
+	stamp, now Stamp
+	// created counts the nodes read that are younger than the stamp.
 	created int
 	// growth is the number of children that the target should have gained.
 	growth int
@@ -64,7 +64,7 @@ type dirPass struct {
 }
 
 func (m *mirror) descend(dir string) error {
-	pass := &dirPass{dir: dir, mark: m.since[dir], dirs: map[string]bool{}}
+	pass := &dirPass{dir: dir, stamp: m.since[dir], dirs: map[string]bool{}}
 	if err := m.level(pass); err != nil {
 		return err
 	}
@@ -89,9 +89,9 @@ func (m *mirror) level(pass *dirPass) error {
 		return err
 	}
 	kind, fresh, gone := m.rules.kind(pass.dir), theirs.minus(ours), ours.minus(theirs)
-	pass.now = markOf(stat)
+	pass.now = stampOf(stat)
 	if kind != Mutable {
-		m.changes.Marks[pass.dir] = pass.now
+		m.changes.Stamps[pass.dir] = pass.now
 	}
 	common := theirs.keepCommon(ours)
 	var err error
@@ -105,12 +105,12 @@ func (m *mirror) level(pass *dirPass) error {
 	if kind == Sparse {
 		gone = gone.Words()
 		then(true, common.Numbers(), false)
-		// If the nodes read so far account for every create since the mark, the
+		// If the nodes read so far account for every create since the stamp, the
 		// other numbers are those that were left out before.
-		then(pass.created != pass.mark.createdUntil(stat), fresh.Numbers(), true)
+		then(pass.created != pass.stamp.createdUntil(stat), fresh.Numbers(), true)
 	} else {
 		then(true, fresh.Numbers(), true)
-		then(kind == Mutable || !pass.mark.spares(stat), common.Numbers(), false)
+		then(kind == Mutable || !pass.stamp.spares(stat), common.Numbers(), false)
 	}
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (m *mirror) copy(pass *dirPass, names Names, isNew bool) error {
 		m.mu.Lock()
 		m.changes.Read += int64(len(nodes))
 		nodes = slices.DeleteFunc(nodes, func(n Node) bool {
-			if pass.mark.createdBefore(pass.now, n) {
+			if pass.stamp.createdBefore(pass.now, n) {
 				pass.created++
 			}
 			return !m.rules.keeps(n)
@@ -174,7 +174,7 @@ func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
 		return err
 	}
 	after, err := m.to.Stat(m.workers.ctx, pass.dir)
-	m.changes.CopyMarks[pass.dir] = markOf(after)
+	m.changes.CopyStamps[pass.dir] = stampOf(after)
 	if want := before.Children + pass.growth - gone.Len(); err == nil && after.Children != want {
 		return m.to.wrap("compare", pass.dir,
 			fmt.Errorf("%w: it has %d children and should have %d", ErrChanged, after.Children, want))

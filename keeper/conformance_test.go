@@ -80,15 +80,15 @@ func TestCopyAndCatchUpOnRandomChangingTrees(t *testing.T) {
 		b.proxy.SetRule(nil)
 		_, err := b.to().Load(b.Context(), backup, rules)
 		noError(b.T, err)
-		marks := backup.Marks
+		stamps := backup.Stamps
 		for range 25 {
 			b.mutate(random, "from", random.IntN(6))
 			// A server evicts from the copy.
 			noError(b.T, b.zk.Remove(fmt.Sprint(b.root, "/to/files/", random.IntN(40))))
-			changes, err := b.to().CatchUp(b.Context(), b.from(), rules, marks)
+			changes, err := b.to().CatchUp(b.Context(), b.from(), rules, stamps)
 			noError(b.T, err)
 			b.equal(b.dump("from"), b.dump("to"))
-			marks = changes.Marks
+			stamps = changes.Stamps
 		}
 	})
 }
@@ -103,7 +103,7 @@ func TestCatchUpReadsOnlyWhatChanged(t *testing.T) {
 		noError(b.T, b.zk.Remove(b.root+"/from/files/7"))
 		b.put("from/files/123456", "") // as ClickHouse tests that a node is absent
 		noError(b.T, b.zk.Remove(b.root+"/from/files/123456"))
-		changes, err := b.to().CatchUp(b.Context(), b.from(), rules, backup.Marks)
+		changes, err := b.to().CatchUp(b.Context(), b.from(), rules, backup.Stamps)
 		noError(b.T, err)
 		if changes.Read != 6 || changes.Written.Nodes != 5 || changes.Deleted != 1 {
 			b.Fatalf("want the directory and five files read, got %+v", changes)

@@ -12,8 +12,8 @@ type Growth struct {
 	Dir string
 	// Names may have been created since. If they are not all, the directory is listed after all.
 	Names []string
-	// Copy is the copy's directory as that pass left it: see Changes.CopyMarks.
-	Copy Mark
+	// Copy is the copy's directory as that pass left it: see Changes.CopyStamps.
+	Copy Stamp
 }
 
 // grow reports whether it has made a directory equal from its Growth alone.
@@ -23,7 +23,7 @@ func (m *mirror) grow(pass *dirPass) (equal bool, err error) {
 		return false, nil
 	}
 	theirs, ours, err := m.stats(ctx, pass.dir)
-	if err != nil || !pass.mark.spares(theirs) || markOf(ours) != growth.Copy {
+	if err != nil || !pass.stamp.spares(theirs) || stampOf(ours) != growth.Copy {
 		return false, err
 	}
 	fresh, err := m.lacking(ctx, pass.dir, growth.Names)
@@ -37,7 +37,7 @@ func (m *mirror) grow(pass *dirPass) (equal bool, err error) {
 		pass.growth = 0
 		return false, err
 	}
-	m.changes.Marks[pass.dir], m.changes.CopyMarks[pass.dir] = markOf(theirs), markOf(ours)
+	m.changes.Stamps[pass.dir], m.changes.CopyStamps[pass.dir] = stampOf(theirs), stampOf(ours)
 	m.changes.Unlisted = int64(theirs.Children)
 	return true, nil
 }

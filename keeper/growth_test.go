@@ -36,8 +36,8 @@ func TestGrowthSparesTheListingOnlyIfItExplainsEverything(t *testing.T) {
 				c.meddle(b)
 			}
 			grown := rules
-			grown.Growth = &keeper.Growth{Dir: "files", Names: c.named, Copy: last.CopyMarks["files"]}
-			changes, err := b.to().CatchUp(b.Context(), b.from(), grown, last.Marks)
+			grown.Growth = &keeper.Growth{Dir: "files", Names: c.named, Copy: last.CopyStamps["files"]}
+			changes, err := b.to().CatchUp(b.Context(), b.from(), grown, last.Stamps)
 			noError(t, err)
 			if (changes.Unlisted == 10_102) != c.unlisted {
 				t.Errorf("%d files were not listed", changes.Unlisted)

@@ -87,7 +87,7 @@ func TestBackupOfVersion1Opens(t *testing.T) {
 			files++
 		}
 		return nil
-	}); err != nil || files < 200 || backup.Marks["processed"].Children != files || backup.Purpose != "prepare" ||
+	}); err != nil || files < 200 || backup.Stamps["processed"].Children != files || backup.Purpose != "prepare" ||
 		backup.Keeper != "default" {
 		t.Fatalf("%d files, %+v, %v", files, backup, err)
 	}
@@ -130,7 +130,7 @@ func TestDamagedBackupsAreRefused(t *testing.T) {
 // The fuzzer edits the stream inside the compression, where it can get somewhere.
 func FuzzBackupReader(f *testing.F) {
 	var small bytes.Buffer
-	if err := encodeBackup(&small, BackupHeader{}, func(add func(Node) error) (Marks, error) {
+	if err := encodeBackup(&small, BackupHeader{}, func(add func(Node) error) (Stamps, error) {
 		return nil, add(Node{Path: "a/b", Data: []byte("x")})
 	}); err != nil {
 		f.Fatal(err)

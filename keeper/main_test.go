@@ -128,7 +128,7 @@ var rules = keeper.Rules{Kind: func(dir string) keeper.DirKind {
 func (b *bench) backUp(earlier *keeper.Backup) *keeper.Backup {
 	b.Helper()
 	backup, err := keeper.WriteBackup(filepath.Join(b.TempDir(), "b"), keeper.BackupHeader{},
-		func(add func(keeper.Node) error) (keeper.Marks, error) {
+		func(add func(keeper.Node) error) (keeper.Stamps, error) {
 			return b.from().WalkSince(b.Context(), rules, earlier, add)
 		})
 	noError(b.T, err)

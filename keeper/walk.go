@@ -72,25 +72,25 @@ func (r Rules) listUnsorted(ctx context.Context, t Tree, dir string) (Names, Sta
 	return names, stat, err
 }
 
-// Mark is a directory's state at the moment it was listed. From two marks
+// Stamp is a directory's state at the moment it was listed. From two stamps
 // follows the number of children created in between.
-type Mark struct {
+type Stamp struct {
 	CreateZxid   int64 `json:"czxid"`
 	ChildZxid    int64 `json:"pzxid"`
 	ChildVersion int32 `json:"cversion"`
 	Children     int   `json:"children"`
 }
 
-// Marks holds the marks of a tree's WriteOnce and Sparse directories.
-type Marks map[string]Mark
+// Stamps holds the stamps of a tree's WriteOnce and Sparse directories.
+type Stamps map[string]Stamp
 
-func markOf(s Stat) Mark { return Mark{s.CreateZxid, s.ChildZxid, s.ChildVersion, s.Children} }
+func stampOf(s Stat) Stamp { return Stamp{s.CreateZxid, s.ChildZxid, s.ChildVersion, s.Children} }
 
-// createdUntil counts the children created since the mark. Each create and each
+// createdUntil counts the children created since the stamp. Each create and each
 // delete raises the child version by one. It returns -1 if it cannot tell.
-func (m Mark) createdUntil(now Stat) int {
+func (m Stamp) createdUntil(now Stat) int {
 	sum := int(now.ChildVersion-m.ChildVersion) + now.Children - m.Children
-	if m == (Mark{}) || m.CreateZxid != now.CreateZxid || sum < 0 || sum%2 != 0 {
+	if m == (Stamp{}) || m.CreateZxid != now.CreateZxid || sum < 0 || sum%2 != 0 {
 		return -1
 	}
 	return sum / 2
@@ -99,23 +99,23 @@ func (m Mark) createdUntil(now Stat) int {
 // spares reports whether a WriteOnce directory is the one that was marked, and
 // is too large to read again. Counting creates cannot find replaced nodes here:
 // on ZooKeeper, ClickHouse tests for a child by creating and deleting it.
-func (m Mark) spares(now Stat) bool {
+func (m Stamp) spares(now Stat) bool {
 	return m.CreateZxid == now.CreateZxid && now.Children > largeListing
 }
 
-// createdBefore reports whether a child was created between m and a later mark.
-func (m Mark) createdBefore(later Mark, child Node) bool {
+// createdBefore reports whether a child was created between m and a later stamp.
+func (m Stamp) createdBefore(later Stamp, child Node) bool {
 	return m.ChildZxid < child.Stat.CreateZxid && child.Stat.CreateZxid <= later.ChildZxid
 }
 
-// Marks returns the present marks of those of the directories that exist.
-func (t Tree) Marks(ctx context.Context, dirs []string) (Marks, error) {
+// Stamps returns the present stamps of those of the directories that exist.
+func (t Tree) Stamps(ctx context.Context, dirs []string) (Stamps, error) {
 	nodes, err := t.GetMany(ctx, dirs)
-	marks := Marks{}
+	stamps := Stamps{}
 	for _, n := range nodes {
-		marks[n.Path] = markOf(n.Stat)
+		stamps[n.Path] = stampOf(n.Stat)
 	}
-	return marks, err
+	return stamps, err
 }
 
 // Fetch reads the named children of dir, at the client's pace, and hands them
@@ -135,21 +135,21 @@ func (t Tree) Fetch(ctx context.Context, dir string, names Names, visit func([]N
 }
 
 // Walk visits every node that the rules choose, parents before children and
-// siblings together. The tree may change meanwhile; the marks let a catch-up
+// siblings together. The tree may change meanwhile; the stamps let a catch-up
 // find out how.
-func (t Tree) Walk(ctx context.Context, rules Rules, visit func(Node) error) (Marks, error) {
+func (t Tree) Walk(ctx context.Context, rules Rules, visit func(Node) error) (Stamps, error) {
 	return t.WalkSince(ctx, rules, nil, visit)
 }
 
 // WalkSince is Walk, except that it takes the payloads of large WriteOnce
 // directories from an earlier backup of the tree, as far as that has them.
-func (t Tree) WalkSince(ctx context.Context, rules Rules, earlier *Backup, visit func(Node) error) (Marks, error) {
+func (t Tree) WalkSince(ctx context.Context, rules Rules, earlier *Backup, visit func(Node) error) (Stamps, error) {
 	if err := t.client.Sync(ctx); err != nil {
 		return nil, err
 	}
 	defer t.client.pacer.begin()()
-	w := &walker{tree: t, rules: rules, earlier: earlier, visit: visit, marks: Marks{}}
-	return w.marks, w.walk(ctx, "")
+	w := &walker{tree: t, rules: rules, earlier: earlier, visit: visit, stamps: Stamps{}}
+	return w.stamps, w.walk(ctx, "")
 }
 
 type walker struct {
@@ -157,7 +157,7 @@ type walker struct {
 	rules   Rules
 	earlier *Backup
 	visit   func(Node) error
-	marks   Marks
+	stamps  Stamps
 }
 
 func (w *walker) walk(ctx context.Context, dir string) error {
@@ -181,7 +181,7 @@ func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err er
 		return nil, err
 	}
 	if w.rules.kind(dir) != Mutable {
-		w.marks[dir] = markOf(stat)
+		w.stamps[dir] = stampOf(stat)
 	}
 	take := func(nodes []Node) error {
 		w.rules.progress(len(nodes))
@@ -198,7 +198,7 @@ func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err er
 		}
 		return nil
 	}
-	if w.earlier != nil && w.rules.kind(dir) == WriteOnce && w.earlier.Marks[dir].spares(stat) {
+	if w.earlier != nil && w.rules.kind(dir) == WriteOnce && w.earlier.Stamps[dir].spares(stat) {
 		err = w.readChanged(ctx, dir, names, take)
 	} else {
 		err = w.tree.Fetch(ctx, dir, names, take)

@@ -46,14 +46,14 @@ func ParseAdjustment(data []byte) (Adjustment, error) {
 	return a, nil
 }
 
-// Crosses reports whether the adjustment moved a watermark across a key, in either direction.
-func (a Adjustment) Crosses(node, key string) bool {
+// Crosses reports whether the adjustment moved a watermark across a key. A skip moves it upwards, and a replay down.
+func (a Adjustment) Crosses(node, key string) (crossed, upwards bool) {
 	for _, m := range a.Moves {
 		if m.Node == node && min(m.From, m.To) < key && key <= max(m.From, m.To) {
-			return true
+			return true, m.From < m.To
 		}
 	}
-	return false
+	return false, false
 }
 
 // skipperPrefix stands before a plan's id, in the field in which a server names the thread that read a file.

@@ -20,7 +20,11 @@ func TestAdjustmentOfVersion1Opens(t *testing.T) {
 		t.Fatal(string(a.Bytes()), err)
 	}
 	const node = "buckets/1/processed"
-	if a.Crosses(node, "in/2.csv") || !a.Crosses(node, "in/5.csv") || a.Crosses("processed", "in/5.csv") {
+	crosses := func(node, key string) bool {
+		crossed, upwards := a.Crosses(node, key)
+		return crossed && upwards == (a.Code == s3queue.Skip)
+	}
+	if crosses(node, "in/2.csv") || !crosses(node, "in/5.csv") || crosses("processed", "in/5.csv") {
 		t.Errorf("%+v crosses other keys than it should", a.Moves)
 	}
 }

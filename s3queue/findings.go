@@ -198,7 +198,7 @@ func (s Survey) handedOverSince(q Queue) bool {
 	return q.Hold.Peer != nil && s.Queue(*q.Hold.Peer).Opened.After(s.Taken)
 }
 
-// add takes the remedy before the message, as plan.Refuse does, so that the format stands beside its arguments.
+// add takes the remedy before the message, as fault.Refuse does, so that the format stands beside its arguments.
 func (e *examination) add(code Code, severity Severity, usage Usage, remedy, format string, args ...any) {
 	e.findings = append(e.findings, Finding{code, severity, usage, fmt.Sprintf(format, args...), remedy})
 }

@@ -39,8 +39,8 @@ type Hold struct {
 	// Marks is set by a cutover that marks each replica before it pauses it, and
 	// alters no table that it can pause. Those of the first release did neither.
 	Marks bool `json:"marks,omitempty"`
-	// NextPoll is one more than the tree's Polls were when it was fenced, or MayPoll.
-	NextPoll int64 `json:"next_poll,omitempty"`
+	// PollsAtFence is how often tables had polled the tree when it was fenced.
+	PollsAtFence PollCount `json:"next_poll,omitempty"`
 	// LeftBehindDetached says that an undo has detached tables that were left behind.
 	LeftBehindDetached bool `json:"left_behind_detached,omitempty"`
 	// Joined names the replicas that a cutover has paused although the plan file lacks them.
@@ -55,8 +55,22 @@ type Hold struct {
 	Kept bool `json:"kept,omitempty"`
 }
 
-// MayPoll is a Hold's NextPoll once keepermig has set out to attach a table behind the fence.
-const MayPoll = -1
+// PollCount notes how often tables had polled a tree at some moment, so that a later poll can be noticed.
+// It is stored as that count plus one, since zero must mean that no count was taken.
+type PollCount int64
+
+const (
+	// NotCounted is what the first release left, and what a tree has while it is not fenced.
+	NotCounted PollCount = 0
+	// MayHavePolled takes the count's place once keepermig has set out to attach a table behind the fence.
+	MayHavePolled PollCount = -1
+)
+
+// CountPolls notes the polls so far.
+func (q Queue) CountPolls() PollCount { return PollCount(q.Polls + 1) }
+
+// PolledSince reports whether a table has polled the tree since a count was taken, or may have.
+func (q Queue) PolledSince(then PollCount) bool { return then != NotCounted && q.CountPolls() > then }
 
 // HoldStage is how far a plan has come on one tree.
 type HoldStage string

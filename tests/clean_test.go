@@ -155,47 +155,6 @@ func (o *operator) files(q *queue, state string, flags ...string) (keys []string
 	return keys
 }
 
-func TestRetryReadsARepairedFileOnce(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
-	q.fail("in/a/bad.csv")
-	q.fail("in/b/bad.csv")
-	if got := fmt.Sprint(o.files(q, "failed"), o.files(q, "processed", "--match", "00000{1..2}.csv"),
-		o.files(q, "processing")); got != "[in/a/bad.csv in/b/bad.csv] [in/000001.csv in/000002.csv] []" {
-		t.Fatal(got)
-	}
-	noError(t, q.Put("in/a/bad.csv", 5))
-	q.load()
-	o.contains(o.ok("plan", "retry", "--table", q.Name(), "--match", "in/a/*", "-o", planFile), "1 znode")
-	o.ok(applyMove...)
-	q.exact()
-	if got := o.files(q, "failed"); !slices.Equal(got, []string{"in/b/bad.csv"}) {
-		t.Fatal(got)
-	}
-	o.restore(planFile + ".run/*.backup")
-	if got := o.files(q, "failed"); len(got) != 2 {
-		t.Fatal(got)
-	}
-}
-
-func TestRetryInOrderedMode(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "buckets": "4", "loading_retries": "0"}})
-	passed := q.NextKey()
-	q.fail(passed)
-	q.feed(20)
-	last := q.NextKey()
-	q.fail(last)
-	o.fails(3, "under the queue's watermark", "plan", "retry", "--table", q.Name())
-	noError(t, q.Put(last, 5))
-	o.ok("plan", "retry", "--table", q.Name(), "--match", last, "-o", planFile)
-	o.ok(applyMove...)
-	q.exact()
-	if marks := o.files(q, "processed"); len(marks) != 4 {
-		t.Fatal(marks)
-	}
-}
-
 func TestCleanDepartedFiles(t *testing.T) {
 	o := onOwn(t, lab.Options{})
 	q := o.idle(lab.QueueSpec{})
@@ -243,46 +202,4 @@ func TestCleanDepartedFiles(t *testing.T) {
 
 	o.sql(q.Replicas[0], strings.Replace(q.DDL(q.SQLName("_elsewhere")), "/in/", "/out/", 1))
 	o.fails(3, "differ in URL", "plan", "clean", "--table", q.Name(), "--only", "departed-files")
-}
-
-func TestRestoreADroppedQueue(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(lab.QueueSpec{})
-	o.contains(o.ok("backup", "--table", q.Name(), "-o", "q.backup"), "verified")
-	o.fails(2, "never replaced", "backup", "--path", q.Path, "-o", "q.backup")
-	o.fails(3, "never overwrites", "plan", "restore", "--from", "q.backup")
-	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
-	o.ok("plan", "restore", "--from", "q.backup", "-o", planFile)
-	o.put("default", q.Path, "") // an empty root is as good as none
-	o.stopAt("before:restore", applyMove...).kill()
-	o.ok(applyMove...)
-	o.everywhere(q.DDL(q.SQLName("")))
-	q.exact()
-	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
-	if o.exists("default", q.Path) {
-		t.Fatal("the restored tree outlives its queue")
-	}
-}
-
-func TestRestoreAPrunedTreeFenced(t *testing.T) {
-	o := onShared(t)
-	q := o.idle(lab.QueueSpec{})
-	q.plan()
-	o.ok(prepare...)
-	q.feed(5)
-	o.ok(applyMove...)
-	before := o.dump("default", q.Path+"/processed")
-	o.ok(applyAll...)
-	o.restore(planFile + ".run/*prune*")
-	o.same(before, o.dump("default", q.Path+"/processed"))
-	if len(before) != 16 || o.exists("default", q.Path+"/processing") {
-		t.Fatalf("%d nodes; the tree must come back whole and fenced", len(before))
-	}
-	o.fails(3, "not empty", "plan", "restore", "--open", "--from", planFile+".run/001-prune-1.backup")
-	noError(t, o.cluster.Ensemble("default").Remove(q.Path))
-	o.restore(planFile+".run/*prune*", "--open")
-	if !o.exists("default", q.Path+"/processing") {
-		t.Fatal("--open left the tree fenced")
-	}
-	q.exact()
 }

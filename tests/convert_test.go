@@ -151,3 +151,16 @@ func TestConversionOfGzipWithAnEmptyObject(t *testing.T) {
 	o.ok(applyAll...)
 	q.exact()
 }
+
+// A multipart object has the time at which its upload began.
+func TestConversionSeesAKeyThatAppearedLongAfterItsTime(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{})
+	began := time.Now().Add(-time.Minute)
+	q.feedUnder("m")
+	time.Sleep(6 * time.Second)
+	noError(t, o.cluster.S3.PutAt(q.Bucket, "in/a/1.csv", []byte("x,1\n"), began))
+	q.awaitRows(16)
+	noError(t, q.AwaitIdle(t.Context()))
+	q.refuses("in/a/1.csv", q.planArgs("--mode", "ordered", "--max-disorder", "2s")...)
+}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -65,42 +65,28 @@ func TestTwoPlansReplayAFileOnce(t *testing.T) {
 	}
 }
 
-func TestSkipTakesOnlyTheKeysThatItWasPlannedFor(t *testing.T) {
-	o := onShared(t)
-	q := o.queue(lab.QueueSpec{})
-	q.stopWith(q.dropView, 5)
-	written := time.Now().Add(-time.Minute)
-	o.ok(q.planOf("skip", "--match", "**")...)
-	noError(t, q.Store.Delete(q.Bucket, q.Key(5)))
-	noError(t, o.cluster.S3.PutAt(q.Bucket, q.NextKey(), []byte(strings.Repeat(q.Key(6)+",0\n", 3)), written))
-	o.contains(o.ok(applyMove...), "4 of 5 files")
-	q.createView()
-	q.arrivals(6, func(n int) int { return n / 6 })
-}
-
-// A multipart object has the time at which its upload began.
-func TestConversionSeesAKeyThatAppearedLongAfterItsTime(t *testing.T) {
-	o := onShared(t)
-	q := o.queue(lab.QueueSpec{})
-	began := time.Now().Add(-time.Minute)
-	q.feedUnder("m")
-	time.Sleep(6 * time.Second)
-	noError(t, o.cluster.S3.PutAt(q.Bucket, "in/a/1.csv", []byte("x,1\n"), began))
-	q.awaitRows(16)
-	noError(t, q.AwaitIdle(t.Context()))
-	q.refuses("in/a/1.csv", q.planArgs("--mode", "ordered", "--max-disorder", "2s")...)
-}
-
-func TestRetryOfAFileThatWasPartlyInsertedIsRefused(t *testing.T) {
-	o := onShared(t)
-	q, _ := o.lone(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
-	noError(t, q.Store.Put(q.Bucket, "in/long.csv", []byte(strings.Repeat("long,1\n", 2_200_000)+"x,not a number\n")))
-	o.eventually(func() error {
-		if len(o.files(q, "failed")) == 0 {
-			return fmt.Errorf("in/long.csv has not failed")
-		}
-		return nil
+func TestReplayReadsTenOfThirtyOnceMore(t *testing.T) {
+	t.Parallel()
+	for name, spec := range selectionLayouts {
+		t.Run(name, func(t *testing.T) { onShared(t).queue(spec).replaysTenOfThirty() })
+	}
+	t.Run("26.5", func(t *testing.T) {
+		t.Parallel()
+		newOperator(t, sharedCluster(t, lab.Engine265)).queue(lab.QueueSpec{}).replaysTenOfThirty()
 	})
-	q.refuses("a retry would repeat some: in/long.csv", q.planOf("retry")...)
-	o.contains(o.ok(q.planOf("retry", "--accept-repeated-rows")...), "which the operator accepts")
+}
+
+// A key may look like a glob, and one with no directory like the end of another.
+func TestReplayThatWhyPrintsTakesOneKey(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{Engine: func(bucket string) string { return o.cluster.S3.Engine(bucket, "**") }})
+	for _, key := range []string{"in/x.csv", "in/?.csv", "x.csv"} {
+		noError(t, q.Store.Put(q.Bucket, key, []byte("x,1\n")))
+	}
+	q.awaitRows(3)
+	noError(t, q.AwaitIdle(o.Context()))
+	for _, key := range []string{"in/?.csv", "x.csv"} {
+		o.contains(o.ok(q.planOf("replay", "--match", tree.MatchOnly(key))...), "Read 1 file of", ": "+key+".")
+	}
+	o.fails(2, "takes one glob", q.planOf("replay", "--match", "a", "--match", "b")...)
 }

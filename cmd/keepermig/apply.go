@@ -12,10 +12,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
 )
 
 var runExits = []int{exitDone, exitFailed, exitUsage, exitRefused, exitStoppedEarly, exitIngestionStopped}
@@ -60,7 +61,7 @@ func newApply(t *terminal) spec {
 func paceOf(c *cli.Context) (full bool, maxRate int, err error) {
 	pace, err := wordOf(c, "pace", "gentle", "full")
 	if c.Int("max-rate") < 0 {
-		err = plan.BadInput("--max-rate cannot be negative")
+		err = fault.BadInput("--max-rate cannot be negative")
 	}
 	return pace == "full", c.Int("max-rate"), err
 }
@@ -75,7 +76,7 @@ func runOptions(c *cli.Context) (keepermig.RunOptions, error) {
 	}
 	// A variable that was not set must not open the window.
 	if c.IsSet("window") && o.Window == "" {
-		return o, plan.BadInput("--window is empty; give HH:MM-HH:MM, or leave it out")
+		return o, fault.BadInput("--window is empty; give HH:MM-HH:MM, or leave it out")
 	}
 	return o, cmp.Or(throughErr, paceErr, aboveZero("max-pause", o.MaxPause), aboveZero("parallel", o.Parallel))
 }
@@ -107,7 +108,7 @@ type direction struct {
 var forward = direction{work: (*keepermig.Cluster).Apply, question: applyQuestion}
 
 func applyQuestion(jobs []plan.Job, through plan.Phase) string {
-	if through == plan.Prune && slices.ContainsFunc(jobs, plan.Job.Returns) {
+	if through == plan.Prune && slices.ContainsFunc(jobs, plan.Job.HasSecondCutover) {
 		return "Apply this through prune, with its second cutover?"
 	}
 	return fmt.Sprintf("Apply this through %s?", through)

@@ -8,10 +8,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/planfile"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
 )
 
 func newAudit(t *terminal) spec {
@@ -64,7 +64,7 @@ func readJournal(file string, part planfile.Part, a *report.Audit) (err error) {
 		}
 	})
 	if errors.Is(err, os.ErrNotExist) {
-		return plan.BadInput("%s has no journal in %s: it has not been applied from here", file, planfile.RunDir(file))
+		return fault.BadInput("%s has no journal in %s: it has not been applied from here", file, planfile.RunDir(file))
 	}
 	a.Jobs = part.Journal(summary)
 	return err

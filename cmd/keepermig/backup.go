@@ -6,11 +6,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 func newBackup(t *terminal) spec {
@@ -34,9 +35,9 @@ func (t *terminal) backup(c *cli.Context) error {
 	case err != nil:
 		return err
 	case (len(tables.Tables) == 0) == (path == "") || (path != "" && !tables.IsAll()) || file == "":
-		return plan.BadInput("give one --table DB.TABLE or --path PATH, and -o BACKUP")
+		return fault.BadInput("give one --table DB.TABLE or --path PATH, and -o BACKUP")
 	case statErr == nil:
-		return plan.BadInput("%s exists, and a backup is never replaced; choose another name for -o", file)
+		return fault.BadInput("%s exists, and a backup is never replaced; choose another name for -o", file)
 	}
 	return t.withServers(c, survey.NeedKeeper, func(cluster *survey.Cluster) error {
 		q, err := cluster.One(c.Context, tables, path)

@@ -9,8 +9,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // spec is one command. Its help, its section of the man page and its entry in the reference are all made from this.
@@ -76,7 +76,7 @@ func (s spec) checkArguments(c *cli.Context) error {
 func nameOf(c *cli.Context) string { return strings.TrimPrefix(c.Command.HelpName, program+" ") }
 
 func badUsage(c *cli.Context, problem string) error {
-	return plan.BadInput("%s; see %s --help", problem, c.Command.HelpName)
+	return fault.BadInput("%s; see %s --help", problem, c.Command.HelpName)
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {
@@ -99,7 +99,7 @@ func longNames(flags []cli.Flag) (names []string) {
 func needsCommand(c *cli.Context, path string, s spec) error {
 	if c.NArg() == 0 {
 		fmt.Fprint(os.Stderr, pageOf(path, s).text(cmp.Or(widthOf(os.Stderr), standardWidth)))
-		return plan.BadInput("a command is needed")
+		return fault.BadInput("a command is needed")
 	}
 	known := longNames(s.flags)
 	for _, command := range c.Command.Subcommands {

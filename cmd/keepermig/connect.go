@@ -119,11 +119,7 @@ func (t *terminal) withServers(c *cli.Context, needs survey.Need, work func(*sur
 func (t *terminal) withObservedServers(
 	c *cli.Context, needs survey.Need, observe connect.Observer, work func(*survey.Cluster) error,
 ) error {
-	config, err := configOf(c)
-	if err != nil {
-		return err
-	}
-	servers, err := connect.Open(c.Context, connect.Settings(config), t.log, observe)
+	servers, err := t.connect(c, observe)
 	if err != nil {
 		return err
 	}
@@ -136,4 +132,12 @@ func (t *terminal) withObservedServers(
 		return err
 	}
 	return work(servers)
+}
+
+func (t *terminal) connect(c *cli.Context, observe connect.Observer) (*survey.Cluster, error) {
+	config, err := configOf(c)
+	if err != nil {
+		return nil, err
+	}
+	return connect.Open(c.Context, connect.Settings(config), t.log, observe)
 }

@@ -6,11 +6,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/pressure"
 	"github.com/keepermig/keepermig/internal/run/planfile"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
 )
 
 func newDiagnose(t *terminal) spec {
@@ -35,11 +35,11 @@ func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
 	r := pressure.Request{Since: c.Duration("since"), Live: c.Duration("live"), NoListing: c.Bool("no-listing")}
 	switch {
 	case c.IsSet("live") && (c.IsSet("since") || c.IsSet("plan")):
-		return r, plan.BadInput("--live cannot go with --since or --plan, which read the log")
+		return r, fault.BadInput("--live cannot go with --since or --plan, which read the log")
 	case c.IsSet("live") && (r.Live < 3*time.Second || r.Live > time.Hour):
-		return r, plan.BadInput("--live takes from 3s to 1h; 30s tells a spike from saturation")
+		return r, fault.BadInput("--live takes from 3s to 1h; 30s tells a spike from saturation")
 	case r.Since < time.Second || r.Since > 90*24*time.Hour:
-		return r, plan.BadInput("--since takes from 1s to 90d")
+		return r, fault.BadInput("--since takes from 1s to 90d")
 	case c.IsSet("live"):
 		r.Since = 0
 	case c.IsSet("plan"):

@@ -10,10 +10,10 @@ import (
 	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // The exit codes are a promise to scripts.
@@ -79,7 +79,7 @@ func exitFor(err error, target report.Target) (code int, message string) {
 		return exitRefused, "refused: " + line + ".\nIf Keeper has the memory for such a reply, raise --max-listing."
 	case errors.Is(err, errFindings), errors.Is(err, errOverdue):
 		return exitFindings, line
-	case errors.Is(err, plan.ErrBadInput):
+	case errors.Is(err, fault.ErrBadInput):
 		return exitUsage, "error: " + line
 	}
 	return exitFailed, "error: " + line

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // This file has the kinds of flag that urfave/cli lacks.
@@ -52,7 +52,7 @@ func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
 			words = append(words, string(a))
 		}
 	}
-	return word, plan.BadInput("--%s takes %s, not %q%s",
+	return word, fault.BadInput("--%s takes %s, not %q%s",
 		flag, strings.Join(words, ", "), value, text.DidYouMean(string(word), words))
 }
 
@@ -97,7 +97,7 @@ func (g *glob) String() string { return string(*g) }
 // aboveZero is for the flags whose zero package keepermig would take for the default.
 func aboveZero[T int | time.Duration](flag string, value T) error {
 	if value <= 0 {
-		return plan.BadInput("--%s must be above zero", flag)
+		return fault.BadInput("--%s must be above zero", flag)
 	}
 	return nil
 }

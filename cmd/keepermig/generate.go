@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
 )
 
 const bashCompletion = `_keepermig() {
@@ -49,7 +49,7 @@ func generate(c *cli.Context) (err error) {
 	case "markdown":
 		out = reference(pages)
 	default:
-		return plan.BadInput("generate takes man, markdown, bash, zsh or fish")
+		return fault.BadInput("generate takes man, markdown, bash, zsh or fish")
 	}
 	if err == nil {
 		_, err = fmt.Print(out)

@@ -12,14 +12,13 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
 func scopeFlags() []cli.Flag {
 	return append(queueFlags("only the queue"),
 		&cli.StringSliceFlag{Name: "path", Usage: "search for trees under `PATH`, or KEEPER:PATH"},
-		durationFlag("older-than", plan.DefaultOlderThan, "an orphan has been still for `TIME`"),
+		durationFlag("older-than", s3queue.OrphanAge, "an orphan has been still for `TIME`"),
 	)
 }
 

@@ -1,12 +1,21 @@
 package main
 
 import (
+	"cmp"
+	"strings"
+	"time"
+
 	"github.com/urfave/cli/v2"
 
-	"github.com/keepermig/keepermig"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/internal/run/planfile"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/s3queue"
 )
+
+// This file has the subcommands of plan. Each turns its flags into an op.Request.
 
 func newPlan(t *terminal) spec {
 	return spec{
@@ -28,20 +37,225 @@ func outputFlag(usage string) cli.Flag {
 
 func planFileFlag() cli.Flag { return outputFlag("save the plan as `PLAN`; without it, only print it") }
 
-// makePlan prints the plan that build makes, and saves it if asked.
-func (t *terminal) makePlan(c *cli.Context, build func(*keepermig.Cluster) (plan.Plan, error)) error {
-	return t.withCluster(c, func(cluster *keepermig.Cluster) error {
-		p, err := build(cluster)
-		var kept string
-		if err == nil && c.String("output") != "" {
-			_, kept, err = keepermig.Save(p, c.String("output"))
+// makePlan prints the plan for a request, and saves it if asked.
+func (t *terminal) makePlan(c *cli.Context, request op.Request) error {
+	servers, err := t.connect(c, nil)
+	if err != nil {
+		return err
+	}
+	defer servers.Close()
+	p, err := op.Plan(c.Context, servers, request)
+	var kept string
+	if err == nil && c.String("output") != "" {
+		kept, err = planfile.Save(p, c.String("output"))
+	}
+	if err != nil {
+		return err
+	}
+	if kept != "" {
+		t.log.Warnf("the earlier plan of that name is now %s, with its journal and backups", kept)
+	}
+	return report.Plan(stdout(), p, c.String("output"), isBrief(c, p.Jobs))
+}
+
+func newPlanMigrate(t *terminal) spec {
+	return spec{
+		name: "migrate", usage: "plan to move queues to another Keeper or path",
+		about: "A tree moves with every table on every replica that uses it, so give all the replicas. " +
+			"--to default moves a queue back. --mode ordered also converts an unordered queue.",
+		example: "keepermig plan migrate --table logs.events --to aux -o move.json",
+		exits:   planExits,
+		flags: append(queueFlags("move the queue"),
+			&cli.BoolFlag{Name: "all", Usage: "move every queue"},
+			&cli.StringFlag{Name: "to", Usage: "ClickHouse's `NAME` for the target Keeper"},
+			&cli.StringFlag{Name: "to-path", Usage: "the new `PATH`, for a single tree; by default it stays"},
+			&cli.StringSliceFlag{Name: "leave-behind", Usage: "go on without the replica `HOST`, which is down"},
+			&cli.BoolFlag{Name: "keep-fence", Usage: "let a table be created on the old path, and read nothing"},
+			&cli.StringFlag{Name: "mode", Usage: "convert to `MODE`, which can only be ordered"},
+			&cli.IntFlag{Name: "buckets", Value: 4, Usage: "give a converted queue `N` buckets"},
+			durationFlag("max-disorder", time.Minute, "past keys may have been `TIME` late"),
+			&cli.IntFlag{Name: "attempts", Value: 5, Usage: "try a conversion's cutover `N` times"},
+			&cli.BoolFlag{Name: "vouch-for-order", Usage: "keys only rise, though the history cannot show it"},
+			planFileFlag(), fullFlag()),
+		run: t.planMigrate,
+	}
+}
+
+func migrationOptions(c *cli.Context) (op.Migration, error) {
+	m := op.Migration{
+		To: c.String("to"), ToPath: c.String("to-path"),
+		LeaveBehind: c.StringSlice("leave-behind"), KeepFence: c.Bool("keep-fence"),
+	}
+	mode, err := wordOf(c, "mode", "", s3queue.Ordered)
+	switch {
+	case err != nil:
+		return m, err
+	case (len(chosenQueues(c).Tables) > 0) == c.Bool("all"):
+		return m, fault.BadInput("give either --table DB.TABLE or --all")
+	case mode == "" && (c.IsSet("buckets") || c.IsSet("max-disorder") || c.IsSet("attempts") ||
+		c.IsSet("vouch-for-order")):
+		return m, fault.BadInput("--buckets, --max-disorder, --attempts and --vouch-for-order need --mode ordered")
+	case c.Int("buckets") < 2 || c.Int("buckets") > 1024:
+		return m,
+			fault.BadInput(
+				"--buckets must be from 2 to 1024: with one bucket, ordered mode duplicates rows across replicas")
+	case c.Int("attempts") < 1:
+		return m, fault.BadInput("--attempts must be at least 1")
+	case mode != "":
+		m.Ordered = &plan.Conversion{
+			Buckets: c.Int("buckets"), MaxDisorder: c.Duration("max-disorder"), Attempts: c.Int("attempts"),
+			Vouched: c.Bool("vouch-for-order"),
 		}
+	}
+	return m, nil
+}
+
+func (t *terminal) planMigrate(c *cli.Context) error {
+	m, err := migrationOptions(c)
+	if err != nil {
+		return err
+	}
+	return t.makePlan(c, op.Migrate{Queues: chosenQueues(c), Migration: m})
+}
+
+func newPlanAlter(t *terminal) spec {
+	return spec{
+		name: "alter", usage: "plan to change a queue's columns, format, glob or settings",
+		about: "The queue keeps its progress. Both definitions are run over real objects first, and must give " +
+			"the same rows. In the file, [HIDDEN] means the secret that the table has now. " +
+			"To end on the same keeper_path, prune stops ingestion for seconds a second time.",
+		example: "keepermig plan alter --table logs.events --ddl events.sql -o alter.json",
+		exits:   planExits,
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.AcceptRowChanges, plan.KeysRise)...),
+			&cli.StringFlag{Name: "ddl", Usage: "the new CREATE statement is in `FILE`, which apply reads again"},
+			planFileFlag(), fullFlag()),
+		run: t.planAlter,
+	}
+}
+
+func (t *terminal) planAlter(c *cli.Context) error {
+	if _, err := namedQueues(c); err != nil {
+		return err
+	}
+	return t.makePlan(c, op.Alter{Queue: chosenQueues(c), File: strings.TrimSpace(c.String("ddl")), Vouched: vouchesOf(c)})
+}
+
+func newPlanClean(t *terminal) spec {
+	return spec{
+		name: "clean", usage: "plan to remove stale state",
+		about: "By default: stale-unordered, orphan-tree, stale-retry-marker, ghost-registration, " +
+			"missing-metadata, and a skeleton or tombstone that --path names. Only with --only: abandoned-claim, " +
+			"which stops the queue for seconds; departed-files, which forgets objects that are no longer " +
+			"in the bucket; and passed-unread, which forgets files that a watermark has passed.",
+		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
+		exits:   planExits,
+		flags: append(scopeFlags(),
+			&cli.StringSliceFlag{Name: "only", Usage: "clean only `CODE`"},
+			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
+			vouchFlags(plan.NoOwner)[0], planFileFlag(), fullFlag()),
+		run: t.planClean,
+	}
+}
+
+func (t *terminal) planClean(c *cli.Context) error {
+	cleanup := op.Cleanup{Criteria: criteriaOf(c)}
+	cleanup.OlderThan = cmp.Or(cleanup.OlderThan, op.NoWait)
+	cleanup.NoOwner = c.Bool(string(plan.NoOwner))
+	for _, word := range c.StringSlice("only") {
+		code, err := oneOf("only", word, op.CleanCodes())
 		if err != nil {
 			return err
 		}
-		if kept != "" {
-			t.log.Warnf("the earlier plan of that name is now %s, with its journal and backups", kept)
+		cleanup.Only = append(cleanup.Only, code)
+	}
+	return t.makePlan(c, op.Clean{Queues: chosenQueues(c), Cleanup: cleanup})
+}
+
+func newPlanRetry(t *terminal) spec {
+	return spec{
+		name: "retry", usage: "plan to have failed files read again",
+		about: "Mend the objects first. The queue stops for seconds, " +
+			"because only a reload makes a server forget a failure.",
+		example: "keepermig plan retry --table logs.events --match '*.csv' -o retry.json",
+		exits:   planExits,
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.AcceptRepeatedRows)...),
+			matchFlag(), planFileFlag(), fullFlag()),
+		run: t.planRetry,
+	}
+}
+
+func (t *terminal) planRetry(c *cli.Context) error {
+	return t.makePlan(c, op.Retry{Queues: chosenQueues(c), Match: c.String("match"), Vouched: vouchesOf(c)})
+}
+
+func newPlanReplay(t *terminal) spec {
+	return spec{
+		name: "replay", usage: "plan to have some files read once more",
+		about: "Their rows arrive a second time, unless you delete them first. The queue stops for seconds. " +
+			"An ordered queue can replay only the last files under each watermark.",
+		example: "keepermig plan replay --table logs.events --match 'in/2026-12-01/**' -o replay.json",
+		exits:   planExits,
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.NewContent)...),
+			matchFlag(), planFileFlag(), fullFlag()),
+		run: t.planReplay,
+	}
+}
+
+func (t *terminal) planReplay(c *cli.Context) error {
+	return t.makePlan(c, op.Replay{Queues: chosenQueues(c), Match: c.String("match"), Vouched: vouchesOf(c)})
+}
+
+func newPlanSkip(t *terminal) spec {
+	return spec{
+		name: "skip", usage: "plan to mark some unread files as done",
+		about: "Their rows never arrive, unless you replay them. The queue stops for seconds. An ordered " +
+			"queue can skip only the first unread files above each watermark.",
+		example: "keepermig plan skip --table logs.events --before 7d -o skip.json",
+		exits:   planExits,
+		flags: append(append(queueFlags("the queue"), vouchFlags(plan.Removal)...), matchFlag(),
+			&cli.StringFlag{
+				Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d",
+			},
+			planFileFlag(), fullFlag()),
+		run: t.planSkip,
+	}
+}
+
+func (t *terminal) planSkip(c *cli.Context) (err error) {
+	var before time.Time
+	if c.IsSet("before") {
+		if before, err = pastTime(c.String("before"), time.Now()); err != nil {
+			return err
 		}
-		return report.Plan(stdout(), p, c.String("output"), isBrief(c, p.Jobs))
+	}
+	return t.makePlan(c, op.Skip{
+		Queues: chosenQueues(c), Match: c.String("match"), Before: before, Vouched: vouchesOf(c),
+	})
+}
+
+func newPlanRestore(t *terminal) spec {
+	return spec{
+		name: "restore", usage: "plan to write a backup back",
+		about: "It brings back a tree that is gone, or what a clean-up removed. It never overwrites a live " +
+			"tree. An orphan's backup opens its fenced skeleton again, with the tables detached first. " +
+			"A migration's backup, and any that goes to another Keeper or path, is fenced without --open.",
+		example: "keepermig plan restore --from events.backup -o restore.json",
+		exits:   planExits,
+		flags: []cli.Flag{
+			&cli.StringFlag{Name: "from", Usage: "the `BACKUP` file"},
+			&cli.StringFlag{Name: "to", Usage: "restore onto the Keeper that ClickHouse calls `NAME`"},
+			&cli.StringFlag{Name: "to-path", Usage: "restore at `PATH`"},
+			&cli.BoolFlag{Name: "open", Usage: "let tables read from the restored tree"},
+			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
+			planFileFlag(),
+		},
+		run: t.planRestore,
+	}
+}
+
+func (t *terminal) planRestore(c *cli.Context) error {
+	return t.makePlan(c, op.Restore{
+		From: c.String("from"), To: c.String("to"), ToPath: c.String("to-path"), Open: c.Bool("open"),
+		ForgetHosts: c.StringSlice("forget-host"),
 	})
 }

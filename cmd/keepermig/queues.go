@@ -7,10 +7,11 @@ import (
 
 	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/planfile"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // queueFlags choose queues, in every command that does.
@@ -38,7 +39,7 @@ func queuesOf(c *cli.Context) keepermig.Queues { return keepermig.Queues(chosenQ
 func namedQueues(c *cli.Context) (choice.Choice, error) {
 	queues := chosenQueues(c)
 	if len(queues.Tables) == 0 {
-		return queues, plan.BadInput("%s needs a --table DATABASE.TABLE", nameOf(c))
+		return queues, fault.BadInput("%s needs a --table DATABASE.TABLE", nameOf(c))
 	}
 	return queues, nil
 }

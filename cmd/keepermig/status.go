@@ -7,12 +7,12 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/live"
 	"github.com/keepermig/keepermig/internal/run/planfile"
 	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 func newStatus(t *terminal) spec {

@@ -12,9 +12,10 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/progress"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/show/report"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // terminal is where a command talks to the operator.
@@ -69,7 +70,7 @@ func confirm(c *cli.Context, jobs []plan.Job, question string) error {
 		return nil
 	}
 	if !isTerminal(os.Stdin) {
-		return plan.BadInput("%s changes the cluster, and there is no terminal to ask on; "+
+		return fault.BadInput("%s changes the cluster, and there is no terminal to ask on; "+
 			"add --yes, or look first with --dry-run", nameOf(c))
 	}
 	if err := report.Question(screenOf(os.Stderr), jobs, question); err != nil {

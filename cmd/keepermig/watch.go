@@ -8,12 +8,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/internal/show/watch"
-	"github.com/keepermig/keepermig/plan"
 )
 
 func newWatch(t *terminal) spec {
@@ -47,7 +47,7 @@ func (t *terminal) watch(c *cli.Context) error {
 	return t.withObservedServers(c, needs, watcher.Observe, func(cluster *survey.Cluster) error {
 		listener, err := net.Listen("tcp", c.String("listen"))
 		if err != nil {
-			return plan.BadInput("--listen: %w", err)
+			return fault.BadInput("--listen: %w", err)
 		}
 		watcher.Every(c.Duration("interval"), "scan", func(ctx context.Context) (prometheus.Gatherer, error) {
 			s, err := cluster.Survey(ctx, scope.Everything())

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// Releases holds the commit of each release, oldest first. The Makefile names the last one too.
+// Releases holds the commit of each release, oldest first.
 var Releases = []string{"73bebde", "644c1c3"}
 
 // unpackRelease writes a release's source into dir. It needs the repository's history.

@@ -6,7 +6,8 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -43,8 +44,7 @@ func (w *world) planAlteration() (plan.Plan, error) {
 	if w.setup.OtherPath {
 		next.keeperPath = "aux:" + next.keeperPath
 	}
-	return plan.Alter(w.survey(),
-		plan.Redefinition{Table: database + "." + queueName, File: "q.sql", DDL: w.ddlOf(&next)})
+	return op.Redefinition{Table: database + "." + queueName, File: "q.sql", DDL: w.ddlOf(&next)}.From(w.survey())
 }
 
 // noteSecondCutover turns the world round, once the first part of prune has really ended.

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -29,7 +30,7 @@ func (w *world) makePlan() error {
 		return w.adopt(w.planConversion())
 	case Retry:
 		failures := w.arrangeFailures()
-		return w.adopt(plan.Retry(w.survey(), "", failures))
+		return w.adopt(op.Retry{}.From(w.survey(), failures))
 	case Replay, Skip:
 		return w.adopt(w.planSelection())
 	case Restore:
@@ -42,7 +43,7 @@ func (w *world) makePlan() error {
 		return w.adopt(w.planRestore(s3queue.OrphanTree))
 	}
 	cleanup := w.arrangeCleanup()
-	return w.adopt(plan.Clean(w.survey(), cleanup))
+	return w.adopt(cleanup.From(w.survey()))
 }
 
 func (w *world) survey() s3queue.Survey {
@@ -63,14 +64,14 @@ func (w *world) troubledWorlds() []*world {
 	return w.worlds
 }
 
-func (w *world) arrangeFailures() (failures []plan.Failures) {
+func (w *world) arrangeFailures() (failures []op.Failures) {
 	for _, each := range w.troubledWorlds() {
 		bad := each.upload()
 		bad.bad = true
 		each.catchUp()
 		bad.bad = false
 		failures = append(failures,
-			plan.Failures{Tree: s3queue.ParseLocation(each.path), Usage: s3queue.Usage{Nodes: 1}})
+			op.Failures{Tree: s3queue.ParseLocation(each.path), Usage: s3queue.Usage{Nodes: 1}})
 	}
 	return failures
 }
@@ -98,15 +99,14 @@ func (w *world) runWhole(p plan.Plan, err error) error {
 	return w.run(&Command{Through: plan.Prune}, nil)
 }
 
-func (w *world) planMigration(m plan.Migration) (plan.Plan, error) {
+func (w *world) planMigration(m op.Migration) (plan.Plan, error) {
 	m.To, m.KeepFence = "aux", w.setup.KeepFence
-	return plan.Migrate(w.survey(), m)
+	return m.From(w.survey())
 }
 
 func (w *world) planRestore(purpose s3queue.Code) (plan.Plan, error) {
 	backup := plan.Backup{Purpose: string(purpose), Open: true, Taken: w.now}
-	return plan.Restore(w.survey(),
-		plan.Restoration{Backup: backup, Tree: sourceTree, Metadata: []byte(w.saved.metadata)})
+	return op.Restoration{Backup: backup, Tree: sourceTree, Metadata: []byte(w.saved.metadata)}.Plan(w.survey())
 }
 
 // planConversion first gives the queue a history that is longer than --max-disorder.
@@ -121,10 +121,10 @@ func (w *world) planConversion() (plan.Plan, error) {
 	if _, err := conversion.Grounds(f.Omission, f.Disorder).Evidence(); err != nil {
 		return plan.Plan{}, err
 	}
-	return w.planMigration(plan.Migration{Ordered: conversion})
+	return w.planMigration(op.Migration{Ordered: conversion})
 }
 
-func (w *world) arrangeMove() (m plan.Migration) {
+func (w *world) arrangeMove() (m op.Migration) {
 	switch last := w.replicas[len(w.replicas)-1]; {
 	case w.setup.Job == Join:
 		w.moveAllBut(last)
@@ -135,7 +135,7 @@ func (w *world) arrangeMove() (m plan.Migration) {
 	case w.setup.hidesOwner():
 		// The move is refused, and the operator follows its advice.
 		w.hide(last)
-		_ = w.runWhole(plan.Clean(w.survey(), plan.Cleanup{}))
+		_ = w.runWhole(op.Cleanup{}.From(w.survey()))
 	}
 	return m
 }
@@ -170,7 +170,7 @@ func (w *world) arrangeWrongCleanup() {
 	for _, r := range w.replicas {
 		w.hide(r)
 	}
-	if err := w.runWhole(plan.Clean(w.survey(), plan.Cleanup{})); err != nil {
+	if err := w.runWhole(op.Cleanup{}.From(w.survey())); err != nil {
 		w.failf("the clean-up fails: %v", err)
 	}
 	for _, r := range w.replicas {
@@ -179,9 +179,9 @@ func (w *world) arrangeWrongCleanup() {
 	w.pass(time.Second)
 }
 
-func (w *world) arrangeCleanup() plan.Cleanup {
+func (w *world) arrangeCleanup() op.Cleanup {
 	source, first := w.source(), w.replicas[0]
-	c := plan.Cleanup{Only: []s3queue.Code{s3queue.Code(w.setup.Job)}, Criteria: s3queue.Criteria{OlderThan: time.Hour}}
+	c := op.Cleanup{Only: []s3queue.Code{s3queue.Code(w.setup.Job)}, Criteria: s3queue.Criteria{OlderThan: time.Hour}}
 	if w.setup.hidesOwner() {
 		w.hide(w.replicas[len(w.replicas)-1])
 	}
@@ -206,7 +206,7 @@ func (w *world) arrangeCleanup() plan.Cleanup {
 	case Orphan, Remnant:
 		w.abandon()
 	case Skeleton:
-		if err := w.runWhole(w.planMigration(plan.Migration{})); err != nil {
+		if err := w.runWhole(w.planMigration(op.Migration{})); err != nil {
 			w.failf("the move fails: %v", err)
 		}
 		c.Named = []string{sourceTree.String()}

@@ -31,13 +31,13 @@ func (k *trees) bulk(effect protocol.Bulk, fate FaultKind) (result protocol.Resu
 		result.Nodes, result.Err = 1, k.erase(e, fate)
 	case protocol.RehearseSelection:
 		result.Err = k.backUp(protocol.BackUp{Picked: k.job().Rule})
-	case protocol.MarkSkipped:
+	case protocol.WriteSkipped:
 		result.Nodes, result.Err = 1, k.mark(e, fate)
 	case protocol.MoveWatermarks:
 		result.Nodes, result.Err = 1, k.moveWatermark(e, fate)
 	case protocol.Clear:
 		result.Err = k.write(e.Side, fate, func(t *tree) error { return k.clear(t, e) })
-	case protocol.Restore:
+	case protocol.LoadBackup:
 		result.Registry, result.Nodes = &k.saved.registry, 1
 		result.Err = k.inTwoParts(protocol.Source, fate, func(t *tree, keys keySet) error {
 			t.refill(k.saved.progress, keys)

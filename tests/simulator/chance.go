@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // chance makes a history up as it is played, so that faults fall where there is something to break.

@@ -31,7 +31,7 @@ func (k *trees) isRefusedAsFull(effect protocol.Effect) bool {
 		return k.isFull(e.From.Other())
 	case protocol.Copy:
 		return k.isFull(protocol.Target)
-	case protocol.Restore:
+	case protocol.LoadBackup:
 		return k.isFull(protocol.Source)
 	}
 	return false

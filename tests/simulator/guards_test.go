@@ -1,3 +1,5 @@
+//go:build failpoints
+
 package simulator
 
 import (
@@ -8,6 +10,10 @@ import (
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
+
+func omit(rule protocol.Transition) Guards {
+	return Guards{Omit: func(m protocol.Machine) { protocol.Omit(m, rule) }}
+}
 
 // editChange edits the transactions of one transition.
 func editChange(transition protocol.Transition, edit func(*protocol.Change)) Guards {
@@ -47,27 +53,27 @@ func exchangeOnResume(a *protocol.Action, o *protocol.Observed) {
 // guards holds each guard, taken out, by the name of the story in testdata that shows what it is for.
 var guards = map[string]Guards{
 	"pin":                    {NoPin: true},
-	"fence":                  {Omit: "fence"},
-	"drain":                  {Omit: "drain"},
-	"pause":                  {Omit: "pause"},
-	"deduplication-off":      {Omit: "stop-deduplicating"},
+	"fence":                  omit("fence"),
+	"drain":                  omit("drain"),
+	"pause":                  omit("pause"),
+	"deduplication-off":      omit("stop-deduplicating"),
 	"deletions-in-catch-up":  {NoDeletions: true},
 	"swap-by-uuid":           {Edit: exchangeOnResume},
-	"announce":               {Omit: "announce"},
+	"announce":               omit("announce"),
 	"version-of-the-hold":    {NoVersionCheck: true},
-	"detach-before-lifting":  {Omit: "unload-outgoing"},
-	"settle":                 {Omit: "settle"},
+	"detach-before-lifting":  omit("unload-outgoing"),
+	"settle":                 omit("settle"),
 	"restart-ends-the-pause": editScripts("detach", func(s *protocol.Script) { s.SameStart = time.Time{} }),
 	"hash-ring-off": editScripts("stop-deduplicating", func(s *protocol.Script) {
 		s.Statements[0].WithHashRing = false
 	}),
-	"skeleton":         {Omit: "keep-skeleton"},
+	"skeleton":         omit("keep-skeleton"),
 	"tombstone":        {NoTombstone: true},
-	"change-is-judged": {Omit: "judge-change"},
+	"change-is-judged": omit("judge-change"),
 
-	"a-successor-registers":      {Omit: "incoming-is-registered"},
+	"a-successor-registers":      omit("incoming-is-registered"),
 	"a-successor-registers-anew": editChange("unregister-incoming", func(c *protocol.Change) { c.Unregister = nil }),
-	"b-no-view-on-successor":     {Omit: "incoming-has-no-view"},
+	"b-no-view-on-successor":     omit("incoming-has-no-view"),
 	"c-known-binding":            blindTo(func(r *s3queue.Replica) { r.QueuePrefix = "" }),
 	"d-setting-left-alone": editScripts("pause", func(s *protocol.Script) {
 		s.Statements = append(s.Statements, protocol.Statement{Verb: protocol.DeduplicationOff, Name: queueName})
@@ -79,20 +85,20 @@ var guards = map[string]Guards{
 			a.Effect = catchUp
 		}
 	}},
-	"g-mark-on-the-replica": {Omit: "mark"},
-	"h-new-queue-works":     {Omit: "new-queue-works"},
+	"g-mark-on-the-replica": omit("mark"),
+	"h-new-queue-works":     omit("new-queue-works"),
 	"j-lease":               {NoLease: true},
 
-	"log-pause-is-confirmed": {Omit: "confirm-pause"},
-	"log-is-awaited":         {Omit: "await-log"},
+	"log-pause-is-confirmed": omit("confirm-pause"),
+	"log-is-awaited":         omit("await-log"),
 	"log-detach-is-replayed": blindTo(func(r *s3queue.Replica) {
 		for i := range r.Memberships[database].Members {
 			r.Memberships[database].Members[i].Behind = 0
 		}
 	}),
 
-	"orphan-keeps-its-fence": {Omit: "keep-fence"},
-	"orphan-is-fenced-first": {Omit: "fence-orphan"},
+	"orphan-keeps-its-fence": omit("keep-fence"),
+	"orphan-is-fenced-first": omit("fence-orphan"),
 	"ghost-leaves-a-pin":     editChange("remove-picked", func(c *protocol.Change) { c.Register = nil }),
 	"detached-database": blindTo(func(r *s3queue.Replica) {
 		r.DetachedDatabase = s3queue.RuledOut("it is not listed")
@@ -102,7 +108,7 @@ var guards = map[string]Guards{
 	}),
 	"empty-listing":    {TrustsListing: true},
 	"keys-by-name":     {NoLookUp: true},
-	"listing-is-whole": {Omit: "listing-is-whole"},
+	"listing-is-whole": omit("listing-is-whole"),
 	"order-of-reads":   {NoHistory: true},
 
 	"replay-only-once":         {ReplaysAgain: true},

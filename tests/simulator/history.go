@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -76,7 +76,8 @@ type Command struct {
 
 // Guards take something out of the protocol, so that a test can see it missed. The zero value takes nothing.
 type Guards struct {
-	Omit protocol.Transition
+	// Omit takes a rule out of each machine.
+	Omit func(protocol.Machine)
 	// Edit changes each action, and Blind each survey.
 	Edit  func(*protocol.Action, *protocol.Observed)
 	Blind func(*s3queue.Survey)

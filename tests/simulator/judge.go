@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -86,7 +87,7 @@ func exitCode(err error) int {
 		return 5
 	case fault.IsRefusal(err):
 		return 3
-	case errors.Is(err, plan.ErrBadInput):
+	case errors.Is(err, fault.ErrBadInput):
 		return 2
 	}
 	return 1
@@ -116,8 +117,8 @@ func (p *process) foresee() foresight {
 	if len(snapshot.Away) > 0 {
 		return f
 	}
-	actions, err := protocol.Foresee(p.plan.WithMembers(snapshot.Survey).Jobs, snapshot.Survey, p.Finished()[1],
-		p.command.Rollback)
+	actions, err := protocol.Foresee(p.plan.WithMembers(snapshot.Survey).Jobs, op.ForProtocol, snapshot.Survey,
+		p.Finished()[1], p.command.Rollback)
 	within := func(phase plan.Phase) bool { return phase == "" || phase.Within(p.command.Through) }
 	if stop, is := errors.AsType[*protocol.Stop](err); is && within(stop.Phase) {
 		f.err = err
@@ -174,7 +175,7 @@ func (p *process) judgeWorld(err error, currentBefore *tree, wasAtEase bool) {
 		p.failf("exit 6, although every replica was seen to run")
 	case code == 3 && !p.shared && p.current != currentBefore:
 		p.failf("exit 3, although the queue has moved")
-	case errors.Is(err, keeper.ErrOutOfMemory) && p.job().OnlyDeletes() && !p.command.Rollback &&
+	case errors.Is(err, keeper.ErrOutOfMemory) && onlyDeletes(*p.job()) && !p.command.Rollback &&
 		len(p.command.Faults) == 0:
 		p.failf("the clean-up gives up at Keeper's memory limit")
 	case code == 0 && !p.shared && !p.isSkipped():
@@ -224,7 +225,7 @@ func (p *process) judgeGoal() {
 		!p.source().open {
 		p.failf("the restore exits 0, and the tree is still fenced")
 	}
-	if job.Selects() && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
+	if job.Rule != nil && job.Rule.Selection != nil && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
 		p.judgeSelected()
 	}
 	if !job.Copies() && job.Kind != plan.KindConvert {
@@ -333,4 +334,9 @@ func (w *world) judgeRows(u *upload) {
 	case lost && u.lostBy != "":
 		w.tally.count(w.tally.Excuses, string(u.lostBy))
 	}
+}
+
+func onlyDeletes(job plan.Job) bool {
+	edit, is := op.Decode(job).Recipe().(protocol.Edit)
+	return is && edit.OnlyDeletes()
 }

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -32,7 +33,7 @@ type trees struct {
 func (p *process) reach(at s3queue.Location) (*tree, error) {
 	ensemble := p.command.Flags.ensemble(at.Keeper)
 	if ensemble == "" {
-		return nil, plan.BadInput("no Keeper named %s was given", at.Keeper)
+		return nil, fault.BadInput("no Keeper named %s was given", at.Keeper)
 	}
 	for waited := time.Duration(0); p.keepers[ensemble].away(p.now); waited += time.Second {
 		if waited >= patience {
@@ -140,13 +141,13 @@ func (k *trees) lock(e protocol.Lock, fate FaultKind) error {
 // awaitSilence refuses if another run is alive, and waits out the lease of one that is not.
 func (k *trees) awaitSilence(t *tree) error {
 	if t.hold != nil && t.hold.Binding() && t.hold.Plan != k.own.PlanID && t.hold.Stage != s3queue.HoldSkeleton {
-		return plan.Refuse("Finish that plan or roll it back", "the tree is held by another plan")
+		return fault.Refuse("Finish that plan or roll it back", "the tree is held by another plan")
 	}
 	for _, l := range t.locks {
 		switch {
 		case l.holder == k.process:
 		case l.holder.isBeating():
-			return fmt.Errorf("%w: %w", apply.ErrBusy, plan.Refuse("Let it finish", "another run has the lock"))
+			return fmt.Errorf("%w: %w", apply.ErrBusy, fault.Refuse("Let it finish", "another run has the lock"))
 		case l.lease > 0:
 			k.pass(l.lease + apply.LeaseSlack)
 		}
@@ -160,7 +161,7 @@ func (k *trees) takeLock(t *tree, e protocol.Lock) error {
 	case !t.exists && !e.Founds:
 		return keeper.ErrNoNode
 	case e.Founds && (t.metadata != "" || t.hasRegistry):
-		return plan.Refuse("Make a new plan", "the tree is not empty any more")
+		return fault.Refuse("Make a new plan", "the tree is not empty any more")
 	case e.SameRegistry != nil && t.registry != *e.SameRegistry:
 		return protocol.ErrChanged
 	default:
@@ -196,7 +197,7 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 	case c.Fencing == protocol.Fence && slices.ContainsFunc(t.claims, func(c claim) bool {
 		return c.key != bucketLock && !isGiven(c)
 	}):
-		return plan.Refuse("Find that table", "something still claims files")
+		return fault.Refuse("Find that table", "something still claims files")
 	case c.Ends >= protocol.EmptyRoot && (t.progress != progress{} || t.open):
 		return errors.New("the root has children")
 	}
@@ -228,7 +229,7 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 
 func (k *trees) end(t *tree, c protocol.Change) {
 	switch c.Ends {
-	case protocol.ReleaseHold:
+	case protocol.DropHold:
 		t.hold, t.locks, t.cleanupLock = nil, nil, nil
 	case protocol.EmptyRoot, protocol.RemoveRoot:
 		t.remove()

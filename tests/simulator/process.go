@@ -7,10 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 const (
@@ -134,7 +135,7 @@ func (p *process) main() (err error) {
 	var ctx context.Context
 	ctx, p.interrupt = context.WithCancelCause(context.Background())
 	e := &apply.Executor{
-		Plan: p.plan, Cluster: p, Journal: p, Host: p, Log: p, Operation: p.operation,
+		Plan: p.plan, Cluster: p, Journal: p, Host: p, Log: p, Machine: p.machine,
 		Options: apply.Options{Through: p.command.Through, MaxPause: maxPause, Patience: patience},
 	}
 	p.chooseJobs(&e.Options)
@@ -151,15 +152,18 @@ func (p *process) main() (err error) {
 
 func (p *process) die() { panic(errKilled) }
 
-// decider passes the real protocol's decisions on, and notes them.
+// decider passes the inner protocol's decisions on, and notes them.
 type decider struct {
 	*process
-	op protocol.Operation
+	inner protocol.Machine
 }
 
-func (p *process) operation(jobs []plan.Job) (protocol.Operation, error) {
-	op, err := protocol.Without(jobs, p.guards.Omit)
-	return decider{p, op}, err
+func (p *process) machine(jobs []plan.Job) (protocol.Machine, error) {
+	machine, err := op.Machine(jobs)
+	if p.guards.Omit != nil && err == nil {
+		p.guards.Omit(machine)
+	}
+	return decider{p, machine}, err
 }
 
 func (d decider) Next(shards protocol.Shards, goal protocol.Goal) (protocol.Action, error) {
@@ -168,7 +172,7 @@ func (d decider) Next(shards protocol.Shards, goal protocol.Goal) (protocol.Acti
 		d.failf("the run does not come to an end")
 		d.die()
 	}
-	action, err := d.op.Next(shards, goal)
+	action, err := d.inner.Next(shards, goal)
 	if d.guards.Edit != nil && err == nil {
 		d.guards.Edit(&action, shards[action.Shard])
 	}

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // A history is written as lines. A fault stands under its command, and a second run under its fault:

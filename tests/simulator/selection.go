@@ -5,8 +5,9 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	store "github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -19,21 +20,21 @@ type selection struct {
 
 // planSelection chooses the last files read, or a part of a backlog, so that an ordered queue can do it too.
 func (w *world) planSelection() (plan.Plan, error) {
-	var all []plan.Chosen
+	var all []op.Chosen
 	for _, each := range w.troubledWorlds() {
 		if w.setup.Job == Replay {
 			each.selection.chosen = 0b11100
 		} else {
 			each.arrangeBacklog()
 		}
-		chosen := plan.Chosen{Tree: s3queue.ParseLocation(each.path), UpToZxid: int64(each.bucket.reads)}
+		chosen := op.Chosen{Tree: s3queue.ParseLocation(each.path), UpToZxid: int64(each.bucket.reads)}
 		chosen.Files = each.selection.chosen.len()
 		all = append(all, chosen)
 	}
 	if w.setup.Job == Replay {
-		return plan.Replay(w.survey(), "*", all)
+		return op.Replay{Match: "*"}.From(w.survey(), all)
 	}
-	return plan.Skip(w.survey(), "*", all)
+	return op.Skip{Match: "*"}.From(w.survey(), all)
 }
 
 func (w *world) arrangeBacklog() {
@@ -88,7 +89,7 @@ func (k *trees) shift(t *tree) error {
 	return nil
 }
 
-func (k *trees) mark(e protocol.MarkSkipped, fate FaultKind) error {
+func (k *trees) mark(e protocol.WriteSkipped, fate FaultKind) error {
 	backup := k.backup
 	return k.inTwoParts(protocol.Source, fate, func(t *tree, keys keySet) error {
 		if t.registry != *e.SameRegistry {

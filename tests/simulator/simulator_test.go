@@ -2,8 +2,11 @@ package simulator
 
 import (
 	"flag"
+	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -66,5 +69,38 @@ func TestHistories(t *testing.T) {
 	tallyStories(t, tally)
 	if unreached := tally.Unreached(); len(unreached) > 0 && *histories >= 20_000 && onlyJob == "" {
 		t.Errorf("no history or story reached %v", unreached)
+	}
+}
+
+// A story is a script, and under a line of dashes what happens. One that is named
+// after a guard also tells what would happen without it.
+const dashes = "----\n"
+
+func stories(t *testing.T) (names []string) {
+	files, err := filepath.Glob("testdata/*.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range files {
+		names = append(names, strings.TrimSuffix(filepath.Base(file), ".txt"))
+	}
+	return names
+}
+
+// tallyStories adds the transitions that are too rare for chance to find.
+func tallyStories(t *testing.T, tally *Tally) {
+	for _, name := range stories(t) {
+		story, err := os.ReadFile("testdata/" + name + ".txt")
+		if err != nil {
+			t.Fatal(err)
+		}
+		script, _, _ := strings.Cut(string(story), dashes)
+		h, err := Parse(script)
+		if err == nil {
+			err = h.play(Guards{}, tally, nil, nil)
+		}
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -243,7 +244,7 @@ func (s servers) Vet(context.Context, protocol.Vet, *protocol.Observed) error {
 	s.point(Before, waiting)
 	retried := s.current.open && s.lateFailures() != 0
 	if s.setup.NoPause && !s.setup.DeduplicationOff && retried && !s.guards.NoRetryCheck {
-		return plan.Refuse("Wait until the file is read", "a file is being retried, and there is no PAUSE")
+		return fault.Refuse("Wait until the file is read", "a file is being retried, and there is no PAUSE")
 	}
 	for _, u := range s.bucket.uploads {
 		u.failedUnvetted = u.failedUnvetted && !s.lateFailures().has(u.key)

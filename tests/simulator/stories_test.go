@@ -1,48 +1,16 @@
+//go:build failpoints
+
 package simulator
 
 import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
 
 var update = flag.Bool("update", false, "rewrite what the stories in testdata tell")
-
-// A story is a script, and under a line of dashes what happens. One that is named
-// after a guard also tells what would happen without it.
-const dashes = "----\n"
-
-func stories(t *testing.T) (names []string) {
-	files, err := filepath.Glob("testdata/*.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, file := range files {
-		names = append(names, strings.TrimSuffix(filepath.Base(file), ".txt"))
-	}
-	return names
-}
-
-// tallyStories adds the transitions that are too rare for chance to find.
-func tallyStories(t *testing.T, tally *Tally) {
-	for _, name := range stories(t) {
-		story, err := os.ReadFile("testdata/" + name + ".txt")
-		if err != nil {
-			t.Fatal(err)
-		}
-		script, _, _ := strings.Cut(string(story), dashes)
-		h, err := Parse(script)
-		if err == nil {
-			err = h.play(Guards{}, tally, nil, nil)
-		}
-		if err != nil {
-			t.Errorf("%s: %v", name, err)
-		}
-	}
-}
 
 func tell(t *testing.T, name, script string) string {
 	h, err := Parse(script)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 )
 
@@ -27,7 +28,7 @@ func trace(seed uint64) string {
 	record := func(a *protocol.Action, o *protocol.Observed) {
 		if job := o.Job; !seen[job.PlanID+job.Source.Path] {
 			seen[job.PlanID+job.Source.Path] = true
-			fmt.Fprintln(&out, job.Summary(), job.ExpectedPause())
+			fmt.Fprintln(&out, op.Decode(*job).Describe().Summary, job.ExpectedPause())
 			_ = encoder.Encode([]any{job.Steps, job.Tables, job.Rule, job.Warnings, job.Evidence, job.Replication})
 		}
 		fmt.Fprintln(&out, o.Stage, o.MayBeStopped(), a.Shard, a.Step, a.Transition, a.Resumes, a.Why(), a.Warning,

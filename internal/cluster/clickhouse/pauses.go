@@ -83,8 +83,10 @@ func (l PauseLog) Paused(t s3queue.Table) (user string, at time.Time, paused boo
 }
 
 // DirectReader returns the id of a running query that reads files through a queue, or "".
+// No system table says which tables a running query reads, so this goes by the names in its text.
 func (r *Replica) DirectReader(ctx context.Context, t s3queue.Table) (queryID string, err error) {
 	err = r.one(ctx, `SELECT query_id FROM system.processes WHERE position(query, `+ddl.String(t.Name)+`) > 0
+		AND (current_database = `+ddl.String(t.Database)+` OR position(query, `+ddl.String(t.Database)+`) > 0)
 		AND query_kind IN ('Select', 'Insert', 'Create') AND NOT startsWith(Settings['log_comment'], 'keepermig ')
 		AND arrayExists(event -> startsWith(event, 'ObjectStorageQueue'), mapKeys(ProfileEvents)) LIMIT 1`, &queryID)
 	return queryID, err

@@ -16,9 +16,9 @@ var ErrWatermarkMoved = errors.New("a watermark has moved since the bucket was l
 
 // Adjust moves watermarks, deletes the records of failures and notes that it has, all in
 // one transaction. It does nothing if the note is there. q.Tree should be guarded by a lock.
-func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, releases []string) error {
+func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, failures []string) error {
 	record := s3queue.AdjustmentsNode + "/" + a.Plan
-	paths := append([]string{s3queue.AdjustmentsNode, record}, releases...)
+	paths := append([]string{s3queue.AdjustmentsNode, record}, failures...)
 	for _, m := range a.Moves {
 		paths = append(paths, m.Node, q.parentMark(m.Node))
 	}
@@ -35,7 +35,7 @@ func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, releases []stri
 				return nil, err
 			}
 		}
-		for _, at := range releases {
+		for _, at := range failures {
 			if n, found := w.found[at]; found {
 				w.ops = append(w.ops, keeper.Delete(at, n.Stat.Version))
 			}
@@ -112,9 +112,9 @@ func (q Queue) adjustments(ctx context.Context) (all Adjustments, err error) {
 // skipOf returns the adjustment that last crossed a key, if that was a skip.
 func (all Adjustments) skipOf(node, key string) *s3queue.Adjustment {
 	for i, a := range slices.Backward(all) {
-		if a.Crosses(node, key) && a.Code == s3queue.Skip {
+		if crossed, upwards := a.Crosses(node, key); upwards {
 			return &all[i]
-		} else if a.Crosses(node, key) {
+		} else if crossed {
 			break
 		}
 	}

@@ -31,7 +31,7 @@ func (b BackupRequest) header() keeper.BackupHeader {
 func (q Queue) BackUp(ctx context.Context, b BackupRequest) (*keeper.Backup, error) {
 	rules := q.Rules()
 	rules.Progress = b.Progress
-	return keeper.WriteBackup(b.File, b.header(), func(add func(keeper.Node) error) (keeper.Marks, error) {
+	return keeper.WriteBackup(b.File, b.header(), func(add func(keeper.Node) error) (keeper.Stamps, error) {
 		marks, err := q.Walk(ctx, rules, func(n keeper.Node) error {
 			if !b.TakesUnknown && s3queue.RoleOf(q.Mode, n.Path) == s3queue.RoleUnknown {
 				return b.At.UnknownNode(n.Path)
@@ -54,7 +54,7 @@ func (q Queue) BackUp(ctx context.Context, b BackupRequest) (*keeper.Backup, err
 
 // BackUpPicked writes the nodes that a rule picks to a verified file.
 func BackUpPicked(b BackupRequest, pick func(Visit) error) (*keeper.Backup, error) {
-	return keeper.WriteBackup(b.File, b.header(), func(add func(keeper.Node) error) (keeper.Marks, error) {
+	return keeper.WriteBackup(b.File, b.header(), func(add func(keeper.Node) error) (keeper.Stamps, error) {
 		return nil, pick(func(n keeper.Node) error {
 			if b.Progress != nil {
 				b.Progress(1)

@@ -17,7 +17,8 @@ import (
 
 // FileFilter says which files a replay or a skip means.
 type FileFilter struct {
-	Code   s3queue.Code
+	// Unread means files that the queue has yet to read, as for a skip. Otherwise it means those that it has read.
+	Unread bool
 	PlanID string
 	// Glob and Before are the operator's. An empty glob matches all, and a zero time sets no bound.
 	Glob   string
@@ -42,9 +43,9 @@ type Matches struct {
 	Adjustments int
 	// Inserted is no earlier than the last insert from any of the files. It is zero if none was read.
 	Inserted time.Time
-	// Moves and Releases are for an ordered queue. The latter are the records of the files' failures.
+	// Moves and Failures are for an ordered queue. Failures are the paths of the nodes that say that the files failed.
 	Moves    []s3queue.Move
-	Releases []string
+	Failures []string
 }
 
 func (s *Matches) add(key string, n keeper.Node) {
@@ -66,9 +67,7 @@ func (s *Matches) committed(n keeper.Node) {
 }
 
 // NeedsListing is false for the replay of an unordered queue, whose tree names each file.
-func NeedsListing(code s3queue.Code, mode s3queue.Mode) bool {
-	return code == s3queue.Skip || mode == s3queue.Ordered
-}
+func (s FileFilter) NeedsListing(mode s3queue.Mode) bool { return s.Unread || mode == s3queue.Ordered }
 
 // Select visits a node for each file: the one that an unordered replay deletes, and otherwise
 // one that names the file. It refuses if a watermark cannot be moved for exactly those files.
@@ -78,7 +77,7 @@ func (q Queue) Select(ctx context.Context, s FileFilter, source bucket.Source, v
 		return Matches{}, err
 	}
 	selector := &selector{FileFilter: s, match: match, visit: visit, now: time.Now(), readUnder: map[string]bool{}}
-	if !NeedsListing(s.Code, q.Mode) {
+	if !s.NeedsListing(q.Mode) {
 		err := selector.tracked(ctx, q)
 		return selector.found, err
 	}
@@ -151,8 +150,8 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	}
 	standing := ledger.Standing(o.Key)
 	mark, over := ledger.Watermark(o.Key)
-	inPlay := (s.Code == s3queue.Skip && standing.IsUnread()) ||
-		(s.Code == s3queue.Replay && (over || standing == GivenUp))
+	inPlay := (s.Unread && standing.IsUnread()) ||
+		(!s.Unread && (over || standing == GivenUp))
 	if !inPlay {
 		return nil
 	}
@@ -163,9 +162,9 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if node := ledger.WatermarkNode(o.Key); node != "" {
 		failures := ledger.Failures(o.Key)
 		if chosen {
-			s.found.Releases = append(s.found.Releases, failures...)
+			s.found.Failures = append(s.found.Failures, failures...)
 		}
-		if s.Code == s3queue.Skip {
+		if s.Unread {
 			s.shift.Unread(node, mark.Key, o.Key, chosen)
 		} else if over {
 			s.shift.Passed(node, mark.Key, o.Key, chosen, ledger.HasFailed(o.Key))
@@ -181,7 +180,7 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 		Path: s3queue.ProcessedNode + "/" + s3queue.NodeName(o.Key),
 		Data: s3queue.SkippedPayload(o.Key, s.PlanID, s.now),
 	}
-	if s.Code == s3queue.Replay {
+	if !s.Unread {
 		n.Data = s3queue.WatermarkPayload(o.Key, s.now)
 	}
 	s.found.add(o.Key, n)
@@ -194,8 +193,8 @@ const mostMoves = 500
 
 func (s *selector) refusal() error {
 	others := s.shift.Others
-	switch changes := len(s.found.Moves) + len(s.found.Releases); {
-	case others.Count > 0 && s.Code == s3queue.Replay:
+	switch changes := len(s.found.Moves) + len(s.found.Failures); {
+	case others.Count > 0 && !s.Unread:
 		return fault.Refuse("Choose those too; or, to get just these rows, "+s3queue.LateRows,
 			"an ordered queue can only move its watermarks, and that would also replay %s: %s",
 			text.Count(others.Count, "other file"), others)

@@ -10,12 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -109,7 +110,7 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 		return nil, nil
 	}
 	if len(d.Plan.Jobs) == 0 || !d.Plan.Jobs[0].Migrates() {
-		return nil, plan.BadInput("--plan must be a migration")
+		return nil, fault.BadInput("--plan must be a migration")
 	}
 	opened := map[s3queue.Location]time.Time{}
 	for _, job := range d.Plan.Jobs {
@@ -120,7 +121,7 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
 		if errors.Is(err, keeper.ErrNoNode) {
 			return nil,
-				plan.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status PLAN",
+				fault.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status PLAN",
 					job.Name())
 		} else if err != nil {
 			return nil, err
@@ -136,7 +137,7 @@ func (d *diagnoser) trees(ctx context.Context, replicas s3queue.Survey) s3queue.
 	defer cancel()
 	scope := survey.Scope{
 		AllTables: true, Depth: tree.Glance, Checkup: survey.CheckCaches,
-		Criteria: s3queue.Criteria{OlderThan: plan.DefaultOlderThan},
+		Criteria: s3queue.Criteria{OlderThan: s3queue.OrphanAge},
 	}
 	s := replicas
 	err := d.cluster.ReadScope(limited, &s, scope)

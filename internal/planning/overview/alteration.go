@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // Alteration says what an alter job changes, and what follows from that. It says nothing of any other job.

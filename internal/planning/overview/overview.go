@@ -1,16 +1,16 @@
 // Package overview gives each job of a plan a row, which is how the plan, the dry run, the status and the audit open.
 //
-// It may import plan, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
+// It may import plan, op, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
 package overview
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -34,7 +34,7 @@ func Cells(rows []Row, more ...string) [][]string {
 	labels := Labels(jobs)
 	for i, r := range rows {
 		cells = append(cells,
-			append([]string{labels[i], work(r.Job), text.Number(r.Job.Size.Nodes), r.Stage, r.pause()}, r.More...))
+			append([]string{labels[i], op.Decode(r.Job).Describe().Label, text.Number(r.Job.Size.Nodes), r.Stage, r.pause()}, r.More...))
 	}
 	return cells
 }
@@ -65,18 +65,6 @@ func Labels(jobs []plan.Job) []string {
 		}
 	}
 	return labels
-}
-
-func work(job plan.Job) string {
-	switch {
-	case job.Kind == plan.KindAlter, job.IsSecondCutover():
-		return string(plan.KindAlter)
-	case job.Migrates():
-		return fmt.Sprintf("%s to %s", job.Kind, job.Target.Keeper)
-	case job.Rule != nil:
-		return string(job.Rule.Code)
-	}
-	return string(job.Kind)
 }
 
 func (r Row) pause() string {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/overview"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -21,7 +21,7 @@ func move(name, host, path string) plan.Job {
 
 func TestRowShowsTheWorkAndTheMeasuredOrExpectedPause(t *testing.T) {
 	alter := move("b", "ch-1", "/b")
-	alter.Kind = plan.KindAlter
+	alter.Kind, alter.Alteration = plan.KindAlter, &plan.Alteration{}
 	orphan := plan.Job{
 		Kind: plan.KindClean, Source: s3queue.ParseLocation("/old"), Rule: &plan.Rule{Code: s3queue.OrphanTree},
 	}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // Table builds the statements of one table of a job.
@@ -26,7 +26,7 @@ type Table struct {
 func For(job plan.Job, t plan.Table) (Table, error) {
 	create, err := ddl.Parse(t.DDL)
 	successor := create
-	if job.Alteration != nil && err == nil {
+	if job.Redefines() && err == nil {
 		successor, err = ddl.Parse(job.Alteration.DDL)
 	}
 	return Table{

@@ -3,8 +3,8 @@ package statement_test
 import (
 	"testing"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
-	"github.com/keepermig/keepermig/plan"
 )
 
 const (

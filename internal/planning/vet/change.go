@@ -12,8 +12,7 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // Verdict is what the bucket has shown of an alter or a rollback that may go ahead.
@@ -29,35 +28,6 @@ type Judge struct {
 	Undo bool
 	// ProvesAccess demands that the incoming table is seen to list its bucket, even if its arguments look the same.
 	ProvesAccess bool
-}
-
-// Changes puts each job that is about to change its queue's definition before the judge,
-// and notes a refusal on the live table. Jobs must have vetted the survey.
-func Changes(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
-	for _, job := range jobs {
-		st := job.Locate(*s)
-		goesBack := undo && job.Copies() && st.Stage == plan.Moved && job.CheckRollback(st) == nil
-		goesOn := !undo && job.Alteration != nil && !st.Stage.Committed() && !st.Stage.Interrupted() &&
-			job.Check(st) == nil
-		if !goesBack && !goesOn {
-			continue
-		}
-		_, err := Judge{Cluster: c, Undo: undo}.Change(ctx, job, st)
-		refusal, isRefusal := errors.AsType[*fault.Refusal](err)
-		if !isRefusal {
-			if err != nil {
-				return err
-			}
-			continue
-		}
-		live := st.Tables[0].Old.Table
-		if undo {
-			live = st.Tables[0].New.Table
-		}
-		live.Obstacles = append(live.Obstacles, s3queue.Obstacle{Cause: refusal.Cause, Remedy: refusal.Remedy})
-	}
-	survey.AssignTables(s)
-	return nil
 }
 
 // Change makes the checks of a plan.Change on the live tables and a fresh listing. It changes nothing.
@@ -112,7 +82,7 @@ func (h *hearing) hold(ctx context.Context) (verdict Verdict, err error) {
 		return verdict, err
 	}
 	h.parsesAlike = h.parsesAlike && !h.ChangesParsing()
-	if h.parsesAlike && !h.NeedsListing() && h.Job.Alteration == nil {
+	if h.parsesAlike && !h.NeedsListing() && !h.Job.Redefines() {
 		return verdict, nil
 	}
 	lack, err := h.lookIntoBucket(ctx)
@@ -157,7 +127,7 @@ func (h *hearing) lookIntoBucket(ctx context.Context) (lack string, err error) {
 	}
 	switch {
 	case mayNot && mustList:
-		return "", plan.Refuse("To list the bucket, "+remedy,
+		return "", fault.Refuse("To list the bucket, "+remedy,
 			"the change of %s must be held against its bucket, but %s",
 			h.Table.FullName(), why)
 	case mayNot:
@@ -197,7 +167,7 @@ func (h *hearing) revealIncoming(ctx context.Context) (*ddl.Create, error) {
 
 func (h *hearing) revealOutgoing(ctx context.Context) (*ddl.Create, error) {
 	var files []string
-	if h.Undo && h.Job.Alteration != nil {
+	if h.Undo && h.Job.Redefines() {
 		files = []string{h.Job.Alteration.File}
 	}
 	return h.Judge.Reveal(ctx, h.Table.Address, h.Table.UUID, h.Table.DDL, files...)

@@ -8,9 +8,10 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // ReadDefinition reads a table's statement from a file. others counts the file's other statements.
@@ -40,7 +41,7 @@ func Statement(
 	switch {
 	case job.IsSecondCutover():
 		return c.Reveal(ctx, address, t.UUID, t.DDL, job.Definition().File)
-	case job.Alteration == nil:
+	case !job.Redefines():
 		return c.Reveal(ctx, address, t.UUID, t.DDL)
 	}
 	next, err := reread(c.SecretFiles, *job.Alteration, t)
@@ -52,12 +53,12 @@ func Statement(
 		return nil, err
 	}
 	if present.Place() != next.Place() {
-		return nil, plan.Refuse("Write the secret out in the file",
+		return nil, fault.Refuse("Write the secret out in the file",
 			"%s gives %s another address, and %s would send its present secret there",
 			job.Alteration.File, t.FullName(), ddl.Hidden)
 	}
 	if next, err = next.Fill(present); err != nil {
-		return nil, plan.Refuse("Write the secret out in the file", "%s: %v", job.Alteration.File, err)
+		return nil, fault.Refuse("Write the secret out in the file", "%s: %v", job.Alteration.File, err)
 	}
 	return next, nil
 }
@@ -90,10 +91,10 @@ func reread(secretFiles []string, a plan.Alteration, t plan.Table) (*ddl.Create,
 	}
 	switch recorded, _, err := ReadDefinition(a.File, t.Database, t.Name); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
-		return nil, missing{plan.Refuse("Give the same statement with --secrets-from FILE",
+		return nil, missing{fault.Refuse("Give the same statement with --secrets-from FILE",
 			"the new definition of %s is read again for its secrets (%v)", t.FullName(), err)}
 	case err != nil:
-		return nil, plan.Refuse("Put the file back as it was, or make a new plan", "the plan is stale: %v", err)
+		return nil, fault.Refuse("Put the file back as it was, or make a new plan", "the plan is stale: %v", err)
 	case !recorded.Same(planned):
 		return nil, hasChanged(a.File)
 	default:
@@ -112,6 +113,6 @@ func isLike(given, present *ddl.Create) bool {
 }
 
 func hasChanged(file string) error {
-	return plan.Refuse("Put the file back as it was, or make a new plan",
+	return fault.Refuse("Put the file back as it was, or make a new plan",
 		"the plan is stale: %s has changed in more than its secrets since the plan was made", file)
 }

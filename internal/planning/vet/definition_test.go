@@ -7,7 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 const (
@@ -75,7 +76,7 @@ func TestDefinitionThatIsReadAgainMustBeThePlannedOne(t *testing.T) {
 			if err != nil || !slices.Equal(create.ColumnNames(), []string{"line", "n"}) {
 				t.Errorf("%s: the planned statement is not read: %v", name, err)
 			}
-		} else if refusal, is := errors.AsType[*plan.Refusal](err); !is || refusal.Cause != c.cause {
+		} else if refusal, is := errors.AsType[*fault.Refusal](err); !is || refusal.Cause != c.cause {
 			t.Errorf("%s: got %v, want %s", name, err, c.cause)
 		}
 	}

@@ -10,10 +10,11 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -93,13 +94,13 @@ func (h *hearing) bringsIn(o bucket.Object, standing tree.Standing, before *outg
 func (h *hearing) compareListings(before *outgoingObjects, listed int64) error {
 	// A queue that removes what it reads may well have an empty bucket, and a parked table has had its glob before.
 	if listed == 0 && !h.Undo && (len(before.keys) > 0 || h.Queue.Metadata.KeepsObjects()) {
-		return plan.BadInput("the glob in %s matches no object; correct it, or plan again once the first is there",
+		return fault.BadInput("the glob in %s matches no object; correct it, or plan again once the first is there",
 			h.Job.Alteration.File)
 	}
 	// An object may be written again between the listings, but not half of them.
 	// The two addresses were shown to be one bucket before the queue left the first.
 	if h.Outgoing.Place() != h.Incoming.Place() && before.same <= before.unlike && !h.Undo {
-		return plan.Refuse("Keep the address, or try again while the bucket holds objects that both globs match",
+		return fault.Refuse("Keep the address, or try again while the bucket holds objects that both globs match",
 			"the file gives %s another address, and the two listings do not show the same objects, "+
 				"so it may be another bucket", h.Table.FullName())
 	}
@@ -203,7 +204,7 @@ func (h *hearing) listOutgoing(ctx context.Context, q tree.Queue) (*outgoingObje
 		return l, nil
 	}
 	why, remedy := survey.Unlistable(err)
-	return l, plan.Refuse("To change that, "+remedy+"; or alter the credentials alone first",
+	return l, fault.Refuse("To change that, "+remedy+"; or alter the credentials alone first",
 		"the objects that %s has now cannot be listed, so nothing shows what the other address changes: %s",
 		h.Table.FullName(), why)
 }

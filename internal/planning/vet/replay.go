@@ -6,12 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -47,12 +48,12 @@ func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receive
 	}
 	switch {
 	case r.Unseen:
-		return plan.Refuse("Load the rows with INSERT ... SELECT instead. "+ifChanged,
+		return fault.Refuse("Load the rows with INSERT ... SELECT instead. "+ifChanged,
 			"the rows go on to %s on other servers, which may drop them as duplicates", r.Name)
 	case r.Blocks == 0:
 		return nil
 	case r.Memory.Path == "":
-		return plan.Refuse("First "+turnOff("non_replicated_deduplication_window"),
+		return fault.Refuse("First "+turnOff("non_replicated_deduplication_window"),
 			"%s deduplicates, %s. Its window has no end in time: it holds the last %s", r.Name, dropped,
 			text.Count(r.Blocks, "inserted block"))
 	}
@@ -61,7 +62,7 @@ func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receive
 	if err != nil || (!remembers && (!r.Remote || time.Now().After(ends))) {
 		return err
 	}
-	return plan.Refuse("Wait until then, or "+turnOff("replicated_deduplication_window"),
+	return fault.Refuse("Wait until then, or "+turnOff("replicated_deduplication_window"),
 		"%s deduplicates, %s. Its window for them ends at %s, at its first insert and clean-up after that, "+
 			"or once it has taken %s", r.Name, dropped, text.Time(ends), text.Count(r.Blocks, "newer block"))
 }

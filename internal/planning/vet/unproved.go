@@ -8,7 +8,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/rows"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // Equal rows prove nothing of a view that gave none for the sample, as one does that leaves out what its target has.

@@ -17,7 +17,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -40,7 +40,7 @@ type needs struct {
 	donor     string
 }
 
-func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
+func (i Intent) needs(job plan.Job, stage plan.Stage, listsBucket bool) needs {
 	var n needs
 	switch {
 	case stage.Interrupted() && i.StopTag == "": // nothing may hold up getting ingestion running
@@ -51,15 +51,14 @@ func (i Intent) needs(job plan.Job, stage plan.Stage) needs {
 	case stage.Committed():
 		n.Drop = true
 	case job.Migrates():
-		n.Stop, n.Exchange, n.Drop = job.Kind != plan.KindJoin, true, true
-		n.Create = stage == plan.NotStarted || stage == plan.Preparing || job.Kind == plan.KindConvert
-		n.list = job.Kind == plan.KindConvert
+		n.Stop, n.Exchange, n.Drop = job.Stops(), true, true
+		n.Create = stage == plan.NotStarted || stage == plan.Preparing || job.HasStep(plan.StepSeed)
+		n.list = listsBucket
 	default:
-		n.Stop = job.Kind == plan.KindRelease || job.Kind == plan.KindReopen
-		n.list = job.Lists()
+		n.Stop, n.list = job.Stops(), listsBucket
 	}
-	n.starts = n.Stop || (job.Kind == plan.KindJoin && n.Exchange)
-	if job.Kind == plan.KindAlter && n.Stop {
+	n.starts = n.Stop || (job.JoinsLiveTree() && n.Exchange)
+	if job.Redefines() && n.Stop {
 		n.redefines = &redefinition{job, stage}
 	}
 	if job.IsSecondCutover() {
@@ -77,13 +76,16 @@ func (n needs) with(other needs) needs {
 
 // Jobs asks the servers for all that the jobs have yet to do, their undo
 // included, and notes on each table what is lacking. It changes nothing.
-func Jobs(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, intent Intent) error {
+func Jobs(
+	ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, intent Intent,
+	listsBucket func(plan.Job) bool,
+) error {
 	byTree := map[s3queue.Location]needs{}
 	for _, job := range jobs {
 		stage := job.Locate(*s).Stage
-		n := intent.needs(job, stage)
+		n := intent.needs(job, stage, listsBucket(job))
 		// The way back must not go before we know that the second cutover can run.
-		if job.Returns() && stage == plan.Moved && !intent.Undo {
+		if job.HasSecondCutover() && stage == plan.Moved && !intent.Undo {
 			all := clickhouse.Needs{Stop: true, Create: true, Exchange: true, Drop: true}
 			byTree[job.Target] = byTree[job.Target].with(needs{Needs: all, starts: true, donor: job.Alteration.File})
 		}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -13,6 +13,14 @@ func TestJobNeedsOnlyWhatItHasYetToDo(t *testing.T) {
 	type asks = clickhouse.Needs
 	all, cutover := asks{Stop: true, Create: true, Exchange: true, Drop: true},
 		asks{Stop: true, Exchange: true, Drop: true}
+	jobs := map[plan.Kind]plan.Job{
+		plan.KindMove:        {Steps: plan.Job{}.MoveSteps()},
+		plan.KindAlter:       {Steps: plan.Job{}.MoveSteps(), Alteration: &plan.Alteration{}},
+		plan.KindConvert:     {Steps: plan.Job{}.MigrationSteps(nil, plan.StepSeed)},
+		plan.KindJoin:        {Steps: plan.Cutover.Running(plan.StepSwap)},
+		plan.KindStoppedEdit: {Steps: plan.Job{}.StopSteps(false)},
+		plan.KindClean:       {Steps: plan.Prune.Running(plan.StepRemove)},
+	}
 	forward, undo, stopping := Intent{}, Intent{Undo: true}, Intent{StopTag: "tag"}
 	for _, c := range []struct {
 		intent          Intent
@@ -35,10 +43,10 @@ func TestJobNeedsOnlyWhatItHasYetToDo(t *testing.T) {
 		{forward, plan.KindAlter, plan.Prepared, cutover, false, true},
 		{forward, plan.KindAlter, plan.Moved, asks{Drop: true}, false, false},
 		{forward, plan.KindJoin, plan.Prepared, asks{Exchange: true, Drop: true}, false, false},
-		{forward, plan.KindRelease, plan.NotStarted, asks{Stop: true}, false, false},
+		{forward, plan.KindStoppedEdit, plan.NotStarted, asks{Stop: true}, false, false},
 		{forward, plan.KindClean, plan.NotStarted, asks{}, false, false},
 	} {
-		got := c.intent.needs(plan.Job{Kind: c.kind}, c.stage)
+		got := c.intent.needs(jobs[c.kind], c.stage, c.kind == plan.KindConvert)
 		if got.Needs != c.want || got.list != c.list || (got.redefines != nil) != c.redefines {
 			t.Errorf("%s at %s with %+v: %+v", c.kind, c.stage, c.intent, got)
 		}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 const retryEvery = time.Second
@@ -20,9 +20,9 @@ type driver struct {
 	e      *Executor
 	shards shards
 	// job is the first shard's. The others have its kind, its name and its steps.
-	job   *plan.Job
-	op    protocol.Operation
-	pause pauseClock
+	job     *plan.Job
+	machine protocol.Machine
+	pause   pauseClock
 
 	observer observer
 	observed protocol.Shards
@@ -74,7 +74,7 @@ func (d *driver) see(snapshot protocol.Snapshot) {
 
 // followSecondCutover lets an altered queue's second cutover take over, and keeps that up to date.
 func (d *driver) followSecondCutover() {
-	if !d.job.Returns() {
+	if !d.job.HasSecondCutover() {
 		return
 	}
 	jobs := plan.Onward(d.shards.jobs(), d.observer.snapshot.Survey)
@@ -87,7 +87,7 @@ func (d *driver) followSecondCutover() {
 		}
 		return
 	}
-	op, err := d.e.Operation(jobs)
+	machine, err := d.e.Machine(jobs)
 	if err != nil {
 		return // the alter job then says that it cannot go on
 	}
@@ -96,7 +96,7 @@ func (d *driver) followSecondCutover() {
 		s.job, s.memory = &jobs[i], protocol.Memory{}
 		s.performer.reopen(s.job)
 	}
-	d.op, d.observer.jobs = op, jobs
+	d.machine, d.observer.jobs = machine, jobs
 	clear(d.tries)
 }
 
@@ -120,14 +120,14 @@ func (d *driver) observe(ctx context.Context) error {
 func (d *driver) decide(ctx context.Context, goal protocol.Goal) (protocol.Action, error) {
 	goal.OutsideWindow = !d.e.inWindow()
 	if d.guarding {
-		if action, _ := d.op.Next(d.observed, goal); action.Guards {
+		if action, _ := d.machine.Next(d.observed, goal); action.Guards {
 			return action, context.Cause(ctx)
 		}
 	}
 	if err := d.observe(ctx); err != nil {
 		return protocol.Action{}, err
 	}
-	return d.op.Next(d.observed, goal)
+	return d.machine.Next(d.observed, goal)
 }
 
 // turn is one round of the loop. blocked is why the protocol has no action; failed, why its action did not work.
@@ -252,33 +252,33 @@ func (d *driver) retry() {
 }
 
 // takeOver ends a cutover that another run began.
-func (d *driver) takeOver(ctx context.Context) error { return d.release(ctx, d.resume(ctx)) }
+func (d *driver) takeOver(ctx context.Context) error { return d.unlock(ctx, d.resume(ctx)) }
 
 // drive pursues a goal. However that ends, it first gets ingestion running.
 func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 	wasCommitted := d.stage.Committed()
 	cause := d.pursue(ctx, goal)
 	if cause == nil || takenOver(cause) || d.observed == nil || (!d.shards.stopping() && !d.observed.InCutover()) {
-		return d.release(ctx, cause)
+		return d.unlock(ctx, cause)
 	}
 	d.e.Log.Warnf("%s", text.Joined(cause))
 	d.sawOutage = d.sawOutage || d.observed.Whole() != nil
 	if err := d.resume(ctx); err != nil {
-		return d.release(ctx, err)
+		return d.unlock(ctx, err)
 	}
 	// A cutover that had committed has been finished, which may be all that was asked.
-	action, err := d.op.Next(d.observed, goal)
+	action, err := d.machine.Next(d.observed, goal)
 	if _, done := action.Effect.(protocol.Done); done {
-		return d.release(ctx, nil)
+		return d.unlock(ctx, nil)
 	}
 	if err == nil && ctx.Err() == nil && d.stage.Committed() != wasCommitted {
 		return d.drive(ctx, goal)
 	}
-	return d.release(ctx, cause)
+	return d.unlock(ctx, cause)
 }
 
-// release gives up the locks, and leaves the last word on ingestion in d.stopped.
-func (d *driver) release(ctx context.Context, err error) error {
+// unlock gives up the locks, and leaves the last word on ingestion in d.stopped.
+func (d *driver) unlock(ctx context.Context, err error) error {
 	turnedAway := errors.Is(err, ErrBusy) && !d.mayHoldLock()
 	err, d.loserSince, d.lockInDoubt = d.shards.unlock(err), time.Time{}, false
 	if errors.Is(err, ErrLockLost) {

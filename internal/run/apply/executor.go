@@ -1,6 +1,5 @@
 // Package apply runs plans. It is a thin loop around package protocol: observe,
-// decide, journal, perform. It schedules the jobs. Of their kinds it knows only that
-// a conversion is tried again, and that an alter gives way to its second cutover.
+// decide, journal, perform. It schedules the jobs, and does not know their kinds.
 //
 // It may import protocol, audit, plan, s3queue, keeper and the base packages, and nothing that reads a cluster.
 package apply
@@ -14,9 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // Options are the operator's choices for a run.
@@ -52,8 +52,8 @@ type Executor struct {
 	Host    Host
 	Log     Log
 	Options
-	// Operation gives the protocol of a group of jobs. Nil means protocol.For.
-	Operation func([]plan.Job) (protocol.Operation, error)
+	// Machine returns what decides for a group of jobs. op.Machine is the real one.
+	Machine func([]plan.Job) (protocol.Machine, error)
 
 	drivers []*driver
 }
@@ -88,13 +88,10 @@ func (e *Executor) execute(ctx context.Context, command string, goal protocol.Go
 }
 
 func (e *Executor) makeDrivers() (err error) {
-	if e.Operation == nil {
-		e.Operation = protocol.For
-	}
 	finished := e.Journal.Finished()
 	for _, group := range e.Plan.Groups() {
 		d := newDriver(e, group, finished)
-		if d.op, err = e.Operation(d.shards.jobs()); err != nil {
+		if d.machine, err = e.Machine(d.shards.jobs()); err != nil {
 			return err
 		}
 		e.drivers = append(e.drivers, d)
@@ -241,7 +238,7 @@ func (e *Executor) checkAll(ctx context.Context, snapshot protocol.Snapshot, goa
 	for _, d := range e.active() {
 		d.see(snapshot)
 		d.observed.Reached()
-		action, err := d.op.Next(d.observed, goal)
+		action, err := d.machine.Next(d.observed, goal)
 		_, d.arrived = action.Effect.(protocol.Done)
 		if !d.arrived && !goal.Undo {
 			for _, shard := range d.observed {
@@ -309,4 +306,4 @@ func (e *Executor) discardRefused(ctx context.Context) {
 	})
 }
 
-var errOtherRefused = plan.Refuse("See what it says", "another queue was refused")
+var errOtherRefused = fault.Refuse("See what it says", "another queue was refused")

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // jobState is what a run knows of one job, from its last observation.
@@ -63,7 +63,7 @@ func (d *driver) result(ctx context.Context, runErr error) error {
 	return resumable(ctx, d.err)
 }
 
-// resumable marks an error that is no failure.
+// resumable makes an error match ErrStoppedEarly if it is no failure, as after Ctrl-C.
 func resumable(ctx context.Context, err error) error {
 	if (ctx.Err() != nil && errors.Is(err, context.Cause(ctx))) || errors.Is(err, ErrMaxPause) ||
 		errors.Is(err, protocol.ErrTurnedBack) {

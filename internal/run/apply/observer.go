@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // The ways in which a run can end short, beside a refusal and a plain failure.
@@ -26,6 +26,16 @@ var (
 	ErrMaxPause = errors.New(
 		"the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
 )
+
+// JobError is a run's error if one job has caused it. It reads as Err does.
+type JobError struct {
+	Job plan.Job
+	Err error
+}
+
+func (e *JobError) Error() string { return e.Err.Error() }
+
+func (e *JobError) Unwrap() error { return e.Err }
 
 // Restarted is the error of a run that found a queue stopped, and has got it running before it failed.
 type Restarted struct {
@@ -71,7 +81,7 @@ func EndingOf(err error) Ending {
 		return LeftStopped
 	case errors.Is(err, ErrStoppedEarly):
 		return Interrupted
-	case refused(err), errors.Is(err, plan.ErrBadInput):
+	case refused(err), errors.Is(err, fault.ErrBadInput):
 		return Refused
 	}
 	return Failed
@@ -82,11 +92,11 @@ func (e *Executor) verdict(ctx context.Context, runErr error) error {
 	worst := resumable(ctx, runErr)
 	for _, d := range e.drivers {
 		if err := d.result(ctx, runErr); EndingOf(err) > EndingOf(worst) {
-			worst = err
+			worst = &JobError{Job: *d.job, Err: err}
 		}
 	}
 	switch ending := EndingOf(worst); {
-	// A refusal promises that nothing is.
+	// Exit 3 means that nothing has changed. Something has, so exit 5.
 	case ending == Refused && slices.ContainsFunc(e.drivers, (*driver).leftChanged):
 		return early(worst)
 	case ending != Refused && ending != Failed:

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // A lease starts short, because whoever takes over from a killed run must wait it
@@ -19,7 +19,7 @@ const shortestLease, longestLease = time.Second, 16 * time.Second
 // restartTolerance allows for a server that gives its uptime in whole seconds.
 const restartTolerance = 2 * time.Second
 
-// ErrUnsupported marks a statement that the server does not have.
+// ErrUnsupported is matched by the error of a statement that the server does not have.
 var ErrUnsupported = errors.New("the server does not support it")
 
 // performer has one job's effects, between lines of the journal.
@@ -91,7 +91,7 @@ func (p *performer) onTrees(ctx context.Context, action protocol.Action, o *prot
 	if report.Backup != "" {
 		p.backups = append(p.backups, report.Backup)
 	}
-	if action.Step == plan.StepRemove || action.Step == plan.StepMark || action.Step == plan.StepRestore {
+	if action.Step == plan.StepRemove || action.Step == plan.StepWrite || action.Step == plan.StepRestore {
 		p.nodes += report.Nodes
 	}
 	for _, note := range report.Notes {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // recorder writes one job's lines of the journal and the log. A step lasts from
@@ -120,7 +120,7 @@ func (r *recorder) note(n Note) error {
 	return r.append(audit.Entry{Event: audit.Record, Text: n.Text, Nodes: n.Nodes})
 }
 
-// finish notes a job that leaves no mark on the cluster, which keeps it from running twice.
+// finish notes a job that leaves no trace on the cluster, which keeps it from running twice.
 func (r *recorder) finish() {
 	if err := errors.Join(r.end(nil), r.append(audit.Entry{Event: audit.JobFinished})); err != nil {
 		r.log.Warnf("%v", err)

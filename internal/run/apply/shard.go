@@ -3,8 +3,8 @@ package apply
 import (
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // shard is one of a driver's jobs. There are several only for the trees of a table in a Replicated database.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -104,7 +104,7 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 			status.Notes = append(status.Notes,
 				"the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(snapshot.Away)].Err.Error())
 		}
-		if err := o.Job.InSight(o.State); err != nil {
+		if err := o.Job.At(o.State).TreesAreInSight(); err != nil {
 			status.Notes = append(status.Notes, "the stage may be wrong: "+err.Error())
 		}
 		if journal[i+1].Finished {

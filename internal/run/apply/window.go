@@ -8,7 +8,7 @@ import (
 	"time"
 	_ "time/tzdata" // a container may have no zone files
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
 )
 
 // Window is a daily span of wall-clock time. It may cross midnight.
@@ -23,7 +23,7 @@ var windowPattern = regexp.MustCompile(`^(\d{1,2}):([0-5]\d)\s*-\s*(\d{1,2}):([0
 // ParseWindow reads "02:00-04:00", with an optional zone such as UTC,
 // Europe/Berlin or +02:00 after a space. Without one it is local time.
 func ParseWindow(text string) (*Window, error) {
-	bad := plan.BadInput(`--window %q is not HH:MM-HH:MM with an optional zone, as in "23:30-02:00 Europe/Berlin"`,
+	bad := fault.BadInput(`--window %q is not HH:MM-HH:MM with an optional zone, as in "23:30-02:00 Europe/Berlin"`,
 		text)
 	match := windowPattern.FindStringSubmatch(strings.TrimSpace(text))
 	if match == nil {
@@ -43,7 +43,7 @@ func ParseWindow(text string) (*Window, error) {
 			w.zone = time.UTC
 		} else if w.zone, err = time.LoadLocation(zone); err != nil {
 			return nil,
-				plan.BadInput(
+				fault.BadInput(
 					"--window names the zone %q, which is not known; write it as in Europe/Berlin, UTC or +02:00", zone)
 		}
 	}

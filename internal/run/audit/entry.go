@@ -31,7 +31,7 @@ const (
 	Statement Event = "statement"
 	// Record is something that a step found or did.
 	Record Event = "record"
-	// JobFinished marks a job that leaves no trace on the cluster.
+	// JobFinished is written for a job that leaves no trace on the cluster.
 	JobFinished Event = "job-finished"
 	// JobLeft says where a job stands after a phase.
 	JobLeft Event = "job-left"

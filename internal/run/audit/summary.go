@@ -10,7 +10,7 @@ type JobSummary struct {
 	Result string
 	// Paused is how long the last run that stopped its queue did so.
 	Paused time.Duration
-	// Finished is set for a job that leaves no mark on the cluster, once it is done.
+	// Finished is set for a job that leaves no trace on the cluster, once it is done.
 	Finished bool
 
 	draining time.Time

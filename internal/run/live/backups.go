@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
@@ -36,7 +38,9 @@ func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
 		if e.Picked == nil {
 			w.backup, err = q.BackUp(ctx, request)
 		} else {
-			w.backup, err = tree.BackUpPicked(request, func(visit tree.Visit) error { return b.pick(ctx, q, e, visit) })
+			w.backup, err = tree.BackUpPicked(request, func(visit tree.Visit) error {
+				return b.pick(ctx, q, e.Ghosts, visit)
+			})
 		}
 		return w, err
 	}
@@ -58,64 +62,29 @@ func (b *bulk) backUp(ctx context.Context, e protocol.BackUp) error {
 	return nil
 }
 
-// pick applies a rule to the tree as it is now.
-func (b *bulk) pick(ctx context.Context, q tree.Queue, e protocol.BackUp, visit tree.Visit) error {
+// pick has the job's operation find its nodes in the tree as it is now.
+func (b *bulk) pick(ctx context.Context, q tree.Queue, ghosts []s3queue.Registration, visit tree.Visit) error {
+	picker, is := op.Decode(*b.job).(op.Picker)
+	if !is {
+		return fmt.Errorf("the operation of %s has no Pick method", b.job.Name())
+	}
 	if err := q.Client().Sync(ctx); err != nil {
 		return err
 	}
 	q.LastReads = b.cluster.servers.LastReads(b.observed.Source.Tables)
-	switch rule := e.Picked; rule.Code {
-	case s3queue.StaleUnordered:
-		return q.StaleFiles(ctx, visit)
-	case s3queue.StaleRetryMarker:
-		return q.StaleRetries(ctx, visit)
-	case s3queue.FailedFiles:
-		return q.Failed(ctx, rule.Match, rule.UpToZxid, visit)
-	case s3queue.Replay, s3queue.Skip:
-		return b.selectFiles(ctx, q, visit)
-	case s3queue.DepartedFiles:
-		return b.departed(ctx, q, visit)
-	case s3queue.PassedUnread:
-		return q.PassedRetries(ctx, rule.Keys, visit)
-	case s3queue.GhostRegistration:
-		var registry s3queue.Registry
-		for _, ghost := range e.Ghosts {
-			registry = registry.With(ghost)
-		}
-		return visit(keeper.Node{Path: s3queue.RegistryNode, Data: []byte(registry)})
-	case s3queue.AbandonedClaim:
-		claims, err := q.Claims(ctx)
-		if err != nil {
-			return err
-		}
-		for _, claim := range claims {
-			if err := visit(claim); err != nil {
-				return err
-			}
-		}
-		return nil
+	picking := &op.Picking{
+		Servers: b.cluster.servers, Tree: q, Queue: b.observed.Source, Visit: visit,
+		Stopping: b.observed.Memory.Began(), Ghosts: ghosts,
+		Sources:  func() ([]bucket.Source, error) { return b.sources(ctx, q.Format) },
+		Note:     func(note string) { b.notef(nil, "%s", note) },
+		Evidence: func(evidence string) { b.notef(nil, "%s%s", apply.EvidencePrefix, evidence) },
 	}
-	return fmt.Errorf("this keepermig cannot clean %s", e.Picked.Code)
-}
-
-// departed fails without evidence, and then leaves no backup for a deletion to rest on.
-func (b *bulk) departed(ctx context.Context, q tree.Queue, visit tree.Visit) error {
-	sources, err := b.cluster.servers.Sources(ctx, b.observed.Source)
-	if err != nil {
-		return err
-	}
-	omission, err := q.Departed(ctx, sources, visit)
-	if err != nil {
-		return err
-	}
-	evidence, err := omission.Evidence()
-	if err == nil {
-		b.notef(nil, "%s%s", apply.EvidencePrefix, evidence)
-	}
+	err := picker.Pick(ctx, picking)
+	b.selected = picking.Selected
 	return err
 }
 
-func (b *bulk) restore(ctx context.Context, e protocol.Restore) error {
+func (b *bulk) restore(ctx context.Context, e protocol.LoadBackup) error {
 	backup, err := b.cluster.files.openBackup(*b.job.Backup)
 	if err != nil {
 		return err

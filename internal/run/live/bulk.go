@@ -54,15 +54,15 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return b.judgeChange(ctx, e)
 	case protocol.ProveKeeper:
 		return b.proveKeeper(ctx)
-	case protocol.MarkSkipped:
-		return source.explainGuard(ctx, b.markFiles(ctx, e), protocol.ErrChanged)
+	case protocol.WriteSkipped:
+		return source.explainGuard(ctx, b.writeSkipped(ctx, e), protocol.ErrChanged)
 	case protocol.MoveWatermarks:
 		return source.explainGuard(ctx, b.moveWatermarks(ctx, e), protocol.ErrChanged)
 	case protocol.Clear:
 		return b.sides[e.Side].explainGuard(ctx, b.clear(ctx, e), protocol.ErrChanged)
 	case protocol.RemoveParents:
 		return target.RemoveParents(ctx, e.Count)
-	case protocol.Restore:
+	case protocol.LoadBackup:
 		return source.explainGuard(ctx, b.restore(ctx, e), apply.ErrLockLost)
 	}
 	return errors.ErrUnsupported
@@ -146,12 +146,12 @@ func (b *bulk) catchUp(ctx context.Context, e protocol.CatchUp) error {
 	if b.observed.StoppedSince().IsZero() {
 		why = "refresh"
 	}
-	since := b.caughtUp.Marks
+	since := b.caughtUp.Stamps
 	if e.SinceLast {
 		// Only an eviction deletes from that directory, and we have held both cleanup locks since.
 		rules.Growth = &keeper.Growth{
 			Dir: s3queue.ProcessedNode, Names: b.replicas.recent.names,
-			Copy: b.caughtUp.CopyMarks[s3queue.ProcessedNode],
+			Copy: b.caughtUp.CopyStamps[s3queue.ProcessedNode],
 		}
 	} else {
 		b.replicas.recent.reset(time.Now())

@@ -6,15 +6,15 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// marksNode is a child of the hold that the first release wrote.
-const marksNode = s3queue.HoldNode + "/marks"
+// firstReleasesChild is a child of the hold that the first release wrote.
+const firstReleasesChild = s3queue.HoldNode + "/marks"
 
 // change makes one transaction, and returns how many nodes and entries it removed.
 // Each raises the hold's version. That voids an earlier one that is still on its
@@ -73,7 +73,7 @@ func (t *lockedTree) explainChange(ctx context.Context, c protocol.Change, err e
 }
 
 func (t *lockedTree) livingOwner() error {
-	return plan.Refuse("Find that table, and add its replica with --clickhouse",
+	return fault.Refuse("Find that table, and add its replica with --clickhouse",
 		"something still claims files on %s although every table that we know is stopped", t.Location)
 }
 
@@ -140,7 +140,7 @@ func (w *writes) all(c protocol.Change, hold s3queue.Hold, version int32, metada
 		w.add(keeper.Set(s3queue.HoldNode, hold.Bytes(), version))
 		return
 	}
-	w.remove(marksNode)
+	w.remove(firstReleasesChild)
 	w.add(keeper.Delete(w.tree.lockNode, keeper.AnyVersion), keeper.Delete(s3queue.HoldNode, version))
 	w.root(c)
 }

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/internal/planning/vet"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -35,14 +35,7 @@ func New(servers *survey.Cluster, files *Files, pace keeper.Pace) *Cluster {
 
 // Vet implements apply.Cluster.
 func (c *Cluster) Vet(ctx context.Context, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
-	return vetAll(ctx, c.servers, s, jobs, undo)
-}
-
-func vetAll(ctx context.Context, servers *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
-	if err := vet.Jobs(ctx, servers, s, jobs, vet.Intent{Undo: undo}); err != nil {
-		return err
-	}
-	return vet.Changes(ctx, servers, s, jobs, undo)
+	return op.VetWithChanges(ctx, c.servers, s, jobs, undo)
 }
 
 // Open implements apply.Cluster.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -41,7 +41,7 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 		case err != nil:
 			return nil, err
 		case hold.Binding() && hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
-			return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
+			return nil, fault.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
 		}
 		ops, err := t.deadLockDeletes(ctx)
 		if !hold.Binding() {
@@ -76,7 +76,7 @@ func (t *lockedTree) changeWithoutWriting(ctx context.Context, c protocol.Change
 		w.claims(c.Claims)
 		w.fence(c.Fencing)
 		if c.Ends != protocol.KeepHold {
-			w.remove(marksNode, s3queue.HoldNode)
+			w.remove(firstReleasesChild, s3queue.HoldNode)
 		}
 		w.root(c)
 		removed = w.removed

@@ -9,9 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // journalLimit is how long a line may take. A disk that hangs must not hold up a cutover.
@@ -94,10 +95,10 @@ func (f *Files) openBackup(planned plan.Backup) (*keeper.Backup, error) {
 	}
 	backup, err := keeper.OpenBackup(file)
 	if err != nil {
-		return nil, plan.BadInput("%w", err)
+		return nil, fault.BadInput("%w", err)
 	}
 	if backup.SHA256 != planned.SHA256 {
-		return nil, plan.Refuse("Make a new plan", "the plan is stale: %s is not the backup that it was made from",
+		return nil, fault.Refuse("Make a new plan", "the plan is stale: %s is not the backup that it was made from",
 			file)
 	}
 	return backup, nil

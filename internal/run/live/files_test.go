@@ -7,16 +7,17 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 func writeBackup(t *testing.T, file, node string) plan.Backup {
 	t.Helper()
 	backup, err := keeper.WriteBackup(file, keeper.BackupHeader{Keeper: "default", Path: "/q"},
-		func(add func(keeper.Node) error) (keeper.Marks, error) { return nil, add(keeper.Node{Path: node}) })
+		func(add func(keeper.Node) error) (keeper.Stamps, error) { return nil, add(keeper.Node{Path: node}) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +58,7 @@ func TestBackupThatHasMovedIsFoundBesideThePlan(t *testing.T) {
 		}
 		at = next
 	}
-	if _, err := files.openBackup(planned); !errors.Is(err, plan.ErrBadInput) {
+	if _, err := files.openBackup(planned); !errors.Is(err, fault.ErrBadInput) {
 		t.Errorf("under another name: %v", err)
 	}
 }
@@ -70,7 +71,7 @@ func TestBackupThatHasChangedIsRefused(t *testing.T) {
 	writeBackup(t, planned.File, "failed")
 	_, err := NewFiles(t.TempDir(), plan.Plan{}).openBackup(planned)
 	want := "the plan is stale: " + planned.File + " is not the backup that it was made from"
-	if refusal, is := errors.AsType[*plan.Refusal](err); !is || refusal.Cause != want {
+	if refusal, is := errors.AsType[*fault.Refusal](err); !is || refusal.Cause != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

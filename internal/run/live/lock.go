@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -145,7 +145,7 @@ func (t *lockedTree) locking(ctx context.Context, effect protocol.Lock, held boo
 	case !hold.Binding():
 		hold.Plan = t.planID
 	case hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
-		return nil, plan.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
+		return nil, fault.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
 	}
 	bump := keeper.Set(s3queue.HoldNode, hold.Bytes(), version)
 	if held {
@@ -165,7 +165,7 @@ func (t *lockedTree) firstWrites(ctx context.Context, effect protocol.Lock) ([]k
 			w.add(keeper.Create("", nil))
 			w.err = t.CreateParents(ctx)
 		case err == nil && root.Children > 0 && (root.Children > 1 || !w.tombstone()):
-			return nil, plan.Refuse("Make a new plan", "%s is not empty any more", t.Location)
+			return nil, fault.Refuse("Make a new plan", "%s is not empty any more", t.Location)
 		default:
 			w.err = cmp.Or(w.err, err)
 		}
@@ -231,7 +231,7 @@ func (t *lockedTree) awaitSilence(ctx context.Context, node string) (int32, erro
 	if err != nil {
 		return 0, err
 	}
-	return 0, fmt.Errorf("%w: %w", apply.ErrBusy, plan.Refuse("Let it finish, or stop it and run this again",
+	return 0, fmt.Errorf("%w: %w", apply.ErrBusy, fault.Refuse("Let it finish, or stop it and run this again",
 		"%s on %s (process %d) is running keepermig on %s", other.User, other.Host, other.PID, t.Location))
 }
 

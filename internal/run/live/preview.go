@@ -8,10 +8,11 @@ import (
 	"github.com/keepermig/keepermig/dryrun"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -36,7 +37,7 @@ func (p Preview) Survey(ctx context.Context, jobs []plan.Job) (s3queue.Survey, e
 			return snapshot.Survey, err
 		}
 	}
-	err := vetAll(ctx, p.Servers, &snapshot.Survey, jobs, p.Undo)
+	err := op.VetWithChanges(ctx, p.Servers, &snapshot.Survey, jobs, p.Undo)
 	return snapshot.Survey, err
 }
 

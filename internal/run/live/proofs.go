@@ -8,12 +8,12 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/planning/vet"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -78,7 +78,7 @@ func (b *bulk) tryKeeper(ctx context.Context, index int, t s3queue.Table, at s3q
 	if !clickhouse.Rejected(err) && !errors.Is(err, clickhouse.ErrNoTree) {
 		return err
 	}
-	return plan.Refuse("Check that its <auxiliary_zookeepers> has "+at.Keeper+
+	return fault.Refuse("Check that its <auxiliary_zookeepers> has "+at.Keeper+
 		", and that its release has auxiliary Keepers for queues, which came in ClickHouse 26.2",
 		"%s could not create a table on the Keeper %s (%v). It would stick at that CREATE in the log of its "+
 			"Replicated database, with all later DDL", t.Host, at.Keeper, err)

@@ -9,16 +9,18 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/drain"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
 	"github.com/keepermig/keepermig/internal/planning/vet"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // replicas is the apply.Replicas of one job.
@@ -53,7 +55,7 @@ func (r *replicas) reveal(ctx context.Context, index int, address string) (*ddl.
 	t := r.job.Tables[index]
 	revealed, err := vet.Statement(ctx, r.servers, *r.job, t, address)
 	if hidden, is := errors.AsType[*clickhouse.Unrevealed](err); is {
-		return nil, plan.Refuse("Give the table's CREATE statement with --secrets-from FILE",
+		return nil, fault.Refuse("Give the table's CREATE statement with --secrets-from FILE",
 			"this needs the secrets of %s on %s, which are hidden: %v", t.FullName(), t.Host, hidden)
 	}
 	r.revealed[index] = revealed
@@ -99,15 +101,15 @@ type lease struct {
 	hive      bool
 }
 
-// marked is an error that also matches a mark, and reads as it did.
-type marked struct {
+// classified is an error that also matches its classes, and reads as it did.
+type classified struct {
 	error
-	marks []error
+	classes []error
 }
 
-func (m marked) Is(target error) bool { return slices.Contains(m.marks, target) }
+func (m classified) Is(target error) bool { return slices.Contains(m.classes, target) }
 
-func (m marked) Unwrap() error { return m.error }
+func (m classified) Unwrap() error { return m.error }
 
 func (l *lease) Send(ctx context.Context) error {
 	switch err := l.Exec(ctx, l.tag, l.statement, l.hive); {
@@ -116,9 +118,9 @@ func (l *lease) Send(ctx context.Context) error {
 	case clickhouse.Unanswered(err):
 		return fmt.Errorf("%w; %w", err, protocol.ErrUnanswered)
 	case clickhouse.Code(err) == clickhouse.CodeUnknownSetting:
-		return marked{err, []error{protocol.ErrRejected, apply.ErrUnsupported}}
+		return classified{err, []error{protocol.ErrRejected, apply.ErrUnsupported}}
 	case clickhouse.Rejected(err):
-		return marked{err, []error{protocol.ErrRejected}}
+		return classified{err, []error{protocol.ErrRejected}}
 	default:
 		return err
 	}
@@ -163,7 +165,7 @@ func (r *replicas) Drain(ctx context.Context, side protocol.Side, batches protoc
 
 func (r *replicas) Vet(ctx context.Context, e protocol.Vet, o *protocol.Observed) error {
 	s := o.Survey
-	if err := vet.Jobs(ctx, r.servers, &s, []plan.Job{*r.job}, vet.Intent{Undo: e.Undo, StopTag: r.tag}); err != nil {
+	if err := op.Vet(ctx, r.servers, &s, []plan.Job{*r.job}, vet.Intent{Undo: e.Undo, StopTag: r.tag}); err != nil {
 		return err
 	}
 	if err := plan.Permitted(slices.Concat(s.Queue(r.job.Source).Tables, s.Queue(r.job.Target).Tables)); err != nil {

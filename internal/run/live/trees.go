@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // trees is the apply.Trees of one job.

@@ -1,6 +1,6 @@
 // Package planfile keeps a plan on disk, beside the directory of its runs, and finds the chosen part of one.
 //
-// It may import plan, audit and the base packages.
+// It may import plan, op, audit and the base packages.
 package planfile
 
 import (
@@ -12,8 +12,9 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // Save writes a plan file. An earlier plan of that name that has a journal is
@@ -25,10 +26,10 @@ func Save(p plan.Plan, file string) (kept string, err error) {
 	pending, err := renameio.NewPendingFile(file, renameio.WithTempDir(filepath.Dir(file)),
 		renameio.WithPermissions(0o640))
 	if err != nil {
-		return "", plan.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
+		return "", fault.BadInput("cannot write %s: %w", file, errors.Unwrap(err))
 	}
 	defer pending.Cleanup()
-	if err := p.Write(pending); err != nil {
+	if err := Write(pending, p); err != nil {
 		return "", err
 	}
 	if _, err := os.Stat(RunDir(file)); err == nil {
@@ -43,9 +44,9 @@ func Save(p plan.Plan, file string) (kept string, err error) {
 func mayReplace(file string) error {
 	switch info, err := os.Lstat(file); {
 	case err == nil && !info.Mode().IsRegular():
-		return plan.BadInput("%s is not a regular file; choose another name for -o", file)
+		return fault.BadInput("%s is not a regular file; choose another name for -o", file)
 	case err == nil && info.Size() > 0 && !holdsPlan(file):
-		return plan.BadInput("%s exists and is not a plan; choose another name for -o, or remove it", file)
+		return fault.BadInput("%s exists and is not a plan; choose another name for -o, or remove it", file)
 	}
 	return nil
 }
@@ -56,7 +57,7 @@ func holdsPlan(file string) bool {
 		return false
 	}
 	defer f.Close()
-	return plan.LooksLikePlan(f)
+	return looksLikePlan(f)
 }
 
 func setAside(file string, replacement plan.Plan) (string, error) {
@@ -67,7 +68,7 @@ func setAside(file string, replacement plan.Plan) (string, error) {
 	if inUse || slices.ContainsFunc(replacement.Jobs, func(j plan.Job) bool {
 		return j.Backup != nil && filepath.Dir(j.Backup.File) == dir
 	}) {
-		return "", plan.BadInput("%s holds the journal and backups of an earlier plan, and may be in use; "+
+		return "", fault.BadInput("%s holds the journal and backups of an earlier plan, and may be in use; "+
 			"choose another name for -o", RunDir(file))
 	}
 	extension := filepath.Ext(file)
@@ -81,16 +82,16 @@ func setAside(file string, replacement plan.Plan) (string, error) {
 // Load reads a plan file.
 func Load(file string) (plan.Plan, error) {
 	if file == "" {
-		return plan.Plan{}, plan.BadInput("the plan's name is empty; give the file that it was saved in with -o")
+		return plan.Plan{}, fault.BadInput("the plan's name is empty; give the file that it was saved in with -o")
 	}
 	f, err := os.Open(file)
 	if err != nil {
-		return plan.Plan{}, plan.BadInput("%w; to make a plan, see keepermig plan --help", err)
+		return plan.Plan{}, fault.BadInput("%w; to make a plan, see keepermig plan --help", err)
 	}
 	defer f.Close()
-	p, err := plan.Read(f)
+	p, err := Read(f)
 	if err != nil {
-		return p, plan.BadInput("%s: %w", file, err)
+		return p, fault.BadInput("%s: %w", file, err)
 	}
 	return p, nil
 }

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/planfile"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -25,13 +27,13 @@ func newPlan(t *testing.T) plan.Plan {
 		DDL: "CREATE TABLE logs.events (line String) ENGINE = S3Queue('s3://bucket/*', 'CSV') " +
 			"SETTINGS mode = 'unordered'",
 	}}
-	p, err := plan.Migrate(s3queue.Survey{
+	p, err := op.Migration{To: "aux"}.From(s3queue.Survey{
 		Replicas: []s3queue.Replica{{Host: "ch-1", Version: "26.7.1", CanPause: true, Tables: tables}},
 		Queues: []s3queue.Queue{{
 			Location: at, Exists: true, Open: true, Mode: metadata.Mode, Metadata: metadata, HasRegistry: true,
 			Registry: "0\nch-1\nu1\n", Tables: tables,
 		}},
-	}, plan.Migration{To: "aux"})
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,8 +106,11 @@ func TestPlanWhoseDirectoryIsInUseIsLeftAlone(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			next.Jobs[0].Backup = &plan.Backup{File: backup}
-			if _, err := planfile.Save(next.Sealed(), file); !errors.Is(err, plan.ErrBadInput) {
+			next.Jobs[0] = plan.Job{
+				PlanID: next.ID, Kind: plan.KindRestore, Source: next.Jobs[0].Source, Backup: &plan.Backup{File: backup},
+			}
+			next.Jobs[0].Steps = op.Decode(next.Jobs[0]).Steps()
+			if _, err := planfile.Save(op.Seal(next), file); !errors.Is(err, fault.ErrBadInput) {
 				t.Errorf("got %v, want bad input", err)
 			}
 			wantPlan(t, file, old)
@@ -120,12 +125,12 @@ func TestUnusableFileIsBadInput(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"link", ".", "absent/plan.json"} {
-		if _, err := planfile.Save(p, name); !errors.Is(err, plan.ErrBadInput) {
+		if _, err := planfile.Save(p, name); !errors.Is(err, fault.ErrBadInput) {
 			t.Errorf("save %s: %v", name, err)
 		}
 	}
 	for _, name := range []string{"absent.json", "cut.json"} {
-		if _, err := planfile.Load(name); !errors.Is(err, plan.ErrBadInput) {
+		if _, err := planfile.Load(name); !errors.Is(err, fault.ErrBadInput) {
 			t.Errorf("load %s: %v", name, err)
 		}
 	}
@@ -141,7 +146,7 @@ func TestOnlyAPlanOrAnEmptyFileIsReplaced(t *testing.T) {
 		}
 		_, err := planfile.Save(newPlan(t), file)
 		now, _ := os.ReadFile(file)
-		if (string(now) != content) != replaced || errors.Is(err, plan.ErrBadInput) == replaced {
+		if (string(now) != content) != replaced || errors.Is(err, fault.ErrBadInput) == replaced {
 			t.Errorf("%q: %v, and it now holds %d bytes", content, err, len(now))
 		}
 	}

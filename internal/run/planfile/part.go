@@ -2,8 +2,9 @@ package planfile
 
 import (
 	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // Part is the jobs of a plan that the operator has chosen.
@@ -43,7 +44,7 @@ func PartOf(p plan.Plan, c choice.Choice) (Part, error) {
 		}
 	}
 	if len(part.Numbers) == 0 && len(p.Jobs) > 0 {
-		return Part{}, plan.BadInput("--exclude takes away every queue of this plan")
+		return Part{}, fault.BadInput("--exclude takes away every queue of this plan")
 	}
 	return part, nil
 }

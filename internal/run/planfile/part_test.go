@@ -8,8 +8,9 @@ import (
 	"testing"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/planfile"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -48,7 +49,7 @@ func TestChoiceThatThePlanCannotMeetIsBadInput(t *testing.T) {
 		"--exclude takes away every queue of this plan": {Exclude: []string{"*"}},
 	} {
 		_, err := planfile.PartOf(fleet, c)
-		if !errors.Is(err, plan.ErrBadInput) || !strings.HasPrefix(err.Error(), want) {
+		if !errors.Is(err, fault.ErrBadInput) || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -1,6 +1,6 @@
 package protocol
 
-import "github.com/keepermig/keepermig/plan"
+import "github.com/keepermig/keepermig/internal/plan"
 
 // The rules in this file are for a cutover whose incoming table may be unlike the live one: an alter's, or a
 // rollback's. They come only before the stop, so that none can hold up finishing or undoing a cutover.
@@ -14,7 +14,7 @@ var judgeChangeRule = rule{
 }
 
 func judgeChange(v *view) (Effect, error) {
-	if !isAboutToStop(v) || (goesForward(v) && v.Job.Alteration == nil) {
+	if !isAboutToStop(v) || (goesForward(v) && !v.Job.Redefines()) {
 		return nil, nil
 	}
 	return v.once(JudgeChange{Undo: !goesForward(v)})

@@ -3,7 +3,7 @@ package protocol
 import (
 	"fmt"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -25,7 +25,7 @@ func deleteIncomingClaims(v *view) (Effect, error) { return v.deleteClaimsOn(v.c
 // catchUpCopy is never reached after the commit, when the copy would lose what has been read from it.
 func catchUpCopy(v *view) (Effect, error) {
 	// A watermark stands for all that an unordered queue has read.
-	return v.once(CatchUp{From: v.cutover.from, OnlyFailures: v.Job.Conversion != nil, SinceLast: v.did(refresh)})
+	return v.once(CatchUp{From: v.cutover.from, OnlyFailures: !v.Job.Copies(), SinceLast: v.did(refresh)})
 }
 
 // readyToCommit is what the commit needs of the other side. A move asks it before it stops anything, too.
@@ -37,7 +37,7 @@ func readyToCommit(v *view) error {
 		return err
 	}
 	if to := v.to(); to.Open || to.Mode == "" || v.hold(v.cutover.from.Other()).Plan == "" {
-		return plan.Refuse("Find out who changed it, then undo this plan with keepermig rollback PLAN",
+		return fault.Refuse("Find out who changed it, then undo this plan with keepermig rollback PLAN",
 			"%s is no longer the fenced tree that this plan made", to.Location)
 	}
 	return v.everyTable(func(t table) error {

@@ -3,8 +3,7 @@ package protocol
 import (
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // This file is the whole cutover, and log.go what a Replicated database adds.
@@ -21,13 +20,17 @@ import (
 type cutover struct {
 	from Side
 	// holds is what must be true until the fence, and mayCommit what must be after it.
-	holds, mayCommit func(plan.Job, plan.State) error
+	holds, mayCommit func(*view, plan.State) error
 }
 
 var (
-	forward = cutover{from: Source, holds: plan.Job.Check, mayCommit: plan.Job.CheckCommit}
-	back    = cutover{from: Target, holds: plan.Job.CheckRollback, mayCommit: plan.Job.CheckRollback}
+	forward = cutover{from: Source, holds: mayGoOn, mayCommit: mayCommitForward}
+	back    = cutover{from: Target, holds: mayGoBack, mayCommit: mayGoBack}
 )
+
+func mayGoOn(v *view, st plan.State) error          { return v.op.Check(st) }
+func mayCommitForward(v *view, st plan.State) error { return v.Job.At(st).MayCommit() }
+func mayGoBack(v *view, st plan.State) error        { return v.op.CheckRollback(st) }
 
 // The transitions that other rules ask about.
 const (
@@ -87,25 +90,27 @@ var proofRules = in(plan.StepReady,
 // A table that has been read behind a fence takes the backlog for read, and one with a view would take files from the
 // queue.
 var closeIncomingRule = rule{
-	name: closeIncoming, next: detachIncoming,
+	name: closeIncoming, next: detachIncoming, learn: noteClosing,
 	why: "Keep it detached until the commit. That empties its cache, and no view can be put on it.",
 }
 
 var (
 	rehearseExchangeRule = rule{
-		name: rehearseExchange, next: rehearse, rejected: cannotExchange,
+		name: rehearseExchange, next: rehearse, rejected: cannotExchange, learn: noteRehearsedExchange,
 		why: "Rehearse EXCHANGE on two empty views, since some file systems cannot do it.",
 	}
 	evictionRules = []rule{
-		{name: lockEvictionFrom, next: stopEvictionFrom, why: "Keep the servers from evicting tracked files."},
-		{name: lockEvictionTo, next: stopEvictionTo, why: "Keep the servers from evicting tracked files."},
+		{name: lockEvictionFrom, next: stopEvictionFrom, lasts: untilCleanupLockIsLost, why: noEviction},
+		{name: lockEvictionTo, next: stopEvictionTo, lasts: untilCleanupLockIsLost, why: noEviction},
 	}
 	refreshRules = onlyIf(isLarge, in(plan.StepReady, append(slices.Clone(evictionRules),
 		rule{
-			name: refresh, next: refreshCopy,
+			name: refresh, next: refreshCopy, lasts: untilCleanupLockIsLost,
 			why: "Compare every node of {to} with {from}, so that the pause need read only the new ones.",
 		})...)...)
 )
+
+const noEviction = "Keep the servers from evicting tracked files."
 
 var vetRule = rule{
 	name: "vet", step: plan.StepReady, next: vetServers,
@@ -118,7 +123,7 @@ var stopRules = slices.Concat(drainRules, deadClaimRules, fencePausedRules, []ru
 var drainRules = []rule{
 	vetRule,
 	{
-		name: beginStop, step: plan.StepDrain, next: begin, undoneBy: endStop,
+		name: beginStop, step: plan.StepDrain, next: begin, undoneBy: endStop, learn: noteBegun,
 		why: "Note on {from} that a cutover has begun.",
 	},
 	{
@@ -137,14 +142,15 @@ var drainRules = []rule{
 
 var (
 	pauseRule = rule{
-		name: pause, step: plan.StepDrain, next: pauseOutgoing, undoneBy: unpause, why: "Let no new batch begin.",
+		name: pause, step: plan.StepDrain, next: pauseOutgoing, undoneBy: unpause,
+		lasts: untilPauseEnds, learn: notePaused, why: "Let no new batch begin.",
 	}
 	drainRule = rule{
-		name: drain, step: plan.StepDrain, next: drainOutgoing,
+		name: drain, step: plan.StepDrain, next: drainOutgoing, lasts: untilPauseEnds,
 		why: "Let each replica finish the batch that it is reading.",
 	}
 	detachRule = rule{
-		name: detachOutgoing, step: plan.StepDetach, next: detachDrained, undoneBy: reattach,
+		name: detachOutgoing, step: plan.StepDetach, next: detachDrained, undoneBy: reattach, learn: noteDetached,
 		why: "Detach the queue on every replica. Views are not touched.",
 	}
 	awaitClaimsRule = rule{
@@ -180,12 +186,12 @@ var commitRules = slices.Concat(
 	in(plan.StepCatchUp, evictionRules...),
 	in(plan.StepCatchUp,
 		rule{
-			name: catchUp, next: catchUpCopy,
+			name: catchUp, next: catchUpCopy, lasts: untilCleanupLockIsLost,
 			why: "Carry what has changed over to {to}, deletions included, and compare.",
 		},
 		canCommitRule,
 		rule{
-			name: announceCommit, next: announce, undoneBy: withdraw,
+			name: announceCommit, next: announce, undoneBy: withdraw, lasts: untilCleanupLockIsLost,
 			why: "Note on {from} that a commit is being tried.",
 		},
 		rule{
@@ -230,7 +236,10 @@ var swapRules = []rule{
 	},
 	{name: "all-swapped", next: require(allSwapped)},
 	{name: "leave", step: plan.StepConfirm, next: leave, why: "Note on both trees that the cutover is over."},
-	{name: confirm, step: plan.StepConfirm, next: confirmSwap, why: "Note on both trees that the cutover is over."},
+	{
+		name: confirm, step: plan.StepConfirm, next: confirmSwap, learn: cutoverEnded,
+		why: "Note on both trees that the cutover is over.",
+	},
 }
 
 // undoRules take back a cutover that has not committed. They need neither {to}
@@ -255,7 +264,7 @@ var undoRules = in(plan.StepResume, slices.Concat(
 		},
 	},
 	resumedRules,
-	[]rule{{name: endStop, next: endCutover, why: "Note on {from} that the cutover is over."}},
+	[]rule{{name: endStop, next: endCutover, learn: cutoverEnded, why: "Note on {from} that the cutover is over."}},
 )...)
 
 // A table starts a batch as it attaches. If deduplication may be off, that must be behind a fence.
@@ -281,8 +290,12 @@ var (
 		name: "unload-outgoing", next: unloadFenced,
 		why: "Detach what has run behind the fence, since it takes the files that it skipped for read.",
 	}
-	reattachRule      = rule{name: reattach, next: attachOutgoing, why: "Attach the queue, which empties its caches."}
-	unpauseRule       = rule{name: unpause, next: unpauseOutgoing, despiteLag: true, why: "Let batches begin again."}
+	reattachRule = rule{
+		name: reattach, next: attachOutgoing, learn: noteResumed, why: "Attach the queue, which empties its caches.",
+	}
+	unpauseRule = rule{
+		name: unpause, next: unpauseOutgoing, despiteLag: true, learn: noteResumed, why: "Let batches begin again.",
+	}
 	unmarkResumedRule = rule{
 		name: unmark, next: unmarkResumed, why: "Drop the note on each replica where the queue is seen to run.",
 	}
@@ -290,12 +303,12 @@ var (
 )
 
 // cutOver takes the queue up to the commit. The migration's own rules come before the stop and after the fence.
-func (v *view) cutOver(m *migration) (Action, error) {
+func (v *view) cutOver(m *Replace) (Action, error) {
 	return v.follow(holdRules, windowRules, m.ready, stopRules, fenceRules, m.seed, commitRules)
 }
 
 // resume gets ingestion running by the shortest way.
-func (v *view) resume(m *migration, p progress) (Action, error) {
+func (v *view) resume(m *Replace, p progress) (Action, error) {
 	v.resumes = true
 	if err := v.everyShard(func(shard *view) error { return shard.unusable(v.cutover.from) }); err != nil {
 		return Action{}, err
@@ -319,24 +332,11 @@ func (v *view) resume(m *migration, p progress) (Action, error) {
 
 // underWay returns the cutover that has begun and not ended, if the trees that are known show one.
 func (o *Observed) underWay() (c *cutover, committed bool) {
-	source, target := o.hold(Source), o.hold(Target)
-	switch {
-	case source.Received && (source.Stage != s3queue.HoldConfirmed || target.Stopping() || o.someNamed(Target)):
-		return &back, true
-	case source.Received, o.Job.TargetIsLeftOver(o.State):
-		return nil, false
-	case target.Stopping():
-		return &back, false
-	case target.Received && (target.Stage == "" || source.Stopping() || o.someNamed(Source)):
-		return &forward, true
-	case source.Stopping():
-		return &forward, false
+	switch transit := o.Job.Transit(&o.State); {
+	case transit.Back:
+		return &back, transit.Committed
+	case transit.UnderWay:
+		return &forward, transit.Committed
 	}
 	return nil, false
-}
-
-// someNamed reports whether a side's table has the queue's name on some replica.
-// After a commit to the other side, that is an EXCHANGE too few or too many.
-func (o *Observed) someNamed(s Side) bool {
-	return o.someTable(func(t *plan.TableState) bool { return placement(t, s).Name == t.Name })
 }

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -40,27 +41,30 @@ var discardTargetRules = []rule{
 	dropPlaceholdersRule,
 	{name: "back-up-target", next: backUpTarget, why: "Back up {to}, since the queue has run on it."},
 	{name: "retire-copy", next: retireCopy, why: "Note that the copy is no longer whole."},
-	{name: dropSuccessor, next: dropSuccessors, why: "Drop the successors."},
+	{name: dropSuccessor, next: dropSuccessors, learn: noteDiscarding, why: "Drop the successors."},
 	{name: "lock-seeded", next: lockSeeded, why: "Lock the tree that a server has left at {to}."},
 	awaitMembersRule,
-	{name: clearCopy, next: clearTarget, why: "Delete {to}."},
+	{name: clearCopy, next: clearTarget, lasts: untilHoldIsDropped, why: "Delete {to}."},
 	{
 		name: "keep-copy-fenced", next: keepTargetsSkeleton,
 		why: "Keep a fenced skeleton there, for a replica that has yet to run the CREATE in the database's log.",
 	},
 	{name: "remove-copy", next: removeTarget, why: "Delete {to}."},
-	{name: removeParents, next: removeTargetParents, why: "Delete the empty nodes above it that this plan created."},
+	{
+		name: removeParents, next: removeTargetParents, lasts: untilHoldIsDropped,
+		why: "Delete the empty nodes above it that this plan created.",
+	},
 }
 
 var (
 	copyInSightRule      = rule{name: "copy-is-in-sight", next: require(copyIsInSight)}
 	dropPlaceholdersRule = rule{
-		name: dropPlaceholder, step: plan.StepDrop, next: dropPlaceholders,
+		name: dropPlaceholder, step: plan.StepDrop, next: dropPlaceholders, learn: noteDiscarding,
 		why: "Drop what an interrupted rehearsal has left.",
 	}
 )
 
-func mayRollBack(v *view) error { return v.Job.CheckRollback(v.State) }
+func mayRollBack(v *view) error { return v.op.CheckRollback(v.State) }
 
 // NothingToUndo opens the refusal of a rollback whose plan has left no trace, and whose table is gone.
 const NothingToUndo = "nothing of this plan is left to roll back"
@@ -76,22 +80,22 @@ func copyIsInSight(v *view) error {
 		waitsElsewhere := t.New.Name == t.Spare &&
 			!slices.ContainsFunc(v.Target.Entries(), func(e s3queue.Registration) bool { return e.Table == t.New.UUID })
 		switch {
-		case waitsElsewhere && v.Job.Conversion == nil && !v.hold(Source).Seeding:
+		case waitsElsewhere && v.Job.Copies() && !v.hold(Source).Seeding:
 			otherwise := "; if that tree is gone for good, drop the table by hand"
 			if detached(&t.New) && t.On.Traits.HidesOwners {
 				otherwise = "; if it does, attach the table, since this server unregisters a detached one"
 			}
-			return plan.Refuse(remedy+otherwise,
+			return fault.Refuse(remedy+otherwise,
 				"%s.%s waits on %s, but %s shows no sign of it", t.Database, t.Spare, t.Host, v.Target.Location)
 		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
 		case v.runsOnSource(t) && v.hasTablesToDrop():
 		case v.runsOnSource(t):
-			return plan.Refuse("To change the queue, make a new plan. For where it is now, see keepermig inspect",
+			return fault.Refuse("To change the queue, make a new plan. For where it is now, see keepermig inspect",
 				"%s: the %s on %s is not the table that the plan was made for. "+
 					"The plan has been pruned, or the table has been replaced since", NothingToUndo,
 				t.FullName(), t.Host)
 		default:
-			return plan.Refuse(remedy, "the planned %s is gone from %s, as after prune, and is not seen to run on %s",
+			return fault.Refuse(remedy, "the planned %s is gone from %s, as after prune, and is not seen to run on %s",
 				t.FullName(), t.Host, v.Job.Source)
 		}
 		return nil
@@ -200,7 +204,7 @@ func sameRegistry(q *s3queue.Queue) *s3queue.Registry {
 
 // keepsTarget holds while a replica may yet attach a successor, which would build an open tree if there were none.
 func (v *view) keepsTarget() bool {
-	isCopy := v.Job.Kind == plan.KindMove || (v.Job.Kind == plan.KindAlter && !isUnadopted(v))
+	isCopy := v.Job.Copies() && (!v.Job.Seeds() || !isUnadopted(v))
 	return isCopy && v.hold(Target).Plan != "" && v.Target.Mode != "" && v.mayYetReplay() != ""
 }
 
@@ -243,6 +247,6 @@ func unpin(s Side) func(*view) (Effect, error) {
 		if !v.hold(s).Binding() {
 			return nil, nil
 		}
-		return Change{Side: s, Unregister: v.pin(), Ends: ReleaseHold}, nil
+		return Change{Side: s, Unregister: v.pin(), Ends: DropHold}, nil
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -59,7 +59,7 @@ func Outdates(effect Effect) Reach {
 
 // Done means that the goal is reached.
 type Done struct {
-	// Finished is for a job that leaves no mark on the cluster. Unless it rests on
+	// Finished is for a job that leaves no trace on the cluster. Unless it rests on
 	// a tree that was not found, which another --keeper might find, the journal should note it.
 	Finished, NotFound bool
 }
@@ -99,7 +99,7 @@ type Ending int
 // The endings of a Change. Each includes the ones before it.
 const (
 	KeepHold Ending = iota
-	ReleaseHold
+	DropHold
 	// EmptyRoot also deletes metadata and registry, which are all that is left.
 	EmptyRoot
 	RemoveRoot
@@ -304,8 +304,8 @@ type JudgeChange struct{ Undo bool }
 // ProveKeeper shows that every replica has the target's Keeper, before a statement that needs it enters a log.
 type ProveKeeper struct{}
 
-// MarkSkipped writes into the source the nodes of the last backup that it lacks.
-type MarkSkipped struct{ SameRegistry *s3queue.Registry }
+// WriteSkipped writes into the source the nodes of the last backup that it lacks.
+type WriteSkipped struct{ SameRegistry *s3queue.Registry }
 
 // MoveWatermarks moves the source's across the files of the last backup, unless the plan has done so before.
 type MoveWatermarks struct{ SameRegistry *s3queue.Registry }
@@ -319,8 +319,8 @@ type Clear struct {
 // RemoveParents deletes the empty nodes above the target that the plan created.
 type RemoveParents struct{ Count int }
 
-// Restore writes the job's backup into the source. It overwrites nothing unless the tree is Fresh.
-type Restore struct{ Fresh bool }
+// LoadBackup writes the job's backup into the source. It overwrites nothing unless the tree is Fresh.
+type LoadBackup struct{ Fresh bool }
 
 func (Done) effect()              {}
 func (Wait) effect()              {}
@@ -342,11 +342,11 @@ func (Erase) effect()             {}
 func (RehearseSelection) effect() {}
 func (JudgeChange) effect()       {}
 func (ProveKeeper) effect()       {}
-func (MarkSkipped) effect()       {}
+func (WriteSkipped) effect()      {}
 func (MoveWatermarks) effect()    {}
 func (Clear) effect()             {}
 func (RemoveParents) effect()     {}
-func (Restore) effect()           {}
+func (LoadBackup) effect()        {}
 
 func (Check) changesSource() bool             { return false }
 func (BackUp) changesSource() bool            { return false }
@@ -359,8 +359,8 @@ func (Erase) changesSource() bool             { return true }
 func (RehearseSelection) changesSource() bool { return false }
 func (JudgeChange) changesSource() bool       { return false }
 func (ProveKeeper) changesSource() bool       { return false }
-func (MarkSkipped) changesSource() bool       { return true }
+func (WriteSkipped) changesSource() bool      { return true }
 func (MoveWatermarks) changesSource() bool    { return true }
 func (Clear) changesSource() bool             { return false }
 func (RemoveParents) changesSource() bool     { return false }
-func (Restore) changesSource() bool           { return true }
+func (LoadBackup) changesSource() bool        { return true }

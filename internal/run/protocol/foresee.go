@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -33,8 +33,8 @@ const UnknownWatermark = "<greatest key read>"
 // Foresee returns what a run would do for a group of jobs if every effect worked, through all
 // phases. It asks Next as a run does, and applies each effect to the survey in memory.
 // With an error come the actions that would be taken before it.
-func Foresee(jobs []plan.Job, s s3queue.Survey, finished, undo bool) ([]Foreseen, error) {
-	var f foresight
+func Foresee(jobs []plan.Job, decode Decoder, s s3queue.Survey, finished, undo bool) ([]Foreseen, error) {
+	f := foresight{decode: decode}
 	if err := f.start(jobs, s, finished); err != nil {
 		return nil, err
 	}
@@ -59,7 +59,8 @@ func Foresee(jobs []plan.Job, s s3queue.Survey, finished, undo bool) ([]Foreseen
 }
 
 type foresight struct {
-	op Operation
+	decode  Decoder
+	machine Machine
 	// Each shard has a future and a memory.
 	futures  []*future
 	memories []*Memory
@@ -73,13 +74,13 @@ func (f *foresight) start(jobs []plan.Job, s s3queue.Survey, finished bool) (err
 		f.futures, f.memories = append(f.futures, newFuture(&jobs[i], s)),
 			append(f.memories, &Memory{Finished: finished})
 	}
-	f.op, err = For(jobs)
+	f.machine, err = For(jobs, f.decode)
 	return err
 }
 
 // followSecondCutover lets a second cutover take its alter job's place, as a run does.
 func (f *foresight) followSecondCutover() error {
-	if first := f.futures[0].job; !first.Returns() && !first.IsSecondCutover() {
+	if first := f.futures[0].job; !first.HasSecondCutover() && !first.IsSecondCutover() {
 		return nil
 	}
 	var jobs []plan.Job
@@ -125,7 +126,7 @@ func (f *foresight) pursue(goal Goal) error {
 		for i, future := range f.futures {
 			shards[i] = Observe(future.job, Snapshot{Survey: future.survey()}, f.memories[i])
 		}
-		action, err := f.op.Next(shards, goal)
+		action, err := f.machine.Next(shards, goal)
 		if err != nil {
 			return err
 		}
@@ -135,11 +136,12 @@ func (f *foresight) pursue(goal Goal) error {
 			}
 			return nil
 		}
-		f.actions = append(f.actions, Foreseen{action, goal.Through, shards[0].Job.IsSecondCutover()})
 		for _, future := range f.futures {
 			future.followLog(action.Effect)
 		}
 		_ = shards.Record(action, f.futures[action.Shard].apply(action.Effect))
+		action.view = nil // or every action of a fleet would keep its survey in memory
+		f.actions = append(f.actions, Foreseen{action, goal.Through, shards[0].Job.IsSecondCutover()})
 	}
 	return fmt.Errorf("the steps of %s do not come to an end", f.futures[0].job.Name())
 }

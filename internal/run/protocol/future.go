@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -152,7 +152,7 @@ func (f *future) change(c Change) {
 		q.Metadata, _ = s3queue.ParseMetadata(q.RawMetadata)
 	}
 	switch c.Ends {
-	case ReleaseHold:
+	case DropHold:
 		q.Hold = nil
 	case EmptyRoot, RemoveRoot:
 		*q = s3queue.Queue{Location: q.Location, Exists: c.Ends == EmptyRoot, Tombstone: c.Tombstone}
@@ -276,7 +276,7 @@ func (f *future) planned(r *s3queue.Replica, at Table, name, uuid string, side S
 		DatabaseEngine: "Atomic", Name: name, UUID: uuid, Location: side.Of(f.job), DDL: planned.DDL,
 		Deduplicates: planned.Deduplicates, Declared: f.trees[Source].Metadata,
 	}
-	if side == Target && f.job.Kind == plan.KindAlter && f.trees[Target].Mode != "" {
+	if side == Target && f.job.Redefines() && f.trees[Target].Mode != "" {
 		t.Declared = f.trees[Target].Metadata
 	}
 	t.Declared.Buckets = 0
@@ -308,7 +308,7 @@ func (f *future) add(r *s3queue.Replica, t s3queue.Table) {
 		}
 		if !q.Exists {
 			q.Exists, q.Open, q.Mode = true, true, s3queue.Ordered
-			if f.job.Kind == plan.KindAlter {
+			if f.job.Redefines() {
 				f.change(Change{Side: Side(side), WritesMetadata: true})
 			}
 		}

@@ -1,9 +1,6 @@
 package protocol
 
-import (
-	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
-)
+import "github.com/keepermig/keepermig/s3queue"
 
 const settle Transition = "settle"
 
@@ -20,7 +17,7 @@ var (
 		name: "lock-source", next: lock(Source), why: "Lock the source, so that no other run can write to it.",
 	}
 	settleRule = rule{
-		name: settle, next: settleStatements, despiteLag: true,
+		name: settle, next: settleStatements, despiteLag: true, lasts: untilStatementIsInDoubt,
 		why: "Wait for statements that are still running from before.",
 	}
 )
@@ -70,7 +67,7 @@ func (v *view) needsLock(s Side) bool {
 		return false
 	}
 	// Once the queue has moved and its old tree is gone, whatever is at that path is someone else's.
-	return v.Job.Kind == plan.KindJoin || !v.Stage.Committed()
+	return v.Job.JoinsLiveTree() || !v.Stage.Committed()
 }
 
 func lock(s Side) func(*view) (Effect, error) {
@@ -86,7 +83,7 @@ func lock(s Side) func(*view) (Effect, error) {
 }
 
 func settleStatements(v *view) (Effect, error) {
-	if v.Job.Kind == plan.KindClean {
+	if !v.Job.Migrates() && !v.Job.Stops() { // such a job sends no statement
 		return nil, nil
 	}
 	var unsettled []Table

@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
-	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Ingestion is whether one table reads.
@@ -88,7 +87,7 @@ func (o *Observed) MayBeStopped() bool {
 	inCutover := o.InCutover()
 	for i := range o.Tables {
 		t := &o.Tables[i]
-		if t.On == nil && (inCutover || !o.atRest()) {
+		if t.On == nil && (inCutover || !o.Job.AtRest(&o.State)) {
 			return true
 		}
 		if t.On == nil || (!inCutover && !o.showsCutover(t) && !o.movedOntoSilentKeeper(t)) {
@@ -111,21 +110,6 @@ func (o *Observed) movedOntoSilentKeeper(t *plan.TableState) bool {
 	return !fault.IsRefusal(why) && !errors.Is(why, fault.ErrBadInput)
 }
 
-// atRest reports whether the trees prove that no cutover is under way.
-func (o *Observed) atRest() bool {
-	source, target := o.hold(Source), o.hold(Target)
-	switch {
-	case o.Job.Kind == plan.KindReopen && o.Source.Mode == o.Job.Mode: // the fence is not this plan's
-		return !source.Stopping()
-	case o.Source.Open && o.Source.Mode == o.Job.Mode:
-		return !source.Stopping() && (!source.Received || source.Stage == s3queue.HoldConfirmed)
-	case target.Received:
-		return target.Stage == s3queue.HoldConfirmed || target.Stage == s3queue.HoldPruning
-	}
-	// A server builds a target open, and a conversion's in the middle of the cutover.
-	return o.Target.Open && (!o.Job.Seeds() || (o.known(Source) && o.someNamed(Target)))
-}
-
 // showsCutover reports whether a replica by itself shows that this job may have
 // stopped it. The first release left no mark, but its traces are plain.
 func (o *Observed) showsCutover(t *plan.TableState) bool {
@@ -134,7 +118,7 @@ func (o *Observed) showsCutover(t *plan.TableState) bool {
 	if o.marked(t, Source) || o.marked(t, Target) {
 		return true
 	}
-	if o.atRest() {
+	if o.Job.AtRest(&o.State) {
 		return false
 	}
 	altered := attached(p) && t.Deduplicates && !p.Table.Deduplicates

@@ -3,12 +3,14 @@ package protocol
 import (
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
-// A join lets a replica that was left behind follow its queue. The old table is
-// behind the skeleton's fence and the target is live, so nothing stops and nothing
-// commits. But a view on the successor would take files at once, so that waits detached.
+// Join is the Recipe that lets a replica which was left behind follow its queue. The old table is behind the
+// skeleton's fence and the target is live, so nothing stops and nothing commits. But a view on the successor
+// would take files at once, so the successor waits detached.
+type Join struct{}
 
 const attachJoiner Transition = "attach-joiner"
 
@@ -51,10 +53,10 @@ var joinUndoRules = []rule{
 	noViewRule,
 	// The skeleton keeps no sign of a killed run, whose CREATE may still be running.
 	lockSourceRule, settleRule,
-	{name: "drop-successor", step: plan.StepDiscard, next: dropSuccessors, why: "Drop the successors."},
+	{name: dropSuccessor, step: plan.StepDiscard, next: dropSuccessors, learn: noteDiscarding, why: "Drop the successors."},
 }
 
-func nextOfJoin(v *view) (Action, error) {
+func (Join) next(v *view) (Action, error) {
 	if v.goal.RunningOnly {
 		return Action{}, nil
 	}
@@ -84,7 +86,7 @@ func parkJoiner(v *view) (Effect, error) {
 
 func targetIsLive(v *view) error {
 	if !v.Target.Open || v.Target.Mode == "" {
-		return plan.Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join",
+		return fault.Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join",
 			v.Job.Target)
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -136,7 +136,7 @@ func (v *view) unseenBehindFence() error {
 }
 
 // forceCommit goes on to the commit with no more checks than that needs.
-func (v *view) forceCommit(m *migration, unseen error) (Action, error) {
+func (v *view) forceCommit(m *Replace, unseen error) (Action, error) {
 	if m == nil || m.forcedCommit == nil {
 		return Action{},
 			fmt.Errorf("%s has a table that this plan does not know; detach it, or add its replica with --clickhouse",
@@ -160,6 +160,6 @@ const finishedInstead = ", so the cutover is finished rather than undone"
 // has polled since the fence. And should one begin before it is lifted, no row is
 // lost: every other replica of an unordered queue reads what that one skips.
 func (v *view) mayLiftUnseen() bool {
-	counted := v.hold(v.cutover.from).NextPoll != 0
+	counted := v.hold(v.cutover.from).PollsAtFence != s3queue.NotCounted
 	return counted && !v.polledBehindFence() && v.Job.Mode == s3queue.Unordered && !v.usesHashRing()
 }

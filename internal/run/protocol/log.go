@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // In a Replicated database a statement is sent once. It enters a log, and every
@@ -22,7 +23,9 @@ import (
 
 const awaitLog Transition = "await-log"
 
-var logRules = []rule{{name: awaitLog, next: awaitTheLog, why: "Wait until each replica has run the database's log."}}
+var logRules = []rule{{
+	name: awaitLog, next: awaitTheLog, lasts: untilLogMoves, why: "Wait until each replica has run the database's log.",
+}}
 
 var (
 	afterLoggingRules = slices.Concat([]rule{settleRule}, logRules)
@@ -170,7 +173,7 @@ func (d *decision) mayLog(first Action) error {
 	members, _ := d.members()
 	for _, m := range members {
 		if !job.Replication.HasShard(m.Name) {
-			return plan.Refuse("Stop that server, remove it with SYSTEM DROP DATABASE REPLICA, and run this again",
+			return fault.Refuse("Stop that server, remove it with SYSTEM DROP DATABASE REPLICA, and run this again",
 				"the replica %s has come to the database %s in a shard that the plan does not have, "+
 					"and a DETACH could catch it in the middle of a file",
 				m.Name, job.Tables[0].Database)

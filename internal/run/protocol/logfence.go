@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -19,7 +19,7 @@ var (
 	deadClaimRules = onlyIf(fencesFirst, in(plan.StepFence,
 		awaitClaimsRule,
 		rule{
-			name: confirmPause, next: confirmPauses,
+			name: confirmPause, next: confirmPauses, learn: noteDeadClaims,
 			why: "Pause again, to see that no server has restarted. Then the claims that remain have no reader.",
 		},
 	)...)
@@ -60,7 +60,17 @@ func (v *view) inTheWay() []s3queue.Claim {
 	})
 }
 
-// isDead holds for a claim that was there before every table was last seen to be paused.
+type claimFacts struct {
+	// deadClaims were there before every table was last seen to be paused, so no table is reading their files.
+	deadClaims []s3queue.Claim
+}
+
+func noteDeadClaims(v *view, o outcome) {
+	if o.workedEverywhere() {
+		v.Memory.deadClaims = v.from().Claims
+	}
+}
+
 func (m *Memory) isDead(claim s3queue.Claim) bool {
 	return slices.ContainsFunc(m.deadClaims, func(dead s3queue.Claim) bool {
 		return dead.Node == claim.Node && dead.Since.Equal(claim.Since)
@@ -113,7 +123,7 @@ func fencePaused(v *view) (Effect, error) {
 }
 
 // resumeLogged is restore for a Replicated database, before every shard has committed.
-func (v *view) resumeLogged(m *migration, p progress) (Action, error) {
+func (v *view) resumeLogged(m *Replace, p progress) (Action, error) {
 	var barred error
 	if p == uncommitted {
 		barred = v.everyShard((*view).unseenBehindFence)
@@ -139,7 +149,7 @@ func (v *view) resumeLogged(m *migration, p progress) (Action, error) {
 }
 
 // forceCommitLogged takes the shards that have yet to commit there. A replica that is away follows from the log.
-func (v *view) forceCommitLogged(m *migration) (Action, error) {
+func (v *view) forceCommitLogged(m *Replace) (Action, error) {
 	if m == nil || m.forcedCommit == nil {
 		return Action{}, errOnlyMovesPressOn
 	}

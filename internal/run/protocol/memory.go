@@ -1,77 +1,30 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"maps"
-	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
-	"github.com/keepermig/keepermig/s3queue"
 )
-
-// Errors of an effect that call only for another look.
-var (
-	// ErrRestarted means that a server has restarted since a Script's SameStart.
-	ErrRestarted = errors.New("the server has restarted")
-	// ErrCleanupLockLost means that a server may have evicted since we took the lock.
-	ErrCleanupLockLost = errors.New("the cleanup lock was lost")
-	// ErrChanged means that a registry is no longer as it was observed.
-	ErrChanged = errors.New("the registry has changed")
-	// ErrUnanswered means that a statement may or may not have had its effect.
-	ErrUnanswered = errors.New("the outcome is not known")
-)
-
-// ErrRejected marks a statement to which the server said no, and would again.
-var ErrRejected = errors.New("rejected")
-
-// Result is what an effect found.
-type Result struct {
-	// Err is the failure of an effect on a tree; Tables has one element for each table of any other.
-	Err    error
-	Tables []TableResult
-	// KeeperFull says that Err is Keeper's memory limit.
-	KeeperFull bool
-
-	// Nodes counts what was deleted or restored.
-	Nodes          int64
-	MissingParents int
-	Frontier       Frontier
-	Watermarks     int
-	// Registry is the one in a restored backup, if that has one.
-	Registry *s3queue.Registry
-}
-
-// TableResult is how an effect went for one table.
-type TableResult struct {
-	Index int
-	Err   error
-	// Started is when the table's server started.
-	Started time.Time
-}
-
-// Frontier is the greatest key that a queue has read, and the unread ones under it.
-type Frontier struct {
-	Watermark string
-	Gaps      int
-	Examples  []string
-	// Omission is a tracked object that the listing lacks, and Disorder a key that came too late.
-	Omission, Disorder s3queue.Observation
-}
 
 // Memory is what this run has done for one job and the cluster cannot show. A run
 // that loses it loses only time, since it undoes any cutover that it did not begin.
+//
+// This file keeps track of which rules have worked and which have failed. What a rule has found out is declared
+// beside that rule, and noted by its learn function.
 type Memory struct {
 	// Finished says that the journal, or this run, knows the job to be finished.
 	Finished bool
 	// committed says that this run has seen the queue moved.
-	committed, rehearsed bool
-
-	phase
+	committed bool
+	exchangeFacts
+	whileLocked
 }
 
-// phase is the part of a Memory that holds only while the run keeps its locks.
-type phase struct {
-	done map[attempt]bool
+// whileLocked is the part of a Memory that holds only while the run keeps its locks.
+type whileLocked struct {
+	done map[attempt]lifetime
 	// failed holds the failures that the rules must go round.
 	failed map[attempt]error
 	// failedTables and failedTrees hold the failures after which no rule can work on that table or side.
@@ -80,27 +33,39 @@ type phase struct {
 	locked       [2]bool
 	// keeperFull says that Keeper has refused a write for its memory limit.
 	keeperFull bool
-	// began says that this run has set out to stop ingestion.
-	began bool
-	// closing says that it has set out to detach the incoming tables for the commit.
-	closing bool
-	// discards says that it has set out to drop the successors, or what a rehearsal has left.
-	discards bool
-	pausedIn map[int]time.Time
-	// resumedFrom is when the stop began that this run has last set out to end.
-	resumedFrom time.Time
-	waits       int
-	// deadClaims were there before every table was last seen to be paused.
-	deadClaims []s3queue.Claim
 	// logMoved says that a Replicated database's log may have grown by this run's doing or while it waited.
 	logMoved bool
+	// waits counts the Wait effects of this cutover.
+	waits int
 
-	missingParents int
-	frontier       Frontier
-	watermarks     int
-	ghosts         []s3queue.Registration
-	registry       *s3queue.Registry
+	stopFacts
+	claimFacts
+	successorFacts
+	targetFacts
+	watermarkFacts
+	ghostFacts
+	backupFacts
 }
+
+// lifetime says what makes a run forget that a rule's effect has worked, so that the rule acts again.
+type lifetime int
+
+// The end of a cutover ends every lifetime but the last three.
+const (
+	untilCutoverEnds lifetime = iota
+	// untilPauseEnds is for what a DETACH or a restart of the table's server undoes.
+	untilPauseEnds
+	// untilCleanupLockIsLost is for what holds only while no server can evict tracked files.
+	untilCleanupLockIsLost
+	// untilHoldIsDropped is for work on a tree that this run may build again.
+	untilHoldIsDropped
+	// untilStatementIsInDoubt is for the knowledge that no statement of the job is running.
+	untilStatementIsInDoubt
+	// untilLogMoves is for the knowledge that a replica has run its database's log.
+	untilLogMoves
+	// untilUnlocked is for the last effect of an Edit, after which the Edit starts its queue again.
+	untilUnlocked
+)
 
 // attempt is a transition, for one table or for the whole job.
 type attempt struct {
@@ -108,10 +73,11 @@ type attempt struct {
 	table      int
 }
 
-const wholeJob = -1
+// These stand in for a table's index.
+const wholeJob, allTables = -1, -2
 
 // Unlocked forgets all that another run may now change.
-func (m *Memory) Unlocked() { m.phase = phase{} }
+func (m *Memory) Unlocked() { m.whileLocked = whileLocked{} }
 
 // Retry lets the rules try again what has failed.
 func (m *Memory) Retry() {
@@ -120,90 +86,69 @@ func (m *Memory) Retry() {
 	m.failedTrees = [2]error{}
 }
 
-// Began reports whether this run has set out to stop ingestion, and has not yet seen it run again.
-func (m *Memory) Began() bool { return m.began }
-
 // HoldsLock reports whether this run has locked one of the job's trees.
 func (m *Memory) HoldsLock() bool { return m.locked[Source] || m.locked[Target] }
 
-func (m *Memory) did(t Transition, table int) bool { return m.done[attempt{t, table}] }
-
-func (m *Memory) forget(table int, transitions ...Transition) {
-	for _, t := range transitions {
-		delete(m.done, attempt{t, table})
-	}
+func (m *Memory) did(t Transition, table int) bool {
+	_, done := m.done[attempt{t, table}]
+	return done
 }
 
-// recordForAllShards notes what an action for any shard means for all.
-func (m *Memory) recordForAllShards(a Action, r Result) {
+func (m *Memory) forget(table int, ended lifetime) {
+	maps.DeleteFunc(m.done, func(a attempt, l lifetime) bool {
+		return l == ended && (a.table == table || table == allTables)
+	})
+}
+
+func (m *Memory) prepare() {
 	if m.done == nil {
-		m.done, m.pausedIn = map[attempt]bool{}, map[int]time.Time{}
-		m.failed, m.failedTables = map[attempt]error{}, map[int]error{}
-	}
-	m.discards = m.discards || a.Transition == dropSuccessor || a.Transition == dropPlaceholder
-	m.closing = m.closing || a.Transition == closeIncoming
-	m.rehearsed = m.rehearsed || (a.Transition == rehearseExchange && r.Err == nil && allSucceeded(r))
-	if a.MovesLog() {
-		m.logMoved = true
-		maps.DeleteFunc(m.done, func(d attempt, _ bool) bool { return d.transition == awaitLog })
+		m.done, m.failed, m.failedTables = map[attempt]lifetime{}, map[attempt]error{}, map[int]error{}
 	}
 }
 
-func (m *Memory) record(a Action, r Result) error {
-	m.began = m.began || a.Transition == beginStop
-	if a.Transition == reattach || a.Transition == unpause {
-		m.resumedFrom, m.deadClaims = a.stopped, nil
-	}
-	var failure error
+// record notes an effect's success or failure. An effect may also do neither, and call only for another look.
+func (m *Memory) record(a Action, r Result) (worked bool, failure error) {
 	for _, t := range r.Tables {
-		if err := m.recordTable(a, t); failure == nil {
-			failure = err
-		}
+		failure = cmp.Or(failure, m.recordTable(a, t))
 	}
 	switch {
 	case errors.Is(r.Err, ErrCleanupLockLost):
-		m.forget(wholeJob, lockEvictionFrom, lockEvictionTo, refresh, catchUp, announceCommit)
-		return nil
+		m.forget(wholeJob, untilCleanupLockIsLost)
+		return false, nil
 	case errors.Is(r.Err, ErrChanged):
-		return nil
-	case r.KeeperFull && a.mayOnlyDelete && !m.keeperFull:
+		return false, nil
+	case r.KeeperFull && a.view.mayOnlyDelete() && !m.keeperFull:
 		m.keeperFull, m.locked = true, [2]bool{}
-		return nil
+		return false, nil
 	case r.Err != nil:
 		m.recordFailure(a, r.Err)
-		return r.Err
+		return false, r.Err
 	case failure == nil:
-		m.recordSuccess(a, r)
+		m.recordSuccess(a)
 	}
-	return failure
+	return failure == nil, failure
 }
 
 func (m *Memory) recordTable(a Action, t TableResult) error {
-	// Whoever attaches the table again ends its PAUSE.
-	if a.Transition == detachOutgoing {
-		m.forget(t.Index, pause, drain)
-	}
+	_, awaitsLog := a.Effect.(AwaitLog)
 	switch {
 	case t.Err == nil:
-		m.done[attempt{a.Transition, t.Index}] = true
-		if a.Transition == pause {
-			m.pausedIn[t.Index] = t.Started
-		}
+		m.done[attempt{a.Transition, t.Index}] = a.rule.lasts
 		return nil
-	case a.Transition == awaitLog: // the rules know whether they can do without it
-		m.failed[attempt{awaitLog, t.Index}] = t.Err
+	case awaitsLog: // the rules know whether they can do without a replica that lags
+		m.failed[attempt{a.Transition, t.Index}] = t.Err
 		return nil
 	case errors.Is(t.Err, ErrRestarted):
-		m.forget(t.Index, pause, drain)
-		return nil
-	case errors.Is(t.Err, ErrUnanswered):
-		m.forget(t.Index, settle)
+		m.forget(t.Index, untilPauseEnds)
 		return nil
 	}
-	m.forget(t.Index, settle)
+	m.forget(t.Index, untilStatementIsInDoubt)
 	err := t.Err
+	if errors.Is(err, ErrUnanswered) {
+		return nil
+	}
 	if a.rule.rejected != nil && errors.Is(err, ErrRejected) && !fault.IsRefusal(err) {
-		err = a.rule.rejected(a, err)
+		err = a.rule.rejected(a.view, err)
 	}
 	if a.rule.optional {
 		m.failed[attempt{a.Transition, t.Index}] = err
@@ -230,55 +175,26 @@ func (m *Memory) recordFailure(a Action, err error) {
 	}
 }
 
-func (m *Memory) recordSuccess(a Action, r Result) {
-	m.done[attempt{a.Transition, wholeJob}] = true
+func (m *Memory) recordSuccess(a Action) {
+	m.done[attempt{a.Transition, wholeJob}] = a.rule.lasts
 	switch e := a.Effect.(type) {
 	case Lock:
 		m.locked[e.Side] = true
 	case Change:
 		if e.Ends != KeepHold {
 			m.locked[e.Side] = false
-			m.forget(wholeJob, clearCopy, removeParents)
+			m.forget(wholeJob, untilHoldIsDropped)
 		}
 	case Wait:
 		m.waits++
-	case Check:
-		m.missingParents = r.MissingParents
-	case BackUp:
-		m.ghosts = e.Ghosts
-	case FindWatermark:
-		m.frontier = r.Frontier
-	case CountWatermarks:
-		m.watermarks = r.Watermarks
-	case Restore:
-		m.registry = r.Registry
-	}
-	switch a.Transition {
-	case confirmPause:
-		if allSucceeded(r) {
-			m.deadClaims = a.claims
-		}
-	case confirm, endStop, endRehearsal:
-		m.cutoverEnded()
 	}
 }
 
-func allSucceeded(r Result) bool {
-	for _, t := range r.Tables {
-		if t.Err != nil {
-			return false
-		}
-	}
-	return true
-}
-
-// cutoverEnded keeps only what outlasts a cutover or its rehearsal, so that another can
-// follow. A watermark that was found for the one would be too low for the next.
-func (m *Memory) cutoverEnded() {
-	m.began, m.closing, m.discards, m.waits = false, false, false, 0
-	for d := range m.done {
-		if d.transition != settle && d.transition != awaitLog && d.transition != removePicked {
-			delete(m.done, d)
-		}
+// cutoverEnded is the learn function of the rules that end a cutover or its rehearsal. It forgets that one's work, so
+// that another can follow. For example, a watermark that was found for the first would be too low for the second.
+func cutoverEnded(v *view, o outcome) {
+	if m := v.Memory; o.worked {
+		m.began, m.successorFacts, m.waits = false, successorFacts{}, 0
+		maps.DeleteFunc(m.done, func(_ attempt, l lifetime) bool { return l < untilStatementIsInDoubt })
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -70,7 +70,7 @@ func (o *Observed) distrustDetachedDatabase(t *plan.TableState) {
 	if !registered && !missesSource && o.known(Source) && o.known(Target) {
 		return
 	}
-	o.Away = append(o.Away, Away{Address: t.On.Address, Err: plan.Refuse(
+	o.Away = append(o.Away, Away{Address: t.On.Address, Err: fault.Refuse(
 		"Run ATTACH DATABASE there; if it was dropped, create an empty database of that name",
 		"the database %s is not attached on %s, so %s cannot be seen", t.Database, t.Host, t.FullName())})
 	t.On = nil
@@ -80,7 +80,7 @@ func (o *Observed) distrustDetachedDatabase(t *plan.TableState) {
 func (o *Observed) distrustMisdirected(s Side) {
 	q := o.tree(s)
 	if peer := o.hold(s).Peer; peer != nil && *peer == q.Location {
-		err := plan.Refuse("Check that each --keeper names the ensemble and root that the servers mean by that name",
+		err := fault.Refuse("Check that each --keeper names the ensemble and root that the servers mean by that name",
 			"what --keeper %s shows at %s is this plan's other tree", q.Keeper, q.Path)
 		*q = s3queue.Queue{Location: q.Location, Unread: err.Error()}
 		o.Away = append(o.Away, Away{Keeper: q.Keeper, Err: err})
@@ -112,7 +112,7 @@ func (o *Observed) whyUnknown(s Side) error {
 			return away.Err
 		}
 	}
-	return plan.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
+	return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
 }
 
 func checkFlag(q *s3queue.Queue) string {
@@ -121,7 +121,7 @@ func checkFlag(q *s3queue.Queue) string {
 
 // noSignOfPlan refuses a tree that should bear the plan's hold, and does not.
 func noSignOfPlan(q *s3queue.Queue, otherwise string) error {
-	return plan.Refuse(checkFlag(q)+otherwise, "%s shows no sign of this plan", q.Location)
+	return fault.Refuse(checkFlag(q)+otherwise, "%s shows no sign of this plan", q.Location)
 }
 
 // whyAbsent explains a table whose replica is not known.
@@ -133,11 +133,11 @@ func (o *Observed) whyAbsent(t *plan.TableState) error {
 		}
 	}
 	if cause == nil {
-		return plan.Refuse("Add it with --clickhouse, or wait until it answers",
+		return fault.Refuse("Add it with --clickhouse, or wait until it answers",
 			"the plan has %s on %s (%s), which is not among the replicas that answer", t.FullName(), t.Host, t.Address)
 	}
 	if refusal, is := errors.AsType[*fault.Refusal](cause); is {
-		return (*plan.Refusal)(refusal)
+		return refusal
 	}
 	return fmt.Errorf("%s does not answer: %w", t.Host, cause)
 }
@@ -184,8 +184,8 @@ func (o *Observed) someTable(holds func(*plan.TableState) bool) bool {
 	return false
 }
 
-// NeedsDetail reports whether the next look at a job must read its tree's files.
-// A clean-up judges them until it has backed up what it will delete.
+// NeedsDetail reports whether the next look at a job must read its tree's files. An Edit that runs beside
+// the queue judges them again and again, until it has backed up what it will delete.
 func NeedsDetail(job *plan.Job, memory *Memory) bool {
-	return job.Kind == plan.KindClean && !memory.did(backUpPicked, wholeJob)
+	return job.HasStep(plan.StepRemove) && !job.Stops() && !memory.did(backUpPicked, wholeJob)
 }

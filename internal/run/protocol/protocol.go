@@ -1,7 +1,7 @@
 // Package protocol decides what a plan does next. It has no I/O, no clock and no
 // goroutine: an Action is a function of what has been observed, so a run, a dry
-// run and the simulator all take the same decisions. Read rule.go and view.go, and
-// then cutover.go.
+// run and the simulator all take the same decisions. It knows recipes, and no kind of job.
+// Read rule.go and view.go, and then cutover.go.
 //
 // Three rules hold throughout. What is not seen is not gone. A step is done when
 // its result is observed, never because a stage implies it. And whether ingestion
@@ -13,18 +13,36 @@ package protocol
 import (
 	"errors"
 	"strings"
-	"time"
 
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Operation is the protocol of one job, or of the jobs that share their statements.
-type Operation interface {
+// Machine decides for one job, or for the jobs that share their statements.
+type Machine interface {
 	// Next returns what to do now. Its error says why the goal cannot be pursued
 	// from here; the caller then asks again with RunningOnly.
 	Next(Shards, Goal) (Action, error)
+}
+
+// Operation is what the protocol asks of a job's operation. Package op has one for each thing that a plan can do.
+type Operation interface {
+	// Check returns a refusal unless the job can go forward safely from that state.
+	Check(plan.State) error
+	// CheckRollback returns a refusal unless the job can be undone from that state.
+	CheckRollback(plan.State) error
+	Recipe() Recipe
+}
+
+// Decoder returns a job's operation.
+type Decoder func(plan.Job) Operation
+
+// Recipe is a way to get a job done. Most operations replace the queue's tables or edit its tree: see Replace and Edit.
+// The others are SecondCutover, Join, WriteBack and Reopen.
+type Recipe interface {
+	// next returns the first action that is left to do, or one with no effect.
+	next(*view) (Action, error)
 }
 
 // Goal is where a run wants a job to be.
@@ -62,14 +80,8 @@ type Action struct {
 	From, To s3queue.Location
 
 	rule *rule
-	// stopped is when the cutover that is under way began.
-	stopped time.Time
-	// mayOnlyDelete says that the job can go on if Keeper is too full for this.
-	mayOnlyDelete bool
-	// alters says that the job gives the queue another definition.
-	alters bool
-	// claims are those of the tree that the queue is leaving, as they were observed.
-	claims []s3queue.Claim
+	// view is the observation on which the rule chose the action.
+	view *view
 }
 
 // Why explains the action to a reader who has never seen the tool.
@@ -112,60 +124,32 @@ var (
 	ErrTryAgain = errors.New("the queue cannot become ordered yet")
 )
 
-// operation is some jobs, and the function that knows their kind.
-type operation struct {
+// machine is the Machine of some jobs.
+type machine struct {
+	decode Decoder
 	// sql has a builder for each table of each job.
-	sql  [][]statement.Table
-	next func(*view) (Action, error)
-	// omitted is a rule that is passed over.
-	omitted Transition
+	sql [][]statement.Table
+	omission
 }
 
-// For returns the operation of one of a plan's groups of jobs.
-func For(jobs []plan.Job) (Operation, error) { return Without(jobs, "") }
-
-// Without returns such an operation with one rule taken out. It is how the
-// simulator shows that it would miss that rule.
-func Without(jobs []plan.Job, omitted Transition) (Operation, error) {
-	op := &operation{sql: make([][]statement.Table, len(jobs)), omitted: omitted}
+// For returns the machine of one of a plan's groups of jobs.
+func For(jobs []plan.Job, decode Decoder) (Machine, error) {
+	m := &machine{decode: decode, sql: make([][]statement.Table, len(jobs))}
 	for i, job := range jobs {
 		for _, t := range job.Tables {
 			sql, err := statement.For(job, t)
 			if err != nil {
 				return nil, err
 			}
-			op.sql[i] = append(op.sql[i], sql)
+			m.sql[i] = append(m.sql[i], sql)
 		}
 	}
-	switch kind := jobs[0].Kind; kind {
-	case plan.KindMove:
-		op.next = move.next
-		if jobs[0].IsSecondCutover() {
-			op.next = nextOfSecondCutover
-		}
-	case plan.KindAlter:
-		op.next = alteration.next
-	case plan.KindConvert:
-		op.next = conversion.next
-	case plan.KindJoin:
-		op.next = nextOfJoin
-	case plan.KindClean:
-		op.next = nextOfClean
-	case plan.KindRelease:
-		op.next = nextOfRelease
-	case plan.KindRestore:
-		op.next = nextOfRestore
-	case plan.KindReopen:
-		op.next = nextOfReopen
-	default:
-		return nil, plan.BadInput("this keepermig cannot run a job of the kind %s", kind)
-	}
-	return op, nil
+	return m, nil
 }
 
-func (op *operation) Next(shards Shards, goal Goal) (Action, error) {
-	d := newDecision(op, shards, goal)
-	action, err := op.next(d.shards[0])
+func (m *machine) Next(shards Shards, goal Goal) (Action, error) {
+	d := newDecision(m, shards, goal)
+	action, err := d.shards[0].recipe.next(d.shards[0])
 	if d.logged() {
 		action, err = d.afterTheLog(action, err)
 	}
@@ -175,8 +159,5 @@ func (op *operation) Next(shards Shards, goal Goal) (Action, error) {
 	if action.Effect == nil {
 		action.Effect = Done{}
 	}
-	action = d.guarded(action)
-	action.mayOnlyDelete = shards[0].Job.OnlyDeletes() && !goal.Undo
-	action.alters = shards[0].Job.Kind == plan.KindAlter
-	return action, nil
+	return d.guarded(action), nil
 }

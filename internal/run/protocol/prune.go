@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -66,20 +67,20 @@ func newQueueWorks(v *view) error {
 	}
 	const kept = "the old tree and tables stay until then"
 	if !v.Target.Open || v.Target.Mode == "" {
-		return plan.Refuse("See keepermig inspect; "+kept, "%s is gone or fenced, so the queue does not run there",
+		return fault.Refuse("See keepermig inspect; "+kept, "%s is gone or fenced, so the queue does not run there",
 			v.Job.Target)
 	}
 	return v.everyTable(func(t table) error {
 		live := &t.New
 		switch {
 		case live.Name != t.Name:
-			return plan.Refuse(
+			return fault.Refuse(
 				"Create it again with keeper_path = '"+t.KeeperPath+"', which goes on from where it was; "+kept,
 				"%s is gone from %s, or no longer uses %s", t.FullName(), t.Host, v.Job.Target)
 		case !attached(live):
-			return plan.Refuse("Attach it; "+kept, "%s is detached on %s", t.FullName(), t.Host)
+			return fault.Refuse("Attach it; "+kept, "%s is detached on %s", t.FullName(), t.Host)
 		case len(live.Table.Views) == 0 && len(t.Views) > 0:
-			return plan.Refuse("Put its view back; "+kept, "no view reads from %s on %s", t.FullName(), t.Host)
+			return fault.Refuse("Put its view back; "+kept, "no view reads from %s on %s", t.FullName(), t.Host)
 		}
 		return v.registered(t, live, &v.Target)
 	})

@@ -4,7 +4,8 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -12,16 +13,16 @@ import (
 
 func planHolds(v *view) error {
 	if v.hold(v.cutover.from).Stopping() && !v.from().Open {
-		return v.cutover.mayCommit(*v.Job, v.inReach())
+		return v.cutover.mayCommit(v, v.inReach())
 	}
-	return v.cutover.holds(*v.Job, v.State)
+	return v.cutover.holds(v, v.State)
 }
 
 // incomingHasNoView holds unless a view would take files between the commit and the EXCHANGE.
 func incomingHasNoView(v *view) error {
 	return v.everyTable(func(t table) error {
 		if view := t.ViewOn(*t.incoming); view != "" && t.incoming.Name == t.Spare {
-			return plan.Refuse("Drop that view, then run this again",
+			return fault.Refuse("Drop that view, then run this again",
 				"the view %s reads from %s.%s on %s, which is not the queue. "+
 					"It would take files from the queue's own views",
 				view, t.Database, t.Spare, t.Host)
@@ -39,7 +40,7 @@ func (v *view) registered(t table, p *plan.Placement, q *s3queue.Queue) error {
 	if !attached(p) || (p.Table.Location == q.Location && slices.ContainsFunc(q.Entries(), p.Table.Registered)) {
 		return nil
 	}
-	return plan.Refuse("Make --keeper "+q.Keeper+
+	return fault.Refuse("Make --keeper "+q.Keeper+
 		"=... and that server's config name the same ensemble and root; a rollback undoes what was prepared",
 		"%s.%s on %s did not register at %s, so that server means another ensemble by %s, "+
 			"or has no auxiliary Keepers for queues",
@@ -55,6 +56,18 @@ func windowIsOpen(v *view) error {
 
 // The purposes of the views with which EXCHANGE is rehearsed.
 var rehearsalViews = [2]string{"a", "b"}
+
+type exchangeFacts struct {
+	// rehearsed says that EXCHANGE has worked on every replica. No other run can change that.
+	rehearsed bool
+}
+
+// noteRehearsedExchange tells every shard, since the statement has run on all of them.
+func noteRehearsedExchange(v *view, o outcome) {
+	for _, shard := range v.shards {
+		shard.Memory.rehearsed = shard.Memory.rehearsed || o.workedEverywhere()
+	}
+}
 
 func rehearse(v *view) (Effect, error) {
 	if v.Memory.rehearsed {
@@ -72,10 +85,30 @@ func rehearse(v *view) (Effect, error) {
 	})
 }
 
-func cannotExchange(_ Action, err error) error {
-	return plan.Refuse("Keep the database's metadata on a file system that can swap two files, which NFS, EFS, "+
+func cannotExchange(_ *view, err error) error {
+	return fault.Refuse("Keep the database's metadata on a file system that can swap two files, which NFS, EFS, "+
 		"CephFS and ZFS before 2.2 cannot",
 		"EXCHANGE TABLES, which ends the cutover, failed in a rehearsal (%v)", err)
+}
+
+// successorFacts are what this run has set out to do to the incoming tables. They hold for every shard.
+type successorFacts struct {
+	// closing says that it has set out to detach them for the commit.
+	closing bool
+	// discards says that it has set out to drop them, or what a rehearsal has left.
+	discards bool
+}
+
+func noteClosing(v *view, _ outcome) {
+	for _, shard := range v.shards {
+		shard.Memory.closing = true
+	}
+}
+
+func noteDiscarding(v *view, _ outcome) {
+	for _, shard := range v.shards {
+		shard.Memory.discards = true
+	}
 }
 
 func unloadIncoming(v *view) (Effect, error) {
@@ -131,11 +164,17 @@ func stopEvictionTo(v *view) (Effect, error) { return v.once(TakeCleanupLock{v.c
 
 func refreshCopy(v *view) (Effect, error) { return v.once(CatchUp{From: v.cutover.from}) }
 
+// listsBucketWhileStopped reports whether the job will need the tables' secrets once they are detached.
+func (v *view) listsBucketWhileStopped() bool {
+	edit, _ := v.recipe.(Edit)
+	return v.Job.HasStep(plan.StepProve) || edit.ListsBucket
+}
+
 func vetServers(v *view) (Effect, error) {
 	if v.did(v.rule.name) {
 		return nil, nil
 	}
-	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.Job.Conversion != nil || v.Job.Lists(),
+	return Vet{Undo: v.cutover.from == Target, KeepsSecrets: v.listsBucketWhileStopped(),
 		Trials: v.scripts(func(t table) []Statement {
 			trial := t.sql.Create.Trial(ddl.TrialName(t.Database, t.outgoing.UUID), v.from().String())
 			return []Statement{{SQL: trial}}

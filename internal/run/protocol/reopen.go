@@ -4,18 +4,23 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// A reopening takes back an orphan's clean-up. The progress is loaded behind the
-// fence. From then on it is the undo of a cutover, which any run finishes first.
+// Reopen is the Recipe that takes back an orphan's clean-up. The progress is loaded behind the fence.
+// What follows is the undo of a cutover, which any run finishes before it does anything else.
+type Reopen struct {
+	WriteBack
+	// Reopens reports whether a tree is the orphan of the backup, and still behind the clean-up's fence.
+	Reopens func(s3queue.Queue) bool
+}
 
 var refillRules = in(plan.StepRestore,
 	rule{name: "take-skeleton", next: takeSkeleton, why: "Note that {from} is being filled again."},
 	loadBackupRule,
 	vetRule,
-	rule{name: beginStop, next: begin, why: "Note that it is whole, and about to be opened."},
+	rule{name: beginStop, next: begin, learn: noteBegun, why: "Note that it is whole, and about to be opened."},
 )
 
 var openRules = in(plan.StepResume, slices.Concat([]rule{
@@ -33,7 +38,7 @@ var openRules = in(plan.StepResume, slices.Concat([]rule{
 	{name: finishRestore, next: leaveReopened, why: "Leave the tree to its tables."},
 })...)
 
-func nextOfReopen(v *view) (Action, error) {
+func (r Reopen) next(v *view) (Action, error) {
 	if c, _ := v.underWay(); c != nil {
 		v.resumes = true
 		if err := v.unusable(Source); err != nil {
@@ -41,8 +46,8 @@ func nextOfReopen(v *view) (Action, error) {
 		}
 		return v.follow(openRules)
 	}
-	if v.goal.Undo || !v.Job.Backup.Reopens(v.Source) {
-		return nextOfRestore(v)
+	if v.goal.Undo || !r.Reopens(v.Source) {
+		return r.WriteBack.next(v)
 	}
 	if action, err := v.conclude(); action.Effect != nil || err != nil {
 		return action, err
@@ -96,7 +101,7 @@ func liftOrphansFence(v *view) (Effect, error) {
 // leaveReopened gives the registry its entries back, if this run has read them.
 // If not, the pin that stands for them stays.
 func leaveReopened(v *view) (Effect, error) {
-	change := Change{Side: Source, Ends: ReleaseHold}
+	change := Change{Side: Source, Ends: DropHold}
 	if !v.did(loadBackupRule.name) {
 		return change, nil
 	}

@@ -3,16 +3,30 @@ package protocol
 import (
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// A restore only ever adds nodes. A tree that it creates gets its metadata last,
-// so that no table can start on half of it.
+// WriteBack is the Recipe that writes a backup into a tree. It only ever adds nodes. A tree that it creates gets its
+// metadata last, so that no table can start on half of it.
+type WriteBack struct {
+	// WholeTree says that the backup holds a whole tree, and not only what an Edit has removed.
+	WholeTree bool
+	// Refills reports whether a tree is what is left of the one in the backup, and lacks only its progress.
+	Refills func(s3queue.Queue) bool
+	// WithRegistry puts the backup's entries back into the registry.
+	WithRegistry bool
+}
+
+type backupFacts struct {
+	// registry is the one in the backup that this run has loaded, if the backup has one.
+	registry *s3queue.Registry
+}
 
 const finishRestore Transition = "finish-restore"
 
-var restoreRules = in(plan.StepRestore,
+var writeBackRules = in(plan.StepRestore,
 	rule{name: "found-tree", next: foundTree, why: "Create {from}, without metadata."},
 	loadBackupRule,
 	rule{name: finishRestore, next: finishTree, why: "Leave the tree to its tables."},
@@ -20,33 +34,42 @@ var restoreRules = in(plan.StepRestore,
 
 var loadBackupRule = rule{
 	name: "load-backup", next: loadBackup,
-	why: "Create the nodes of the backup that do not exist. None is overwritten.",
+	learn: func(v *view, o outcome) { v.Memory.registry = o.Registry },
+	why:   "Create the nodes of the backup that do not exist. None is overwritten.",
 }
 
-func nextOfRestore(v *view) (Action, error) {
+func (WriteBack) next(v *view) (Action, error) {
 	action, err := v.conclude()
 	switch {
 	case action.Effect != nil || err != nil:
 		return action, err
 	case v.goal.Undo && v.hold(Source).Binding():
-		return Action{}, plan.Refuse("Finish it with keepermig apply PLAN",
+		return Action{}, fault.Refuse("Finish it with keepermig apply PLAN",
 			"%s is half restored, and no table can be created on it until it is whole", v.Job.Source)
 	case v.goal.Undo:
 		return Action{}, nil
 	case !v.phaseOf(plan.StepRestore).Within(v.goal.Through):
 		return v.follow([]rule{checkRule})
 	}
-	return v.follow(restoreRules)
+	return v.follow(writeBackRules)
 }
 
 func (v *view) phaseOf(name plan.StepName) plan.Phase {
 	return v.Job.Steps[slices.IndexFunc(v.Job.Steps, func(s plan.Step) bool { return s.Name == name })].Phase
 }
 
-// refills reports whether the tree is there, and the backup brings back only its progress.
-func (v *view) refills() bool { return v.Source.IsSkeleton() || v.Job.Backup.Refills(v.Source) }
+// writeBackRecipe is for the rules that only a WriteBack or a Reopen has.
+func (v *view) writeBackRecipe() WriteBack {
+	if reopen, is := v.recipe.(Reopen); is {
+		return reopen.WriteBack
+	}
+	return v.recipe.(WriteBack)
+}
 
-func (v *view) createsTree() bool { return v.Job.Backup.Whole() && !v.refills() }
+// refills reports whether the tree is there, and the backup brings back only its progress.
+func (v *view) refills() bool { return v.Source.IsSkeleton() || v.writeBackRecipe().Refills(v.Source) }
+
+func (v *view) createsTree() bool { return v.writeBackRecipe().WholeTree && !v.refills() }
 
 func foundTree(v *view) (Effect, error) {
 	switch {
@@ -58,18 +81,15 @@ func foundTree(v *view) (Effect, error) {
 	return v.setStage(Source, s3queue.HoldRestoring)
 }
 
-func loadBackup(v *view) (Effect, error) { return v.once(Restore{Fresh: v.createsTree()}) }
+func loadBackup(v *view) (Effect, error) { return v.once(LoadBackup{Fresh: v.createsTree()}) }
 
 func finishTree(v *view) (Effect, error) {
 	change := Change{Side: Source}
 	if v.refills() {
 		return change, nil
 	}
-	change.Ends, change.WritesMetadata, change.HasRegistry = ReleaseHold, v.createsTree(), v.Memory.registry != nil
-	// Entries come back only where a clean-up took them. Those of dropped tables
-	// would make the tree outlive its next DROP.
-	if code := s3queue.Code(v.Job.Backup.Purpose); change.HasRegistry && v.Job.Backup.From == nil &&
-		(code == s3queue.OrphanTree || code == s3queue.GhostRegistration) {
+	change.Ends, change.WritesMetadata, change.HasRegistry = DropHold, v.createsTree(), v.Memory.registry != nil
+	if change.HasRegistry && v.writeBackRecipe().WithRegistry {
 		change.Register = s3queue.Queue{Registry: *v.Memory.registry}.Entries()
 		for _, entry := range change.Register {
 			if v.Source.Registry.Has(entry.Forgotten()) {

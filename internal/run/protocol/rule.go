@@ -3,7 +3,7 @@ package protocol
 import (
 	"slices"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // rule is one transition. Rules come in lists, and a list is read from the top
@@ -24,7 +24,24 @@ type rule struct {
 	// despiteLag lets it act on a replica that is behind in its database's log.
 	despiteLag bool
 	// rejected explains a server's no.
-	rejected func(Action, error) error
+	rejected func(*view, error) error
+	// lasts says how long this run may take the rule's effect for done.
+	lasts lifetime
+	// learn notes in the Memory what the effect has shown, or that it was tried. It is called however the effect went.
+	learn func(*view, outcome)
+}
+
+// outcome is how a rule's effect went.
+type outcome struct {
+	Effect Effect
+	Result
+	// worked says that nothing failed for good.
+	worked bool
+}
+
+// workedEverywhere reports whether the effect is known to have worked on every table.
+func (o outcome) workedEverywhere() bool {
+	return o.Err == nil && !slices.ContainsFunc(o.Tables, func(t TableResult) bool { return t.Err != nil })
 }
 
 // Blocked is the error of a rule. It reads as Err does.
@@ -57,7 +74,7 @@ func (d *decision) follow(lists ...[]rule) (Action, error) {
 }
 
 func (v *view) consult(r *rule) (Action, error) {
-	if r.name == v.omitted {
+	if v.omits(r.name) {
 		return Action{}, nil
 	}
 	v.rule, v.warning = r, ""
@@ -77,7 +94,7 @@ func (v *view) consult(r *rule) (Action, error) {
 	return Action{
 		Transition: r.name, Shard: v.shard, Step: r.step, Effect: effect, Resumes: v.resumes,
 		Warning: v.warning, Evidence: v.evidence, From: v.from().Location, To: v.to().Location,
-		rule: r, stopped: v.hold(v.cutover.from).Stopped, claims: v.from().Claims,
+		rule: r, view: v,
 	}, nil
 }
 
@@ -124,13 +141,18 @@ type Rule struct {
 
 // Rules lists every transition once.
 func Rules() []Rule {
-	var all []Rule
-	for _, r := range slices.Concat(guardRules, logRules, windowRules, move.prepare, move.ready, conversion.prepare,
-		conversion.ready, conversion.seed, alteration.prepare, returnRules,
-		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, pruneRules,
+	rules := slices.Concat(guardRules, logRules, windowRules, returnRules,
+		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, lastCheckRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
-		cleanRules, orphanRules, abandonRules, releaseRules, selectionRules, restoreRules, refillRules, openRules,
-		lastCheckRules) {
+		abandonRules, writeBackRules, refillRules, openRules)
+	for _, r := range []*Replace{OnCopy, OnWatermark, OnNewMetadata} {
+		rules = slices.Concat(rules, r.prepare, r.ready, r.seed)
+	}
+	for _, w := range []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks} {
+		rules = slices.Concat(rules, w.beforeStop, w.rules)
+	}
+	var all []Rule
+	for _, r := range rules {
 		if !slices.ContainsFunc(all, func(listed Rule) bool { return listed.Name == r.name }) {
 			all = append(all, Rule{Name: r.name, UndoneBy: r.undoneBy, Checks: r.why == ""})
 		}

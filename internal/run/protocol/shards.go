@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // Shards are the observations of jobs that go in step: as a rule just one, and in
@@ -63,20 +63,28 @@ func (s Shards) Reached() {
 	}
 }
 
-// Record notes in each shard's memory how an action went. It returns the failure,
+// Record notes in the shards' memories how an action went. It returns the failure,
 // if there is one that another look will not cure.
 func (s Shards) Record(a Action, r Result) error {
 	for _, o := range s {
-		o.Memory.recordForAllShards(a, r)
+		o.Memory.prepare()
+		if a.MovesLog() {
+			o.Memory.logMoved = true
+			o.Memory.forget(allTables, untilLogMoves)
+		}
 	}
-	return s[a.Shard].Memory.record(a, r)
+	worked, failure := s[a.Shard].Memory.record(a, r)
+	if a.rule.learn != nil {
+		a.rule.learn(a.view, outcome{Effect: a.Effect, Result: r, worked: worked})
+	}
+	return failure
 }
 
 // decision is what the views of all shards have in common while one action is being chosen.
 type decision struct {
 	goal    Goal
 	cutover *cutover
-	omitted Transition
+	omission
 	// resumes is set while the rules are getting ingestion running.
 	resumes bool
 	// excuses is set while the rules may leave a replica to follow by itself, from the database's log.
@@ -87,12 +95,13 @@ type decision struct {
 	shards, acting []*view
 }
 
-func newDecision(op *operation, shards Shards, goal Goal) *decision {
+func newDecision(m *machine, shards Shards, goal Goal) *decision {
 	d := &decision{
-		goal: goal, cutover: &forward, omitted: op.omitted, observed: shards, shards: make([]*view, len(shards)),
+		goal: goal, cutover: &forward, omission: m.omission, observed: shards, shards: make([]*view, len(shards)),
 	}
 	for i, o := range shards {
-		d.shards[i] = &view{Observed: o, decision: d, shard: i, sql: op.sql[i]}
+		op := m.decode(*o.Job)
+		d.shards[i] = &view{Observed: o, decision: d, op: op, recipe: op.Recipe(), shard: i, sql: m.sql[i]}
 	}
 	d.acting = d.shards
 	return d

@@ -4,17 +4,56 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
 // The rules in this file stop a queue and fence its tree.
 
+// stopFacts are what this run knows of its own stop of the queue.
+type stopFacts struct {
+	// began says that this run has set out to stop ingestion.
+	began bool
+	// pausedIn holds, by table, when the server had started that took the PAUSE. A restart ends a PAUSE.
+	pausedIn map[int]time.Time
+	// resumedFrom is when the stop began that this run has last set out to end.
+	resumedFrom time.Time
+}
+
+// Began reports whether this run has set out to stop ingestion, and has not yet seen it run again.
+func (m *Memory) Began() bool { return m.began }
+
+func noteBegun(v *view, _ outcome) { v.Memory.began = true }
+
+func notePaused(v *view, o outcome) {
+	if v.Memory.pausedIn == nil {
+		v.Memory.pausedIn = map[int]time.Time{}
+	}
+	for _, t := range o.Tables {
+		if t.Err == nil {
+			v.Memory.pausedIn[t.Index] = t.Started
+		}
+	}
+}
+
+// noteDetached forgets each table's PAUSE even if its DETACH failed, since whoever attaches the table ends the PAUSE.
+func noteDetached(v *view, o outcome) {
+	for _, t := range o.Tables {
+		v.Memory.forget(t.Index, untilPauseEnds)
+	}
+}
+
+// noteResumed also forgets which claims were dead, since the tables may claim files again.
+func noteResumed(v *view, _ outcome) {
+	v.Memory.resumedFrom, v.Memory.claimFacts = v.hold(v.cutover.from).Stopped, claimFacts{}
+}
+
 // ringCanGoOff holds unless a table that someone has detached would keep its hash ring behind the fence.
 func ringCanGoOff(v *view) error {
 	for i := range v.Tables {
 		if t := v.table(i); detached(t.outgoing) && v.mayHaveRingOn(t) {
-			return plan.Refuse("Attach it, and run this again",
+			return fault.Refuse("Attach it, and run this again",
 				"%s is detached on %s, so its hash ring cannot be turned off. "+
 					"On this release that would crash the server behind a fence", t.FullName(), t.Host)
 		}
@@ -143,7 +182,7 @@ func fence(v *view) (Effect, error) {
 
 func (v *view) fencing() Change {
 	q := v.from()
-	change := v.edit(v.cutover.from, func(h *s3queue.Hold) { h.NextPoll = q.Polls + 1 })
+	change := v.edit(v.cutover.from, func(h *s3queue.Hold) { h.PollsAtFence = q.CountPolls() })
 	change.Fencing, change.SameRegistry = Fence, &q.Registry
 	return change
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -113,7 +113,7 @@ func leave(v *view) (Effect, error) {
 
 func endStopOf(h *s3queue.Hold, stage s3queue.HoldStage) {
 	h.Stage = stage
-	h.Stopped, h.NextPoll = time.Time{}, 0
+	h.Stopped, h.PollsAtFence = time.Time{}, s3queue.NotCounted
 	h.Marks, h.LeftBehindDetached = false, false
 	h.Joined = nil
 }

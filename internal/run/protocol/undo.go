@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -20,7 +20,7 @@ func withdrawCommit(v *view) (Effect, error) {
 	}
 	other := v.hold(v.cutover.from.Other())
 	if other.Plan == "" || !other.Founded.Equal(v.hold(v.cutover.from).PeerFounded) ||
-		v.someNamed(v.cutover.from.Other()) {
+		v.someTable(func(t *plan.TableState) bool { return placement(t, v.cutover.from.Other()).Name == t.Name }) {
 		return nil,
 			fmt.Errorf("%s is not the tree to which a commit was tried, so which tree is current cannot be told; "+
 				"check --keeper", v.to().Location)
@@ -78,10 +78,10 @@ func fenceForSetting(v *view) (Effect, error) {
 // noteFencedAttach keeps any run from lifting the fence over a replica that goes away
 // with its table attached, which may not have polled yet.
 func noteFencedAttach(v *view) (Effect, error) {
-	if v.hold(v.cutover.from).NextPoll == s3queue.MayPoll || len(v.attachesForSetting()) == 0 {
+	if v.hold(v.cutover.from).PollsAtFence == s3queue.MayHavePolled || len(v.attachesForSetting()) == 0 {
 		return nil, nil
 	}
-	return v.edit(v.cutover.from, func(h *s3queue.Hold) { h.NextPoll = s3queue.MayPoll }), nil
+	return v.edit(v.cutover.from, func(h *s3queue.Hold) { h.PollsAtFence = s3queue.MayHavePolled }), nil
 }
 
 func attachBehindFence(v *view) (Effect, error) { return v.sendScripts(v.attachesForSetting()) }
@@ -159,15 +159,15 @@ func liftFence(v *view) (Effect, error) {
 	if err := v.leftBehindFailure(); err != nil {
 		return nil, err
 	}
-	change := v.edit(v.cutover.from, func(h *s3queue.Hold) { h.NextPoll = 0 })
+	change := v.edit(v.cutover.from, func(h *s3queue.Hold) { h.PollsAtFence = s3queue.NotCounted })
 	change.Fencing, change.SameRegistry = Lift, &v.from().Registry
 	return change, nil
 }
 
 // polledBehindFence is false for a hold of the first release, which did not count.
 func (v *view) polledBehindFence() bool {
-	next := v.hold(v.cutover.from).NextPoll
-	return next != 0 && (v.from().Polls >= next || len(v.from().Polling) > 0)
+	atFence := v.hold(v.cutover.from).PollsAtFence
+	return v.from().PolledSince(atFence) || (atFence != s3queue.NotCounted && len(v.from().Polling) > 0)
 }
 
 func attachOutgoing(v *view) (Effect, error) {
@@ -215,7 +215,7 @@ func endCutover(v *view) (Effect, error) {
 	switch {
 	case v.cutover.from == Target:
 		stage = s3queue.HoldConfirmed
-	case v.Job.Conversion != nil:
+	case v.Job.HasStep(plan.StepSeed): // its rehearsal still holds
 		stage = s3queue.HoldCopied
 	}
 	return v.edit(v.cutover.from, func(h *s3queue.Hold) { endStopOf(h, stage) }), nil

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -14,7 +14,9 @@ import (
 type view struct {
 	*Observed
 	*decision
-	shard int
+	op     Operation
+	recipe Recipe
+	shard  int
 	// sql has a builder for each table.
 	sql []statement.Table
 	// rule is the one being consulted, and warning what it has to say.

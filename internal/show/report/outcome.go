@@ -2,17 +2,17 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/apply"
-	"github.com/keepermig/keepermig/plan"
-	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Run is a run of apply or rollback that has ended.
@@ -29,11 +29,8 @@ type Run struct {
 // Culprit is the Target of a command that answers the run's error.
 // In a fleet that is the one queue which has caused it.
 func (r Run) Culprit() Target {
-	for _, o := range r.Outcome {
-		if r.Err != nil && o.Err != nil && overview.IsFleet(r.jobs()) &&
-			strings.Contains(r.Err.Error(), o.Err.Error()) {
-			return r.only(overview.Name(o.Job))
-		}
+	if failed, is := errors.AsType[*apply.JobError](r.Err); is && overview.IsFleet(r.jobs()) {
+		return r.only(overview.Name(failed.Job))
 	}
 	return r.Target
 }
@@ -70,15 +67,14 @@ func (p *page) queueOutcome(r Run) {
 		if len(o.Job.Tables) > 0 {
 			name = labels[i]
 		}
-		line := name + " " + describeStage(o.Job.Kind, o.Stage)
+		line, about := name+" "+describeStage(o.Job, o.Stage), op.Decode(o.Job).Describe()
 		switch {
-		case r.Rollback && o.Job.Selects():
-			line = name + " is running. This plan may have been applied in part or whole before; " +
-				"the command why tells of each file."
+		case r.Rollback && about.AfterRollback != "":
+			line = name + " " + about.AfterRollback
 		case r.Rollback && !o.Job.Migrates() && o.Paused > 0:
-			line = name + " is running again. " + leavesNoMark
+			line = name + " is running again. " + leavesNoTrace
 		case r.Rollback && !o.Job.Migrates():
-			line = name + " shows no unfinished work of this plan. " + leavesNoMark
+			line = name + " shows no unfinished work of this plan. " + leavesNoTrace
 		case !o.Worked && !o.Arrived:
 			line += ". Nothing was changed."
 		case !o.Worked:
@@ -99,13 +95,13 @@ func (p *page) queueOutcome(r Run) {
 		}
 		if o.Stage == plan.Moved && !r.Rollback && i == len(r.Outcome)-1 {
 			overview.Afterwards(&p.Page, o.Job)
-			if o.Job.Returns() {
+			if o.Job.HasSecondCutover() {
 				p.Paragraph("  ", "Prune takes it back to "+o.Job.Source.String()+
 					", and so stops ingestion for seconds once more. Give it your --window.")
 			}
 		}
-		if o.Arrived && o.Worked && !r.Rollback && o.Job.Backup != nil && o.Job.Backup.From != nil {
-			p.Statement("  Create its table with: ", o.Job.Settings())
+		if o.Arrived && o.Worked && !r.Rollback && about.TableSettings != "" {
+			p.Statement("  Create its table with: ", about.TableSettings)
 		}
 	}
 	if len(r.Outcome) == 0 {
@@ -114,32 +110,13 @@ func (p *page) queueOutcome(r Run) {
 	p.next(r)
 }
 
-const leavesNoMark = "Such a plan leaves no mark, so it may have run before; " +
+const leavesNoTrace = "Such a plan leaves no mark, so it may have run before; " +
 	"if so, only a restore brings back what it removed."
 
-// written says what a clean-up has removed or a restore has written, or "".
+// written says what a job has deleted or written, or "".
 func written(o keepermig.JobOutcome) string {
-	switch {
-	case o.Job.Selects() && o.Stage != plan.Finished:
-	case o.Job.Selects() && o.Nodes < o.Job.Rule.Selection.Files:
-		return fmt.Sprintf("%s of %s were left to %s; the others have been dealt with or are gone",
-			text.Number(o.Nodes), text.Count(o.Job.Rule.Selection.Files, "file"), o.Job.Rule.Code)
-	case o.Job.Selects() && o.Job.Rule.Code == s3queue.Skip:
-		return text.Count(o.Nodes, "file") + " skipped"
-	case o.Job.Selects():
-		return text.Count(o.Nodes, "file") + " to be read once more"
-	case o.Nodes == 0:
-	// A whole tree's root, metadata and registry are written apart, and so are not in the count.
-	case o.Job.Backup != nil && o.Job.Backup.Whole() && !o.Job.Backup.Open:
-		return "the whole tree is restored, and fenced, so a table on it reads nothing"
-	case o.Job.Backup != nil && o.Job.Backup.Whole():
-		return "the whole tree is restored"
-	case o.Job.Rule != nil && o.Job.Rule.RemovesTree():
-		return fmt.Sprintf("removed (%s)", o.Job.Rule.Code)
-	case o.Job.Backup != nil:
-		return text.Count(o.Nodes, "znode") + " restored"
-	case o.Job.Rule != nil:
-		return fmt.Sprintf("%s removed (%s)", text.Number(o.Nodes), o.Job.Rule.Code)
+	if result := op.Decode(o.Job).Describe().Result; result != nil {
+		return result(o.Nodes, o.Stage)
 	}
 	return ""
 }
@@ -182,7 +159,7 @@ func (p *page) fleetOutcome(r Run) {
 		p.Paragraph("Backups: ", backups)
 	}
 	if r.Rollback && !r.Outcome[0].Job.Migrates() {
-		p.Paragraph("", leavesNoMark)
+		p.Paragraph("", leavesNoTrace)
 	}
 	switch refused, others := r.refused(); {
 	case r.Err == nil:

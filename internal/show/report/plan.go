@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/overview"
-	"github.com/keepermig/keepermig/plan"
 )
 
 // Plan writes what a plan does. file is where it was saved, or "".
@@ -62,14 +63,14 @@ func (p *page) remarks(jobs []plan.Job) {
 
 func (p *page) job(number string, job plan.Job) {
 	p.Blank()
-	p.Paragraph(number, job.Summary())
+	p.Paragraph(number, op.Decode(job).Describe().Summary)
 	if job.Stale.Nodes > 0 {
 		p.Paragraph("  Stale: ",
 			fmt.Sprintf("%s (%s) stay out of the copy.", text.Count(job.Stale.Nodes, "znode"),
 				text.Bytes(job.Stale.Bytes)))
 	}
 	switch {
-	case job.Returns():
+	case job.HasSecondCutover():
 		p.Paragraph("  Final keeper_path: ", job.Tables[0].Return.KeeperPath)
 	case job.Migrates():
 		p.Paragraph("  New keeper_path: ", job.Tables[0].KeeperPath)
@@ -106,7 +107,7 @@ func Question(out Screen, jobs []plan.Job, question string) error {
 
 func (p *page) summaries(jobs []plan.Job) {
 	for _, job := range jobs {
-		p.Paragraph("", job.Summary())
+		p.Paragraph("", op.Decode(job).Describe().Summary)
 	}
 }
 

@@ -13,11 +13,12 @@ import (
 	"gotest.tools/v3/golden"
 
 	"github.com/keepermig/keepermig"
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/why"
+	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/audit"
-	"github.com/keepermig/keepermig/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -56,7 +57,7 @@ func reports(t *testing.T) map[string]func(Screen) error {
 			return Outcome(out, Run{Target: target, Outcome: keepermig.Outcome{moved(move.Jobs[0])}})
 		},
 		"fleet-refused": func(out Screen) error {
-			refusal := plan.Refuse("Undo this plan with keepermig rollback PLAN, then make a new one", "it is stale")
+			refusal := fault.Refuse("Undo this plan with keepermig rollback PLAN, then make a new one", "it is stale")
 			refused := keepermig.JobOutcome{Job: fleet.Jobs[1], Stage: plan.Prepared, Err: refusal}
 			outcome := keepermig.Outcome{moved(fleet.Jobs[0]), refused}
 			return Outcome(out, Run{Target: target, Outcome: outcome, Err: refusal})
@@ -117,9 +118,9 @@ func TestMetricsAreAsInTestdata(t *testing.T) {
 }
 
 func TestCommandInAFleetsErrorIsForTheOneQueue(t *testing.T) {
-	fleet, refusal := sampleFleet(t), plan.Refuse("Run keepermig rollback PLAN", "it is stale")
+	fleet, refusal := sampleFleet(t), fault.Refuse("Run keepermig rollback PLAN", "it is stale")
 	run := Run{
-		Target: Target{File: "fleet.json"}, Err: refusal,
+		Target: Target{File: "fleet.json"}, Err: &apply.JobError{Job: fleet.Jobs[1], Err: refusal},
 		Outcome: keepermig.Outcome{moved(fleet.Jobs[0]), {Job: fleet.Jobs[1], Err: refusal}},
 	}
 	want := "it is stale. Run keepermig rollback fleet.json --table logs." + longName + "."

@@ -1,13 +1,15 @@
 package report
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/plan"
+	"github.com/keepermig/keepermig/internal/op"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 var stageWords = map[plan.Stage]string{
@@ -23,16 +25,8 @@ var stageWords = map[plan.Stage]string{
 	plan.Returned:    "is in a rollback that has committed",
 }
 
-func describeStage(kind plan.Kind, stage plan.Stage) string {
-	switch {
-	case stage == plan.Moved && kind == plan.KindAlter:
-		return "runs as the file defines it; the old table and tree are kept for rollback"
-	case stage == plan.Pruning && kind == plan.KindAlter:
-		return "runs as the file defines it, and prune has yet to end"
-	case stage == plan.Moved && kind != plan.KindMove:
-		return "runs on the new tree, and cannot be rolled back; the old one is kept until prune"
-	}
-	return stageWords[stage]
+func describeStage(job plan.Job, stage plan.Stage) string {
+	return cmp.Or(op.Decode(job).Describe().Stages[stage], stageWords[stage])
 }
 
 // Target is what a command was run on: a plan file, and the queues that were chosen of it.

@@ -35,7 +35,7 @@ func Status(out Screen, status apply.Status, brief bool) error {
 
 func (p *page) jobStatus(job apply.JobStatus) {
 	p.Blank()
-	p.Paragraph("", fmt.Sprintf("%s %s (stage %s, last step done: %s).", job.Queue, describeStage(job.Kind, job.Stage),
+	p.Paragraph("", fmt.Sprintf("%s %s (stage %s, last step done: %s).", job.Queue, describeStage(job.Job, job.Stage),
 		job.Stage, cmp.Or(string(job.Step), "none")))
 	for _, r := range job.Replicas {
 		severity := s3queue.Info

@@ -1,0 +1,54 @@
+package op
+
+import (
+	"context"
+	"errors"
+
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/internal/planning/vet"
+	"github.com/keepermig/keepermig/internal/run/protocol"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// This file asks the servers whether our user can do all that some jobs have yet to do, their undo included.
+// It changes nothing, and notes what is lacking on the survey's tables, where plan.Checker.IsPermitted finds it.
+
+// Vet asks for the grants, secrets and statements that the jobs need.
+func Vet(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, intent vet.Intent) error {
+	return vet.Jobs(ctx, c, s, jobs, intent, listsBucket)
+}
+
+func listsBucket(job plan.Job) bool {
+	edit, _ := Decode(job).Recipe().(protocol.Edit)
+	return edit.ListsBucket || job.HasStep(plan.StepProve)
+}
+
+// VetWithChanges is Vet before a run. It also has each job judged that is about to give its queue another definition.
+func VetWithChanges(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, jobs []plan.Job, undo bool) error {
+	if err := Vet(ctx, c, s, jobs, vet.Intent{Undo: undo}); err != nil {
+		return err
+	}
+	for _, job := range jobs {
+		st := job.Locate(*s)
+		goesBack := undo && job.Copies() && st.Stage == plan.Moved && Decode(job).CheckRollback(st) == nil
+		goesOn := !undo && job.Redefines() && !st.Stage.Committed() && !st.Stage.Interrupted() &&
+			Decode(job).Check(st) == nil
+		if !goesBack && !goesOn {
+			continue
+		}
+		_, err := vet.Judge{Cluster: c, Undo: undo}.Change(ctx, job, st)
+		live := st.Tables[0].Old.Table
+		if undo {
+			live = st.Tables[0].New.Table
+		}
+		if refusal, is := errors.AsType[*fault.Refusal](err); is {
+			live.Obstacles = append(live.Obstacles, s3queue.Obstacle{Cause: refusal.Cause, Remedy: refusal.Remedy})
+		} else if err != nil {
+			return err
+		}
+	}
+	survey.AssignTables(s)
+	return nil
+}

@@ -1,0 +1,231 @@
+package op
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// This file plans a restore or a reopen, whichever the backup and the tree call for.
+
+// Restore asks for a backup to be written back.
+type Restore struct {
+	// From is the backup's file.
+	From string
+	// To and ToPath name another Keeper or path than the one that it was taken from.
+	To, ToPath string
+	// Open lets tables read from a tree that would otherwise come back fenced.
+	Open bool
+	// ForgetHosts are servers that are gone for good.
+	ForgetHosts []string
+}
+
+func (r Restore) validate() (survey.Need, error) {
+	_, err := r.restoration()
+	return survey.NeedKeeper, err
+}
+
+func (r Restore) restoration() (Restoration, error) {
+	if r.From == "" {
+		return Restoration{}, fault.BadInput("give --from BACKUP; a plan's backups are in the .run directory beside it")
+	}
+	to, err := destination(r.To, r.ToPath)
+	if err != nil {
+		return Restoration{}, err
+	}
+	restoration, err := readBackup(r.From, r.Open)
+	if err == nil && to != (s3queue.Location{}) {
+		restoration, err = elsewhere(restoration, to, r.Open)
+	}
+	restoration.ForgetHosts = r.ForgetHosts
+	return restoration, err
+}
+
+func (request Restore) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
+	r, err := request.restoration()
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if _, err := c.Keeper(ctx, r.Tree.Keeper); err != nil {
+		return plan.Plan{}, err
+	}
+	s, err := ask(ctx, c, r.ForgetHosts, "--forget-host")
+	if err == nil {
+		err = c.ReadTrees(ctx, &s, []s3queue.Location{r.Tree}, survey.Scope{})
+	}
+	// The first round may find a tombstone. A Keeper that is lost, which is why people restore, shows no twin.
+	for round := 0; round < 2 && err == nil && r.Open; round++ {
+		err = c.ReadTrees(ctx, &s, slices.DeleteFunc(r.twins(s), func(at s3queue.Location) bool {
+			return !c.Answers(ctx, at.Keeper)
+		}), survey.Scope{})
+	}
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return vetted(ctx, c, &s, func() (plan.Plan, error) { return r.Plan(s) })
+}
+
+// Restoration is a backup to be written back.
+type Restoration struct {
+	plan.Backup
+	// Tree is where it goes, which is where it was taken unless From is set. Metadata is its metadata node.
+	Tree     s3queue.Location
+	Metadata []byte
+	Size     s3queue.Usage
+	// ForgetHosts are servers that the operator declares gone for good.
+	ForgetHosts []string
+}
+
+// readBackup verifies a backup and says what restoring it means. A migration's
+// backup comes back fenced unless open is set, because its queue lives elsewhere.
+func readBackup(file string, open bool) (Restoration, error) {
+	file, err := filepath.Abs(file)
+	if err != nil {
+		return Restoration{}, err
+	}
+	backup, err := keeper.OpenBackup(file)
+	if err != nil {
+		return Restoration{}, fault.BadInput("%w", err)
+	}
+	local, err := tree.Local(backup)
+	r := Restoration{
+		Backup:   plan.Backup{File: file, SHA256: backup.SHA256, Taken: backup.Taken, Purpose: backup.Purpose},
+		Tree:     s3queue.ParseLocation(backup.Keeper + ":" + backup.Path),
+		Metadata: backup.Note, Size: s3queue.Usage{Nodes: backup.Digest.Nodes, Bytes: backup.Digest.Bytes},
+	}
+	_, wasOpen := local[s3queue.ProcessingNode]
+	r.Open = isWhole(r.Backup) && (open ||
+		(wasOpen && (r.Purpose == plan.PurposeManual || r.Purpose == string(s3queue.OrphanTree))))
+	return r, err
+}
+
+// elsewhere turns a restoration to another Keeper or path, where it is fenced unless open is set.
+// An empty part stays as it was.
+func elsewhere(r Restoration, to s3queue.Location, open bool) (Restoration, error) {
+	if to.Path != "" && (!path.IsAbs(to.Path) || path.Clean(to.Path) == "/" || strings.ContainsAny(to.Path, "{}") ||
+		strings.ContainsFunc(to.Path, unicode.IsControl)) {
+		return r, fault.BadInput("--to-path %s must start with /, name a node, and hold no macro", to.Path)
+	}
+	from := r.Tree
+	r.Tree, r.Open = s3queue.Location{
+		Keeper: cmp.Or(to.Keeper, from.Keeper), Path: path.Clean(cmp.Or(to.Path, from.Path)),
+	}, isWhole(r.Backup) && open
+	if r.Tree != from {
+		r.From = &from
+	}
+	return r, nil
+}
+
+// Plan makes the plan from a survey that covers the tree.
+func (r Restoration) Plan(s s3queue.Survey) (plan.Plan, error) {
+	metadata, err := s3queue.ParseMetadata(r.Metadata)
+	if err != nil {
+		err = fault.BadInput("%s is not the backup of a queue: %v", r.File, err)
+	}
+	if err := cmp.Or(r.isRestorable(), err, r.opensNoSecondTree(s)); err != nil {
+		return plan.Plan{}, err
+	}
+	p, q := plan.New(s.Taken), s.Queue(r.Tree)
+	job := newJob(p.ID, plan.KindRestore, s3queue.Queue{Location: r.Tree, Mode: metadata.Mode, RawMetadata: r.Metadata})
+	job.Backup, job.Size, job.Warnings = &r.Backup, r.Size, r.warnings(s)
+	if reopens(r.Backup, q) {
+		job.Kind, job.Tables, job.LeftBehind = plan.KindReopen, tablesOf(s, q), absent(s, q, r.ForgetHosts)
+	}
+	if r.From != nil {
+		p.Notes = []string{
+			"Once it is restored, create the table on every replica as it was, but with: " + tableSettings(job),
+		}
+	}
+	p.Jobs = append(p.Jobs, job)
+	return finish(p, s)
+}
+
+// unrestorable is an operation whose backup may do harm if it is put back.
+type unrestorable interface{ refuseRestore(file string) error }
+
+const keepAsRecord = "Keep the file as a record only"
+
+func (r Restoration) isRestorable() error {
+	// An Edit's backup has the code of its Rule for a purpose.
+	rule := &plan.Rule{Code: s3queue.Code(r.Purpose)}
+	for name, decode := range decoders {
+		if op, is := decode(plan.Job{Rule: rule}).(unrestorable); is && name.code == rule.Code {
+			if err := op.refuseRestore(r.File); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case r.Purpose == plan.PurposeRemainder:
+		return fault.Refuse("Restore the earlier backup of this tree, in the same directory",
+			"%s holds only what an interrupted deletion had left", r.File)
+	case r.Purpose == string(s3queue.Fenced) && r.Open:
+		return fault.Refuse("Restore it without --open",
+			"%s holds a skeleton with no progress, so a table would read the whole bucket again", r.File)
+	case r.From != nil && !isWhole(r.Backup):
+		return fault.Refuse("Restore a backup of the whole tree",
+			"%s holds only what a clean-up removed, which means nothing on another tree", r.File)
+	}
+	return nil
+}
+
+func (r Restoration) warnings(s s3queue.Survey) []string {
+	if !isWhole(r.Backup) {
+		return nil
+	}
+	warnings := []string{fmt.Sprintf(
+		"The backup is from %s. A table created on this tree reads every object that is not in it.", text.Time(r.Taken))}
+	if !r.Open && r.Purpose == string(s3queue.OrphanTree) {
+		warnings = append(warnings, "The orphan was fenced already, "+
+			"so an interrupted clean-up may have deleted part of it. Prefer that clean-up's backup.")
+	}
+	if !r.Open && r.Purpose != string(s3queue.Fenced) {
+		warnings = append(warnings, "The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
+			"If the queue runs nowhere else, plan with --open instead.")
+	}
+	if s.SomeKeepsCache() {
+		warnings = append(warnings, cacheOutlivesFence)
+	}
+	if r.From != nil {
+		warnings = append(warnings, fmt.Sprintf("Two open trees on one bucket read every file twice. "+
+			"No table may read from %s, now or if its Keeper comes back, once one reads from %s.", r.From, r.Tree))
+	}
+	return warnings
+}
+
+// twins lists the other trees that may have the restored queue's progress. The survey must cover r.Tree.
+func (r Restoration) twins(s s3queue.Survey) (twins []s3queue.Location) {
+	if r.From != nil {
+		twins = append(twins, *r.From)
+	}
+	for _, at := range append(twins, r.Tree) {
+		if tombstone := s.Queue(at).Tombstone; tombstone != nil {
+			twins = append(twins, tombstone.MovedTo)
+		}
+	}
+	return twins
+}
+
+func (r Restoration) opensNoSecondTree(s s3queue.Survey) error {
+	for _, at := range r.twins(s) {
+		if q := s.Queue(at); r.Open && q.Open && len(q.Tables) > 0 {
+			return fault.Refuse("To take the queue to "+r.Tree.String()+", move it: "+
+				s3queue.MoveCommand(q.Tables[0].FullName(), r.Tree),
+				"%s still runs on %s. Two open trees on one bucket read every file twice", q.Tables[0].FullName(), at)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package op
+
+import (
+	"context"
+	"slices"
+
+	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// These clean-ups delete records of files that the running queue no longer reads.
+
+func init() {
+	register(plan.KindClean, s3queue.StaleUnordered, func(j plan.Job) Operation { return staleUnordered{liveEdit{edit{j}}} })
+	register(plan.KindClean, s3queue.StaleRetryMarker, func(j plan.Job) Operation { return staleRetries{liveEdit{edit{j}}} })
+	register(plan.KindClean, s3queue.PassedUnread, func(j plan.Job) Operation {
+		return passedUnread{staleRetries{liveEdit{edit{j}}}}
+	})
+}
+
+// staleUnordered deletes the nodes that a queue has kept from before it became ordered.
+type staleUnordered struct{ liveEdit }
+
+func (staleUnordered) Grounds(st plan.State) s3queue.Observation {
+	q := st.Source
+	if i := slices.IndexFunc(q.Tables, func(t s3queue.Table) bool {
+		return t.Declared.Mode == s3queue.Unordered
+	}); i >= 0 {
+		return s3queue.Seen("see metadata-mismatch in keepermig inspect",
+			"%s on %s is unordered, and may still rely on those nodes", q.Tables[i].FullName(), q.Tables[i].Host)
+	}
+	return s3queue.RuledOut(
+		"the tree is ordered, no table on it is unordered, and each node's name is the hash of the key in it")
+}
+
+func (staleUnordered) Pick(ctx context.Context, p *Picking) error {
+	return p.Tree.StaleFiles(ctx, p.Visit)
+}
+
+// staleRetries deletes the retry counters of files that have since been read or given up.
+type staleRetries struct{ liveEdit }
+
+func (staleRetries) Grounds(plan.State) s3queue.Observation {
+	return s3queue.RuledOut("each counter's file is tracked as read, is its own watermark, " +
+		"is shown as read by a server's log or cache, or has a record of its last failure")
+}
+
+func (staleRetries) Pick(ctx context.Context, p *Picking) error {
+	return p.Tree.StaleRetries(ctx, p.Visit)
+}
+
+func (staleRetries) LargestListing(st plan.State) int64 {
+	return st.Source.Failed + st.Source.Retriable
+}
+
+// passedUnread deletes the retry counters of files that a watermark has passed, which are those files' last record.
+type passedUnread struct{ staleRetries }
+
+func (passedUnread) Grounds(plan.State) s3queue.Observation {
+	return s3queue.RuledOut("each file is named in the plan, and lies under its own watermark")
+}
+
+func (u passedUnread) Pick(ctx context.Context, p *Picking) error {
+	return p.Tree.PassedRetries(ctx, u.Rule.Keys, p.Visit)
+}

@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// This file has the checks that depend on a server's release of ClickHouse. s3queue.Traits says what each can do.
+
+// RingCrash is the reason for keeping a table with the hash ring away from a fence.
+const RingCrash = "On this release of ClickHouse a table with the hash ring crashes its server when it polls " +
+	"behind a fence (#108977)"
+
+func (t Table) usesHashRing() bool {
+	if !strings.Contains(t.DDL, ddl.HashRingSetting) {
+		return false
+	}
+	create, err := ddl.Parse(t.DDL)
+	return err == nil && create.UsesHashRing()
+}
+
+// FencesFirst reports whether the fence comes before the DETACH, as in a Replicated database whose servers can pause.
+func (j Job) FencesFirst() bool {
+	return j.Replication != nil && slices.ContainsFunc(j.Tables, func(t Table) bool { return t.CanPause })
+}
+
+// survivesFence holds unless some table would keep its hash ring behind a fence that it cannot stand. A drain
+// turns the ring off only together with deduplication_v2, and only on the replicas that it reaches.
+func (c Checker) survivesFence() error {
+	if !c.HasStep(StepFence) {
+		return nil
+	}
+	for _, t := range c.State.Tables {
+		switch {
+		case !t.On.Traits.RingCrashes || !t.usesHashRing():
+		case t.On.CanPause || !t.Deduplicates:
+			return fault.Refuse("On every replica, ALTER TABLE ... MODIFY SETTING "+ddl.HashRingSetting+
+				" = 0; then make a new plan, and turn the ring on again once that is pruned",
+				"%s on %s uses the hash ring. %s", t.FullName(), t.Host, RingCrash)
+		case len(c.LeftBehind) > 0:
+			return fault.Refuse("Wait until every replica is back", "%s uses the hash ring. %s, as the one left behind would",
+				t.FullName(), RingCrash)
+		}
+	}
+	return nil
+}
+
+// DetachEmptiesCache is for a job that rests on that. harm says what the job would do on a server that keeps its cache.
+func (c Checker) DetachEmptiesCache(remedy, harm string) error {
+	for _, t := range c.State.Tables {
+		if t.On.Traits.KeepsCache {
+			return fault.Refuse(remedy,
+				"%s on %s runs on ClickHouse %s, where only a restart empties the cache of file states. %s",
+				t.FullName(), t.Host, t.On.Version, harm)
+		}
+	}
+	return nil
+}
+
+// CacheAllowsMigration holds unless a table that had met the fence would go on passing over files.
+func (c Checker) CacheAllowsMigration() error {
+	return c.DetachEmptiesCache("First "+s3queue.UpgradeToMove, "A stop that is undone would leave files unread")
+}
+
+// stopsAlike holds if one way of stopping suits every replica of a Replicated database, since all run its statements.
+func (c Checker) stopsAlike() error {
+	first := c.State.Tables[0]
+	for _, t := range c.State.Tables {
+		if t.On.CanPause != first.On.CanPause || t.On.Traits.FinishesFiles != first.On.Traits.FinishesFiles {
+			return fault.Refuse("Finish the upgrade first",
+				"%s is in a Replicated database, and %s (%s) and %s (%s) must be stopped in different ways",
+				t.FullName(), first.Host, first.On.Version, t.Host, t.On.Version)
+		}
+	}
+	if !first.On.CanPause && len(c.LeftBehind) > 0 {
+		return fault.Refuse("Wait until it is back; or, if it is gone for good, remove it with SYSTEM DROP DATABASE REPLICA "+
+			"and clean its ghost-registration",
+			"%s is in a Replicated database, and %s has no SYSTEM PAUSE. There the queue must be detached on every "+
+				"replica before it is fenced, so %s cannot be left behind", first.FullName(), first.Host,
+			c.LeftBehind[0].Host)
+	}
+	return nil
+}
+
+// afterUpgrade gives a planned table the setting that a later release has brought, at its default.
+func (t Table) afterUpgrade(on *s3queue.Replica) Table {
+	if t.FinishesFiles && !on.Traits.FinishesFiles {
+		t.FinishesFiles, t.Deduplicates = false, true
+	}
+	return t
+}

@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Tombstone is what the job leaves in place of its old tree. It is nil if no statement could name that path again.
+func (j Job) Tombstone() *s3queue.Tombstone {
+	if !j.Migrates() || strings.HasSuffix(j.Source.Path, TemporarySuffix) ||
+		!slices.ContainsFunc(j.Tables, j.namesSource) {
+		return nil
+	}
+	return &s3queue.Tombstone{Table: j.Name(), MovedTo: j.Target}
+}
+
+// namesSource is false for a path that the server made of the table's UUID, since no other table has that.
+func (j Job) namesSource(t Table) bool {
+	create, err := ddl.Parse(t.DDL)
+	return err != nil || !strings.Contains(j.Source.Path, t.UUID) ||
+		strings.Contains(create.Setting(ddl.PathSetting), t.UUID)
+}
+
+// KeepsSkeleton says why prune must leave a fenced skeleton until a clean-up names it, or "".
+// A table that is only hidden could not load on a tombstone.
+func (j Job) KeepsSkeleton(st State) string {
+	switch {
+	case j.KeepFence:
+		return "the plan was made with --keep-fence"
+	case st.Source.HasForgotten():
+		return "a table that a clean-up took from its registry may yet come back"
+	case j.HasSecondCutover() || j.IsSecondCutover(): // the queue comes back to its own path
+	case st.Survey.SomeHidesOwners():
+		return "a server before 25.9 can have a table that no registry shows"
+	}
+	return ""
+}
+
+// mayReplaceTombstone holds for the queue that has left the tombstone. If another queue took the path,
+// a table from the old statement would read its own bucket again through that queue's tree.
+func (c Checker) mayReplaceTombstone(otherPath string) error {
+	tombstone := c.State.Target.Tombstone
+	if c.Copies() && !c.Redefines() && (tombstone.MovedTo == c.Source || tombstone.Table == c.Name()) {
+		return nil
+	}
+	if c.Redefines() && tombstone.MovedTo == c.Source {
+		otherPath = "Give the file keeper_path = " + ddl.String(c.Source.String())
+	}
+	return fault.Refuse(otherPath+"; or remove the tombstone first: "+s3queue.CleanByName(c.Target),
+		"%s is the old path of %s, which has moved to %s", c.Target, tombstone.Table, tombstone.MovedTo)
+}
