@@ -46,7 +46,8 @@ func (c *Cluster) PlanReplay(
 func (c *Cluster) PlanSkip(
 	ctx context.Context, queues Queues, match string, before time.Time, vouched ...plan.Vouch,
 ) (plan.Plan, error) {
-	return op.Plan(ctx, c.servers, op.Skip{Queues: choice.Choice(queues), Match: match, Before: before, Vouched: vouched})
+	return op.Plan(ctx, c.servers,
+		op.Skip{Queues: choice.Choice(queues), Match: match, Before: before, Vouched: vouched})
 }
 
 // Restore says which backup to write back, and where.
@@ -63,7 +64,11 @@ type Restore struct {
 
 // PlanRestore plans to write a backup back.
 func (c *Cluster) PlanRestore(ctx context.Context, r Restore) (plan.Plan, error) {
-	return op.Plan(ctx, c.servers, op.Restore(r))
+	request, err := op.Restore(r).Read()
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return op.Plan(ctx, c.servers, request)
 }
 
 // SavedPlan is a plan in its file, with which any machine can finish it or roll it back.

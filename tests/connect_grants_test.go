@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -50,7 +50,7 @@ func (o *operator) fromCollection(spec lab.QueueSpec) lab.QueueSpec {
 func (q *queue) running() {
 	q.o.Helper()
 	for _, r := range q.o.status().Jobs[0].Replicas {
-		if r.Ingestion != apply.Running {
+		if r.Ingestion != protocol.Running {
 			q.o.Fatalf("%+v", r)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
@@ -124,7 +125,7 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.plan()
-	expect := func(stage plan.Stage, step plan.StepName, ingestion apply.Ingestion, next string) {
+	expect := func(stage plan.Stage, step plan.StepName, ingestion protocol.Ingestion, next string) {
 		t.Helper()
 		status := o.elsewhere().status()
 		job := status.Jobs[0]
@@ -134,13 +135,13 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 		}
 	}
 	const again = "keepermig apply " + planFile
-	expect(plan.NotStarted, "", apply.Running, again)
+	expect(plan.NotStarted, "", protocol.Running, again)
 	o.ok(prepare...)
-	expect(plan.Prepared, plan.StepSuccessor, apply.Running, again)
+	expect(plan.Prepared, plan.StepSuccessor, protocol.Running, again)
 	o.stopAt("after:drain", applyMove...).kill()
-	expect(plan.CuttingOver, plan.StepSuccessor, apply.Stopped, again)
+	expect(plan.CuttingOver, plan.StepSuccessor, protocol.Stopped, again)
 	o.stopAt("after:fence", applyMove...).kill()
-	expect(plan.CuttingOver, plan.StepFence, apply.Stopped, again)
+	expect(plan.CuttingOver, plan.StepFence, protocol.Stopped, again)
 	o.fails(2, "is detached on", "inspect", "--table", q.Name())
 	o.eventually(func() error {
 		if o.inspect("--path", q.Path).Count(s3queue.Error) == 0 {
@@ -149,11 +150,11 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 		return nil
 	})
 	o.stopAt("after:catch-up", applyMove...).kill()
-	expect(plan.Swapping, plan.StepCatchUp, apply.Stopped, again)
+	expect(plan.Swapping, plan.StepCatchUp, protocol.Stopped, again)
 	o.ok(applyMove...)
-	expect(plan.Moved, plan.StepConfirm, apply.Running, again+" --through prune")
+	expect(plan.Moved, plan.StepConfirm, protocol.Running, again+" --through prune")
 	o.ok(applyAll...)
-	expect(plan.Finished, plan.StepUnpin, apply.Running, "")
+	expect(plan.Finished, plan.StepUnpin, protocol.Running, "")
 	q.exact()
 }
 
@@ -202,8 +203,8 @@ func TestSignalsAndMaxPause(t *testing.T) {
 	expect := func(stage plan.Stage) {
 		t.Helper()
 		q.runs()
-		if got := o.status().Jobs[0]; got.Stage != stage || got.Replicas[0].Ingestion != apply.Running ||
-			got.Replicas[1].Ingestion != apply.Running {
+		if got := o.status().Jobs[0]; got.Stage != stage || got.Replicas[0].Ingestion != protocol.Running ||
+			got.Replicas[1].Ingestion != protocol.Running {
 			t.Fatalf("want %s and running, got %+v", stage, got)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/keepermig/keepermig/internal/plan"
-	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -98,7 +98,7 @@ func TestSignalWhileADetachIsFinishingAFile(t *testing.T) {
 	noError(t, p.cmd.Process.Signal(os.Interrupt))
 	p.ends(5, "ingestion running")
 	// An undo that did not wait would find the table attached, and the DETACH would stop it afterwards.
-	if job := o.status().Jobs[0]; job.Stage != plan.Prepared || job.Replicas[0].Ingestion != apply.Running {
+	if job := o.status().Jobs[0]; job.Stage != plan.Prepared || job.Replicas[0].Ingestion != protocol.Running {
 		t.Fatalf("%+v", job)
 	}
 	q.runs()

@@ -96,9 +96,8 @@ func migrationOptions(c *cli.Context) (op.Migration, error) {
 		c.IsSet("vouch-for-order")):
 		return m, fault.BadInput("--buckets, --max-disorder, --attempts and --vouch-for-order need --mode ordered")
 	case c.Int("buckets") < 2 || c.Int("buckets") > 1024:
-		return m,
-			fault.BadInput(
-				"--buckets must be from 2 to 1024: with one bucket, ordered mode duplicates rows across replicas")
+		return m, fault.BadInput(
+			"--buckets must be from 2 to 1024: with one bucket, ordered mode duplicates rows across replicas")
 	case c.Int("attempts") < 1:
 		return m, fault.BadInput("--attempts must be at least 1")
 	case mode != "":
@@ -137,7 +136,9 @@ func (t *terminal) planAlter(c *cli.Context) error {
 	if _, err := namedQueues(c); err != nil {
 		return err
 	}
-	return t.makePlan(c, op.Alter{Queue: chosenQueues(c), File: strings.TrimSpace(c.String("ddl")), Vouched: vouchesOf(c)})
+	return t.makePlan(c, op.Alter{
+		Queue: chosenQueues(c), File: strings.TrimSpace(c.String("ddl")), Vouched: vouchesOf(c),
+	})
 }
 
 func newPlanClean(t *terminal) spec {
@@ -254,8 +255,12 @@ func newPlanRestore(t *terminal) spec {
 }
 
 func (t *terminal) planRestore(c *cli.Context) error {
-	return t.makePlan(c, op.Restore{
+	request, err := op.Restore{
 		From: c.String("from"), To: c.String("to"), ToPath: c.String("to-path"), Open: c.Bool("open"),
 		ForgetHosts: c.StringSlice("forget-host"),
-	})
+	}.Read()
+	if err != nil {
+		return err
+	}
+	return t.makePlan(c, request)
 }

@@ -56,7 +56,8 @@ func (a alter) Describe() Description {
 	}
 	if a.HasSecondCutover() {
 		d.Summary += fmt.Sprintf(" It runs on %s until prune, which takes it back to %s in a second cutover: "+
-			"prune also stops ingestion for seconds, and obeys --window and --max-pause.", where(a.Target), where(a.Source))
+			"prune also stops ingestion for seconds, and obeys --window and --max-pause.", where(a.Target),
+			where(a.Source))
 	} else {
 		d.Summary += fmt.Sprintf(" It moves from %s to %s.", where(a.Source), where(a.Target))
 	}
@@ -99,7 +100,8 @@ func (a Alter) validate() (survey.Need, error) {
 	case err != nil:
 		err = fault.BadInput("--ddl: %w; give the file with the table's new CREATE statement", err)
 	case !info.Mode().IsRegular():
-		err = fault.BadInput("%s is not a regular file, and apply must read it again; save the statement in one", a.File)
+		err = fault.BadInput("%s is not a regular file, and apply must read it again; save the statement in one",
+			a.File)
 	}
 	return survey.NeedBoth, err
 }
@@ -114,7 +116,8 @@ func (a Alter) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 		return plan.Plan{}, err
 	}
 	if len(queues.Tables) != 1 {
-		return plan.Plan{}, fault.BadInput("a file defines one queue, and --table means %s", text.Some(queues.Tables, 3))
+		return plan.Plan{}, fault.BadInput("a file defines one queue, and --table means %s",
+			text.Some(queues.Tables, 3))
 	}
 	r, notes, err := redefinition(ctx, c, s, queues.Tables[0], file)
 	if err != nil {
@@ -236,7 +239,8 @@ func (r Redefinition) From(s s3queue.Survey) (plan.Plan, error) {
 			return plan.Plan{}, err
 		}
 		if i := slices.IndexFunc(p.Jobs, func(other plan.Job) bool { return other.Touches(job.Target) }); i >= 0 {
-			return plan.Plan{}, fault.Refuse("Give the file's keeper_path a macro that tells them apart, such as {shard}",
+			return plan.Plan{}, fault.Refuse("Give the file's keeper_path a macro that tells them apart, such as "+
+				"{shard}",
 				"%s has several trees, and both %s and %s would go to %s",
 				r.Table, p.Jobs[i].Source, job.Source, job.Target)
 		}

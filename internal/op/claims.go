@@ -13,7 +13,7 @@ import (
 type claims struct{ stoppedEdit }
 
 func init() {
-	register(plan.KindStoppedEdit, s3queue.AbandonedClaim, func(j plan.Job) Operation { return claims{stoppedEdit{edit{j}}} })
+	registerStopped(s3queue.AbandonedClaim, func(e stoppedEdit) Operation { return claims{e} })
 }
 
 func (c claims) Grounds(plan.State) s3queue.Observation {

@@ -61,7 +61,7 @@ type Clean struct {
 	Cleanup
 }
 
-func (r Clean) validate() (survey.Need, error) {
+func (r Clean) validate() (survey.Need, error) { //nolint:unparam // Request asks for the error
 	if r.Queues.IsAll() {
 		return survey.NeedKeeper, nil
 	}

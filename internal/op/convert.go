@@ -57,9 +57,11 @@ func convertible(q s3queue.Queue, job plan.Job) error {
 	const leave = "Move the queue as it is, without --mode"
 	switch {
 	case job.Conversion.Buckets < 2:
-		return fault.BadInput("--buckets must be at least 2: with one bucket, ordered mode duplicates rows across replicas")
+		return fault.BadInput("--buckets must be at least 2: with one bucket, ordered mode duplicates rows across " +
+			"replicas")
 	case q.Metadata.Partitioned:
-		return fault.Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table", job.Name())
+		return fault.Refuse(leave, "%s is partitioned, and a watermark cannot be given to a partitioned table",
+			job.Name())
 	case len(job.LeftBehind) > 0:
 		return fault.Refuse("Wait until every replica is back",
 			"a replica that is left behind could not join a queue that has changed its mode")

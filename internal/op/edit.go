@@ -21,7 +21,8 @@ import (
 
 // Picker is an operation whose recipe is a protocol.Edit of some nodes.
 type Picker interface {
-	// Pick finds the nodes in the tree as it is now, and visits each. They go into the backup that the Edit writes from.
+	// Pick finds the nodes in the tree as it is now, and visits each. They go into the backup that the Edit writes
+	// from.
 	Pick(context.Context, *Picking) error
 }
 
@@ -95,8 +96,13 @@ func (e edit) refuseRollbackOnceRun(st plan.State, isNeeded bool) error {
 		onlyMigrationsRollBack)
 }
 
-// liveEdit is embedded by an operation that deletes nodes while the queue runs. Its kind is plan.KindClean.
+// liveEdit is embedded by an operation that deletes nodes while the queue runs.
 type liveEdit struct{ edit }
+
+// registerLive tells Decode of such an operation, whose jobs have that code in their Rule.
+func registerLive(code s3queue.Code, decode func(liveEdit) Operation) {
+	register(plan.KindClean, code, func(j plan.Job) Operation { return decode(liveEdit{edit{j}}) })
+}
 
 func (liveEdit) Steps() []plan.Step {
 	return slices.Concat(plan.Prepare.Running(plan.StepCheck), plan.Prune.Running(plan.StepBackUp, plan.StepRemove))
@@ -133,8 +139,12 @@ func (e liveEdit) recipe(write *protocol.Write) protocol.Edit {
 }
 
 // stoppedEdit is embedded by an operation that deletes or writes nodes while the queue is detached.
-// Its kind is plan.KindStoppedEdit.
 type stoppedEdit struct{ edit }
+
+// registerStopped tells Decode of such an operation, whose jobs have that code in their Rule.
+func registerStopped(code s3queue.Code, decode func(stoppedEdit) Operation) {
+	register(plan.KindStoppedEdit, code, func(j plan.Job) Operation { return decode(stoppedEdit{edit{j}}) })
+}
 
 func (e stoppedEdit) Steps() []plan.Step {
 	return slices.Concat(plan.Prepare.Running(plan.StepCheck), e.StopSteps(false),
@@ -195,7 +205,8 @@ func otherShards(p plan.Plan, s s3queue.Survey) (jobs []plan.Job) {
 			return j.Kind == plan.KindStoppedEdit && slices.ContainsFunc(q.Tables, j.HasTable)
 		}
 		first := slices.IndexFunc(p.Jobs, stopsIt)
-		if first < 0 || slices.ContainsFunc(p.Jobs, func(j plan.Job) bool { return stopsIt(j) && j.Source == q.Location }) {
+		if first < 0 ||
+			slices.ContainsFunc(p.Jobs, func(j plan.Job) bool { return stopsIt(j) && j.Source == q.Location }) {
 			continue
 		}
 		job, rule := newJob(p.ID, plan.KindStoppedEdit, q), *p.Jobs[first].Rule

@@ -52,7 +52,8 @@ func joinable(c plan.Checker) error {
 	case !c.State.Source.IsSkeleton() || c.State.Source.Open:
 		return c.StalePlan("%s is no longer the fenced skeleton of a moved queue", c.Source)
 	case !target.Open || len(target.Entries()) == 0:
-		return fault.Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join",
+		return fault.Refuse("See keepermig inspect",
+			"the queue is no longer running at %s, so there is nothing to join",
 			c.Target)
 	}
 	return c.HasPlannedMetadata(target)

@@ -56,7 +56,8 @@ type Migrate struct {
 func (r Migrate) validate() (survey.Need, error) {
 	to, err := destination(r.To, r.ToPath)
 	if err == nil && to.Keeper == "" {
-		err = fault.BadInput("give --to NAME, the target Keeper's name in ClickHouse's <auxiliary_zookeepers>, or default")
+		err = fault.BadInput("give --to NAME, the target Keeper's name in ClickHouse's <auxiliary_zookeepers>, or " +
+			"default")
 	}
 	return survey.NeedBoth, err
 }
@@ -151,7 +152,8 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 		}
 		if i > 0 && resolved != target.Path {
 			return target,
-				fault.BadInput("--to-path resolves to both %s and %s, and replicas that share a tree must go on sharing it",
+				fault.BadInput("--to-path resolves to both %s and %s, and replicas that share a tree must go on "+
+					"sharing it",
 					target.Path, resolved)
 		}
 		target.Path = resolved
@@ -203,7 +205,8 @@ func (m Migration) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) error {
 	}
 	for _, other := range p.Jobs {
 		if target.Overlaps(other.Target) {
-			return fault.Refuse("Move them in separate plans, with --to-path", "the targets of %s and %s overlap, at %s",
+			return fault.Refuse("Move them in separate plans, with --to-path",
+				"the targets of %s and %s overlap, at %s",
 				job.Name(), other.Name(), target)
 		}
 	}

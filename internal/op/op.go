@@ -83,7 +83,8 @@ func Machine(jobs []plan.Job) (protocol.Machine, error) { return protocol.For(jo
 func Validate(p plan.Plan) error {
 	for i, job := range p.Jobs {
 		if flaw := flawOf(job, p.ID); flaw != "" {
-			return fault.BadInput("job %d of the plan is not one that keepermig makes, since %s; make a new one", i+1, flaw)
+			return fault.BadInput("job %d of the plan is not one that keepermig makes, since %s; make a new one", i+1,
+				flaw)
 		}
 	}
 	return nil
@@ -107,7 +108,10 @@ func flawOf(job plan.Job, planID string) string {
 type parts struct{ conversion, alteration, selection, backup bool }
 
 func partsOf(job plan.Job) parts {
-	return parts{job.Conversion != nil, job.Alteration != nil, job.Rule != nil && job.Rule.Selection != nil, job.Backup != nil}
+	return parts{
+		conversion: job.Conversion != nil, alteration: job.Alteration != nil, backup: job.Backup != nil,
+		selection: job.Rule != nil && job.Rule.Selection != nil,
+	}
 }
 
 // Seal returns a plan as it is saved or handed to a caller.

@@ -80,7 +80,8 @@ func absent(s s3queue.Survey, q s3queue.Queue, hosts []string) []s3queue.Registr
 func readable(q s3queue.Queue) error {
 	switch {
 	case q.Unread != "":
-		return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location, q.Unread)
+		return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location,
+			q.Unread)
 	case q.Mode == "":
 		return fault.Refuse("Check that --keeper names the ensemble and root that the server uses",
 			"%s resolves to %s, but that Keeper has no readable metadata there", q.Tables[0].FullName(), q.Location)

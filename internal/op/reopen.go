@@ -33,7 +33,9 @@ func (r reopen) Describe() Description {
 }
 
 func (r reopen) Recipe() protocol.Recipe {
-	return protocol.Reopen{WriteBack: r.writeBack(), Reopens: func(q s3queue.Queue) bool { return reopens(*r.Backup, q) }}
+	return protocol.Reopen{
+		WriteBack: r.writeBack(), Reopens: func(q s3queue.Queue) bool { return reopens(*r.Backup, q) },
+	}
 }
 
 func (r reopen) Check(st plan.State) error {
@@ -67,7 +69,8 @@ func hasNoWrongCache(c plan.Checker) error {
 	for _, r := range c.State.Survey.Replicas {
 		hasTable := slices.ContainsFunc(r.Tables, func(t s3queue.Table) bool { return t.Location == c.Source })
 		if r.Traits.KeepsCache && (hasTable || slices.Contains(r.CachedTrees, c.Source)) {
-			return fault.Refuse("There, DETACH the table PERMANENTLY and restart the server. Then plan again, and attach "+
+			return fault.Refuse("There, DETACH the table PERMANENTLY and restart the server. Then plan again, and "+
+				"attach "+
 				"the table once that plan has run", "%s has met the fence of %s. %s", r.Host, c.Source,
 				strings.TrimSuffix(cacheOutlivesFence, "."))
 		}
@@ -92,7 +95,8 @@ func seesEveryTable(c plan.Checker) error {
 	const cached = "A table takes the files that it skips behind a fence for read, until it is detached"
 	s, q := c.State.Survey, c.State.Source
 	if len(s.Replicas) == 0 {
-		return fault.Refuse("Add each replica with --clickhouse", "no replica was asked whether it has a table on %s. %s",
+		return fault.Refuse("Add each replica with --clickhouse",
+			"no replica was asked whether it has a table on %s. %s",
 			c.Source, cached)
 	}
 	if err := s.Sighted(); err != nil {

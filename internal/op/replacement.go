@@ -12,7 +12,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file has what the operations share that hand a queue to successors on another tree: move, convert, alter and join.
+// This file has what the operations share that hand a queue to successors on another tree: move, convert, alter and
+// join.
 
 // replacement is embedded by those operations.
 type replacement struct{ plan.Job }
@@ -118,7 +119,8 @@ func movesWith(j plan.Job, earlier []plan.Job, q s3queue.Queue) error {
 				"%s has several trees, and in a Replicated database one keeper_path must give each a target of its "+
 					"own", j.Name())
 		}
-		return fault.Refuse("Give --to-path with a macro that tells its trees apart, as in /clickhouse/s3queue/"+macro+"/"+
+		return fault.Refuse("Give --to-path with a macro that tells its trees apart, as in "+
+			"/clickhouse/s3queue/"+macro+"/"+
 			j.Tables[0].Name,
 			"%s has several trees, and in a Replicated database one keeper_path must give each a target of its own",
 			j.Name())

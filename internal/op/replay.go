@@ -21,7 +21,7 @@ import (
 type replay struct{ selection }
 
 func init() {
-	register(plan.KindStoppedEdit, s3queue.Replay, func(j plan.Job) Operation { return replay{selection{stoppedEdit{edit{j}}}} })
+	registerStopped(s3queue.Replay, func(e stoppedEdit) Operation { return replay{selection{e}} })
 }
 
 func (r replay) Steps() []plan.Step { return r.steps(plan.StepRemove) }
@@ -76,21 +76,25 @@ func (r Replay) examine(
 
 // From makes the plan from what has been read of the cluster.
 func (r Replay) From(s s3queue.Survey, chosen []Chosen) (plan.Plan, error) {
-	return selectionPlan(s, plan.Rule{Code: s3queue.Replay, Match: r.Match}, chosen, r.complete, func(table string) error {
-		return fault.BadInput("no file that has been read matches %s; %s; see keepermig files --table %s --state processed",
-			r.Match, howGlobsMatch, table)
-	})
+	return selectionPlan(s, plan.Rule{Code: s3queue.Replay, Match: r.Match}, chosen, r.complete,
+		func(table string) error {
+			return fault.BadInput("no file that has been read matches %s; %s; see keepermig files --table %s --state "+
+				"processed",
+				r.Match, howGlobsMatch, table)
+		})
 }
 
 func (r Replay) complete(job *plan.Job, c Chosen) error {
 	job.Vouched = r.Vouched
-	job.Warnings = []string{"Their rows will arrive a second time, unless they were skipped or you have deleted them first."}
+	job.Warnings = []string{"Their rows will arrive a second time, unless they were skipped or you have deleted " +
+		"them first."}
 	if len(c.Receivers) > 0 {
 		job.Warnings = append(job.Warnings, "These tables get the rows again: "+strings.Join(c.Receivers, ", ")+
 			". Take the old rows out of each, or a roll-up among them counts the files twice.")
 	}
 	if len(c.Gone) > 0 {
-		job.Warnings = append(job.Warnings, "Some are no longer in the bucket, and cannot be read: "+text.Some(c.Gone, 5)+".")
+		job.Warnings = append(job.Warnings,
+			"Some are no longer in the bucket, and cannot be read: "+text.Some(c.Gone, 5)+".")
 	}
 	if job.Vouches(plan.NewContent) {
 		job.Evidence += "; with " + plan.NewContent.Flag() + " the operator vouches that no target will drop the rows"

@@ -138,7 +138,8 @@ func refills(b plan.Backup, q s3queue.Queue) bool {
 	return b.From == nil && b.Purpose == string(s3queue.OrphanTree) && q.Mode != "" && q.Created.Before(b.Taken)
 }
 
-// tableSettings is the clause with which a table uses a restored tree. The server demands these to be as the tree has them.
+// tableSettings is the clause with which a table uses a restored tree. The server demands these to be as the tree has
+// them.
 func tableSettings(j plan.Job) string {
 	m, _ := s3queue.ParseMetadata([]byte(j.Metadata))
 	clause := fmt.Sprintf(

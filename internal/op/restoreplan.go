@@ -33,12 +33,10 @@ type Restore struct {
 	ForgetHosts []string
 }
 
-func (r Restore) validate() (survey.Need, error) {
-	_, err := r.restoration()
-	return survey.NeedKeeper, err
-}
+func (Restoration) validate() (survey.Need, error) { return survey.NeedKeeper, nil }
 
-func (r Restore) restoration() (Restoration, error) {
+// Read verifies the backup, and returns the Request to restore it.
+func (r Restore) Read() (Restoration, error) {
 	if r.From == "" {
 		return Restoration{}, fault.BadInput("give --from BACKUP; a plan's backups are in the .run directory beside it")
 	}
@@ -54,11 +52,7 @@ func (r Restore) restoration() (Restoration, error) {
 	return restoration, err
 }
 
-func (request Restore) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
-	r, err := request.restoration()
-	if err != nil {
-		return plan.Plan{}, err
-	}
+func (r Restoration) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 	if _, err := c.Keeper(ctx, r.Tree.Keeper); err != nil {
 		return plan.Plan{}, err
 	}
@@ -75,7 +69,7 @@ func (request Restore) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, 
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	return vetted(ctx, c, &s, func() (plan.Plan, error) { return r.Plan(s) })
+	return vetted(ctx, c, &s, func() (plan.Plan, error) { return r.FromSurvey(s) })
 }
 
 // Restoration is a backup to be written back.
@@ -129,8 +123,8 @@ func elsewhere(r Restoration, to s3queue.Location, open bool) (Restoration, erro
 	return r, nil
 }
 
-// Plan makes the plan from a survey that covers the tree.
-func (r Restoration) Plan(s s3queue.Survey) (plan.Plan, error) {
+// FromSurvey makes the plan from a survey that covers the tree.
+func (r Restoration) FromSurvey(s s3queue.Survey) (plan.Plan, error) {
 	metadata, err := s3queue.ParseMetadata(r.Metadata)
 	if err != nil {
 		err = fault.BadInput("%s is not the backup of a queue: %v", r.File, err)
@@ -187,14 +181,16 @@ func (r Restoration) warnings(s s3queue.Survey) []string {
 		return nil
 	}
 	warnings := []string{fmt.Sprintf(
-		"The backup is from %s. A table created on this tree reads every object that is not in it.", text.Time(r.Taken))}
+		"The backup is from %s. A table created on this tree reads every object that is not in it.",
+		text.Time(r.Taken))}
 	if !r.Open && r.Purpose == string(s3queue.OrphanTree) {
 		warnings = append(warnings, "The orphan was fenced already, "+
 			"so an interrupted clean-up may have deleted part of it. Prefer that clean-up's backup.")
 	}
 	if !r.Open && r.Purpose != string(s3queue.Fenced) {
-		warnings = append(warnings, "The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
-			"If the queue runs nowhere else, plan with --open instead.")
+		warnings = append(warnings,
+			"The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
+				"If the queue runs nowhere else, plan with --open instead.")
 	}
 	if s.SomeKeepsCache() {
 		warnings = append(warnings, cacheOutlivesFence)

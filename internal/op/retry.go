@@ -21,9 +21,7 @@ import (
 // retry deletes the records of failed files, so that the queue reads those files again.
 type retry struct{ stoppedEdit }
 
-func init() {
-	register(plan.KindStoppedEdit, s3queue.FailedFiles, func(j plan.Job) Operation { return retry{stoppedEdit{edit{j}}} })
-}
+func init() { registerStopped(s3queue.FailedFiles, func(e stoppedEdit) Operation { return retry{e} }) }
 
 func (retry) Grounds(plan.State) s3queue.Observation {
 	return s3queue.RuledOut("no watermark lies over any of the files, so each will be read")
@@ -86,7 +84,8 @@ func (r Retry) From(s s3queue.Survey, failures []Failures) (plan.Plan, error) {
 			p.Notes = append(p.Notes, fmt.Sprintf("No failed file of %s matches.", q.Location))
 			continue
 		}
-		job := newStoppedEdit(p.ID, s, q, plan.Rule{Code: s3queue.FailedFiles, Match: r.Match, UpToZxid: f.UpToZxid}, f.Usage)
+		job := newStoppedEdit(p.ID, s, q, plan.Rule{Code: s3queue.FailedFiles, Match: r.Match, UpToZxid: f.UpToZxid},
+			f.Usage)
 		job.Vouched, job.Warnings = r.Vouched, []string{
 			"Rows that the server inserted from a file before it failed arrive again when the file is read.",
 		}
@@ -108,7 +107,8 @@ func (r Retry) repeatsNoRows(f Failures) error {
 	if f.PartlyInserted.Count == 0 || slices.Contains(r.Vouched, plan.AcceptRepeatedRows) {
 		return nil
 	}
-	return fault.Refuse("Delete those files' rows from every target, unless the target deduplicates and the objects are "+
+	return fault.Refuse("Delete those files' rows from every target, unless the target deduplicates and the "+
+		"objects are "+
 		"unchanged. Then add "+plan.AcceptRepeatedRows.Flag(),
 		"%s failed after the server had begun to insert its rows, so a retry would repeat some: %s",
 		f.PartlyInserted.Size("file"), f.PartlyInserted)

@@ -221,7 +221,8 @@ func selectable(q s3queue.Queue, lists bool) error {
 		return err
 	}
 	if q.Mode == s3queue.Exclusive {
-		return fault.Refuse("Leave this queue out", "%s is in exclusive mode, which keeps its progress in memory", q.Location)
+		return fault.Refuse("Leave this queue out", "%s is in exclusive mode, which keeps its progress in memory",
+			q.Location)
 	}
 	if q.Mode == s3queue.Ordered && len(q.Tables) > 0 && q.Tables[0].ListsUnsorted {
 		return fault.Refuse("Load the rows with INSERT ... SELECT instead", "%s", s3queue.UnsortedListing)
@@ -235,7 +236,8 @@ func selectable(q s3queue.Queue, lists bool) error {
 // selectionPlan has a job for each tree on which files were chosen. complete fills in the operation's own parts of
 // each, or refuses it. noFile is the error if no tree has any, for a queue's name as the shell must get it.
 func selectionPlan(
-	s s3queue.Survey, rule plan.Rule, chosen []Chosen, complete func(*plan.Job, Chosen) error, noFile func(string) error,
+	s s3queue.Survey, rule plan.Rule, chosen []Chosen, complete func(*plan.Job, Chosen) error,
+	noFile func(string) error,
 ) (plan.Plan, error) {
 	const mostNamed = 2_000_000 // so many fit into a plan file
 	p, table, named := plan.New(s.Taken), "*", int64(0)
@@ -254,8 +256,9 @@ func selectionPlan(
 			return plan.Plan{}, err
 		}
 		if q.Mode == s3queue.Ordered {
-			job.Warnings = append(job.Warnings, "It moves "+text.Count(c.Watermarks, "watermark")+". The bucket is listed "+
-				"again while the queue is stopped, and if other files would then go along, nothing is changed.")
+			job.Warnings = append(job.Warnings,
+				"It moves "+text.Count(c.Watermarks, "watermark")+". The bucket is listed "+
+					"again while the queue is stopped, and if other files would then go along, nothing is changed.")
 		}
 		p.Jobs = append(p.Jobs, job)
 		if len(c.Objects) > 0 {
@@ -272,4 +275,5 @@ func selectionPlan(
 	return finish(p, s)
 }
 
-const howGlobsMatch = "a glob is matched against the whole key, without the bucket's name, and =KEY means one key as it is"
+const howGlobsMatch = "a glob is matched against the whole key, without the bucket's name, " +
+	"and =KEY means one key as it is"

@@ -21,7 +21,7 @@ import (
 type skip struct{ selection }
 
 func init() {
-	register(plan.KindStoppedEdit, s3queue.Skip, func(j plan.Job) Operation { return skip{selection{stoppedEdit{edit{j}}}} })
+	registerStopped(s3queue.Skip, func(e stoppedEdit) Operation { return skip{selection{e}} })
 }
 
 func (s skip) Steps() []plan.Step { return s.steps(plan.StepWrite) }

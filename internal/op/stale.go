@@ -11,11 +11,9 @@ import (
 // These clean-ups delete records of files that the running queue no longer reads.
 
 func init() {
-	register(plan.KindClean, s3queue.StaleUnordered, func(j plan.Job) Operation { return staleUnordered{liveEdit{edit{j}}} })
-	register(plan.KindClean, s3queue.StaleRetryMarker, func(j plan.Job) Operation { return staleRetries{liveEdit{edit{j}}} })
-	register(plan.KindClean, s3queue.PassedUnread, func(j plan.Job) Operation {
-		return passedUnread{staleRetries{liveEdit{edit{j}}}}
-	})
+	registerLive(s3queue.StaleUnordered, func(e liveEdit) Operation { return staleUnordered{e} })
+	registerLive(s3queue.StaleRetryMarker, func(e liveEdit) Operation { return staleRetries{e} })
+	registerLive(s3queue.PassedUnread, func(e liveEdit) Operation { return passedUnread{staleRetries{e}} })
 }
 
 // staleUnordered deletes the nodes that a queue has kept from before it became ordered.

@@ -47,7 +47,8 @@ func (c Checker) MayMigrate(own ...func() error) error {
 		return c.MayGoOn(c.MayDropParkedTables, c.mayDeleteSource, c.IsPermitted)
 	}
 	return c.MayGoOn(slices.Concat(
-		[]func() error{c.IsUnchanged, c.CanAttachAgain, c.CacheAllowsMigration, c.SurvivesStop, c.SourceIsOpen, c.movable},
+		[]func() error{c.IsUnchanged, c.CanAttachAgain, c.CacheAllowsMigration, c.SurvivesStop, c.SourceIsOpen,
+			c.movable},
 		own,
 		[]func() error{c.OwnersAreKnown, c.freeTarget, c.SuccessorsAreSound, c.StaysOnItsTrees, c.IsPermitted},
 	)...)
@@ -101,9 +102,8 @@ func (c Checker) discardable() error {
 	}
 	for _, t := range c.State.Tables {
 		if t.Old.Name == t.Spare {
-			return fault.Refuse(
-				"Check that --keeper "+c.Target.Keeper+
-					"=... names the ensemble and root that the plan was applied with",
+			return fault.Refuse("Check that --keeper "+c.Target.Keeper+
+				"=... names the ensemble and root that the plan was applied with",
 				"%s has been swapped on %s, but %s shows no sign of this plan", t.FullName(), t.Host, c.Target)
 		}
 	}

@@ -36,7 +36,8 @@ func (c Checker) MembersArePlanned() error {
 	database := c.Tables[0].Database
 	members, all := c.Members(c.State.Survey)
 	if !all {
-		return fault.Refuse("Give a replica of each replica group with --clickhouse, and check that each reaches its Keeper",
+		return fault.Refuse("Give a replica of each replica group with --clickhouse, and check that each reaches "+
+			"its Keeper",
 			"no replica that answers lists all the replicas of the database %s", database)
 	}
 	for _, m := range members {

@@ -114,9 +114,10 @@ func (c Checker) owners(q s3queue.Queue, side func(TableState) Placement, excuse
 		})
 	}
 	for _, t := range q.Tables {
-		if !slices.ContainsFunc(excused, t.Registered) && !slices.ContainsFunc(c.State.Tables, func(own TableState) bool {
-			return own.On.Address == t.Address && side(own).UUID == t.UUID
-		}) {
+		if !slices.ContainsFunc(excused, t.Registered) &&
+			!slices.ContainsFunc(c.State.Tables, func(own TableState) bool {
+				return own.On.Address == t.Address && side(own).UUID == t.UUID
+			}) {
 			return notInThePlan(t, q)
 		}
 	}
@@ -179,11 +180,13 @@ func (c Checker) MayDropParkedTables() error {
 	}
 	for _, t := range c.State.Tables {
 		if t.Old.Name != "" && t.Old.Name != t.Spare {
-			return fault.Refuse("Put the tables back as the cutover left them", "the old table on %s is now named %s, not %s",
+			return fault.Refuse("Put the tables back as the cutover left them",
+				"the old table on %s is now named %s, not %s",
 				t.Host, t.Old.Name, t.Spare)
 		}
 		if view := t.ViewOn(t.Old); view != "" {
-			return fault.Refuse("Point that view at the queue", "the view %s reads from the parked table %s on %s", view,
+			return fault.Refuse("Point that view at the queue", "the view %s reads from the parked table %s on %s",
+				view,
 				t.Spare, t.Host)
 		}
 	}

@@ -6,10 +6,12 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file has the checks that depend on a server's release of ClickHouse. s3queue.Traits says what each can do.
+// This file has the checks of what the servers allow: by their release of ClickHouse, by our user's grants, and by
+// the size of a listing.
 
 // RingCrash is the reason for keeping a table with the hash ring away from a fence.
 const RingCrash = "On this release of ClickHouse a table with the hash ring crashes its server when it polls " +
@@ -42,7 +44,8 @@ func (c Checker) survivesFence() error {
 				" = 0; then make a new plan, and turn the ring on again once that is pruned",
 				"%s on %s uses the hash ring. %s", t.FullName(), t.Host, RingCrash)
 		case len(c.LeftBehind) > 0:
-			return fault.Refuse("Wait until every replica is back", "%s uses the hash ring. %s, as the one left behind would",
+			return fault.Refuse("Wait until every replica is back",
+				"%s uses the hash ring. %s, as the one left behind would",
 				t.FullName(), RingCrash)
 		}
 	}
@@ -77,7 +80,8 @@ func (c Checker) stopsAlike() error {
 		}
 	}
 	if !first.On.CanPause && len(c.LeftBehind) > 0 {
-		return fault.Refuse("Wait until it is back; or, if it is gone for good, remove it with SYSTEM DROP DATABASE REPLICA "+
+		return fault.Refuse("Wait until it is back; or, if it is gone for good, remove it with SYSTEM DROP DATABASE "+
+			"REPLICA "+
 			"and clean its ghost-registration",
 			"%s is in a Replicated database, and %s has no SYSTEM PAUSE. There the queue must be detached on every "+
 				"replica before it is fenced, so %s cannot be left behind", first.FullName(), first.Host,
@@ -93,3 +97,44 @@ func (t Table) afterUpgrade(on *s3queue.Replica) Table {
 	}
 	return t
 }
+
+// IsPermitted is Permitted for every table on either tree, since an undo acts on those too.
+func (c Checker) IsPermitted() error {
+	return Permitted(slices.Concat(c.State.Source.Tables, c.State.Target.Tables))
+}
+
+// Permitted returns a refusal if a server has shown that a statement on one of the tables would fail.
+func Permitted(tables []s3queue.Table) error {
+	for _, t := range tables {
+		switch {
+		case len(t.Obstacles) > 0 && len(t.MissingGrants) > 0:
+			return fault.Refuse(t.Obstacles[0].Remedy+". It needs grants too. "+fault.HaveGranted(t.MissingGrants),
+				"%s",
+				t.Obstacles[0].Cause)
+		case len(t.Obstacles) > 0:
+			return fault.Refuse(t.Obstacles[0].Remedy, "%s", t.Obstacles[0].Cause)
+		case len(t.MissingGrants) > 0:
+			return fault.Refuse(fault.HaveGranted(t.MissingGrants), "our user lacks grants for %s on %s", t.FullName(),
+				t.Host)
+		case t.Unrevealed != "":
+			return fault.Refuse("Run keepermig where it can read the table's .sql file, "+
+				"or give its CREATE statement with --secrets-from FILE, or let the server show secrets",
+				"this needs the secrets of %s on %s, which are hidden: %s", t.FullName(), t.Host, t.Unrevealed)
+		}
+	}
+	return nil
+}
+
+// WithinListing returns a refusal if the tree has a directory above the limit on listings. Zero means no limit.
+func WithinListing(q s3queue.Queue, limit int) error {
+	if limit == 0 || q.LargestDir <= limit {
+		return nil
+	}
+	return fault.Refuse("If Keeper has the memory for that, raise --max-listing",
+		"%s has a directory of %s, above the limit of %s. Listing it is one reply of about %s",
+		q.Location, text.Count(q.LargestDir, "znode"), text.Number(limit),
+		text.Bytes(int64(q.LargestDir)*BytesPerListedName))
+}
+
+// BytesPerListedName is what one child adds to Keeper's reply to a listing.
+const BytesPerListedName = 24

@@ -12,7 +12,8 @@ import (
 
 func (c Checker) movable() error {
 	if !c.State.Source.HasRegistry {
-		return fault.Refuse("Upgrade ClickHouse first", "%s has no registry, so nothing shows which tables use it", c.Source)
+		return fault.Refuse("Upgrade ClickHouse first", "%s has no registry, so nothing shows which tables use it",
+			c.Source)
 	}
 	return HoldsOnlyItsQueue(c.State.Source)
 }
@@ -40,7 +41,8 @@ func (c Checker) freeTarget() error {
 		return fault.Refuse(otherPath+", or remove it first: "+s3queue.CleanByName(c.Target),
 			"the target %s is a fenced skeleton", c.Target)
 	case len(q.Tables) > 0 && c.Target.Keeper == c.Source.Keeper:
-		return fault.Refuse(otherPath, "the target %s is not empty: it is the tree of %s", c.Target, q.Tables[0].FullName())
+		return fault.Refuse(otherPath, "the target %s is not empty: it is the tree of %s", c.Target,
+			q.Tables[0].FullName())
 	case q.Children > 0 && c.Target.Keeper == c.Source.Keeper:
 		return fault.Refuse(otherPath, "the target %s is not empty", c.Target)
 	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Seeds()):
@@ -55,7 +57,8 @@ func (c Checker) freeTarget() error {
 func (c Checker) SuccessorsAreSound() error {
 	for _, t := range c.State.Tables {
 		if c.Copies() && c.State.Stage == CuttingOver && t.New.Name != t.Spare {
-			return fault.Refuse("Run this again, which creates it anew", "the successor %s is gone from %s", t.Spare, t.Host)
+			return fault.Refuse("Run this again, which creates it anew", "the successor %s is gone from %s", t.Spare,
+				t.Host)
 		}
 		if c.HasStep(StepSeed) || t.New.Table == nil {
 			continue

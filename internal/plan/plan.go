@@ -106,7 +106,8 @@ func (j Job) Migrates() bool { return j.HasStep(StepSwap) }
 // Copies reports whether the job's successor waits on a copy of the whole tree, so that the cutover can go either way.
 func (j Job) Copies() bool { return j.HasStep(StepCopy) }
 
-// JoinsLiveTree reports whether the job's target is in use already, so that the job neither builds it nor commits to it.
+// JoinsLiveTree reports whether the job's target is in use already, so that the job neither builds it nor commits to
+// it.
 func (j Job) JoinsLiveTree() bool { return j.Migrates() && !j.Stops() }
 
 // Redefines reports whether the job's successor has another definition than the table that it replaces.

@@ -39,7 +39,8 @@ func (j Job) Definition() *Alteration {
 
 // Overall is a stage of the job as a stage of all that was planned.
 func (j Job) Overall(stage Stage) Stage {
-	if (j.HasSecondCutover() && stage == Finished) || (j.IsSecondCutover() && stage != Finished && !stage.Interrupted()) {
+	if (j.HasSecondCutover() && stage == Finished) ||
+		(j.IsSecondCutover() && stage != Finished && !stage.Interrupted()) {
 		return Pruning
 	}
 	return stage

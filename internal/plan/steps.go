@@ -109,7 +109,8 @@ func (j Job) StopSteps(fence bool) []Step {
 func (j Job) MigrationSteps(prepare []StepName, seed ...StepName) []Step {
 	return slices.Concat(
 		Prepare.Running(StepCheck, StepPin, StepBackUp), Prepare.Running(prepare...),
-		j.StopSteps(true), Cutover.Stopped(seed...), Cutover.Stopped(StepCatchUp, StepSwap), Cutover.Running(StepConfirm),
+		j.StopSteps(true), Cutover.Stopped(seed...), Cutover.Stopped(StepCatchUp, StepSwap),
+		Cutover.Running(StepConfirm),
 		Prune.Running(StepDrop, StepDelete, StepUnpin),
 	)
 }

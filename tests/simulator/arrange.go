@@ -106,7 +106,7 @@ func (w *world) planMigration(m op.Migration) (plan.Plan, error) {
 
 func (w *world) planRestore(purpose s3queue.Code) (plan.Plan, error) {
 	backup := plan.Backup{Purpose: string(purpose), Open: true, Taken: w.now}
-	return op.Restoration{Backup: backup, Tree: sourceTree, Metadata: []byte(w.saved.metadata)}.Plan(w.survey())
+	return op.Restoration{Backup: backup, Tree: sourceTree, Metadata: []byte(w.saved.metadata)}.FromSurvey(w.survey())
 }
 
 // planConversion first gives the queue a history that is longer than --max-disorder.

@@ -225,7 +225,8 @@ func (p *process) judgeGoal() {
 		!p.source().open {
 		p.failf("the restore exits 0, and the tree is still fenced")
 	}
-	if job.Rule != nil && job.Rule.Selection != nil && !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
+	if job.Rule != nil && job.Rule.Selection != nil && !c.Rollback && c.Through != plan.Prepare &&
+		c.Flags == RightFlags {
 		p.judgeSelected()
 	}
 	if !job.Copies() && job.Kind != plan.KindConvert {

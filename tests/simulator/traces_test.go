@@ -19,7 +19,8 @@ import (
 var traces = flag.String("traces", "", "write a hash of each history's trace to this file, to compare two commits")
 
 // trace is all that a history decides and says: each job as it was planned, each action with its effect, its SQL and
-// the stage at which it was taken, and each message. Only one trace can be made at a time, since it seeds the plans' ids.
+// the stage at which it was taken, and each message. Only one trace can be made at a time, since it seeds the plans'
+// ids.
 func trace(seed uint64) string {
 	uuid.SetRand(rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, seed))))
 	defer uuid.SetRand(nil)

@@ -128,9 +128,8 @@ func (c *Create) respelled(engine string) (*Create, error) {
 		name := strings.ToLower(c.at(s.from).value())
 		if t := c.at(s.from + 2); !c.isOneValue(span{s.from + 2, s.to}) ||
 			(t.kind != stringLiteral && secretName.MatchString(name)) {
-			return nil,
-				errors.New(
-					"a value in its SETTINGS is not a number or a string in 'single quotes', or a comma is missing")
+			return nil, errors.New(
+				"a value in its SETTINGS is not a number or a string in 'single quotes', or a comma is missing")
 		}
 		edits = append(edits, c.replace(span{s.from, s.from + 1}, name))
 		if slices.Contains([]string{"mode", "after_processing"}, canonical(name)) {

@@ -84,17 +84,16 @@ func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, 
 	if len(queues) == 1 {
 		which = "database = " + ddl.String(queues[0].Database) + " AND name = " + ddl.String(queues[0].Name)
 	}
-	return v,
-		r.each(ctx,
-			`SELECT toString(uuid), arrayMap((d, t) -> concat(d, '.', t),
+	return v, r.each(ctx,
+		`SELECT toString(uuid), arrayMap((d, t) -> concat(d, '.', t),
 				loading_dependent_database, loading_dependent_table)
 		FROM system.tables WHERE engine LIKE '%Queue' AND `+which, func(scan scanner) error {
-				var uuid string
-				var dependents []string
-				err := scan(&uuid, &dependents)
-				v.dependents[uuid] = dependents
-				return err
-			})
+			var uuid string
+			var dependents []string
+			err := scan(&uuid, &dependents)
+			v.dependents[uuid] = dependents
+			return err
+		})
 }
 
 // Vet fills in a table's MissingGrants and Obstacles.

@@ -83,10 +83,8 @@ func Load(file string) (Server, error) {
 		}
 	}
 	if len(s.Ensembles) == 0 {
-		return s,
-			fmt.Errorf(
-				"%s and its config.d have no <zookeeper> section; "+
-					"name the server's main config file, or use --keeper", file)
+		return s, fmt.Errorf("%s and its config.d have no <zookeeper> section; "+
+			"name the server's main config file, or use --keeper", file)
 	}
 	return s, nil
 }

@@ -139,9 +139,8 @@ func (f *facts) processed() {
 	f.sayReads()
 	if len(f.reads()) == 0 {
 		f.file.Time = f.Read.Time
-		f.say(
-			"Keeper has it as read at %s. "+
-				"No log or cache of the given replicas says by which, or with how many rows.", f.ago(f.Read.Time))
+		f.say("Keeper has it as read at %s. "+
+			"No log or cache of the given replicas says by which, or with how many rows.", f.ago(f.Read.Time))
 	}
 	if failures := len(f.tries) - len(f.reads()); failures > 0 {
 		f.say("It had failed %s; rows that were inserted then arrived again, unless the target deduplicates.",

@@ -10,16 +10,6 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Ingestion is whether one table reads.
-type Ingestion = protocol.Ingestion
-
-// The states of ingestion.
-const (
-	Running = protocol.Running
-	Stopped = protocol.Stopped
-	Unknown = protocol.Unknown
-)
-
 // Status is where a plan stands.
 type Status struct {
 	Plan string      `json:"plan"`
@@ -64,9 +54,9 @@ func (j JobStatus) Paused() time.Duration {
 }
 
 // Ingestion is the worst of the replicas', or "" for a job with no table.
-func (j JobStatus) Ingestion() (worst Ingestion) {
+func (j JobStatus) Ingestion() (worst protocol.Ingestion) {
 	for _, r := range j.Replicas {
-		if worst == "" || worst == Running || r.Ingestion == Stopped {
+		if worst == "" || worst == protocol.Running || r.Ingestion == protocol.Stopped {
 			worst = r.Ingestion
 		}
 	}
@@ -75,10 +65,10 @@ func (j JobStatus) Ingestion() (worst Ingestion) {
 
 // ReplicaStatus is what one replica's queue is doing.
 type ReplicaStatus struct {
-	Host      string    `json:"host"`
-	Table     string    `json:"table"`
-	Ingestion Ingestion `json:"ingestion"`
-	Detail    string    `json:"detail"`
+	Host      string             `json:"host"`
+	Table     string             `json:"table"`
+	Ingestion protocol.Ingestion `json:"ingestion"`
+	Detail    string             `json:"detail"`
 }
 
 // ReadStatus works out a plan's status from the cluster. It writes nothing, and

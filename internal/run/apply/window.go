@@ -42,9 +42,8 @@ func ParseWindow(text string) (*Window, error) {
 		} else if strings.EqualFold(zone, "UTC") {
 			w.zone = time.UTC
 		} else if w.zone, err = time.LoadLocation(zone); err != nil {
-			return nil,
-				fault.BadInput(
-					"--window names the zone %q, which is not known; write it as in Europe/Berlin, UTC or +02:00", zone)
+			return nil, fault.BadInput(
+				"--window names the zone %q, which is not known; write it as in Europe/Berlin, UTC or +02:00", zone)
 		}
 	}
 	return w, nil
@@ -90,10 +89,8 @@ func (e *Executor) awaitWindow(ctx context.Context, queue string) error {
 		}
 		opens := next.Format("2006-01-02 15:04 MST")
 		if !e.Wait {
-			return early(
-				fmt.Errorf(
-					"a cutover of up to %s does not fit into the window before %s; "+
-						"run this again then, or add --wait", e.MaxPause, opens))
+			return early(fmt.Errorf("a cutover of up to %s does not fit into the window before %s; "+
+				"run this again then, or add --wait", e.MaxPause, opens))
 		}
 		e.Log.Infof("%s: waiting for the window, which opens at %s", queue, opens)
 		if err := e.Host.Sleep(ctx, next.Sub(e.Host.Now())); err != nil {

@@ -107,7 +107,8 @@ func TestPlanWhoseDirectoryIsInUseIsLeftAlone(t *testing.T) {
 				t.Fatal(err)
 			}
 			next.Jobs[0] = plan.Job{
-				PlanID: next.ID, Kind: plan.KindRestore, Source: next.Jobs[0].Source, Backup: &plan.Backup{File: backup},
+				PlanID: next.ID, Kind: plan.KindRestore, Source: next.Jobs[0].Source,
+				Backup: &plan.Backup{File: backup},
 			}
 			next.Jobs[0].Steps = op.Decode(next.Jobs[0]).Steps()
 			if _, err := planfile.Save(op.Seal(next), file); !errors.Is(err, fault.ErrBadInput) {

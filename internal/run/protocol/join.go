@@ -53,7 +53,8 @@ var joinUndoRules = []rule{
 	noViewRule,
 	// The skeleton keeps no sign of a killed run, whose CREATE may still be running.
 	lockSourceRule, settleRule,
-	{name: dropSuccessor, step: plan.StepDiscard, next: dropSuccessors, learn: noteDiscarding, why: "Drop the successors."},
+	{name: dropSuccessor, step: plan.StepDiscard, next: dropSuccessors, learn: noteDiscarding,
+		why: "Drop the successors."},
 }
 
 func (Join) next(v *view) (Action, error) {
@@ -86,7 +87,8 @@ func parkJoiner(v *view) (Effect, error) {
 
 func targetIsLive(v *view) error {
 	if !v.Target.Open || v.Target.Mode == "" {
-		return fault.Refuse("See keepermig inspect", "the queue is no longer running at %s, so there is nothing to join",
+		return fault.Refuse("See keepermig inspect",
+			"the queue is no longer running at %s, so there is nothing to join",
 			v.Job.Target)
 	}
 	return nil

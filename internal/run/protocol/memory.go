@@ -52,7 +52,7 @@ type lifetime int
 
 // The end of a cutover ends every lifetime but the last three.
 const (
-	untilCutoverEnds lifetime = iota
+	_ lifetime = iota // a rule that names no lifetime lasts until the cutover ends
 	// untilPauseEnds is for what a DETACH or a restart of the table's server undoes.
 	untilPauseEnds
 	// untilCleanupLockIsLost is for what holds only while no server can evict tracked files.

@@ -41,7 +41,8 @@ func TestFailedWriteUnlocksItsTree(t *testing.T) {
 		{BackUp{}, true, true},
 	} {
 		m := &Memory{whileLocked: whileLocked{locked: [2]bool{true, true}}}
-		err := Shards{{Memory: m}}.Record(Action{Transition: "write", Effect: c.effect, rule: &rule{}}, Result{Err: failure})
+		err := Shards{{Memory: m}}.Record(Action{Transition: "write", Effect: c.effect, rule: &rule{}},
+			Result{Err: failure})
 		if !errors.Is(err, failure) || m.locked[Source] != c.source || m.locked[Target] != c.target {
 			t.Errorf("%T: locked %v, %v", c.effect, m.locked, err)
 		}

@@ -148,7 +148,8 @@ func Rules() []Rule {
 	for _, r := range []*Replace{OnCopy, OnWatermark, OnNewMetadata} {
 		rules = slices.Concat(rules, r.prepare, r.ready, r.seed)
 	}
-	for _, w := range []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks} {
+	writes := []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks}
+	for _, w := range writes {
 		rules = slices.Concat(rules, w.beforeStop, w.rules)
 	}
 	var all []Rule

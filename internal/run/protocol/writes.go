@@ -41,7 +41,8 @@ var (
 	SkipFiles = &Write{
 		beforeStop: []rule{backUpFilesRule},
 		rules: []rule{
-			lastWrite(plan.StepWrite, skipPicked, "Mark each file in the backup as done, unless it has been read since."),
+			lastWrite(plan.StepWrite, skipPicked,
+				"Mark each file in the backup as done, unless it has been read since."),
 		},
 	}
 	// ShiftWatermarks moves an ordered queue's watermarks across the picked files.

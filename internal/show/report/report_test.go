@@ -19,6 +19,7 @@ import (
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/audit"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -48,7 +49,7 @@ func reports(t *testing.T) map[string]func(Screen) error {
 			job := apply.JobStatus{
 				Job: move.Jobs[0], Queue: "logs.events", Kind: plan.KindMove, Stage: plan.CuttingOver,
 				Step: plan.StepFence, PauseSeconds: 75,
-				Replicas: []apply.ReplicaStatus{{Host: "ch-1", Ingestion: apply.Stopped, Detail: "detached"}},
+				Replicas: []apply.ReplicaStatus{{Host: "ch-1", Ingestion: protocol.Stopped, Detail: "detached"}},
 			}
 			next := target.Next([]plan.Stage{job.Stage})
 			return Status(out, apply.Status{Plan: move.ID, Jobs: []apply.JobStatus{job}, Next: next}, false)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/apply"
+	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -22,7 +23,7 @@ func Status(out Screen, status apply.Status, brief bool) error {
 	p.rows(rows, "INGESTION", "NEXT")
 	for _, job := range status.Jobs {
 		if !brief || slices.ContainsFunc(job.Replicas, func(r apply.ReplicaStatus) bool {
-			return r.Ingestion != apply.Running
+			return r.Ingestion != protocol.Running
 		}) {
 			p.jobStatus(job)
 		}
@@ -39,7 +40,7 @@ func (p *page) jobStatus(job apply.JobStatus) {
 		job.Stage, cmp.Or(string(job.Step), "none")))
 	for _, r := range job.Replicas {
 		severity := s3queue.Info
-		if r.Ingestion != apply.Running {
+		if r.Ingestion != protocol.Running {
 			severity = s3queue.Error
 		}
 		state := "ingestion " + string(r.Ingestion)
