@@ -106,7 +106,8 @@ func (r Skip) lasts(q s3queue.Queue, files int64) error {
 	default:
 		return nil
 	}
-	return fault.Refuse("Remove those objects from the bucket instead. If they will be gone by then, add "+plan.Removal.Flag(),
+	return fault.Refuse("Remove those objects from the bucket instead. "+
+		"If they will be gone by then, add "+plan.Removal.Flag(),
 		"%s would undo this skip: after %s the server forgets that the objects were skipped, and reads them",
 		setting, when)
 }
