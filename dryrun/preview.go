@@ -112,7 +112,7 @@ func (v *preview) write(page *layout.Page, number, count int) {
 		page.Paragraph("  Evidence: ", evidence)
 	}
 	for _, warning := range op.WarningsAt(v.job, v.st) {
-		page.Hint("  Warning: ", warning)
+		page.Paragraph("  Warning: ", warning)
 	}
 	v.writeDone(page)
 	var phase plan.Phase
@@ -141,11 +141,11 @@ func (v *preview) write(page *layout.Page, number, count int) {
 	page.Paragraph("  This run: ", v.forecast(v.costOfRun()))
 }
 
-func (v *preview) laterRefusal() string {
+func (v *preview) laterRefusal() text.Hint {
 	if v.later == nil {
-		return ""
+		return text.Hint{}
 	}
-	return "A later phase would be refused: " + v.later.Error()
+	return text.Hintf("A later phase would be refused: %v", v.later)
 }
 
 // evidence gives the plan's own where only a listing could renew it.

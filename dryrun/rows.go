@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 )
@@ -61,9 +62,9 @@ func writeRemarks(page *layout.Page, previews []*preview) {
 		if len(v.steps) == 0 && v.later == nil {
 			continue
 		}
-		remarks.Add(v.job, "Evidence", v.evidence())
+		remarks.Add(v.job, "Evidence", text.Plain(v.evidence()))
 		for _, warning := range op.WarningsAt(v.job, v.st) {
-			remarks.Add(v.job, "Warning", warning)
+			remarks.Add(v.job, "Warning", text.Plain(warning))
 		}
 		remarks.Add(v.job, "Warning", v.laterRefusal())
 		total.add(v.costOfRun())

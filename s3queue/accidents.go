@@ -2,7 +2,6 @@ package s3queue
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -77,7 +76,7 @@ func (e *examination) addTwoTrees(mine, theirs Table) {
 		younger, older = theirs, mine
 	}
 	e.add(TwoTrees, Error, Usage{},
-		fmt.Sprintf("the tree %s is the younger, or as old; "+
+		text.Hintf("the tree %s is the younger, or as old; "+
 			"if it is the stray one, drop %s on %s and create it with keeper_path = '%s', "+
 			"then remove the doubled rows", younger.Location, younger.FullName(), younger.Host, older.Location),
 		"%s on %s reads the same objects as %s on %s, whose tree is %s, so every file arrives twice",
@@ -92,7 +91,7 @@ func (e *examination) renamed() {
 	t := e.q.Tables[i]
 	view := t.Severed[0]
 	e.add(RenamedUnderView, Error, Usage{},
-		fmt.Sprintf("rename it back to %s on each replica; then load again what was read since the rename",
+		text.Hintf("rename it back to %s on each replica; then load again what was read since the rename",
 			view.Selects),
 		"%s on %s was renamed under its view %s, which still selects from %s. "+
 			"The queue marks files as read and discards their rows",
@@ -106,8 +105,9 @@ func (e *examination) movesIntoGlob() {
 		seen := e.q.ListsMoved || (e.q.Newest != nil && moved(e.q.Newest.Key))
 		if t.MovesIntoGlob || (seen && t.MovePrefix != "") {
 			e.add(MoveIntoGlob, Error, Usage{},
-				"on every replica, with a directory outside the glob: ALTER TABLE "+text.SQLName(t.Database, t.Name)+
-					" MODIFY SETTING after_processing_move_prefix = 'DIRECTORY'",
+				text.Plain("on every replica, with a directory outside the glob: ALTER TABLE "+text.SQLName(t.Database,
+					t.Name)+
+					" MODIFY SETTING after_processing_move_prefix = 'DIRECTORY'"),
 				"%s moves what it has read to %s/, where its own glob finds it, so each object is read again",
 				t.FullName(), t.MovePrefix)
 			return
@@ -117,14 +117,15 @@ func (e *examination) movesIntoGlob() {
 
 func (e *examination) lateKeys() {
 	if late := e.q.LateKeys; late.Count > 0 {
-		e.add(LateKeys, Error, Usage{}, LateRows+"; if keys do not always rise, the queue must be unordered",
+		e.add(LateKeys, Error, Usage{},
+			text.Plain(LateRows+"; if keys do not always rise, the queue must be unordered"),
 			"%s arrived under the watermark, and will never be read: %s", late.Size("object"), late)
 	}
 }
 
 func (e *examination) leftovers() {
 	if again := e.q.Rewritten; again.Count > 0 {
-		e.add(UndeletedObjects, Warning, Usage{}, "do not remove them; copy each to a new key",
+		e.add(UndeletedObjects, Warning, Usage{}, text.Plain("do not remove them; copy each to a new key"),
 			"the bucket has %s under a key that it was done with: %s. "+
 				"The queue goes by the key, and has not read the new content",
 			again.Size("new object"), again)
@@ -138,7 +139,8 @@ func (e *examination) leftovers() {
 		fate = "The watermark has passed them"
 	}
 	e.add(UndeletedObjects, Warning, Usage{},
-		"check that the table's credentials may delete; remove only the objects whose present rows you have seen",
+		text.Plain("check that the table's credentials may delete; remove only the objects whose present rows you "+
+			"have seen"),
 		"after_processing is '%s', but the bucket still has %s that the queue is done with: %s. %s",
 		e.q.Metadata.AfterProcessing, left.Size("object"), left, fate)
 }
@@ -153,8 +155,8 @@ func (e *examination) staleCaches() {
 	}
 	for _, stale := range q.StaleCaches {
 		e.add(StaleCache, Warning, Usage{},
-			"look for their rows first, since they will be read; then, on "+stale.Host+
-				", "+e.q.ToEmptyCache(),
+			text.Plain("look for their rows first, since they will be read; then, on "+stale.Host+
+				", "+e.q.ToEmptyCache()),
 			"%s remembers %s as taken or read, of which Keeper has no record: %s. "+
 				"If such an object is in the bucket, it passes over it until its cache is emptied",
 			stale.Host, text.Count(len(stale.Keys), "file"), text.Some(stale.Keys, 5))

@@ -14,14 +14,14 @@ const LateRows = "copy each object to a key that sorts after the queue's newest,
 func (e *examination) failures() {
 	q := e.q
 	if q.StaleRetries.Nodes > 0 {
-		e.add(StaleRetryMarker, Info, q.StaleRetries, e.clean(StaleRetryMarker),
+		e.add(StaleRetryMarker, Info, q.StaleRetries, e.clean(StaleRetryMarker).Hint(),
 			"%s for files that have since been read, or whose last failure is on record",
 			text.Count(q.StaleRetries.Nodes, "retry counter"))
 	}
 	if len(q.Passed) > 0 {
 		const mostNamed = 20
 		e.add(PassedUnread, Error, Usage{int64(len(q.Passed)), q.PassedBytes},
-			"if the rows are missing, "+LateRows+"; then: "+e.clean(PassedUnread),
+			text.Hintf("if the rows are missing, %s; then: %s", LateRows, e.clean(PassedUnread)),
 			"a watermark has passed %s that failed, and nothing shows a later read, so the queue will never read: %s",
 			text.Count(len(q.Passed), "file"), text.Some(q.Passed, mostNamed))
 	}
@@ -36,17 +36,19 @@ func (e *examination) failures() {
 		"%s %s. %s", text.Count(q.Failed, "file"), e.fateOfFailures(), strings.Join(groups, "; "))
 }
 
-func (e *examination) failureRemedy() string {
+func (e *examination) failureRemedy() text.Hint {
 	switch {
 	case len(e.q.Tables) == 0:
-		return "none needed while no table uses the tree"
+		return text.Plain("none needed while no table uses the tree")
 	case int64(len(e.q.PassedFailures)) >= e.q.Failed:
-		return "a watermark has passed them, so no retry can help; " + LateRows
+		return text.Plain("a watermark has passed them, so no retry can help; " + LateRows)
 	case len(e.q.PassedFailures) > 0:
-		return "for those under a watermark, such as " + e.q.PassedFailures[0] + ", " + LateRows +
-			"; mend the others, and " + e.q.ToReadAgain("retry them with a --match; see keepermig plan retry --help")
+		return text.Hintf("for those under a watermark, such as %s, %s; mend the others, and %s",
+			e.q.PassedFailures[0], LateRows,
+			e.q.ToReadAgain(text.Hintf("retry them with a --match; see %s", text.Keepermig("plan retry --help"))))
 	}
-	return "mend the objects, then: " + e.q.ToReadAgain("keepermig plan retry "+e.selector()+" -o retry.json")
+	return text.Hintf("mend the objects, then: %s",
+		e.q.ToReadAgain(text.Keepermig("plan retry "+e.selector()+" -o retry.json").Hint()))
 }
 
 // fateOfFailures allows for the server, which evicts failures as it does tracked files.

@@ -47,7 +47,7 @@ const (
 	MovedAway         Code = "tombstone"
 )
 
-// The codes of rules that mend no finding. plan.RuleCodes lists all that a job may have.
+// The codes of rules that mend no finding. An operation may also declare its own.
 const (
 	// DepartedFiles is the processed nodes of objects that are gone, which only a bucket listing shows.
 	DepartedFiles Code = "departed-files"
@@ -89,7 +89,7 @@ type Finding struct {
 	Usage
 	Message string `json:"message"`
 	// Remedy is the command that mends it, or what to do where there is none.
-	Remedy string `json:"remedy"`
+	Remedy text.Hint `json:"remedy"`
 }
 
 // Criteria are the operator's part in judging a tree.
@@ -119,11 +119,12 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 	case q.InMaintenance():
 		e.inMaintenance()
 	case q.LacksMetadata() && len(q.Tables) > 0 && (q.HasRegistry || q.Open):
-		e.add(MissingTree, Error, Usage{}, "do not detach it or restart its server yet; "+putMetadataBack,
+		e.add(MissingTree, Error, Usage{}, text.Plain("do not detach it or restart its server yet; "+putMetadataBack),
 			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail",
 			q.Tables[0].FullName(), MetadataNode)
 	case q.RawMetadata == nil && len(q.Tables) > 0:
-		e.add(MissingTree, Error, Usage{}, "check --keeper; if it is right, restore a backup of the tree; "+seeRestore,
+		e.add(MissingTree, Error, Usage{},
+			text.Hintf("check --keeper; if it is right, restore a backup of the tree; %s", seeRestore),
 			"%s resolves here, but this Keeper has no such tree; "+
 				"at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
 	case q.Tombstone != nil:
@@ -154,7 +155,7 @@ func (e *examination) unseen() {
 	if e.q.Exists {
 		remedy = "use the keepermig that made the plan which holds it"
 	}
-	e.add(UnseenTree, Warning, Usage{}, remedy, "the tree was not examined: %s", e.q.Unread)
+	e.add(UnseenTree, Warning, Usage{}, text.Plain(remedy), "the tree was not examined: %s", e.q.Unread)
 }
 
 // inUse examines what matters for as long as a queue runs on the tree.
@@ -176,8 +177,8 @@ func (e *examination) inMaintenance() {
 		e.ghosts()
 		e.inUse()
 		for i, f := range e.findings {
-			if strings.Contains(f.Remedy, "keepermig plan ") {
-				e.findings[i].Remedy = "once the plan is pruned or rolled back, " + f.Remedy
+			if slices.ContainsFunc(f.Remedy.Commands, isPlanning) {
+				e.findings[i].Remedy = text.Hintf("once the plan is pruned or rolled back, %s", f.Remedy)
 			}
 		}
 	case !q.Open && reading >= 0 && !q.Attended(e.Taken) && !e.handedOverSince(q):
@@ -186,7 +187,7 @@ func (e *examination) inMaintenance() {
 			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
 	}
 	if q.Hold.Stopping() && !q.Attended(e.Taken) {
-		e.add(InMaintenance, Error, Usage{}, "attach nothing by hand; "+q.Hold.SeeStatus(),
+		e.add(InMaintenance, Error, Usage{}, text.Hintf("attach nothing by hand; %s", q.Hold.SeeStatus()),
 			"plan %s has begun a cutover here and no run is at work, so ingestion may be stopped", q.Hold.Plan)
 		return
 	}
@@ -199,7 +200,7 @@ func (s Survey) handedOverSince(q Queue) bool {
 }
 
 // add takes the remedy before the message, as fault.Refuse does, so that the format stands beside its arguments.
-func (e *examination) add(code Code, severity Severity, usage Usage, remedy, format string, args ...any) {
+func (e *examination) add(code Code, severity Severity, usage Usage, remedy text.Hint, format string, args ...any) {
 	e.findings = append(e.findings, Finding{code, severity, usage, fmt.Sprintf(format, args...), remedy})
 }
 
@@ -211,16 +212,20 @@ func (e *examination) selector() string {
 	return "--path " + text.Shell(e.q.String())
 }
 
-func (e *examination) clean(code Code) string {
-	return fmt.Sprintf("keepermig plan clean %s --only %s -o clean.json", e.selector(), code)
+func (e *examination) clean(code Code) text.Command {
+	return text.Keepermig("plan clean " + e.selector() + " --only " + string(code) + " -o clean.json")
 }
 
-// olderThanBelow repeats the operator's flag where a clean-up without it would not see the finding.
-func (e *examination) olderThanBelow(usual time.Duration) string {
+// cleanOlderThan repeats the operator's --older-than where a clean-up without it would not see the finding.
+func (e *examination) cleanOlderThan(code Code, usual time.Duration) text.Command {
 	if e.criteria.OlderThan >= usual {
-		return ""
+		return e.clean(code)
 	}
-	return " --older-than " + e.criteria.OlderThan.Truncate(time.Second).String()
+	return e.clean(code).With("--older-than " + e.criteria.OlderThan.Truncate(time.Second).String())
+}
+
+func isPlanning(c text.Command) bool {
+	return strings.HasPrefix(string(c), string(text.Keepermig("plan ")))
 }
 
 func (e *examination) whole() Usage { return Usage{e.q.Znodes, e.q.Bytes} }
@@ -236,13 +241,13 @@ func (e *examination) owners() {
 func (e *examination) debris() {
 	q := e.q
 	if q.Stale.Nodes > 0 {
-		e.add(StaleUnordered, Warning, q.Stale, e.clean(StaleUnordered),
+		e.add(StaleUnordered, Warning, q.Stale, e.clean(StaleUnordered).Hint(),
 			"%s of unordered mode under an ordered tree; no server reads or removes them",
 			text.Count(q.Stale.Nodes, "per-file znode"))
 	}
 	if q.Malformed.Nodes > 0 {
 		e.add(MalformedPayload, Warning, q.Malformed,
-			"read the node with a Keeper client; keepermig copies such nodes and never cleans them",
+			text.Plain("read the node with a Keeper client; keepermig copies such nodes and never cleans them"),
 			"%s that cannot be read, such as %s", text.Count(q.Malformed.Nodes, "payload"), q.MalformedExample)
 	}
 }
@@ -265,7 +270,7 @@ func (e *examination) claims() {
 	if ttl := e.q.Tables[0].ClaimTTL; ttl > 0 {
 		expiry = "the server expires it at " + text.Time(oldest.Since.Add(ttl))
 	}
-	e.add(AbandonedClaim, Error, usage, e.q.ToReleaseClaims(e.clean(AbandonedClaim)+e.olderThanBelow(ClaimAge)),
+	e.add(AbandonedClaim, Error, usage, e.q.ToReleaseClaims(e.cleanOlderThan(AbandonedClaim, ClaimAge).Hint()),
 		"%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
 		text.Count(usage.Nodes, "claim"), oldest.Owner(), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
 }

@@ -98,7 +98,7 @@ func TestTwoTreesOfOneAgeGetTheSameAdvice(t *testing.T) {
 	for _, tree := range s.Queues {
 		for _, f := range s.Examine(tree, s3queue.Criteria{}) {
 			if f.Code == s3queue.TwoTrees {
-				remedies = append(remedies, f.Remedy)
+				remedies = append(remedies, f.Remedy.Text)
 			}
 		}
 	}
@@ -137,7 +137,7 @@ func TestRemedyKeepsTheAgeThatFoundAnOrphan(t *testing.T) {
 		s, q := healthy()
 		q.Tables, q.Registry, q.Changed = nil, "0\nch-1\ngone\n", now.Add(-s3queue.OrphanAge)
 		got := s.Examine(*q, s3queue.Criteria{OlderThan: age})
-		if len(got) != 1 || !strings.HasSuffix(got[0].Remedy, ending) {
+		if len(got) != 1 || !strings.HasSuffix(got[0].Remedy.Text, ending) {
 			t.Errorf("with %s: %+v", age, got)
 		}
 	}

@@ -104,11 +104,11 @@ func (h Hold) Stopping() bool { return h.Stage == HoldDraining || h.Stage == Hol
 func (h Hold) Binding() bool { return h.Peer != nil || h.Stage != "" }
 
 // SeeStatus is the remedy that finds the file of the hold's plan, and says where that stands.
-func (h Hold) SeeStatus() string {
+func (h Hold) SeeStatus() text.Hint {
 	// A second cutover adds to its plan's id, and a saved report holds the id too, but under another key.
 	const enough = 8
 	pattern := text.Shell("plan_id.*" + h.Plan[:min(enough, len(h.Plan))])
-	return `in the plan's directory: keepermig status "$(grep -l ` + pattern + ` *.json)"`
+	return text.Hintf("in the plan's directory: %s", text.Keepermig("status \"$(grep -l "+pattern+" *.json)\""))
 }
 
 // ParseHold reads a hold.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Presence is whether something is there. What has not been seen is Unknown.
@@ -26,17 +27,17 @@ type Observation struct {
 	// Why is what was seen, the evidence of its absence, or what keeps us from telling.
 	Why string
 	// Remedy is what the operator can do about one that is not Absent.
-	Remedy string
+	Remedy text.Hint
 }
 
 // Seen is an Observation of something that is there.
-func Seen(remedy, format string, args ...any) Observation {
-	return Observation{Presence: Present, Why: fmt.Sprintf(format, args...), Remedy: remedy}
+func Seen[W text.Words](remedy W, format string, args ...any) Observation {
+	return Observation{Presence: Present, Why: fmt.Sprintf(format, args...), Remedy: text.HintOf(remedy)}
 }
 
 // Unseen is an Observation of something that may be there.
-func Unseen(remedy, format string, args ...any) Observation {
-	return Observation{Presence: Unknown, Why: fmt.Sprintf(format, args...), Remedy: remedy}
+func Unseen[W text.Words](remedy W, format string, args ...any) Observation {
+	return Observation{Presence: Unknown, Why: fmt.Sprintf(format, args...), Remedy: text.HintOf(remedy)}
 }
 
 // RuledOut is an Observation of something that is not there, with the evidence.
@@ -67,6 +68,6 @@ func (o Observation) Evidence() (string, error) {
 	if o.Presence == Absent {
 		return o.Why, nil
 	}
-	return "", fault.Refuse(cmp.Or(o.Remedy, "See keepermig inspect"), "%s",
+	return "", fault.Refuse(o.Remedy.Or(text.Hintf("See %s", text.Keepermig("inspect"))), "%s",
 		cmp.Or(o.Why, "it has not been looked for"))
 }

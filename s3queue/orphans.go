@@ -1,7 +1,6 @@
 package s3queue
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -27,8 +26,8 @@ const IfNoOwner = "give every replica with --clickhouse, also one that is stoppe
 	"server has a table on this tree, name it with --path in a clean-up, and add " + NoOwnerFlag
 
 // CleanByName is the command that names a tree to a clean-up.
-func CleanByName(at Location) string {
-	return "keepermig plan clean --path " + text.Shell(at.String()) + " -o clean.json"
+func CleanByName(at Location) text.Command {
+	return text.Keepermig("plan clean --path " + text.Shell(at.String()) + " -o clean.json")
 }
 
 // Owner looks for any table that uses a tree. HiddenOwner says whether that could be wrong.
@@ -179,7 +178,7 @@ func (e *examination) unowned() {
 		e.add(UnknownOwner, Info, e.whole(), owner.Remedy, "no table on the given replicas uses this tree, but %s",
 			owner.Why)
 	case activity.Presence == Absent && !e.q.LacksMetadata():
-		e.add(OrphanTree, Warning, e.whole(), e.clean(OrphanTree)+e.olderThanBelow(OrphanAge),
+		e.add(OrphanTree, Warning, e.whole(), e.cleanOlderThan(OrphanTree, OrphanAge).Hint(),
 			"no table owns this tree, and %s", activity.Why)
 	}
 }
@@ -188,9 +187,9 @@ const putMetadataBack = "to keep the progress, create a table from the same DDL 
 	"and no view, copy its metadata node here with a Keeper client, and drop that table"
 
 func (e *examination) withoutMetadata() {
-	remedy := e.clean(MissingMetadata)
+	remedy := e.clean(MissingMetadata).Hint()
 	if owner := e.Owner(e.q, e.criteria); owner.Presence == Present {
-		remedy = owner.Why + ", which cannot attach; " + putMetadataBack
+		remedy = text.Plain(owner.Why + ", which cannot attach; " + putMetadataBack)
 	}
 	e.add(MissingMetadata, Warning, e.whole(), remedy,
 		"this root has no %s node, as after an interrupted DROP, so every CREATE of a queue on this path fails",
@@ -198,9 +197,10 @@ func (e *examination) withoutMetadata() {
 	e.unowned()
 }
 
-const (
-	seeRestore    = "see keepermig plan restore --help"
-	restoreOrphan = "restore the orphan-tree backup from the .run directory of the clean-up's plan; " + seeRestore
+var (
+	seeRestore    = text.Hintf("see %s", text.Keepermig("plan restore --help"))
+	restoreOrphan = text.Hintf("restore the orphan-tree backup from the .run directory of the clean-up's plan; %s",
+		seeRestore)
 )
 
 func (e *examination) fence() {
@@ -214,8 +214,8 @@ func (e *examination) fence() {
 			detach = "detach the table permanently on every replica, restart each server to empty its cache"
 		}
 		e.add(Fenced, Error, Usage{},
-			"if its progress is whole, "+detach+", create the node, and only then attach; "+
-				"if a clean-up fenced it, "+restoreOrphan,
+			text.Hintf("if its progress is whole, %s, create the node, and only then attach; if a clean-up fenced "+
+				"it, %s", detach, restoreOrphan),
 			"the tree has no %s node, so its tables read nothing", ProcessingNode)
 	}
 }
@@ -225,14 +225,15 @@ func (e *examination) skeleton() {
 	story, remedy := "a clean-up took this tree for an orphan", restoreOrphan
 	if peer := q.Hold.Peer; peer != nil {
 		story = "the queue moved to " + peer.String()
-		remedy = "once that server is back, inspect again with it, for the plan migrate that lets it join"
+		remedy = text.Plain("once that server is back, inspect again with it, for the plan migrate that lets it join")
 		if len(q.Tables) > 0 {
-			remedy = fmt.Sprintf("keepermig plan migrate %s --to %s -o join.json", e.selector(),
-				text.Shell(peer.Keeper))
+			remedy = text.Keepermig("plan migrate " + e.selector() + " --to " +
+				text.Shell(peer.Keeper) + " -o join.json").Hint()
 		}
 	}
 	if q.KeepsCache() {
-		remedy = "this release takes the files that it meets behind a fence for read until it restarts; " + remedy
+		remedy = text.Hintf("this release takes the files that it meets behind a fence for read until it restarts; %s",
+			remedy)
 	}
 	switch hosts := strings.Join(Hosts(q.Entries()), ", "); {
 	case len(q.Tables) > 0:
@@ -242,7 +243,7 @@ func (e *examination) skeleton() {
 		e.add(Fenced, Info, e.whole(), remedy, "%s without %s, whose table reads nothing from this skeleton", story,
 			hosts)
 	default:
-		e.add(Fenced, Info, e.whole(), "once no table can come back: "+e.clean(Fenced),
+		e.add(Fenced, Info, e.whole(), text.Hintf("once no table can come back: %s", e.clean(Fenced)),
 			"%s, and this fenced skeleton keeps any table that is attached or created here from reading the whole "+
 				"bucket again", story)
 	}

@@ -59,8 +59,8 @@ func (s Survey) TableOf(entry Registration, q Queue, criteria Criteria) Observat
 	case slices.Contains(criteria.ForgetHosts, entry.Host):
 		return RuledOut("--forget-host says that %s is gone", entry.Host)
 	}
-	return Unseen("add that server with --clickhouse; if it is gone for good: "+
-		CleanByName(q.Location)+" --forget-host "+text.Shell(entry.Host),
+	return Unseen(text.Hintf("add that server with --clickhouse; if it is gone for good: %s",
+		CleanByName(q.Location).With("--forget-host "+text.Shell(entry.Host))),
 		"its registry names %s, which we did not ask", entry.Host)
 }
 
@@ -112,7 +112,7 @@ func detachedDatabase(replicas []Replica) Observation {
 	all := make([]Observation, len(replicas))
 	for i, r := range replicas {
 		all[i] = r.DetachedDatabase
-		if all[i] == (Observation{}) {
+		if all[i].Presence == Unknown && all[i].Why == "" {
 			all[i] = Unseen("", "%s was not asked whether a database is detached", r.Host)
 		}
 	}
@@ -133,7 +133,7 @@ func (e *examination) ghosts() {
 	owners := e.Owners(e.q, e.criteria)
 	// Without a living entry the next DROP would delete the tree, so the last ones stay.
 	if len(owners.Ghosts) > 0 && len(owners.Living) > 0 {
-		e.add(GhostRegistration, Warning, Usage{}, e.clean(GhostRegistration),
+		e.add(GhostRegistration, Warning, Usage{}, e.clean(GhostRegistration).Hint(),
 			"the registry names %s that %s does not show; "+
 				"the tree would outlive its last DROP, and a migration is refused",
 			text.Count(len(owners.Ghosts), "table"), strings.Join(Hosts(owners.Ghosts), ", "))

@@ -23,11 +23,11 @@ func (q Queue) NoAlter() bool { return q.some(func(t Traits) bool { return t.NoA
 func (q Queue) NoAuxiliary() bool { return q.some(func(t Traits) bool { return t.NoAuxiliary }) }
 
 // OrAlter offers a change of a setting beside another remedy, if the servers take one.
-func (q Queue) OrAlter(alter, other string) string {
+func (q Queue) OrAlter(alter string, other text.Hint) text.Hint {
 	if q.NoAlter() {
 		return other
 	}
-	return alter + ", or " + other
+	return text.Hintf("%s, or %s", alter, other)
 }
 
 // ToMatchMetadata says how a table's statement is brought into line with its tree.
@@ -42,18 +42,19 @@ func (t Table) ToMatchMetadata() string {
 const ReadAgainByHand = "upload each object again under a new key, or load it with INSERT ... SELECT"
 
 // ToReadAgain returns a command that has the queue read files again, if its servers can.
-func (q Queue) ToReadAgain(command string) string {
+func (q Queue) ToReadAgain(command text.Hint) text.Hint {
 	if q.KeepsCache() {
-		return ReadAgainByHand
+		return text.Plain(ReadAgainByHand)
 	}
 	return command
 }
 
 // ToReleaseClaims returns a command that deletes abandoned claims, if the servers can run it.
-func (q Queue) ToReleaseClaims(command string) string {
+func (q Queue) ToReleaseClaims(command text.Hint) text.Hint {
 	if q.KeepsCache() {
-		return "a claim on this release ends with its server's Keeper session, so restart the server that took it; " +
-			"if the claim stays, delete it with a Keeper client"
+		return text.Plain("a claim on this release ends with its server's Keeper session, so restart the server " +
+			"that took it; " +
+			"if the claim stays, delete it with a Keeper client")
 	}
 	return command
 }
@@ -78,9 +79,9 @@ func (t Table) ToStart() string {
 const UpgradeToMove = "upgrade the server to ClickHouse 25.5 or later, where keepermig can move the queue"
 
 // ToMove returns advice on moving or converting the queue, if its servers can do that.
-func (q Queue) ToMove(advice string) string {
+func (q Queue) ToMove(advice text.Hint) text.Hint {
 	if q.KeepsCache() {
-		return UpgradeToMove
+		return text.Plain(UpgradeToMove)
 	}
 	return advice
 }

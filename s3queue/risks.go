@@ -43,12 +43,13 @@ func (e *examination) limits() {
 
 func (e *examination) oversized() {
 	q, m := e.q, e.q.Metadata
-	shrink := "move it to an auxiliary Keeper, or forget the objects that are gone: " + e.clean(DepartedFiles)
+	shrink := text.Hintf("move it to an auxiliary Keeper, or forget the objects that are gone: %s",
+		e.clean(DepartedFiles))
 	if q.Mode != Unordered {
-		shrink = "move it to an auxiliary Keeper; see keepermig plan migrate --help"
+		shrink = text.Hintf("move it to an auxiliary Keeper; see %s", text.Keepermig("plan migrate --help"))
 	}
 	if q.NoAuxiliary() {
-		shrink = "on ClickHouse 26.2 or later you could " + shrink
+		shrink = text.Hintf("on ClickHouse 26.2 or later you could %s", shrink)
 	}
 	if q.Znodes >= hurtsKeeper || (q.Mode == Unordered && m.Limit > hurtsKeeper) {
 		e.add(Oversized, Warning, e.whole(), shrink,
@@ -60,7 +61,7 @@ func (e *examination) oversized() {
 func (e *examination) unbounded() {
 	if q := e.q; q.Metadata.Limit == 0 && q.Metadata.TTLSeconds == 0 {
 		e.add(UnboundedTracking, Warning, Usage{q.Processed, q.Bytes},
-			"remove read objects from the bucket now and then, and run: "+e.clean(DepartedFiles),
+			text.Hintf("remove read objects from the bucket now and then, and run: %s", e.clean(DepartedFiles)),
 			"tracked files have no limit and no TTL, so the tree grows by a znode with each file, for ever")
 	}
 }
@@ -76,7 +77,7 @@ func (e *examination) forgetsKeptObjects() {
 		}
 	}
 	remedy := q.OrAlter("raise tracked_files_limit on every replica",
-		"remove read objects from the bucket and run: "+e.clean(DepartedFiles))
+		text.Hintf("remove read objects from the bucket and run: %s", e.clean(DepartedFiles)))
 	switch {
 	case m.Limit == 0:
 	case q.Processed >= m.Limit:
@@ -95,7 +96,8 @@ func (e *examination) forgetsKeptObjects() {
 			when = ", the first at " + text.Time(q.Oldest.Time.Add(ttl))
 		}
 		e.add(ReingestRisk, Warning, tracked,
-			q.OrAlter("set tracked_file_ttl_sec = 0 on every replica", "expire the objects sooner than that"),
+			q.OrAlter("set tracked_file_ttl_sec = 0 on every replica",
+				text.Plain("expire the objects sooner than that")),
 			"files are forgotten after %s%s, and any still in the bucket are then read again%s",
 			text.Duration(ttl), when, growth)
 	}
@@ -110,7 +112,7 @@ func (e *examination) alteredNearLimit() {
 		return
 	}
 	e.add(NearLimit, Warning, Usage{q.Processed, q.Bytes},
-		"remove the objects that were read before the ALTER, or raise tracked_files_limit on every replica",
+		text.Plain("remove the objects that were read before the ALTER, or raise tracked_files_limit on every replica"),
 		"%s of at most %s files are tracked, and the table was altered at %s. "+
 			"If it kept its objects until then, they are read again past the limit; "+
 			"the bucket was not looked into", text.Number(q.Processed), text.Number(m.Limit), text.Time(q.Altered))
@@ -127,7 +129,7 @@ func (e *examination) setup() {
 	q := e.q
 	for _, t := range q.Tables {
 		if diffs := q.Mismatches(t); len(diffs) > 0 && q.Mode != "" {
-			e.add(MetadataMismatch, Error, Usage{}, "on "+t.Host+", "+t.ToMatchMetadata(),
+			e.add(MetadataMismatch, Error, Usage{}, text.Plain("on "+t.Host+", "+t.ToMatchMetadata()),
 				"%s on %s will fail its next ATTACH: %s", t.FullName(), t.Host, strings.Join(diffs, "; "))
 		}
 	}
@@ -135,7 +137,8 @@ func (e *examination) setup() {
 		return t.FullName() != q.Tables[0].FullName() || t.Source != q.Tables[0].Source
 	}); i >= 0 {
 		a, b := q.Tables[0], q.Tables[i]
-		e.add(SharedPath, Warning, Usage{}, "if that is not meant, recreate one of them with a keeper_path of its own",
+		e.add(SharedPath, Warning, Usage{},
+			text.Plain("if that is not meant, recreate one of them with a keeper_path of its own"),
 			"%s on %s and %s on %s differ in name or URL but share this tree, "+
 				"so each key is read by only one of them", a.FullName(), a.Host, b.FullName(), b.Host)
 	}
@@ -145,11 +148,11 @@ func (e *examination) setup() {
 	}
 	if why := q.UnsafeOrdered(); why != "" {
 		e.add(UnsafeOrdered, Error, Usage{},
-			"recreate the queue with at least two buckets and without parallel_inserts",
+			text.Plain("recreate the queue with at least two buckets and without parallel_inserts"),
 			"%s, which duplicates rows by itself", why)
 	}
 	if q.Mode == Ordered && slices.ContainsFunc(q.Tables, func(t Table) bool { return t.ListsUnsorted }) {
-		e.add(UnsafeOrdered, Error, Usage{}, "recreate the queue in unordered mode", "%s", UnsortedListing)
+		e.add(UnsafeOrdered, Error, Usage{}, text.Plain("recreate the queue in unordered mode"), "%s", UnsortedListing)
 	}
 	if q.Keeper == DefaultKeeper && strings.Contains(q.Path, ":/") {
 		e.add(MisroutedAux, Error, e.whole(), e.reroute(),
@@ -159,31 +162,31 @@ func (e *examination) setup() {
 }
 
 // MoveCommand is the command that plans to move a table's tree.
-func MoveCommand(table string, to Location) string {
-	return fmt.Sprintf("keepermig plan migrate --table %s --to %s --to-path %s -o move.json",
-		text.Shell(table), text.Shell(to.Keeper), text.Shell(to.Path))
+func MoveCommand(table string, to Location) text.Command {
+	return text.Keepermig(fmt.Sprintf("plan migrate --table %s --to %s --to-path %s -o move.json",
+		text.Shell(table), text.Shell(to.Keeper), text.Shell(to.Path)))
 }
 
 // moveOut is the remedy for a tree inside this one. It suggests a path beside this one's.
-func (e *examination) moveOut(inner Location) string {
+func (e *examination) moveOut(inner Location) text.Hint {
 	beside := Location{Keeper: inner.Keeper, Path: e.q.Path + "_" + path.Base(inner.Path)}
 	for _, r := range e.Replicas {
 		if i := slices.IndexFunc(r.Tables, func(t Table) bool { return t.Location == inner }); i >= 0 {
-			return e.q.ToMove("move the inner queue: " + MoveCommand(r.Tables[i].FullName(), beside))
+			return e.q.ToMove(text.Hintf("move the inner queue: %s", MoveCommand(r.Tables[i].FullName(), beside)))
 		}
 	}
-	return "find the inner tree's owner: keepermig inspect --path " + text.Shell(inner.String())
+	return text.Hintf("find the inner tree's owner: %s", text.Keepermig("inspect --path "+text.Shell(inner.String())))
 }
 
 // reroute is the remedy for a path that holds a Keeper's name.
-func (e *examination) reroute() string {
+func (e *examination) reroute() text.Hint {
 	if len(e.q.Tables) == 0 {
-		return "upgrade the server only once its table has another path"
+		return text.Plain("upgrade the server only once its table has another path")
 	}
 	_, meant, _ := strings.Cut(e.q.Path, ":/")
 	plain := Location{Keeper: DefaultKeeper, Path: "/" + meant}
-	return e.q.ToMove("before you upgrade the server to ClickHouse 26.2 or later: " +
-		MoveCommand(e.q.Tables[0].FullName(), plain))
+	return e.q.ToMove(text.Hintf("before you upgrade the server to ClickHouse 26.2 or later: %s",
+		MoveCommand(e.q.Tables[0].FullName(), plain)))
 }
 
 // UnsafeOrdered says why the queue duplicates rows with no migration at all, or "".

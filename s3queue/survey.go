@@ -3,6 +3,8 @@ package s3queue
 import (
 	"slices"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // Survey is what the replicas and the Keepers said at one time.
@@ -12,7 +14,7 @@ type Survey struct {
 	// Queues has one element for each tree, heaviest first.
 	Queues []Queue `json:"queues"`
 	// Notes say what the survey could not see.
-	Notes []string `json:"notes,omitempty"`
+	Notes []text.Hint `json:"notes,omitempty"`
 }
 
 // Queue returns the tree at a location. One that was not surveyed does not exist.
@@ -212,7 +214,10 @@ type Inference struct {
 }
 
 // Obstacle is something that would stop a plan midway, and what to do about it.
-type Obstacle struct{ Cause, Remedy string }
+type Obstacle struct {
+	Cause  string
+	Remedy text.Hint
+}
 
 // FullName is the table's name as --table takes it.
 func (t Table) FullName() string { return t.Database + "." + t.Name }

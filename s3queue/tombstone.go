@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // tombstoneVersion is the format version of a Tombstone.
@@ -43,7 +45,7 @@ func ParseTombstone(metadata []byte) *Tombstone {
 }
 
 func (e *examination) tombstone() {
-	e.add(MovedAway, Info, e.whole(), "to free the path: "+CleanByName(e.q.Location),
+	e.add(MovedAway, Info, e.whole(), text.Hintf("to free the path: %s", CleanByName(e.q.Location)),
 		"%s has moved to %s. This tombstone makes a CREATE with the old path fail, "+
 			"where it would read the whole bucket again", e.q.Tombstone.Table, e.q.Tombstone.MovedTo)
 }

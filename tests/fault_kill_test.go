@@ -130,7 +130,7 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 		status := o.elsewhere().status()
 		job := status.Jobs[0]
 		if job.Stage != stage || job.Step != step || job.Replicas[0].Ingestion != ingestion ||
-			job.Replicas[1].Ingestion != ingestion || status.Next != next {
+			job.Replicas[1].Ingestion != ingestion || string(status.Next) != next {
 			t.Fatalf("want %s, %s, %s and %q, got %+v", stage, step, ingestion, next, status)
 		}
 	}

@@ -8,19 +8,22 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/keepermig/keepermig/internal/base/layout"
 )
 
 // printedCommand is whatever a reader would take for a command, to the end of its line.
 var printedCommand = regexp.MustCompile(
 	`\bkeepermig (apply|audit|backup|diagnose|files|inspect|lag|plan|rollback|status|watch|why)\b(\\\n|.)*`)
 
-// commandsOf finds those in a remedy of the JSON.
-func commandsOf(remedy string) []string {
-	var page layout.Page
-	page.Hint("", remedy)
-	return printedCommand.FindAllString(page.String(), -1)
+// commandInSentence ends at a stop, a comma or a semicolon that follows a word.
+var commandInSentence = regexp.MustCompile(`\b(keepermig (?:apply|audit|backup|diagnose|files|inspect|lag|plan|` +
+	`rollback|status|watch|why)\b(?:'[^']*'|"[^"]*"|[^'"])*?)(?:[.,;]? *$|[.,;] )`)
+
+// commandsOf finds those in a remedy of the JSON, as a reader would.
+func commandsOf(remedy string) (commands []string) {
+	for _, match := range commandInSentence.FindAllStringSubmatch(remedy, -1) {
+		commands = append(commands, match[1])
+	}
+	return commands
 }
 
 // shell runs a command as it was printed.

@@ -29,7 +29,7 @@ func (o *operator) codes(args ...string) (codes []s3queue.Code) {
 	for _, q := range o.inspect(args...).Queues {
 		for _, f := range q.Findings {
 			codes = append(codes, f.Code)
-			if f.Message == "" || f.Remedy == "" || f.Severity == "" {
+			if f.Message == "" || f.Remedy.Text == "" || f.Severity == "" {
 				o.Errorf("the finding is incomplete: %+v", f)
 			}
 		}
@@ -208,8 +208,8 @@ func TestFindings(t *testing.T) {
 				t.Fatalf("got %v", findings)
 			}
 			o.fitsTerminal(80, append([]string{"inspect"}, args...)...)
-			if !strings.HasPrefix(findings[at].Remedy, "once the plan is pruned") {
-				o.follow(findings[at].Remedy)
+			if !strings.HasPrefix(findings[at].Remedy.Text, "once the plan is pruned") {
+				o.follow(findings[at].Remedy.Text)
 			}
 		})
 	}

@@ -36,7 +36,7 @@ func TestLagOfAViewThatThrows(t *testing.T) {
 	})
 	o.fails(4, "are not arriving", "lag", "--table", q.Name(), "--fail-on-age", "1h")
 	if !givesUp {
-		o.contains(o.lagOf(q).Remedy, "restart each server")
+		o.contains(o.lagOf(q).Remedy.Text, "restart each server")
 		q.selects("SELECT file, row FROM %s")
 		for _, r := range q.Replicas {
 			r.Stop()
@@ -223,7 +223,7 @@ func TestLagOfAQueueThatAKilledRunHasStopped(t *testing.T) {
 	noError(t, q.Write(4, 3))
 	l := q.o.lister().lags(q, lag.Stalled, lag.Detached, "holds it")
 	q.agrees(l, 4)
-	q.o.contains(l.Remedy, "attach nothing by hand")
+	q.o.contains(l.Remedy.Text, "attach nothing by hand")
 	q.o.ok(applyMove...)
 	q.exact()
 }

@@ -37,7 +37,7 @@ func (o *operator) lags(q *queue, state lag.State, reason lag.Reason, words ...s
 	}))
 	o.Logf("%s: %s", l.State, l.Cause)
 	o.contains(l.Cause, words...)
-	o.follow(l.Remedy)
+	o.follow(l.Remedy.Text)
 	return l
 }
 

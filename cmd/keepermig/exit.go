@@ -46,41 +46,42 @@ var (
 )
 
 // exitFor is the one place where an error becomes an exit code and a message.
-func exitFor(err error, target report.Target) (code int, message string) {
+func exitFor(err error, target report.Target) (code int, message text.Hint) {
 	// A reader such as head has seen enough.
 	var output *os.PathError
 	if err == nil || (errors.As(err, &output) && output.Path == os.Stdout.Name() && errors.Is(err, syscall.EPIPE)) {
-		return exitDone, ""
+		return exitDone, text.Hint{}
 	}
 	safe := func(s string) string { return dsnPassword.ReplaceAllString(text.Line(s), "$1$3[HIDDEN]$2") }
-	line := target.Fill(safe(text.Joined(err)))
-	seeStatus := target.Fill("To see where it stands: keepermig status PLAN")
+	line := target.Fill(text.Joined(err).Edited(safe))
+	seeStatus := target.Fill(text.Hintf("To see where it stands: %s", text.Keepermig("status PLAN")))
 	var refusal *fault.Refusal
 	var refusals *plan.Refusals
 	switch {
 	case errors.Is(err, keepermig.ErrIngestionStopped):
 		return exitIngestionStopped,
-			line + "\nAttach nothing by hand. Mend the cause, then run the same command again.\n" +
-				target.Fill("Or, to go back: keepermig rollback PLAN")
+			text.Hintf("%s\nAttach nothing by hand. Mend the cause, then run the same command again.\n%s", line,
+				target.Fill(text.Hintf("Or, to go back: %s", text.Keepermig("rollback PLAN"))))
 	case errors.Is(err, keepermig.ErrStoppedEarly) && errors.As(err, &refusal):
-		return exitStoppedEarly, line + "\nThe rest was refused. " + seeStatus
+		return exitStoppedEarly, text.Hintf("%s\nThe rest was refused. %s", line, seeStatus)
 	case errors.Is(err, keepermig.ErrStoppedEarly):
-		return exitStoppedEarly, line + "\nRun the same command again to go on. " + seeStatus
+		return exitStoppedEarly, text.Hintf("%s\nRun the same command again to go on. %s", line, seeStatus)
 	case errors.As(err, &refusals):
 		return exitRefused, report.Refusals(refusals, target, safe)
 	case errors.As(err, &refusal):
-		message = "refused: " + strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n") + ".\n" +
-			target.Fill(safe(refusal.Remedy)) + "."
+		message = text.Hintf("refused: %s.\n%s.", strings.ReplaceAll(safe(refusal.Cause), ". ", ".\n"),
+			target.Fill(refusal.Hint().Edited(safe)))
 		if restarted, is := errors.AsType[*apply.Restarted](err); is {
-			message += "\n" + strings.TrimSpace(safe(restarted.Aside()))
+			message.Text += "\n" + strings.TrimSpace(safe(restarted.Aside()))
 		}
 		return exitRefused, message
 	case errors.Is(err, keeper.ErrTooLarge):
-		return exitRefused, "refused: " + line + ".\nIf Keeper has the memory for such a reply, raise --max-listing."
+		return exitRefused, text.Hintf("refused: %s.\nIf Keeper has the memory for such a reply, raise --max-listing.",
+			line)
 	case errors.Is(err, errFindings), errors.Is(err, errOverdue):
 		return exitFindings, line
 	case errors.Is(err, fault.ErrBadInput):
-		return exitUsage, "error: " + line
+		return exitUsage, text.Hintf("error: %s", line)
 	}
-	return exitFailed, "error: " + line
+	return exitFailed, text.Hintf("error: %s", line)
 }

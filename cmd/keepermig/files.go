@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/show/report"
@@ -51,7 +52,7 @@ func (t *terminal) files(c *cli.Context) error {
 		cluster.SetPace(keeper.Pace{Gentle: true})
 		listing := func(visit func(survey.File) error) (notes []string, err error) {
 			for _, q := range s.Queues {
-				note := ""
+				var note text.Hint
 				if state == "" {
 					note, err = cluster.AllFiles(c.Context, q, match, visit)
 				} else {
@@ -60,9 +61,9 @@ func (t *terminal) files(c *cli.Context) error {
 				if err != nil {
 					return nil, err
 				}
-				if note != "" {
+				if !note.IsZero() {
 					t.log.Warnf("%s", note)
-					notes = append(notes, note)
+					notes = append(notes, note.Text)
 				}
 			}
 			return notes, nil

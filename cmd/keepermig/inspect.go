@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keepermig/keepermig"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/show/report"
@@ -83,7 +84,7 @@ func (t *terminal) inspectHTML(c *cli.Context, s s3queue.Survey) error {
 		request := lag.Request{Choice: chosenQueues(c), Trees: treesOf(s), NoListing: c.Bool("no-listing")}
 		r, err := lag.Measure(c.Context, cluster, request)
 		if err != nil {
-			s.Notes = append(s.Notes, "The queues' lag was not measured: "+err.Error())
+			s.Notes = append(s.Notes, text.Hintf("The queues' lag was not measured: %v", err))
 		}
 		return report.InspectHTML(os.Stdout, s, r.Queues)
 	})

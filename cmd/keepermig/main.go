@@ -39,7 +39,7 @@ func run(args []string) int {
 	app := newApp(t)
 	err := app.RunContext(ctx, arrange(app, args))
 	code, message := exitFor(err, t.target)
-	if message != "" {
+	if !message.IsZero() {
 		t.log.Fail(message)
 	}
 	t.log.Flush(ctx)

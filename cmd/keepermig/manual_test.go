@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -132,6 +133,27 @@ func TestNoKnownSynonymOfAGlossaryWordIsUsed(t *testing.T) {
 	for file, text := range texts {
 		if word := synonyms.FindString(text); word != "" {
 			t.Errorf("%s says %q; use the word in docs/concepts.md", file, word)
+		}
+	}
+}
+
+// untypedCommand is one of our commands inside a string. Printed so, it may be broken where it cannot be pasted.
+var untypedCommand = regexp.MustCompile(
+	`(?m)^[^/\n]*"[^"\n]*\bkeepermig (?:--help|apply|audit|backup|` +
+		`diagnose|files|inspect|lag|plan|rollback|status|why)\b.*`)
+
+func TestEveryCommandInAMessageIsATextCommand(t *testing.T) {
+	// These use the words in another sense, or give their commands a field of their own.
+	exempt := []string{"adjustment.go", "advice.go", "audit.go", "prometheus.go"}
+	for _, pattern := range []string{"s3queue/*.go", "dryrun/*.go", "internal/*/*.go", "internal/*/*/*.go"} {
+		files, _ := filepath.Glob("../../" + pattern)
+		for _, file := range files {
+			if strings.HasSuffix(file, "_test.go") || slices.Contains(exempt, filepath.Base(file)) {
+				continue
+			}
+			if line := untypedCommand.FindString(read(t, file)); line != "" {
+				t.Errorf("%s: use text.Keepermig in %s", file, strings.TrimSpace(line))
+			}
 		}
 	}
 }

@@ -144,7 +144,7 @@ func (a Alter) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 		}
 	}
 	if !slices.ContainsFunc(p.Jobs, func(job plan.Job) bool { return len(job.Alteration.Differences) > 0 }) {
-		p.Jobs, notes = p.Jobs[:0], append(notes, fmt.Sprintf("%s is as %s defines it already.", r.Table, file))
+		p.Jobs, notes = p.Jobs[:0], append(notes, text.Hintf("%s is as %s defines it already.", r.Table, file))
 	}
 	p.Notes = append(p.Notes, notes...)
 	return Seal(p), nil
@@ -162,7 +162,7 @@ type Redefinition struct {
 // redefinition reads the file, and has a server parse it.
 func redefinition(
 	ctx context.Context, c *survey.Cluster, s s3queue.Survey, name, file string,
-) (r Redefinition, notes []string, err error) {
+) (r Redefinition, notes []text.Hint, err error) {
 	queues, err := s.Select([]string{name})
 	if err != nil {
 		return r, nil, err
@@ -196,12 +196,12 @@ func redefinition(
 		return r, nil, fault.BadInput("%s is not a statement that the server takes (%v); correct the file", file, err)
 	}
 	if others > 0 {
-		notes = append(notes, fmt.Sprintf("%s has %s, which this plan does not run.", file,
+		notes = append(notes, text.Hintf("%s has %s, which this plan does not run.", file,
 			text.Count(others, "other statement")))
 	}
 	if masked.Setting(ddl.PathSetting) == "" {
 		notes = append(notes,
-			fmt.Sprintf("%s gives no keeper_path, so the queue keeps its path and has it written out. "+
+			text.Hintf("%s gives no keeper_path, so the queue keeps its path and has it written out. "+
 				"Add that to the file: a table that is created without it starts from nothing.", file))
 	}
 	return r, notes, err

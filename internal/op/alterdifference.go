@@ -188,8 +188,8 @@ func (a altering) settings(context.Context) error {
 	}
 	if a.queue.Failed > 0 {
 		a.follows("The queue has given up on %s. "+
-			"To have them tried again afterwards: keepermig plan retry --table %s -o retry.json",
-			text.Count(a.queue.Failed, "file"), text.Shell(a.table.FullName()))
+			"To have them tried again afterwards: %s",
+			text.Count(a.queue.Failed, "file"), RetryAfterAlter(*a.job))
 	}
 	return nil
 }
@@ -236,4 +236,9 @@ func (a altering) advise(fit clickhouse.ViewFit) {
 	if len(unread) > 0 {
 		add(&alteration.Afterwards, "ALTER TABLE %s MODIFY QUERY %s", view, query)
 	}
+}
+
+// RetryAfterAlter is the command that an Alteration's Effects may name. A plan file stores those as plain text.
+func RetryAfterAlter(job plan.Job) text.Command {
+	return text.Keepermig("plan retry --table " + text.Shell(job.Name()) + " -o retry.json")
 }

@@ -3,7 +3,6 @@ package op
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -128,8 +127,8 @@ type cleaning struct {
 	survey s3queue.Survey
 }
 
-func (c *cleaning) leave(q s3queue.Queue, why, remedy string) {
-	c.Notes = append(c.Notes, fmt.Sprintf("%s is left alone: %s. Next: %s.", q.Location, why, remedy))
+func (c *cleaning) leave(q s3queue.Queue, why string, remedy text.Hint) {
+	c.Notes = append(c.Notes, text.Hintf("%s is left alone: %s. Next: %s.", q.Location, why, remedy))
 }
 
 func (c *cleaning) tree(q s3queue.Queue) error {
@@ -166,8 +165,8 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 			c.leave(q, f.Message, f.Remedy)
 		case f.Code == s3queue.PassedUnread && !c.wants(f.Code):
 			c.Notes = append(c.Notes,
-				fmt.Sprintf("The record of files that %s has passed unread stays: %s. See keepermig inspect.",
-					q.Location, text.Some(q.Passed, 5)))
+				text.Hintf("The record of files that %s has passed unread stays: %s. See %s.",
+					q.Location, text.Some(q.Passed, 5), text.Keepermig("inspect")))
 		case c.wants(f.Code) && !removesTree(f.Code):
 			if err := c.part(q, f); err != nil {
 				return err
@@ -177,7 +176,7 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 	if c.wants(s3queue.AbandonedClaim) && slices.ContainsFunc(q.Claims, s3queue.Claim.MayBeAbandoned) &&
 		finding(findings, s3queue.AbandonedClaim) == nil {
 		c.Notes = append(c.Notes,
-			fmt.Sprintf("The claims on %s are younger than 20 minutes. To release them now, pass --older-than 0s.",
+			text.Hintf("The claims on %s are younger than 20 minutes. To release them now, pass --older-than 0s.",
 				q.Location))
 	}
 	return nil

@@ -3,10 +3,10 @@ package op
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/plan"
@@ -86,7 +86,7 @@ func findDeparted(
 		case err == nil && unproved == nil:
 			cleanup.Departed[q.Location], cleanup.Listed[q.Location] = usage, evidence
 		case err == nil && !chosen:
-			s.Notes = append(s.Notes, fmt.Sprintf("%s is left alone: %v", q.Location, unproved))
+			s.Notes = append(s.Notes, text.Hintf("%s is left alone: %v", q.Location, unproved))
 		default:
 			if err := refusals.Keep(q.Names(), cmp.Or(err, unproved)); err != nil {
 				return nil, err

@@ -84,8 +84,8 @@ const onlyMigrationsRollBack = "only a migration or an alter can be rolled back"
 // refuseRollbackOnceRun lets a rollback start a stopped queue or let go of a tree, but it cannot put nodes back.
 // So it refuses if there is a sign that the job has done its work.
 func (e edit) refuseRollbackOnceRun(st plan.State, isNeeded bool) error {
-	const remedy = "What it removed is backed up in the .run directory beside the plan that was applied; " +
-		"see keepermig plan restore --help"
+	remedy := text.Hintf("What it removed is backed up in the .run directory beside the plan that was applied; see %s",
+		text.Keepermig("plan restore --help"))
 	switch {
 	case st.KnownFinished:
 		return fault.Refuse(remedy, "the work on %s is finished, and %s", e.Name(), onlyMigrationsRollBack)

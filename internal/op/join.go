@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
@@ -52,7 +53,7 @@ func joinable(c plan.Checker) error {
 	case !c.State.Source.IsSkeleton() || c.State.Source.Open:
 		return c.StalePlan("%s is no longer the fenced skeleton of a moved queue", c.Source)
 	case !target.Open || len(target.Entries()) == 0:
-		return fault.Refuse("See keepermig inspect",
+		return fault.Refuse(text.Hintf("See %s", text.Keepermig("inspect")),
 			"the queue is no longer running at %s, so there is nothing to join",
 			c.Target)
 	}

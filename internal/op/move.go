@@ -11,6 +11,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/plan"
@@ -190,7 +191,7 @@ func (m Migration) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) error {
 	}
 	if target == q.Location {
 		p.Notes = append(p.Notes,
-			fmt.Sprintf("%s on %s is at %s already.", q.Tables[0].FullName(), q.Tables[0].Host, target))
+			text.Hintf("%s on %s is at %s already.", q.Tables[0].FullName(), q.Tables[0].Host, target))
 		return nil
 	}
 	job, err := m.job(p, s, q, target)
@@ -217,7 +218,7 @@ func (m Migration) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) error {
 func (m Migration) checkWhole(p plan.Plan) error {
 	if len(p.Jobs) == 0 && len(m.Tables) > 0 {
 		return fault.Refuse("Choose another --to or --to-path", "the target is the source: %s",
-			strings.TrimSuffix(p.Notes[0], "."))
+			strings.TrimSuffix(p.Notes[0].Text, "."))
 	}
 	for _, host := range m.LeaveBehind {
 		if !slices.ContainsFunc(p.Jobs, func(j plan.Job) bool {

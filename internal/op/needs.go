@@ -44,7 +44,7 @@ func VetWithChanges(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, j
 			live = st.Tables[0].New.Table
 		}
 		if refusal, is := errors.AsType[*fault.Refusal](err); is {
-			live.Obstacles = append(live.Obstacles, s3queue.Obstacle{Cause: refusal.Cause, Remedy: refusal.Remedy})
+			live.Obstacles = append(live.Obstacles, s3queue.Obstacle{Cause: refusal.Cause, Remedy: refusal.Hint()})
 		} else if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
@@ -76,8 +77,8 @@ func (r removeTree) isUnowned(c plan.Checker) error {
 		return nil
 	case r.Rule.Code == s3queue.OrphanTree && q.FencedByUs() && r.HoldOn(q).Binding():
 		return fault.Refuse(
-			"Run keepermig rollback PLAN, and then restore the job's orphan-tree backup, which opens it again; "+
-				"see keepermig plan restore --help",
+			text.Hintf("Run %s, and then restore the job's orphan-tree backup, which opens it again; see %s",
+				text.Keepermig("rollback PLAN"), text.Keepermig("plan restore --help")),
 			"%s is no longer provably an orphan: %s. It is fenced, so no table reads from it", q.Location, grounds.Why)
 	}
 	return c.StalePlan("%s is no longer provably an orphan: %s", q.Location, grounds.Why)
@@ -143,7 +144,7 @@ func (r removeTree) groundsOfRemnant(st plan.State) s3queue.Observation {
 	}
 	grounds := s3queue.NoneOf(append(all, s.Activity(q, criteria))...)
 	if grounds.Presence != s3queue.Absent && all[1].Presence == s3queue.Absent {
-		grounds.Remedy = "if no table can come back to it, name it: " + s3queue.CleanByName(q.Location)
+		grounds.Remedy = text.Hintf("if no table can come back to it, name it: %s", s3queue.CleanByName(q.Location))
 	}
 	return grounds
 }
@@ -186,7 +187,7 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 	}
 	if hidden := c.guardedOwner(q); f.Code == s3queue.Fenced && hidden.Presence != s3queue.Absent {
 		c.leave(q, "its fence may be all that keeps a table from reading the whole bucket again: "+hidden.Why,
-			s3queue.IfNoOwner)
+			text.Plain(s3queue.IfNoOwner))
 		return true
 	}
 	job := newJob(c.ID, plan.KindClean, q)
@@ -197,7 +198,7 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 	st, removal := job.Locate(c.survey), removeTree{liveEdit{edit{job}}}
 	evidence, err := removal.Grounds(st).Evidence()
 	if refusal, is := errors.AsType[*fault.Refusal](cmp.Or(err, plan.HoldsOnlyItsQueue(q))); is {
-		c.leave(q, refusal.Cause, refusal.Remedy)
+		c.leave(q, refusal.Cause, refusal.Hint())
 		return f.Code != s3queue.OrphanTree
 	}
 	job.Evidence = evidence

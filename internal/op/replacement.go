@@ -8,6 +8,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -35,7 +36,8 @@ func (r replacement) CheckRollback(st plan.State) error {
 // why follows the queue's name.
 func (r replacement) refuseRollbackAfterCommit(st plan.State, why string) error {
 	return r.At(st).MayRollBack(func() error {
-		return fault.Refuse("Carry on with keepermig apply PLAN --through prune", "%s %s", r.Name(), why)
+		return fault.Refuse(text.Hintf("Carry on with %s", text.Keepermig("apply PLAN --through prune")), "%s %s",
+			r.Name(), why)
 	})
 }
 

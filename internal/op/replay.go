@@ -78,9 +78,8 @@ func (r Replay) examine(
 func (r Replay) From(s s3queue.Survey, chosen []Chosen) (plan.Plan, error) {
 	return selectionPlan(s, plan.Rule{Code: s3queue.Replay, Match: r.Match}, chosen, r.complete,
 		func(table string) error {
-			return fault.BadInput("no file that has been read matches %s; %s; see keepermig files --table %s --state "+
-				"processed",
-				r.Match, howGlobsMatch, table)
+			return fault.BadInput("no file that has been read matches %s; %s; see %s", r.Match, howGlobsMatch,
+				text.Keepermig("files --table "+table+" --state processed"))
 		})
 }
 

@@ -69,7 +69,8 @@ func (r restore) Check(st plan.State) error {
 
 // CheckRollback refuses if there is a sign that the restore has run.
 func (r restore) CheckRollback(st plan.State) error {
-	q, remedy := st.Source, "If no table needs the tree, remove it: "+s3queue.CleanByName(r.Source)+" --older-than 1s"
+	q, remedy := st.Source,
+		text.Hintf("If no table needs the tree, remove it: %s", s3queue.CleanByName(r.Source).With("--older-than 1s"))
 	switch {
 	case st.KnownFinished:
 		return fault.Refuse(remedy, "the restore of %s is finished, and %s", r.Name(), onlyMigrationsRollBack)
@@ -101,7 +102,8 @@ func overwritesNothing(c plan.Checker) error {
 	case !isWhole(b) || refills(b, q):
 		return nil
 	case skeleton && b.From != nil:
-		return fault.Refuse("Choose another --to-path, or remove it first: "+s3queue.CleanByName(c.Source),
+		return fault.Refuse(text.Hintf("Choose another --to-path, or remove it first: %s",
+			s3queue.CleanByName(c.Source)),
 			"%s is a fenced skeleton", c.Source)
 	case skeleton && b.Open:
 		return fault.Refuse("Restore it fenced, from a migration's backup and without --open",
@@ -116,7 +118,8 @@ func overwritesNothing(c plan.Checker) error {
 			"%s on %s uses %s, and restore never overwrites a live tree",
 			q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
 	case q.Hold == nil && q.Children > 0, q.Children > 1 && !c.HoldOn(q).Binding():
-		return fault.Refuse("If no table uses it, remove it first: "+s3queue.CleanByName(c.Source)+" --older-than 1s",
+		return fault.Refuse(text.Hintf("If no table uses it, remove it first: %s",
+			s3queue.CleanByName(c.Source).With("--older-than 1s")),
 			"%s is not empty, and restore never overwrites a tree", c.Source)
 	}
 	return nil

@@ -139,8 +139,9 @@ func (r Restoration) FromSurvey(s s3queue.Survey) (plan.Plan, error) {
 		job.Kind, job.Tables, job.LeftBehind = plan.KindReopen, tablesOf(s, q), absent(s, q, r.ForgetHosts)
 	}
 	if r.From != nil {
-		p.Notes = []string{
-			"Once it is restored, create the table on every replica as it was, but with: " + tableSettings(job),
+		p.Notes = []text.Hint{
+			text.Hintf("Once it is restored, create the table on every replica as it was, but with: %s",
+				tableSettings(job)),
 		}
 	}
 	p.Jobs = append(p.Jobs, job)
@@ -218,8 +219,8 @@ func (r Restoration) twins(s s3queue.Survey) (twins []s3queue.Location) {
 func (r Restoration) opensNoSecondTree(s s3queue.Survey) error {
 	for _, at := range r.twins(s) {
 		if q := s.Queue(at); r.Open && q.Open && len(q.Tables) > 0 {
-			return fault.Refuse("To take the queue to "+r.Tree.String()+", move it: "+
-				s3queue.MoveCommand(q.Tables[0].FullName(), r.Tree),
+			return fault.Refuse(text.Hintf("To take the queue to %s, move it: %s", r.Tree.String(),
+				s3queue.MoveCommand(q.Tables[0].FullName(), r.Tree)),
 				"%s still runs on %s. Two open trees on one bucket read every file twice", q.Tables[0].FullName(), at)
 		}
 	}

@@ -3,13 +3,13 @@ package op
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -81,7 +81,7 @@ func (r Retry) From(s s3queue.Survey, failures []Failures) (plan.Plan, error) {
 	for _, f := range failures {
 		q := s.Queue(f.Tree)
 		if f.Nodes == 0 {
-			p.Notes = append(p.Notes, fmt.Sprintf("No failed file of %s matches.", q.Location))
+			p.Notes = append(p.Notes, text.Hintf("No failed file of %s matches.", q.Location))
 			continue
 		}
 		job := newStoppedEdit(p.ID, s, q, plan.Rule{Code: s3queue.FailedFiles, Match: r.Match, UpToZxid: f.UpToZxid},

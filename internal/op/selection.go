@@ -247,7 +247,7 @@ func selectionPlan(
 			table = q.Tables[0].FullName()
 		}
 		if c.Files == 0 {
-			p.Notes = append(p.Notes, fmt.Sprintf("No file of %s matches.", q.Location))
+			p.Notes = append(p.Notes, text.Hintf("No file of %s matches.", q.Location))
 			continue
 		}
 		rule.UpToZxid, rule.Selection = c.UpToZxid, &c.Selection

@@ -75,7 +75,7 @@ func (r Skip) From(s s3queue.Survey, chosen []Chosen) (plan.Plan, error) {
 		if r.Match == "" {
 			why = "no unread file is from before that time"
 		}
-		return fault.BadInput("%s; see keepermig files --table %s --state unread", why, table)
+		return fault.BadInput("%s; see %s", why, text.Keepermig("files --table "+table+" --state unread"))
 	})
 }
 

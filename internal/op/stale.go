@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -24,7 +25,7 @@ func (staleUnordered) Grounds(st plan.State) s3queue.Observation {
 	if i := slices.IndexFunc(q.Tables, func(t s3queue.Table) bool {
 		return t.Declared.Mode == s3queue.Unordered
 	}); i >= 0 {
-		return s3queue.Seen("see metadata-mismatch in keepermig inspect",
+		return s3queue.Seen(text.Hintf("see metadata-mismatch in %s", text.Keepermig("inspect")),
 			"%s on %s is unordered, and may still rely on those nodes", q.Tables[i].FullName(), q.Tables[i].Host)
 	}
 	return s3queue.RuledOut(

@@ -110,10 +110,10 @@ func (c Change) incoming() string {
 }
 
 // refuse takes the remedy for an alter. A parked table has no file to correct.
-func (c Change) refuse(remedy, format string, args ...any) error {
+func (c Change) refuse(remedy text.Hint, format string, args ...any) error {
 	if c.Undo {
-		remedy = "Put back what was changed since the cutover, if anything was. Or keep the queue as it is: " +
-			"keepermig apply PLAN --through prune"
+		remedy = text.Hintf("Put back what was changed since the cutover, if anything was. Or keep the queue as it "+
+			"is: %s", text.Keepermig("apply PLAN --through prune"))
 	}
 	return fault.Refuse(remedy, format, args...)
 }
@@ -129,12 +129,14 @@ func (c Change) sameMode() error {
 		return fault.Refuse("Add mode = '"+string(c.Queue.Mode)+"' to the file's SETTINGS",
 			"the file gives no mode, and %s is %s", name, c.Queue.Mode)
 	case mode == s3queue.Ordered && c.Queue.Mode == s3queue.Unordered:
-		return c.refuse("Convert it first: keepermig plan migrate --table "+text.Shell(name)+" --to "+
-			text.Shell(c.Queue.Keeper)+" --mode ordered -o convert.json",
+		convert := text.Keepermig("plan migrate --table " + text.Shell(name) + " --to " +
+			text.Shell(c.Queue.Keeper) + " --mode ordered -o convert.json")
+		return c.refuse(text.Hintf("Convert it first: %s", convert),
 			"%s would have another mode, and its tracked files mean nothing to an ordered queue", c.incoming())
 	}
 	return c.refuse(
-		"Keep the mode. The only change that keeps a queue's place is from unordered, by plan migrate --mode ordered",
+		text.Plain("Keep the mode. The only change that keeps a queue's place is from unordered, by plan migrate "+
+			"--mode ordered"),
 		"the mode of %s would change from %s to %s, and it would read the bucket again", name, c.Queue.Mode, mode)
 }
 
@@ -142,7 +144,8 @@ func (c Change) sameBucket() error {
 	before, after := c.Outgoing.Bucket(), c.Incoming.Bucket()
 	switch {
 	case c.Outgoing.Engine != c.Incoming.Engine:
-		return c.refuse(newQueue, "%s would turn from %s into %s, and its progress is about another store's objects",
+		return c.refuse(text.Plain(newQueue),
+			"%s would turn from %s into %s, and its progress is about another store's objects",
 			c.Table.FullName(), c.Outgoing.Engine, c.Incoming.Engine)
 	case before != after && before != "" && after != "":
 		return c.OtherBucket(before, after)
@@ -152,14 +155,14 @@ func (c Change) sameBucket() error {
 
 // OtherBucket is the refusal of a definition that reads from another bucket.
 func (c Change) OtherBucket(before, after string) error {
-	return c.refuse(newQueue,
+	return c.refuse(text.Plain(newQueue),
 		"%s reads the bucket %s, and %s would read another bucket, %s. Progress goes by the key alone, "+
 			"so an object there could be taken for read", c.Table.FullName(), before, c.incoming(), after)
 }
 
 // CannotList is the refusal of a definition that the storage turns away.
 func (c Change) CannotList(err error) error {
-	return c.refuse("Check the address and the credentials in the file", "%s cannot list its bucket (%v)",
+	return c.refuse(text.Plain("Check the address and the credentials in the file"), "%s cannot list its bucket (%v)",
 		c.incoming(), err)
 }
 
@@ -197,7 +200,7 @@ func differing(a, b map[string]string) []string {
 }
 
 func (c Change) noRule(part string) error {
-	return c.refuse("Leave that as SHOW CREATE TABLE has it",
+	return c.refuse(text.Plain("Leave that as SHOW CREATE TABLE has it"),
 		"%s would differ in %s, and keepermig has no rule by which to tell that this is safe", c.incoming(), part)
 }
 
@@ -219,7 +222,8 @@ func (c Change) sameBuckets() error {
 }
 
 func (c Change) misplaces(remedy string, changes ...string) error {
-	return c.refuse(remedy, "%s would not find the progress of the queue, and would read files twice or never: %s",
+	return c.refuse(text.Plain(remedy),
+		"%s would not find the progress of the queue, and would read files twice or never: %s",
 		c.incoming(), strings.Join(changes, "; "))
 }
 
@@ -257,12 +261,12 @@ func (c Change) leavesMovedObjects() error {
 	for _, mover := range c.movers() {
 		switch {
 		case c.Incoming.ReadsWhatIsMovedBy(mover):
-			return c.refuse("Narrow the glob, or move objects elsewhere",
+			return c.refuse(text.Plain("Narrow the glob, or move objects elsewhere"),
 				"the glob of %s matches what the queue moves to %s/ once it is read, so those rows would arrive twice",
 				c.incoming(), mover.MovePrefix())
 		case hidden != nil && mover.MovePrefix() != "" &&
 			(c.ChangesObjects() || mover.MovePrefix() != c.Outgoing.MovePrefix()):
-			return c.refuse("Write the address out in the file, with url = '...' or blob_path = '...'",
+			return c.refuse(text.Plain("Write the address out in the file, with url = '...' or blob_path = '...'"),
 				"a named collection hides the glob of %s, which may match what the queue moves to %s/ once it is read",
 				c.incoming(), mover.MovePrefix())
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -81,9 +82,9 @@ func (c Checker) MayCutOverBack() error {
 
 // NoWayBack is the refusal of a rollback once prune has begun.
 func (j Job) NoWayBack() error {
-	remedy := "Plan a migration the other way: " + s3queue.MoveCommand(j.Name(), j.Source)
+	remedy := text.Hintf("Plan a migration the other way: %s", s3queue.MoveCommand(j.Name(), j.Source))
 	if j.Definition() != nil {
-		remedy = "Finish with apply --through prune; then plan alter with the earlier CREATE statement"
+		remedy = text.Plain("Finish with apply --through prune; then plan alter with the earlier CREATE statement")
 	}
 	return fault.Refuse(remedy, "%s cannot be rolled back, because prune has removed the old tables", j.Name())
 }
@@ -115,16 +116,17 @@ func (c Checker) discardable() error {
 
 // StalePlan is the refusal of a plan that the cluster no longer matches. Its remedy suits the job's stage.
 func (c Checker) StalePlan(format string, args ...any) error {
-	remedy := "Make a new plan"
+	remedy := text.Plain("Make a new plan")
 	switch {
 	case c.IsSecondCutover() && c.State.Stage != NotStarted:
-		remedy = "Run this again, which starts the second cutover afresh"
+		remedy = text.Plain("Run this again, which starts the second cutover afresh")
 	case c.IsSecondCutover():
-		remedy = "The queue is altered. Take it back to its own path with " + s3queue.MoveCommand(c.Name(), c.Target)
+		remedy = text.Hintf("The queue is altered. Take it back to its own path with %s",
+			s3queue.MoveCommand(c.Name(), c.Target))
 	case c.State.Stage.Committed():
-		remedy = "Put that back, or prune and plan a migration the other way"
+		remedy = text.Plain("Put that back, or prune and plan a migration the other way")
 	case c.State.Stage != NotStarted:
-		remedy = "Undo this plan with keepermig rollback PLAN, then make a new one"
+		remedy = text.Hintf("Undo this plan with %s, then make a new one", text.Keepermig("rollback PLAN"))
 	}
 	return fault.Refuse(remedy, "the plan is stale: "+format, args...)
 }
@@ -166,9 +168,9 @@ func (c Checker) TreesAreInSight() error {
 			used bool
 		}{{&st.Source, t.Old.Name != ""}, {&st.Target, t.New.Name == t.Name}} {
 			if q := side.tree; side.used && !q.Exists && q.RawMetadata == nil && q.Unread == "" {
-				return fault.Refuse("Check that --keeper "+q.Keeper+
-					"=... names the ensemble and root that the servers mean; "+
-					"if it does, see keepermig inspect, or drop by hand a table that is only parked there",
+				return fault.Refuse(text.Hintf("Check that --keeper %s=... names the ensemble and root that the "+
+					"servers mean; if it does, see %s, or drop by hand a table that is only parked there", q.Keeper,
+					text.Keepermig("inspect")),
 					"a table of %s on %s uses %s, but there is nothing at that path", c.Name(), t.Host, q.Location)
 			}
 		}
@@ -287,7 +289,7 @@ func (c Checker) SurvivesStop() error { return First(c.loggable, c.survivesFence
 // SourceIsOpen holds unless someone else has fenced the source.
 func (c Checker) SourceIsOpen() error {
 	if !c.State.Source.Open && c.State.Stage != CuttingOver {
-		return fault.Refuse("See keepermig inspect",
+		return fault.Refuse(text.Hintf("See %s", text.Keepermig("inspect")),
 			"%s is fenced: it has no %s node, so its progress may have moved elsewhere",
 			c.Source, s3queue.ProcessingNode)
 	}

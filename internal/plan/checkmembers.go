@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -44,7 +45,8 @@ func (c Checker) MembersArePlanned() error {
 		switch down := slices.Contains(c.Replication.Down, m.Name); {
 		case slices.Contains(c.Replication.Members, m.Name):
 		case down && c.State.Stage.Committed():
-			return fault.Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply PLAN",
+			return fault.Refuse(text.Hintf("Add it with --clickhouse once it is back, or carry on with %s",
+				text.Keepermig("apply PLAN")),
 				"the replica %s of the database %s was left behind. "+
 					"Once back, it would replay a DETACH on a tree that is open again, "+
 					"and repeat the rows of the file that it was reading", m.Name, database)

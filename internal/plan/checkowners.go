@@ -84,8 +84,8 @@ func (c Checker) claimsOf(host string) (count int) {
 
 // ClaimsLeftBehind is the refusal for claims that may be those of a replica that is left behind.
 func ClaimsLeftBehind(tree s3queue.Location, claims int, host string) error {
-	return fault.Refuse("Bring it back; or, if it is gone for good: "+s3queue.CleanByName(tree)+
-		" --only abandoned-claim --older-than 0s --forget-host "+text.Shell(host),
+	return fault.Refuse(text.Hintf("Bring it back; or, if it is gone for good: %s",
+		s3queue.CleanByName(tree).With("--only abandoned-claim --older-than 0s --forget-host "+text.Shell(host))),
 		"%s still has %s, and %s, which is left behind, may be alive and reading",
 		tree, text.Count(claims, "claim"), host)
 }
@@ -151,12 +151,12 @@ func (c Checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 	switch table := c.State.Survey.TableOf(entry, q, s3queue.Criteria{}); {
 	case table.Presence == s3queue.Absent:
 		return fault.Refuse(
-			"If its database is detached there, attach that. If the table no longer exists, remove its entry: "+
-				s3queue.CleanByName(q.Location)+" --only ghost-registration",
+			text.Hintf("If its database is detached there, attach that. If the table no longer exists, remove its "+
+				"entry: %s", s3queue.CleanByName(q.Location).With("--only ghost-registration")),
 			"%s is also registered by %s (table %s), which does not show that table. "+
 				"Once back, it would use the old tree", q.Location, entry.Host, entry.Table)
 	case table.Presence == s3queue.Unknown && asked:
-		return fault.Refuse("First "+strings.Replace(table.Remedy, "inspect", "plan", 1),
+		return fault.Refuse("First "+strings.Replace(table.Remedy.Text, "inspect", "plan", 1),
 			"%s is also registered by %s (table %s), and %s. Once back, it would use the old tree",
 			q.Location, entry.Host, entry.Table, table.Why)
 	}
@@ -259,7 +259,8 @@ func (j Job) LeftBehindAnswers(st State) error {
 			!slices.ContainsFunc(st.Survey.Replicas, func(r s3queue.Replica) bool {
 				return r.Wrote(entry) && (r.Has(entry.Table) || r.Blind == "")
 			}) {
-			return fault.Refuse("Add it with --clickhouse once it is back, or carry on with keepermig apply PLAN",
+			return fault.Refuse(text.Hintf("Add it with --clickhouse once it is back, or carry on with %s",
+				text.Keepermig("apply PLAN")),
 				"%s was left behind and may be attached to %s. Lifting the fence under it would lose rows",
 				entry.Host, j.Source)
 		}

@@ -108,7 +108,8 @@ func Permitted(tables []s3queue.Table) error {
 	for _, t := range tables {
 		switch {
 		case len(t.Obstacles) > 0 && len(t.MissingGrants) > 0:
-			return fault.Refuse(t.Obstacles[0].Remedy+". It needs grants too. "+fault.HaveGranted(t.MissingGrants),
+			return fault.Refuse(text.Hintf("%s. It needs grants too. %s", t.Obstacles[0].Remedy,
+				fault.HaveGranted(t.MissingGrants)),
 				"%s",
 				t.Obstacles[0].Cause)
 		case len(t.Obstacles) > 0:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -21,11 +22,12 @@ func (c Checker) movable() error {
 func (c Checker) freeTarget() error {
 	q := c.State.Target
 	ours := c.HoldOn(q).Binding() || c.HoldOn(c.State.Source).Seeding
-	otherPath := "Choose another --to-path"
+	otherPath := text.Plain("Choose another --to-path")
 	if c.Redefines() {
-		otherPath = "Give the file another keeper_path"
+		otherPath = text.Plain("Give the file another keeper_path")
 	} else if c.IsSecondCutover() {
-		otherPath = "The queue runs on " + c.Source.String() + " meanwhile. For what is there, see keepermig inspect"
+		otherPath = text.Hintf("The queue runs on %s meanwhile. For what is there, see %s", c.Source.String(),
+			text.Keepermig("inspect"))
 	}
 	switch {
 	case c.Source.Contains(c.Target) || c.Target.Contains(c.Source):
@@ -38,7 +40,7 @@ func (c Checker) freeTarget() error {
 	case q.Tombstone != nil && q.Children == 0:
 		return c.mayReplaceTombstone(otherPath)
 	case q.IsSkeleton():
-		return fault.Refuse(otherPath+", or remove it first: "+s3queue.CleanByName(c.Target),
+		return fault.Refuse(text.Hintf("%s, or remove it first: %s", otherPath, s3queue.CleanByName(c.Target)),
 			"the target %s is a fenced skeleton", c.Target)
 	case len(q.Tables) > 0 && c.Target.Keeper == c.Source.Keeper:
 		return fault.Refuse(otherPath, "the target %s is not empty: it is the tree of %s", c.Target,
@@ -47,7 +49,8 @@ func (c Checker) freeTarget() error {
 		return fault.Refuse(otherPath, "the target %s is not empty", c.Target)
 	case q.Children > 0 || len(q.Tables) > 0 || len(q.Below) > 0 || (q.Exists && c.Seeds()):
 		return fault.Refuse(
-			otherPath+"; or, if "+c.Target.Keeper+" is the same ensemble as "+c.Source.Keeper+", correct --keeper",
+			text.Hintf("%s; or, if %s is the same ensemble as %s, correct --keeper", otherPath, c.Target.Keeper,
+				c.Source.Keeper),
 			"the target %s is not empty", c.Target)
 	}
 	return nil

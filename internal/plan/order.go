@@ -7,6 +7,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -22,7 +23,7 @@ func (c Change) staysInOrder(r Reach) error {
 	doubt := c.doubtOfOrder(r)
 	switch accepted := c.Job.Vouches(AcceptRowChanges); {
 	case r.Early.Count > 0:
-		return c.refuse(secondQueue,
+		return c.refuse(text.Plain(secondQueue),
 			"the glob of %s brings in keys that sort above objects which were written later: %s. "+
 				"Once an ordered queue has read those, it never reads another object with a lower key",
 			c.incoming(), r.Early)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -32,7 +33,7 @@ type Plan struct {
 	Created time.Time `json:"created"`
 	Jobs    []Job     `json:"jobs"`
 	// Notes say what was left out, and why.
-	Notes []string `json:"notes,omitempty"`
+	Notes []text.Hint `json:"notes,omitempty"`
 	// Hash is the SHA-256 of the plan without this field.
 	Hash string `json:"sha256"`
 }

@@ -41,7 +41,7 @@ func (c Change) NeedsListing() bool {
 // CheckObjects returns a refusal if the incoming table would read an object again, or would pass over one for good.
 func (c Change) CheckObjects(r Reach, now time.Time) error {
 	if r.Moved.Count > 0 {
-		return c.refuse("Narrow the glob, or take those objects away first",
+		return c.refuse(text.Plain("Narrow the glob, or take those objects away first"),
 			"the glob of %s matches %s where the queue moves what it has read, so their rows would arrive twice: %s",
 			c.incoming(), r.Moved.Size("object"), r.Moved)
 	}
@@ -108,7 +108,7 @@ func (c Change) remembersLongEnough(r Reach, now time.Time) error {
 	case !c.mustRemember(r) && c.Queue.Failed == 0:
 	case c.Undo && (r.Read == 0 || now.Sub(r.OldestRead) < after.TTL()):
 	default:
-		return c.refuse("Give the file the present tracked_file_ttl_sec",
+		return c.refuse(text.Plain("Give the file the present tracked_file_ttl_sec"),
 			"%s would have tracked_file_ttl_sec = %d. It would forget files that are still in the bucket, "+
 				"and read them again", c.incoming(), after.TTLSeconds)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -133,7 +134,7 @@ func (c Change) ChangesParsing() bool {
 // isPlainNumber keeps a value such as '10k', which a server may take, from being judged as another.
 func (c Change) isPlainNumber(s ddl.SettingChange) error {
 	if _, err := strconv.ParseFloat(cmp.Or(s.After, "0"), 64); err != nil || strings.HasPrefix(s.After, "-") {
-		return c.refuse("Write it in digits", "%s has %s = %s, which is not a plain number", c.incoming(),
+		return c.refuse(text.Plain("Write it in digits"), "%s has %s = %s, which is not a plain number", c.incoming(),
 			s.Name, s.After)
 	}
 	return nil
@@ -154,7 +155,7 @@ func (c Change) keepsWatermarks(s ddl.SettingChange) error {
 	if c.Queue.Mode != s3queue.Ordered || s.After == "" || c.Undo {
 		return nil
 	}
-	return fault.Refuse("Leave it as it is. To pass over files, see keepermig plan skip --help",
+	return fault.Refuse(text.Hintf("Leave it as it is. To pass over files, see %s", text.Keepermig("plan skip --help")),
 		"the file changes %s, which only a new queue heeds; %s keeps its watermarks", s.Name, c.Table.FullName())
 }
 
@@ -162,7 +163,7 @@ func (c Change) insertsInOrder(s ddl.SettingChange) error {
 	if c.Queue.Mode != s3queue.Ordered || !ddl.IsOn(s.After) {
 		return nil
 	}
-	return c.refuse("Take that setting out of the file",
+	return c.refuse(text.Plain("Take that setting out of the file"),
 		"%s would have %s, with which an ordered queue duplicates rows", c.incoming(), s.Name)
 }
 
@@ -170,7 +171,7 @@ func (c Change) commitsNoSelect(s ddl.SettingChange) error {
 	if !ddl.IsOn(s.After) {
 		return nil
 	}
-	return c.refuse("Take that setting out of the file. ALTER TABLE can turn it on after prune",
+	return c.refuse(text.Plain("Take that setting out of the file. ALTER TABLE can turn it on after prune"),
 		"%s would have %s, with which any SELECT takes files from the views", c.incoming(), s.Name)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -42,14 +43,14 @@ func (j Job) KeepsSkeleton(st State) string {
 
 // mayReplaceTombstone holds for the queue that has left the tombstone. If another queue took the path,
 // a table from the old statement would read its own bucket again through that queue's tree.
-func (c Checker) mayReplaceTombstone(otherPath string) error {
+func (c Checker) mayReplaceTombstone(otherPath text.Hint) error {
 	tombstone := c.State.Target.Tombstone
 	if c.Copies() && !c.Redefines() && (tombstone.MovedTo == c.Source || tombstone.Table == c.Name()) {
 		return nil
 	}
 	if c.Redefines() && tombstone.MovedTo == c.Source {
-		otherPath = "Give the file keeper_path = " + ddl.String(c.Source.String())
+		otherPath = text.Plain("Give the file keeper_path = " + ddl.String(c.Source.String()))
 	}
-	return fault.Refuse(otherPath+"; or remove the tombstone first: "+s3queue.CleanByName(c.Target),
+	return fault.Refuse(text.Hintf("%s; or remove the tombstone first: %s", otherPath, s3queue.CleanByName(c.Target)),
 		"%s is the old path of %s, which has moved to %s", c.Target, tombstone.Table, tombstone.MovedTo)
 }

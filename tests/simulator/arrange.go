@@ -82,7 +82,7 @@ func (w *world) adopt(p plan.Plan, err error) error {
 	case err != nil:
 		return err
 	case len(p.Jobs) == 0:
-		return fmt.Errorf("%w: %s", errNothingToDo, strings.Join(p.Notes, " "))
+		return fmt.Errorf("%w: %s", errNothingToDo, strings.Trim(fmt.Sprint(p.Notes), "[]"))
 	case len(p.Jobs) != len(w.worlds):
 		return fmt.Errorf("the plan has %d jobs", len(p.Jobs))
 	}

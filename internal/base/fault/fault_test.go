@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"testing"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 func TestAnErrorKeepsItsKindAndItsWordsWhenWrapped(t *testing.T) {
@@ -37,5 +39,14 @@ func TestHaveGrantedNamesEachGrantOnceInOrder(t *testing.T) {
 	const want = "Have an administrator run: GRANT B; GRANT A"
 	if got := fault.HaveGranted([]string{"GRANT B", "GRANT A", "GRANT B"}); got != want {
 		t.Errorf("got %q; want %q", got, want)
+	}
+}
+
+func TestErrorWithACommandIsStillFoundAndKeepsItWhenWrapped(t *testing.T) {
+	status := text.Keepermig("status PLAN")
+	sentinel := fault.Errorf("see %s", status)
+	err := errors.Join(io.EOF, fmt.Errorf("plan: %w", sentinel))
+	if commands := text.CommandsIn(err); !errors.Is(err, sentinel) || !slices.Equal(commands, []text.Command{status}) {
+		t.Errorf("%v has the commands %q", err, commands)
 	}
 }

@@ -13,30 +13,26 @@ const shellWord = `(?:\$'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|\\.|\S)+`
 var (
 	shellWords = regexp.MustCompile(shellWord)
 	sqlWords   = regexp.MustCompile(`(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`" + `|\S)+`)
-	ourCommand = regexp.MustCompile(
-		`(?:^| )(keepermig (?:--help|apply|audit|backup|diagnose|files|inspect|lag|plan|rollback|status|watch|why))\b`)
 )
 
-// cutCommand finds the first of our commands in a hint. It ends with the hint, or at a stop, a comma or a semicolon.
-func cutCommand(hint string) (before, command, after string) {
-	found := ourCommand.FindStringSubmatchIndex(hint)
-	if found == nil {
-		return hint, "", ""
-	}
-	before, command = hint[:found[2]], hint[found[2]:]
-	for _, word := range shellWords.FindAllStringIndex(command, -1) {
-		if end := word[1]; strings.ContainsRune(".,;", rune(command[end-1])) {
-			return before, command[:end-1], strings.TrimSpace(command[end:])
+// cutCommand finds the first of some commands in a text, and drops the stop, comma or semicolon after it.
+func cutCommand(words string, commands []text.Command) (before, command, after string) {
+	before = words
+	for _, candidate := range commands {
+		// One command may begin with another.
+		head, tail, found := strings.Cut(words, string(candidate))
+		if found && (len(head) < len(before) || (head == before && len(candidate) > len(command))) {
+			before, command, after = head, string(candidate), strings.TrimLeft(tail, ".,; ")
 		}
 	}
-	return before, command, ""
+	return before, command, after
 }
 
 // Hint is Paragraph for words that may hold commands. Each of those ends its line, so that it can be pasted.
-func (p *Page) Hint(label, hint string) {
-	for hint = text.Line(hint); hint != ""; label = p.indentAfter(label) {
+func (p *Page) Hint(label string, hint text.Hint) {
+	for hint = hint.Edited(text.Line); !hint.IsZero(); label = p.indentAfter(label) {
 		var before, command string
-		before, command, hint = cutCommand(hint)
+		before, command, hint.Text = cutCommand(hint.Text, hint.Commands)
 		switch {
 		case command == "":
 			p.Paragraph(label, before)

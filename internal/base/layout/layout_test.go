@@ -17,7 +17,8 @@ func written(width int, write func(*Page)) string {
 }
 
 func TestHintEndsALineWithEachCommand(t *testing.T) {
-	const hint = "Undo it with keepermig rollback 'a; b.json', then see keepermig inspect."
+	hint := text.Hintf("Undo it with %s, then see %s.", text.Keepermig("rollback 'a; b.json'"),
+		text.Keepermig("inspect"))
 	for width, want := range map[int]string{
 		0:  "-> Undo it with keepermig rollback 'a; b.json'\n   then see keepermig inspect\n",
 		40: "-> Undo it with\n   keepermig rollback 'a; b.json'\n   then see keepermig inspect\n",
@@ -26,6 +27,15 @@ func TestHintEndsALineWithEachCommand(t *testing.T) {
 		if got := written(width, func(p *Page) { p.Hint("-> ", hint) }); got != want {
 			t.Errorf("at %d columns:\n%s", width, got)
 		}
+	}
+}
+
+func TestOnlyAHintsOwnCommandsEndALine(t *testing.T) {
+	hint := text.Hintf("%s has failed, so see %s, or %s.", "keepermig apply x", text.Keepermig("lag"),
+		text.Keepermig("lag --table t"))
+	const want = "keepermig apply x has failed, so see keepermig lag\nor keepermig lag --table t\n"
+	if got := written(0, func(p *Page) { p.Hint("", hint) }); got != want {
+		t.Error(got)
 	}
 }
 
@@ -42,7 +52,7 @@ func TestShellGetsTheSameWordsAtAnyWidth(t *testing.T) {
 			}
 			command, want = command+" "+text.Shell(word), append(want, word)
 		}
-		script += written(20+random.IntN(80), func(p *Page) { p.Hint("  ", command+".") })
+		script += written(20+random.IntN(80), func(p *Page) { p.Hint("  ", text.Hintf("%s.", text.Command(command))) })
 	}
 	shell := exec.Command("bash")
 	shell.Stdin = strings.NewReader(script)
@@ -58,7 +68,7 @@ func TestLongWordsFit(t *testing.T) {
 	for width := 20; width < 100; width++ {
 		for line := range strings.Lines(written(width, func(p *Page) {
 			p.Paragraph("  a label that is rather long: ", strings.ReplaceAll(long, " ", ""))
-			p.Hint("next: ", "keepermig why "+text.Shell(long))
+			p.Hint("next: ", text.Keepermig("why "+text.Shell(long)).Hint())
 			p.Table([][]string{{"QUEUE", "STATE"}, {long, long}})
 		})) {
 			if columns(strings.TrimSuffix(line, "\n")) > width {

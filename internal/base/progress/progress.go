@@ -55,40 +55,40 @@ func (l *Log) Flush(ctx context.Context) {
 
 // Infof reports progress.
 func (l *Log) Infof(format string, args ...any) {
-	l.write(slog.LevelInfo, fmt.Sprintf(format, args...))
+	l.write(slog.LevelInfo, text.Hintf(format, args...))
 }
 
 // Warnf reports something that the operator should not miss.
 func (l *Log) Warnf(format string, args ...any) {
-	l.write(slog.LevelWarn, fmt.Sprintf(format, args...))
+	l.write(slog.LevelWarn, text.Hintf(format, args...))
 }
 
 // Fail reports how the command ended. The message may have several lines.
-func (l *Log) Fail(message string) { l.write(slog.LevelError, message) }
+func (l *Log) Fail(message text.Hint) { l.write(slog.LevelError, message) }
 
-func (l *Log) write(level slog.Level, message string) {
+func (l *Log) write(level slog.Level, message text.Hint) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.bar != nil {
 		_ = l.bar.Clear()
 	}
 	if l.style == JSON {
-		slog.New(slog.NewJSONHandler(l.out, nil)).Log(context.Background(), level, message)
+		slog.New(slog.NewJSONHandler(l.out, nil)).Log(context.Background(), level, message.Text)
 		return
 	}
 	page, clock := layout.Page{Width: l.width}, time.Now().Format(time.TimeOnly)+" "
 	switch level {
 	case slog.LevelError:
-		for line := range strings.SplitSeq(message, "\n") {
+		for line := range strings.SplitSeq(message.Text, "\n") {
 			if line == "" {
 				page.Blank()
 			}
-			page.Hint("", line)
+			page.Hint("", text.Hint{Text: line, Commands: message.Commands})
 		}
 	case slog.LevelWarn:
-		page.Hint(clock, "warning: "+message)
+		page.Hint(clock, text.Hintf("warning: %s", message))
 	default:
-		page.Paragraph(clock, message)
+		page.Paragraph(clock, message.Text)
 	}
 	fmt.Fprint(l.out, page.String())
 }

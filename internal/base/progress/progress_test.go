@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 func TestLogNeverWaitsForItsReaderAndKeepsTheLastLines(t *testing.T) {
@@ -18,7 +20,7 @@ func TestLogNeverWaitsForItsReaderAndKeepsTheLastLines(t *testing.T) {
 		for n := range 2 * outboxLimit {
 			log.Infof("line %d", n)
 		}
-		log.Fail("the end")
+		log.Fail(text.Plain("the end"))
 		log.Flush(t.Context()) // gives up, or the test would deadlock
 
 		var all []byte
@@ -38,7 +40,7 @@ func TestTerminalIsWaitedForUntilASignal(t *testing.T) {
 		reader, writer := io.Pipe()
 		defer func() { _ = reader.Close() }()
 		log := New(writer, Terminal, 80)
-		log.Fail("the end")
+		log.Fail(text.Plain("the end"))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		log.Flush(ctx)

@@ -15,7 +15,9 @@ import (
 )
 
 // Joined puts the parts of a joined error on one line.
-func Joined(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+func Joined(err error) Hint {
+	return Hint{Text: strings.ReplaceAll(err.Error(), "\n", "; "), Commands: CommandsIn(err)}
+}
 
 // Line escapes control characters, line breaks too, and bytes that are not UTF-8.
 func Line(s string) string {

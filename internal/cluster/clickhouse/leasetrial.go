@@ -12,6 +12,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/google/uuid"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -33,7 +34,7 @@ func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obsta
 			Cause: fmt.Sprintf("our user may not lower %s and %s on %s, "+
 				"which keep the server from taking a statement of a run that has been replaced",
 				idleSetting, pollSetting, host),
-			Remedy: "Use a user whose profile allows that, or connect over HTTP",
+			Remedy: text.Plain("Use a user whose profile allows that, or connect over HTTP"),
 		}, nil
 	}
 	if err != nil {
@@ -55,7 +56,7 @@ func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obsta
 	return s3queue.Obstacle{
 		Cause: fmt.Sprintf("something between keepermig and %s drops HTTP sessions or keeps connections of its own. "+
 			"It could pass on a statement of a run that has been replaced, and that can lose rows", host),
-		Remedy: "Give --clickhouse the replica's own address, and not a proxy's",
+		Remedy: text.Plain("Give --clickhouse the replica's own address, and not a proxy's"),
 	}, nil
 }
 

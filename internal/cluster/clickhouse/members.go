@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -42,7 +43,7 @@ func (v *Vetter) replicatedObstacles(ctx context.Context, t *s3queue.Table, need
 			Cause: fmt.Sprintf(
 				"our user may not set %s on %s, so a statement on %s would wait for replicas that are down",
 				ddlTimeout, t.Host, t.FullName()),
-			Remedy: "Use a user whose profile allows that",
+			Remedy: text.Plain("Use a user whose profile allows that"),
 		})
 	}
 	if !needs.Stop {
@@ -58,7 +59,7 @@ func (v *Vetter) replicatedObstacles(ctx context.Context, t *s3queue.Table, need
 			Cause: fmt.Sprintf(
 				"%s has %s = 0. It would refuse to detach %s, and only after it has shut the table down",
 				t.Host, allowDetach, t.FullName()),
-			Remedy: "Set it to 1 in the config of every replica, and restart them",
+			Remedy: text.Plain("Set it to 1 in the config of every replica, and restart them"),
 		})
 	}
 	return err

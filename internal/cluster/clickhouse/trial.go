@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -97,7 +98,7 @@ func (r *Replica) TryListing(ctx context.Context, t *s3queue.Table, revealed *dd
 func noteDenial(t *s3queue.Table, err error, what string) error {
 	return noteRejection(t, err, s3queue.Obstacle{
 		Cause:  fmt.Sprintf("our user %s on %s (%v)", what, t.Host, err),
-		Remedy: "Change our user's profile, or the server's config, as that message asks",
+		Remedy: text.Plain("Change our user's profile, or the server's config, as that message asks"),
 	})
 }
 

@@ -143,8 +143,9 @@ func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s on %s has %s = 1, so any SELECT can be reading a file when the queue is stopped. "+
 				"That file's rows would arrive twice", t.FullName(), t.Host, ddl.SelectCommitsSetting),
-			Remedy: "Stop the jobs that select from it until the plan has run, and run this on each replica first: " +
-				create.Turn(text.SQLName(t.Database, t.Name), false, ddl.SelectCommitsSetting),
+			Remedy: text.Plain("Stop the jobs that select from it until the plan has run, and run this on each " +
+				"replica first: " +
+				create.Turn(text.SQLName(t.Database, t.Name), false, ddl.SelectCommitsSetting)),
 		})
 		return nil
 	}
@@ -154,7 +155,7 @@ func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error
 			Cause: fmt.Sprintf("the query %s on %s is reading files through %s, "+
 				"and would be cut off in the middle of one",
 				queryID, t.Host, t.FullName()),
-			Remedy: "Wait until that query has ended",
+			Remedy: text.Plain("Wait until that query has ended"),
 		})
 	}
 	return ifKept(err)
@@ -164,7 +165,7 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	var all []s3queue.Obstacle
 	add := func(holds bool, remedy, format string, args ...any) {
 		if holds {
-			all = append(all, s3queue.Obstacle{Cause: fmt.Sprintf(format, args...), Remedy: remedy})
+			all = append(all, s3queue.Obstacle{Cause: fmt.Sprintf(format, args...), Remedy: text.Plain(remedy)})
 		}
 	}
 	const otherUser = "Use a user whose profile allows that"
@@ -182,7 +183,7 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	}
 	add(v.profile[tagSetting].fixed, otherUser,
 		"our user may not set %s on %s, by which a run finds the statements of an earlier one", tagSetting, t.Host)
-	add(v.voidLease.Cause != "", v.voidLease.Remedy, "%s", v.voidLease.Cause)
+	add(v.voidLease.Cause != "", v.voidLease.Remedy.Text, "%s", v.voidLease.Cause)
 	add(create.IsHivePartitioned() && hive.fixed && !ddl.IsOn(hive.value), otherUser,
 		"our user may not set %s on %s, which %s needs", hiveSetting, t.Host, t.FullName())
 	add(removes && ddl.IsOn(v.profile[referentialCheck].value),
@@ -220,7 +221,7 @@ func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
 	return noteRejection(t, err, s3queue.Obstacle{
 		Cause: fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)",
 			what, t.Host, t.FullName(), err),
-		Remedy: "Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is",
+		Remedy: text.Plain("Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is"),
 	})
 }
 
@@ -250,6 +251,7 @@ func UnseenTasks(table, host string) s3queue.Obstacle {
 		Cause: fmt.Sprintf(
 			"the streaming tasks of %s cannot be seen on %s, so nothing would prove that no file is half read",
 			table, host),
-		Remedy: "Check that the table has started, and that our user sees it in system.background_schedule_pool",
+		Remedy: text.Plain("Check that the table has started, and that our user sees it in " +
+			"system.background_schedule_pool"),
 	}
 }

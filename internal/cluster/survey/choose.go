@@ -37,8 +37,8 @@ func namesDetached(s s3queue.Survey, c choice.Choice, attached []string) error {
 				if t.Unloaded != "" {
 					return fault.BadInput("%s cannot be looked at on %s: %s", name, r.Host, t.Unloaded)
 				}
-				return fault.BadInput("%s is detached on %s; before you attach it, see why: keepermig lag --table %s",
-					name, r.Host, text.Shell(name))
+				return fault.BadInput("%s is detached on %s; before you attach it, see why: %s",
+					name, r.Host, text.Keepermig("lag --table "+text.Shell(name)))
 			}
 		}
 	}

@@ -65,7 +65,7 @@ func TestUnlistableSaysWhyAndWhatItWouldTake(t *testing.T) {
 		"refusal": {fault.Refuse("Do this", "it is so"), "it is so", "Do this"},
 		"other":   {errors.New("no answer"), "no answer", "when the servers answer: keepermig lag"},
 	} {
-		if why, remedy := Unlistable(c.err); why != c.why || remedy != c.remedy {
+		if why, remedy := Unlistable(c.err); why != c.why || remedy.Text != c.remedy {
 			t.Errorf("%s: got %q, %q; want %q, %q", name, why, remedy, c.why, c.remedy)
 		}
 	}

@@ -2,9 +2,9 @@ package survey
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/keeper"
@@ -99,7 +99,7 @@ func (c *Cluster) unread(
 // If the bucket cannot be listed it streams the others, and returns a note.
 func (c *Cluster) AllFiles(
 	ctx context.Context, q s3queue.Queue, match func(string) bool, visit func(File) error,
-) (note string, err error) {
+) (note text.Hint, err error) {
 	claimed := map[string]bool{}
 	for _, state := range []FileState{Processed, Failed, Processing} {
 		if err := c.Files(ctx, q, state, match, func(f File) error {
@@ -108,7 +108,7 @@ func (c *Cluster) AllFiles(
 			}
 			return visit(f)
 		}); err != nil {
-			return "", err
+			return text.Hint{}, err
 		}
 	}
 	var unwritten error
@@ -120,8 +120,8 @@ func (c *Cluster) AllFiles(
 			return unwritten
 		})
 	if err == nil || unwritten != nil || ctx.Err() != nil {
-		return "", err
+		return text.Hint{}, err
 	}
 	why, remedy := Unlistable(err)
-	return fmt.Sprintf("The unread files of %s are left out: %s. Next: %s.", q.Tables[0].FullName(), why, remedy), nil
+	return text.Hintf("The unread files of %s are left out: %s. Next: %s.", q.Tables[0].FullName(), why, remedy), nil
 }

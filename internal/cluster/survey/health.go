@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/s3queue"
@@ -60,7 +61,7 @@ func (c *Cluster) Check(ctx context.Context, s *s3queue.Survey, depth Checkup, c
 			tooLarge := c.relays != nil && q.LargestDir > tree.RelayedListing && depth >= CheckCaches
 			if tooLarge {
 				delete(cached, q.Location)
-				s.Notes = append(s.Notes, fmt.Sprintf("%s is large, and a server reads all of a directory or none. So "+
+				s.Notes = append(s.Notes, text.Hintf("%s is large, and a server reads all of a directory or none. So "+
 					"its files are only counted, and are not held against the caches or the bucket. "+
 					"With --keeper they are.", q.Location))
 			}
@@ -84,7 +85,7 @@ func (c *Cluster) Check(ctx context.Context, s *s3queue.Survey, depth Checkup, c
 	return context.Cause(ctx)
 }
 
-func unlistedNote(queues []s3queue.Queue, errs []error) []string {
+func unlistedNote(queues []s3queue.Queue, errs []error) []text.Hint {
 	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
 	if first < 0 {
 		return nil
@@ -96,8 +97,8 @@ func unlistedNote(queues []s3queue.Queue, errs []error) []string {
 		}
 	}
 	why, remedy := Unlistable(errs[first])
-	return []string{
-		fmt.Sprintf(
+	return []text.Hint{
+		text.Hintf(
 			"The bucket of %s was not looked into, so objects that should have left it are not seen: %s. Next: %s.",
 			names, why, remedy),
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -35,7 +36,8 @@ func (c *Cluster) One(ctx context.Context, tables choice.Choice, path string) (s
 		return s3queue.Queue{}, err
 	case len(queues) == 0:
 		return s3queue.Queue{},
-			fault.BadInput("there is no queue's tree at %s; for those that there are, see keepermig inspect", path)
+			fault.BadInput("there is no queue's tree at %s; for those that there are, see %s", path,
+				text.Keepermig("inspect"))
 	case len(queues) > 1:
 		return s3queue.Queue{}, fault.BadInput("that means %d trees; choose one, as with --path %s:%s", len(queues),
 			queues[0].Keeper, queues[0].Path)

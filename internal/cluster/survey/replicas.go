@@ -3,11 +3,11 @@ package survey
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -46,16 +46,17 @@ func (c *Cluster) AskReplicasAbout(
 		s.Replicas = append(s.Replicas, r)
 		if r.Blind != "" {
 			s.Notes = append(s.Notes,
-				fmt.Sprintf("%s may be hiding tables, so nothing is called an orphan or a ghost: %s.", r.Host, r.Blind))
+				text.Hintf("%s may be hiding tables, so nothing is called an orphan or a ghost: %s.", r.Host, r.Blind))
 		}
 		for _, unseen := range r.Unseen {
-			s.Notes = append(s.Notes, r.Host+" "+unseen+".")
+			s.Notes = append(s.Notes, text.Plain(r.Host+" "+unseen+"."))
 		}
 		c.findLiteralTrees(ctx, r.Tables)
 	}
 	if len(c.Replicas) == 0 {
 		s.Notes = append(s.Notes,
-			"No --clickhouse was given, so keepermig cannot tell the owners of these trees, and calls none an orphan.")
+			text.Plain("No --clickhouse was given, so keepermig cannot tell the owners of these trees, and calls "+
+				"none an orphan."))
 	}
 	return s, slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -38,35 +39,36 @@ func (c *Cluster) Standings(
 }
 
 // Unlistable says why a bucket could not be held against its tree, and what it would take.
-func Unlistable(err error) (why, remedy string) {
+func Unlistable(err error) (why string, remedy text.Hint) {
 	refusal, isRefusal := errors.AsType[*fault.Refusal](err)
 	_, isHidden := errors.AsType[*clickhouse.Unrevealed](err)
 	server, isServers := errors.AsType[*clickhouse.Error](err)
 	switch {
 	case isHidden:
 		return "the server hides the table's secrets, which a listing needs",
-			"pass --secrets-from FILE with the table's CREATE statement, or run keepermig on the server's host"
+			text.Plain("pass --secrets-from FILE with the table's CREATE statement, or run keepermig on the " +
+				"server's host")
 	case clickhouse.IsReadOnly(err):
 		return "our user has readonly = 1, which forbids a listing",
-			"use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)"
+			text.Plain("use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)")
 	case isServers && server.Grant != "":
-		return "our user may not list the bucket", "have an administrator run: " + server.Grant
+		return "our user may not list the bucket", text.Plain("have an administrator run: " + server.Grant)
 	case clickhouse.FromStorage(err):
 		return "the storage answers: " + server.Message,
-			"check the table's credentials, the bucket's policy and the way from the server to the storage"
+			text.Plain("check the table's credentials, the bucket's policy and the way from the server to the storage")
 	case errors.Is(err, keeper.ErrTooLarge):
-		return err.Error(), "if Keeper has the memory for such a reply, raise --max-listing"
+		return err.Error(), text.Plain("if Keeper has the memory for such a reply, raise --max-listing")
 	case isRefusal:
-		return refusal.Cause, refusal.Remedy
+		return refusal.Cause, refusal.Hint()
 	}
-	return err.Error(), "when the servers answer: keepermig lag"
+	return err.Error(), text.Hintf("when the servers answer: %s", text.Keepermig("lag"))
 }
 
 // explained turns the lack of a right or a secret into a refusal that says what is needed.
 func explained(err error) error {
 	if _, isHidden := errors.AsType[*clickhouse.Unrevealed](err); isHidden || clickhouse.IsReadOnly(err) {
 		why, remedy := Unlistable(err)
-		return fault.Refuse("To list the bucket, "+remedy, "%s", why)
+		return fault.Refuse(text.Hintf("To list the bucket, %s", remedy), "%s", why)
 	}
 	return err
 }

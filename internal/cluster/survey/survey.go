@@ -110,7 +110,9 @@ func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 		if err != nil {
 			return err
 		}
-		s.Notes = append(s.Notes, notes...)
+		for _, note := range notes {
+			s.Notes = append(s.Notes, text.Plain(note))
+		}
 		for _, at := range found {
 			wanted[at] = true
 		}

@@ -204,7 +204,8 @@ func (s *selector) refusal() error {
 			text.Count(others.Count, "other file"), others)
 	case changes > mostMoves:
 		return fault.Refuse(
-			"Choose fewer partitions at a time, or release the failed files first; see keepermig plan retry --help",
+			text.Hintf("Choose fewer partitions at a time, or release the failed files first; see %s",
+				text.Keepermig("plan retry --help")),
 			"it would change %d watermarks and failures, and one transaction holds %d", changes, mostMoves)
 	}
 	return nil

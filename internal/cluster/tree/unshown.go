@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
@@ -38,10 +39,10 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 			return err
 		}
 	}
-	remedy := "Check that the listing shows that key. If the read objects have been removed, " +
-		"wait until the queue has read another"
+	remedy := text.Plain("Check that the listing shows that key. If the read objects have been removed, " +
+		"wait until the queue has read another")
 	if q.Mode == s3queue.Unordered {
-		remedy += ", or forget them; see departed-files in keepermig plan clean --help"
+		remedy = text.Hintf("%s, or forget them; see departed-files in %s", remedy, text.Keepermig("plan clean --help"))
 	}
 	return fault.Refuse(remedy, "the bucket's listing shows none of the objects that the queue has read and kept, "+
 		"such as %s, so which are unread cannot be told", oldest.Key)

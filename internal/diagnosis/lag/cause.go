@@ -30,12 +30,12 @@ type verdict struct {
 	standsStill bool
 }
 
-func stalled(reason Reason, remedy, format string, args ...any) *verdict {
-	return &verdict{Stalled, Obstacle{reason, fmt.Sprintf(format, args...), remedy}, true}
+func stalled[W text.Words](reason Reason, remedy W, format string, args ...any) *verdict {
+	return &verdict{Stalled, Obstacle{reason, fmt.Sprintf(format, args...), text.HintOf(remedy)}, true}
 }
 
-func behind(reason Reason, remedy, format string, args ...any) *verdict {
-	return &verdict{State: Behind, Obstacle: Obstacle{reason, fmt.Sprintf(format, args...), remedy}}
+func behind[W text.Words](reason Reason, remedy W, format string, args ...any) *verdict {
+	return &verdict{State: Behind, Obstacle: Obstacle{reason, fmt.Sprintf(format, args...), text.HintOf(remedy)}}
 }
 
 // judge gives the first cause that is seen. Those that need no count come first.
@@ -64,7 +64,7 @@ func (e *evidence) inCutover() *verdict {
 	if (!stopped(e.before) && !stopped(e.Subject)) || !e.attended() {
 		return nil
 	}
-	return behind(Cutover, "wait, then: keepermig lag "+e.Flag(),
+	return behind(Cutover, text.Hintf("wait, then: %s", text.Keepermig("lag "+e.Flag())),
 		"a run of keepermig has stopped it for a moment, and is at work")
 }
 
@@ -75,14 +75,15 @@ func (e *evidence) obstructed() *verdict {
 		return nil
 	case now.Reason == "" || before.Reason == "":
 		return &verdict{
-			State:    Unknown,
-			Obstacle: Obstacle{NotCounted, "it was stopped or started just now", "keepermig lag " + e.Flag()},
+			State: Unknown,
+			Obstacle: Obstacle{NotCounted, "it was stopped or started just now",
+				text.Keepermig("lag " + e.Flag()).Hint()},
 		}
 	}
 	return &verdict{Stalled, now, true}
 }
 
-const diagnoseLive = "keepermig diagnose --live 30s"
+var diagnoseLive = text.Keepermig("diagnose --live 30s")
 
 func (e *evidence) treeUnread() string { return cmp.Or(e.before.Tree.Unread, e.Tree.Unread) }
 
@@ -99,7 +100,8 @@ func (e *evidence) keeperUnseen() *verdict {
 		return nil
 	}
 	cause := fmt.Sprintf("its tree on Keeper %s cannot be read: %s. %s", e.Tree.Keeper, e.treeUnread(), e.logsShow())
-	return &verdict{State: Unknown, Obstacle: Obstacle{KeeperAway, cause, "check --keeper, then: " + diagnoseLive}}
+	return &verdict{State: Unknown,
+		Obstacle: Obstacle{KeeperAway, cause, text.Hintf("check --keeper, then: %s", diagnoseLive)}}
 }
 
 func (e *evidence) startAgain() string {
@@ -120,12 +122,12 @@ func (e *evidence) paused() *verdict {
 		hostsOf(e.readers()))
 }
 
-func (e *evidence) whyUncounted() string {
+func (e *evidence) whyUncounted() text.Hint {
 	why, remedy := survey.Unlistable(e.uncounted)
 	if errors.Is(e.uncounted, errNoListing) {
-		return "its files are not counted: " + why
+		return text.Plain("its files are not counted: " + why)
 	}
-	return "its files are not counted: " + why + "; " + remedy
+	return text.Hintf("its files are not counted: %s; %s", why, remedy)
 }
 
 func (e *evidence) notCounted() *verdict {
@@ -134,7 +136,7 @@ func (e *evidence) notCounted() *verdict {
 	}
 	why, remedy := survey.Unlistable(e.uncounted)
 	if errors.Is(e.uncounted, errNoListing) {
-		remedy = "keepermig lag " + e.Flag()
+		remedy = text.Keepermig("lag " + e.Flag()).Hint()
 	}
 	return &verdict{
 		State:    Unknown,

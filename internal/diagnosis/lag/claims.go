@@ -30,8 +30,8 @@ func (e *evidence) abandoned() *verdict {
 	if e.count != nil {
 		holds = text.Count(files, "file")
 	}
-	release := "keepermig plan clean " + e.Flag() + " --only abandoned-claim --older-than 0s -o clean.json"
-	v := stalled(AbandonedClaims, e.Tree.ToReleaseClaims(release),
+	release := text.Keepermig("plan clean " + e.Flag() + " --only abandoned-claim --older-than 0s -o clean.json")
+	v := stalled(AbandonedClaims, e.Tree.ToReleaseClaims(release.Hint()),
 		"%s keep %s from being read; %s took the oldest %s ago, and is not at work on it",
 		text.Count(claims, "abandoned claim"), holds, oldest.Owner(), text.Duration(max(0, e.now.Sub(oldest.Since))))
 	v.standsStill = false

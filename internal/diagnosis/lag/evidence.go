@@ -173,18 +173,21 @@ func (e *evidence) findings() []s3queue.Finding {
 		})...)
 }
 
-func (e *evidence) allNotes(v verdict) []string {
-	notes := slices.Clone(e.notes)
-	if e.Obstacle() == (Obstacle{}) && v.Reason != Cutover {
+func (e *evidence) allNotes(v verdict) (notes []text.Hint) {
+	for _, note := range e.notes {
+		notes = append(notes, text.Plain(note))
+	}
+	if e.Obstacle().Reason == "" && v.Reason != Cutover {
 		for _, o := range e.obstacles() {
-			if slices.Contains(e.before.obstacles(), o) && !e.attended() {
-				notes = append(notes, o.Cause)
+			isSame := func(earlier Obstacle) bool { return earlier.Cause == o.Cause }
+			if slices.ContainsFunc(e.before.obstacles(), isSame) && !e.attended() {
+				notes = append(notes, text.Plain(o.Cause))
 			}
 		}
 	}
 	if len(e.Unasked) > 0 {
-		notes = append(notes, "the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+
-			", which was not given or does not answer")
+		notes = append(notes, text.Plain("the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+
+			", which was not given or does not answer"))
 	}
 	if e.count == nil && v.State == Stalled && v.Reason != Storage && v.Reason != KeeperAway &&
 		v.Reason != MissingTree {

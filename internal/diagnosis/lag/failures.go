@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -61,13 +62,13 @@ func (e *evidence) failing() *verdict {
 	view, _, _ = strings.Cut(view, " ")
 	switch {
 	case inView:
-		return stalled(ViewThrows, "mend the view, then: "+remedy, "its view %s throws, last on %s: %s",
+		return stalled(ViewThrows, text.Hintf("mend the view, then: %s", remedy), "its view %s throws, last on %s: %s",
 			strings.TrimRight(view, ".:"), last.Key, reasonOf(last))
 	case strings.Contains(last.Exception, "S3_ERROR") || strings.Contains(last.Exception, "Azure::"):
-		return stalled(Storage, checkStorage+"; then: "+remedy,
+		return stalled(Storage, text.Hintf("%s; then: %s", checkStorage, remedy),
 			"the storage lists objects but does not give them, last %s: %s", last.Key, reasonOf(last))
 	case len(run) >= failuresInARow:
-		return stalled(FilesFail, "mend the objects or the table, then: "+remedy,
+		return stalled(FilesFail, text.Hintf("mend the objects or the table, then: %s", remedy),
 			"every file since the last good one has failed, last %s: %s", last.Key, reasonOf(last))
 	}
 	return nil
@@ -75,12 +76,12 @@ func (e *evidence) failing() *verdict {
 
 // toReadFailedFiles is the step after the cause is mended. A server that keeps its cache can hold a failed file
 // until it restarts, and reads it then. A copy of that file under a new key would repeat its rows.
-func (e *evidence) toReadFailedFiles() string {
+func (e *evidence) toReadFailedFiles() text.Hint {
 	if !e.Tree.KeepsCache() {
-		return "keepermig plan retry " + e.Flag() + " -o retry.json"
+		return text.Keepermig("plan retry " + e.Flag() + " -o retry.json").Hint()
 	}
-	return "restart each server, which then reads the files that it has not given up. " +
-		"Only for those that are then still in the state failed: " + s3queue.ReadAgainByHand
+	return text.Plain("restart each server, which then reads the files that it has not given up. " +
+		"Only for those that are then still in the state failed: " + s3queue.ReadAgainByHand)
 }
 
 // stillFails is false for a file that has been read, released or removed since it failed.

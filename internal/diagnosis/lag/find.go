@@ -33,7 +33,7 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 		return s, nil, down[0]
 	}
 	for _, err := range down {
-		s.Notes = append(s.Notes, fmt.Sprintf("%v, so what it reads is not counted in any rate.", err))
+		s.Notes = append(s.Notes, text.Hintf("%v, so what it reads is not counted in any rate.", err))
 	}
 	takes, err := f.choose(s)
 	if err != nil && len(down) > 0 {
@@ -56,8 +56,8 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 		return s, nil, hidden
 	}
 	if len(subjects) == 0 && len(f.Choice.Tables) > 0 {
-		return s, nil, fault.BadInput("--table %s matches no S3Queue or AzureQueue table%s; see keepermig inspect",
-			f.Choice.Tables[0], text.DidYouMean(f.Choice.Tables[0], s.TableNames()))
+		return s, nil, fault.BadInput("--table %s matches no S3Queue or AzureQueue table%s; see %s",
+			f.Choice.Tables[0], text.DidYouMean(f.Choice.Tables[0], s.TableNames()), text.Keepermig("inspect"))
 	}
 	return s, subjects, nil
 }
@@ -183,7 +183,7 @@ func (f *Finder) searchFor(ctx context.Context, s *s3queue.Survey, detached []s3
 	limited, cancel := f.patient(ctx)
 	defer cancel()
 	if err := f.Cluster.ReadScope(limited, s, survey.Scope{DefaultRoots: true}); err != nil {
-		s.Notes = append(s.Notes, fmt.Sprintf("The trees of detached tables were not searched for: %v.", err))
+		s.Notes = append(s.Notes, text.Hintf("The trees of detached tables were not searched for: %v.", err))
 	}
 }
 

@@ -7,6 +7,7 @@ package lag
 import (
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -62,7 +63,7 @@ type Report struct {
 	Taken  time.Time `json:"taken"`
 	Queues []Queue   `json:"queues"`
 	// Notes say what could not be seen.
-	Notes []string `json:"notes,omitempty"`
+	Notes []text.Hint `json:"notes,omitempty"`
 }
 
 // Queue is one table's lag, on one tree. A figure that is not known is nil.
@@ -75,10 +76,10 @@ type Queue struct {
 	OldestUnreadSeconds *int64   `json:"oldest_unread_seconds"`
 	FilesPerSecond      *float64 `json:"files_per_second"`
 	// CatchUpSeconds is also nil if the queue is not catching up, or rests.
-	CatchUpSeconds *int64 `json:"catch_up_seconds"`
-	Cause          string `json:"cause"`
-	Reason         Reason `json:"cause_code"`
-	Remedy         string `json:"remedy"`
+	CatchUpSeconds *int64    `json:"catch_up_seconds"`
+	Cause          string    `json:"cause"`
+	Reason         Reason    `json:"cause_code"`
+	Remedy         text.Hint `json:"remedy"`
 
 	OldestUnread string `json:"oldest_unread,omitempty"`
 	// Failed counts the listed objects that the queue has given up on.
@@ -88,7 +89,7 @@ type Queue struct {
 	s3queue.Location
 	Hosts    []string          `json:"hosts"`
 	Findings []s3queue.Finding `json:"findings"`
-	Notes    []string          `json:"notes,omitempty"`
+	Notes    []text.Hint       `json:"notes,omitempty"`
 
 	// Label is Table, with a host where the queue has several trees.
 	Label string `json:"-"`

@@ -29,8 +29,9 @@ type Member struct {
 
 // Obstacle is what keeps a queue from reading, and what to do about it. The zero value is none.
 type Obstacle struct {
-	Reason        Reason
-	Cause, Remedy string
+	Reason Reason
+	Cause  string
+	Remedy text.Hint
 }
 
 // Flag chooses the queue on a command line.
@@ -104,7 +105,7 @@ func (s Subject) Obstacle() Obstacle {
 
 func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 	first, on := members[0], hostsOf(members)
-	o := Obstacle{Reason: reason, Remedy: "keepermig inspect " + s.Flag()}
+	o := Obstacle{Reason: reason, Remedy: text.Keepermig("inspect " + s.Flag()).Hint()}
 	switch reason {
 	case Renamed:
 		o.Cause = fmt.Sprintf(
@@ -116,18 +117,19 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on,
 			s3queue.ProcessingNode)
 	case Detached:
-		o.Cause, o.Remedy = "it is detached on "+on, "ATTACH TABLE "+s.sqlName()
+		o.Cause, o.Remedy = "it is detached on "+on, text.Plain("ATTACH TABLE "+s.sqlName())
 	case NotLoaded:
-		o.Cause, o.Remedy = "on "+on+" "+first.Unloaded, "see system.asynchronous_loader and the server's log"
+		o.Cause, o.Remedy = "on "+on+" "+first.Unloaded,
+			text.Plain("see system.asynchronous_loader and the server's log")
 	case NoView:
-		o.Cause, o.Remedy = "no view reads from it on "+on, "create its materialized view, or attach it"
+		o.Cause, o.Remedy = "no view reads from it on "+on, text.Plain("create its materialized view, or attach it")
 	case MissingTarget:
 		o.Cause = fmt.Sprintf("the target %s of a view is not attached on %s", first.MissingTargets[0], on)
-		o.Remedy = "create or attach " + first.MissingTargets[0]
+		o.Remedy = text.Plain("create or attach " + first.MissingTargets[0])
 	}
 	if s.Tree.InMaintenance() && (reason == Fenced || reason == Detached) {
 		o.Cause += ", and plan " + s.Tree.Hold.Plan + " holds it"
-		o.Remedy = "attach nothing by hand; " + s.Tree.Hold.SeeStatus()
+		o.Remedy = text.Hintf("attach nothing by hand; %s", s.Tree.Hold.SeeStatus())
 	}
 	return o
 }

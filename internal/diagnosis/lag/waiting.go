@@ -115,7 +115,8 @@ func (e *evidence) overdue() *verdict {
 	age, _ := e.count.age()
 	if len(e.Tree.Polling) > 0 {
 		return stalled(NotPolling,
-			"see the server's log, and keepermig why "+e.Flag()+" "+text.Shell(e.count.oldest[0].Key),
+			text.Hintf("see the server's log, and %s",
+				text.Keepermig("why "+e.Flag()+" "+text.Shell(e.count.oldest[0].Key))),
 			"it polls on %s, but has taken none of the files that have waited for %s",
 			text.Some(s3queue.Hosts(e.Tree.Polling), 4), text.Duration(age))
 	}

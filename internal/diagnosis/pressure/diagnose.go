@@ -52,7 +52,9 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	for _, err := range down {
 		d.missing = append(d.missing, err.Error())
 	}
-	d.missing = append(d.missing, s.Notes...)
+	for _, note := range s.Notes {
+		d.missing = append(d.missing, note.Text)
+	}
 	for _, r := range s.Replicas {
 		d.replicas = append(d.replicas, cluster.Replica(r.Address))
 		d.miscounts[cluster.Replica(r.Address)] = r.Traits.OffersReadFiles &&
@@ -80,7 +82,8 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	if d.Plan != nil {
 		comparison, after := compare(samples, step,
 			slices.MaxFunc(slices.Collect(maps.Values(cutovers)), time.Time.Compare))
-		out.Comparison, out.Verdict, out.Summary = &comparison, after.verdict, "Since the cutover: "+after.summary()
+		out.Comparison, out.Verdict, out.Summary = &comparison, after.verdict,
+			text.Hintf("Since the cutover: %s", after.summary())
 	}
 	out.Totals = map[string]float64{}
 	for m, value := range sum(samples).of {
@@ -121,8 +124,8 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
 		if errors.Is(err, keeper.ErrNoNode) {
 			return nil,
-				fault.BadInput("%s has not been cut over, so there is nothing to compare; see keepermig status PLAN",
-					job.Name())
+				fault.BadInput("%s has not been cut over, so there is nothing to compare; see %s",
+					job.Name(), text.Keepermig("status PLAN"))
 		} else if err != nil {
 			return nil, err
 		}

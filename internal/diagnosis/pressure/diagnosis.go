@@ -3,6 +3,7 @@ package pressure
 import (
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -20,8 +21,8 @@ const (
 
 // Diagnosis is the verdict and everything behind it.
 type Diagnosis struct {
-	Verdict Verdict `json:"verdict"`
-	Summary string  `json:"summary"`
+	Verdict Verdict   `json:"verdict"`
+	Summary text.Hint `json:"summary"`
 	// Lag is each queue as it is now, worst first.
 	Lag []lag.Queue `json:"lag"`
 	// StepSeconds is the length of each point of the series.

@@ -227,27 +227,29 @@ func (j judgement) signals() []Signal {
 	}
 }
 
-func (j judgement) summary() string {
+func (j judgement) summary() text.Hint {
 	during, _ := j.split()
 	lag := text.Duration(time.Duration(count(j.lagging)) * j.step)
 	switch {
 	case j.verdict == NotEnoughData:
-		return "There are too few counters to judge by. This needs no log table: keepermig diagnose --live 30s."
+		return text.Hintf("There are too few counters to judge by. This needs no log table: %s.",
+			text.Keepermig("diagnose --live 30s"))
 	case j.verdict == KeeperPressure && during.of[waitTime] == 0:
-		return fmt.Sprintf("The queues stood still for %s, on Keeper requests that were not answered.", lag)
+		return text.Hintf("The queues stood still for %s, on Keeper requests that were not answered.", lag)
 	case j.verdict == KeeperPressure:
-		return fmt.Sprintf("The queues lagged for %s, and were waiting on Keeper: %.0f ms for each request.",
+		return text.Hintf("The queues lagged for %s, and were waiting on Keeper: %.0f ms for each request.",
 			lag, during.latency())
 	case j.verdict == NotKeeper:
-		return fmt.Sprintf("The queues lagged for %s, but Keeper answered in %.1f ms. "+
+		return text.Hintf("The queues lagged for %s, but Keeper answered in %.1f ms. "+
 			"Look at the views and the object storage; moving the queue will not help.", lag, during.latency())
 	case j.idle:
-		return "The queues had nothing to read."
+		return text.Plain("The queues had nothing to read.")
 	case !sum(j.samples).countsListings():
-		return "The queues were not waiting on Keeper. These servers do not count the files that they list, " +
-			"so a backlog that has since gone would not show."
+		return text.Plain("The queues were not waiting on Keeper. These servers do not count the files that they " +
+			"list, " +
+			"so a backlog that has since gone would not show.")
 	}
-	return "The queues kept up. Nothing lasted longer than a spike."
+	return text.Plain("The queues kept up. Nothing lasted longer than a spike.")
 }
 
 func (j judgement) series() []Point {

@@ -2,7 +2,6 @@ package pressure
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -43,24 +42,25 @@ func (d *Diagnosis) overrule(unmeasured error) {
 			d.Verdict = KeeperPressure
 		}
 	case len(stuck) > 0 && stuck[0].State == lag.Stalled:
-		d.Summary += " " + troubleOf(stuck)
+		d.Summary = text.Hintf("%s %s", d.Summary, troubleOf(stuck))
 	case len(unseen) > 0 && d.Verdict == Healthy:
 		d.Verdict = NotEnoughData
-		d.Summary = "The counters show no lag, but nothing shows that every queue is reading. " + troubleOf(unseen)
+		d.Summary = text.Hintf("The counters show no lag, but nothing shows that every queue is reading. %s",
+			troubleOf(unseen))
 	case d.Verdict == Healthy && slices.ContainsFunc(d.Lag, func(q lag.Queue) bool { return q.State == lag.Unknown }):
-		d.Summary = "The counters show no lag, and each queue is seen to poll. " +
-			"Not every queue's files could be counted; see keepermig lag."
+		d.Summary = text.Hintf("The counters show no lag, and each queue is seen to poll. Not every queue's files "+
+			"could be counted; see %s.", text.Keepermig("lag"))
 	case unmeasured != nil && d.Verdict == Healthy:
 		d.Verdict, d.Summary = NotEnoughData,
-			"The counters show no lag, but the queues themselves could not be looked at."
+			text.Plain("The counters show no lag, but the queues themselves could not be looked at.")
 	}
 }
 
-func troubleOf(queues []lag.Queue) string {
+func troubleOf(queues []lag.Queue) text.Hint {
 	first := queues[0]
-	words := fmt.Sprintf("%s is %s: %s.", first.Label, first.State, strings.TrimSuffix(first.Cause, "."))
+	words := text.Hintf("%s is %s: %s.", first.Label, first.State, strings.TrimSuffix(first.Cause, "."))
 	if len(queues) > 1 {
-		words += fmt.Sprintf(" For %s more, see keepermig lag.", text.Number(len(queues)-1))
+		return text.Hintf("%s For %s more, see %s.", words, text.Number(len(queues)-1), text.Keepermig("lag"))
 	}
 	return words
 }

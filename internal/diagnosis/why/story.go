@@ -126,9 +126,9 @@ func (f *facts) skipped() {
 	f.file.Remedy = f.replay()
 }
 
-func (f *facts) replay() string {
-	return f.Tree.ToReadAgain(
-		"keepermig plan replay " + f.Flag() + " --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o replay.json")
+func (f *facts) replay() text.Hint {
+	return f.Tree.ToReadAgain(text.Keepermig("plan replay " + f.Flag() +
+		" --match " + text.Shell(tree.MatchOnly(f.Key)) + " -o replay.json").Hint())
 }
 
 func (f *facts) processed() {
@@ -155,9 +155,9 @@ func (f *facts) processed() {
 	if f.object != nil && f.object.Modified.After(f.file.Time.Add(slack)) {
 		f.say("The object was written again at %s. The queue goes by the key, and does not read the new content.",
 			f.ago(f.object.Modified))
-		f.file.Remedy = "delete its old rows, then: " + f.replay()
+		f.file.Remedy = text.Hintf("delete its old rows, then: %s", f.replay())
 		if f.Tree.Mode == s3queue.Ordered {
-			f.file.Remedy = "delete its old rows, then " + s3queue.LateRows
+			f.file.Remedy = text.Plain("delete its old rows, then " + s3queue.LateRows)
 		}
 	}
 }
@@ -188,7 +188,7 @@ func (f *facts) underWatermark() {
 			"or not every replica was asked: it may well have been read.",
 			f.ago(f.object.Modified))
 	}
-	f.file.Remedy = "if its rows are missing, " + s3queue.LateRows
+	f.file.Remedy = text.Plain("if its rows are missing, " + s3queue.LateRows)
 }
 
 func (f *facts) sayFailure(failure s3queue.File) {
@@ -213,8 +213,8 @@ func (f *facts) failed() {
 	if f.object == nil && f.unlisted == nil {
 		f.say("The object is not in the bucket now.")
 	}
-	f.file.Remedy = "mend the cause, then: " + f.Tree.ToReadAgain(
-		"keepermig plan retry "+f.Flag()+" --match "+text.Shell(tree.MatchOnly(f.Key))+" -o retry.json")
+	f.file.Remedy = text.Hintf("mend the cause, then: %s", f.Tree.ToReadAgain(
+		text.Keepermig("plan retry "+f.Flag()+" --match "+text.Shell(tree.MatchOnly(f.Key))+" -o retry.json").Hint()))
 }
 
 func (f *facts) processing() {
@@ -233,13 +233,13 @@ func (f *facts) sayIfAbandoned(claim s3queue.Claim) {
 	}
 	f.say("The claim may have no living owner. The file then waits until the server expires it.")
 	f.file.Remedy = f.Tree.ToReleaseClaims(
-		"keepermig plan clean " + f.Flag() + " --only abandoned-claim --older-than 0s -o clean.json")
+		text.Keepermig("plan clean " + f.Flag() + " --only abandoned-claim --older-than 0s -o clean.json").Hint())
 }
 
 func (f *facts) sayObstacle() {
 	if o := f.Obstacle(); o.Reason != "" {
 		f.say("The queue is not reading: %s.", o.Cause)
-		f.file.Remedy = cmp.Or(f.file.Remedy, o.Remedy)
+		f.file.Remedy = f.file.Remedy.Or(o.Remedy)
 	} else if f.SeemsPaused() {
 		f.say("The queue does not seem to poll, as after SYSTEM PAUSE or STOP.")
 	} else if rest := f.Members[0].Polling.Max; f.object != nil && f.now.Sub(f.object.Modified) > 2*rest+5*time.Second {
@@ -261,24 +261,24 @@ func (f *facts) waiting() {
 	if len(f.cachedOn) > 0 {
 		f.say("The cache on %s has it as taken or read although Keeper does not, "+
 			"and passes over it until that cache is emptied.", strings.Join(f.cachedOn, ", "))
-		f.file.Remedy = "look for its rows first; then, there: " + f.Tree.ToEmptyCache()
+		f.file.Remedy = text.Plain("look for its rows first; then, there: " + f.Tree.ToEmptyCache())
 	}
 	if f.Lock != nil {
 		f.say("%s has held the lock on its bucket since %s.", f.Lock.Owner(), f.ago(f.Lock.Since))
 		f.sayIfAbandoned(*f.Lock)
 	}
 	f.sayObstacle()
-	f.file.Remedy = cmp.Or(f.file.Remedy, "keepermig lag "+f.Flag())
+	f.file.Remedy = f.file.Remedy.Or(text.Keepermig("lag " + f.Flag()).Hint())
 }
 
 func (f *facts) outside() {
 	if f.isElsewhere() {
 		f.say("That URL is in the bucket %s, and the queue reads %s.", f.named, f.bucket)
-		f.file.Remedy = "copy the object to the queue's bucket, or ask about another queue"
+		f.file.Remedy = text.Plain("copy the object to the queue's bucket, or ask about another queue")
 		return
 	}
 	f.say("The queue lists only %s, which does not match it. Letter case counts, and * does not cross a slash.", f.glob)
-	f.file.Remedy = "give the whole key; or copy the object to a key that matches"
+	f.file.Remedy = text.Plain("give the whole key; or copy the object to a key that matches")
 }
 
 func (f *facts) absent() {
@@ -296,7 +296,7 @@ func (f *facts) absent() {
 	if !f.Tree.Metadata.KeepsObjects() {
 		f.say("The queue removes what it has read, so it may have been read before that.")
 	}
-	f.file.Remedy = "check the key, and whatever should have written it"
+	f.file.Remedy = text.Plain("check the key, and whatever should have written it")
 }
 
 func (f *facts) sayUnlisted() {
@@ -309,7 +309,7 @@ func (f *facts) unknown() {
 	switch {
 	case f.unread != nil:
 		f.say("The queue's tree could not be asked: %v. No log or cache shows a read of it.", f.unread)
-		f.file.Remedy = "keepermig lag " + f.Flag()
+		f.file.Remedy = text.Keepermig("lag " + f.Flag()).Hint()
 	case f.Over == s3queue.Unknown:
 		f.say("Its watermark cannot be told, since the queue's partitioning is not known to this version.")
 	default:

@@ -99,7 +99,7 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 			"if its rows are missing, " + s3queue.LateRows,
 		},
 	} {
-		if got := unreadFile(c.edit).tell(); got.Detail != c.detail || got.Remedy != c.remedy {
+		if got := unreadFile(c.edit).tell(); got.Detail != c.detail || got.Remedy.Text != c.remedy {
 			t.Errorf("%s:\n got %s | %s\nwant %s | %s", name, got.Detail, got.Remedy, c.detail, c.remedy)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -45,8 +46,8 @@ const (
 
 // Report is each file's story, in the order asked.
 type Report struct {
-	Files []File   `json:"files"`
-	Notes []string `json:"notes,omitempty"`
+	Files []File      `json:"files"`
+	Notes []text.Hint `json:"notes,omitempty"`
 }
 
 // File is one key in one queue.
@@ -54,9 +55,9 @@ type File struct {
 	Key   string `json:"key"`
 	State State  `json:"state"`
 	// Detail is Story in one line.
-	Detail string `json:"detail"`
-	Remedy string `json:"remedy,omitempty"`
-	Table  string `json:"table"`
+	Detail string    `json:"detail"`
+	Remedy text.Hint `json:"remedy,omitzero"`
+	Table  string    `json:"table"`
 	s3queue.Location
 	// Time and Host are those of the read, the failure or the claim.
 	Time time.Time `json:"time,omitzero"`
@@ -71,7 +72,7 @@ type File struct {
 // CheckKeys refuses what cannot be a key, before any server is asked. It quotes none, since a URL may be signed.
 func CheckKeys(pasted []string) error {
 	if len(pasted) > MostKeys {
-		return fault.BadInput("why takes at most %d keys; for more, see keepermig files --help", MostKeys)
+		return fault.BadInput("why takes at most %d keys; for more, see %s", MostKeys, text.Keepermig("files --help"))
 	}
 	for i, one := range pasted {
 		switch key := ddl.ParseObject(one, "").Key; {

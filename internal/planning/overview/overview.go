@@ -86,23 +86,24 @@ func IsFleet(jobs []plan.Job) bool {
 
 // Remarks gathers what is said of the jobs, so that what holds for many stands once.
 type Remarks struct {
-	said []remark
-	of   map[remark][]string
+	said     []remark
+	of       map[remark][]string
+	commands []text.Command
 }
 
 type remark struct{ kind, words string }
 
 // Add notes a remark of some kind, such as a warning, unless it is empty.
-func (r *Remarks) Add(job plan.Job, kind, words string) {
-	key := remark{kind, words}
-	if words == "" || slices.Contains(r.of[key], Name(job)) {
+func (r *Remarks) Add(job plan.Job, kind string, words text.Hint) {
+	key := remark{kind, words.Text}
+	if words.IsZero() || slices.Contains(r.of[key], Name(job)) {
 		return
 	}
 	if r.of == nil {
 		r.of = map[remark][]string{}
 	}
 	if r.of[key] == nil {
-		r.said = append(r.said, key)
+		r.said, r.commands = append(r.said, key), append(r.commands, words.Commands...)
 	}
 	r.of[key] = append(r.of[key], Name(job))
 }
@@ -112,7 +113,7 @@ func (r *Remarks) Write(p *layout.Page) {
 	for _, said := range r.said {
 		p.Blank()
 		p.Paragraph("", text.Some(r.of[said], 3)+":")
-		p.Hint("  "+said.kind+": ", said.words)
+		p.Hint("  "+said.kind+": ", text.Hint{Text: said.words, Commands: r.commands})
 	}
 }
 
@@ -127,7 +128,7 @@ func Alteration(p *layout.Page, job plan.Job) {
 	}
 	for _, effect := range job.Alteration.Effects {
 		words, statement, hasStatement := strings.Cut(effect, "\n")
-		p.Hint("  Effect: ", words)
+		p.Hint("  Effect: ", text.Hint{Text: words, Commands: []text.Command{op.RetryAfterAlter(job)}})
 		if hasStatement {
 			p.Statement("    ", statement+";")
 		}

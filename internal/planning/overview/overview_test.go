@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/s3queue"
@@ -65,10 +66,10 @@ func TestShardsAreLabelledByReplicaAndAreNoFleet(t *testing.T) {
 func TestRemarkOnManyQueuesStandsOnce(t *testing.T) {
 	var remarks overview.Remarks
 	for _, name := range []string{"a", "a", "b", "c", "d"} {
-		remarks.Add(move(name, "ch-1", "/q"), "Warning", "It is large.")
-		remarks.Add(move(name, "ch-1", "/q"), "Evidence", "")
+		remarks.Add(move(name, "ch-1", "/q"), "Warning", text.Plain("It is large."))
+		remarks.Add(move(name, "ch-1", "/q"), "Evidence", text.Hint{})
 	}
-	remarks.Add(move("b", "ch-1", "/q"), "Note", "It is large.")
+	remarks.Add(move("b", "ch-1", "/q"), "Note", text.Plain("It is large."))
 	var page layout.Page
 	remarks.Write(&page)
 	want := "\nlogs.a, logs.b, logs.c and 1 more:\n  Warning: It is large.\n\nlogs.b:\n  Note: It is large.\n"

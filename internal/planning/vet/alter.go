@@ -84,7 +84,7 @@ func (v *vetting) definitionFile(
 		return nil
 	}
 	if refusal, is := errors.AsType[*fault.Refusal](err); is {
-		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{Cause: refusal.Cause, Remedy: refusal.Remedy})
+		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{Cause: refusal.Cause, Remedy: refusal.Hint()})
 		return nil
 	}
 	return err
@@ -105,20 +105,20 @@ func misfit(t s3queue.Table, fit clickhouse.ViewFit, undo bool) s3queue.Obstacle
 	case fit.Doubt != nil:
 		return s3queue.Obstacle{
 			Cause:  fmt.Sprintf("whether %s would work on %s cannot be told: %v", view, table, fit.Doubt),
-			Remedy: "Mend the view, or let our user DESCRIBE its query and its target",
+			Remedy: text.Plain("Mend the view, or let our user DESCRIBE its query and its target"),
 		}
 	case fit.Broken != nil:
 		return s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s would break on %s, which lacks %s or has it in another type (%s)",
 				view, table, columns, gist(fit.Broken)),
-			Remedy: remedy,
+			Remedy: text.Plain(remedy),
 		}
 	case len(fit.Unfilled) > 0:
 		return s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s would break on %s: it would no longer fill the column %s of its target, "+
 				"and no error would show it",
 				view, table, fit.Unfilled[0].Name),
-			Remedy: remedy + ". If you mean that, add " + plan.AcceptRowChanges.Flag(),
+			Remedy: text.Plain(remedy + ". If you mean that, add " + plan.AcceptRowChanges.Flag()),
 		}
 	}
 	return s3queue.Obstacle{}

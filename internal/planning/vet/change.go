@@ -9,6 +9,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
@@ -121,17 +122,18 @@ func (h *hearing) lookIntoBucket(ctx context.Context) (lack string, err error) {
 	_, isMissing := errors.AsType[missing](err)
 	mayNot := isHidden || isMissing || (clickhouse.Rejected(err) && !clickhouse.Faults(err))
 	mustList := h.NeedsListing() || h.Judge.ProvesAccess || (!h.Undo && h.Outgoing.Access() != h.Incoming.Access())
-	why, remedy := "", ""
+	var why string
+	var remedy text.Hint
 	if mayNot {
 		why, remedy = survey.Unlistable(err)
 	}
 	switch {
 	case mayNot && mustList:
-		return "", fault.Refuse("To list the bucket, "+remedy,
+		return "", fault.Refuse(text.Hintf("To list the bucket, %s", remedy),
 			"the change of %s must be held against its bucket, but %s",
 			h.Table.FullName(), why)
 	case mayNot:
-		return why + " (" + remedy + ")", nil
+		return why + " (" + remedy.Text + ")", nil
 	case clickhouse.Rejected(err):
 		return "", h.CannotList(err)
 	}

@@ -35,8 +35,8 @@ func (v *vetting) notPaused(ctx context.Context, t *s3queue.Table) error {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s on %s seems to be paused: %s. This would start it, "+
 				"and keepermig starts no queue that it has not stopped", t.FullName(), t.Host, sign),
-			Remedy: "When the queue may read again, run this on " + t.Host + " and try again: " +
-				ddl.Unpause(text.SQLName(t.Database, t.Name)),
+			Remedy: text.Plain("When the queue may read again, run this on " + t.Host + " and try again: " +
+				ddl.Unpause(text.SQLName(t.Database, t.Name))),
 		})
 	}
 	return err

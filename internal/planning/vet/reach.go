@@ -11,6 +11,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
@@ -204,7 +205,7 @@ func (h *hearing) listOutgoing(ctx context.Context, q tree.Queue) (*outgoingObje
 		return l, nil
 	}
 	why, remedy := survey.Unlistable(err)
-	return l, fault.Refuse("To change that, "+remedy+"; or alter the credentials alone first",
+	return l, fault.Refuse(text.Hintf("To change that, %s; or alter the credentials alone first", remedy),
 		"the objects that %s has now cannot be listed, so nothing shows what the other address changes: %s",
 		h.Table.FullName(), why)
 }

@@ -226,7 +226,8 @@ func (v *vetting) retries(ctx context.Context, t *s3queue.Table) error {
 			Cause: fmt.Sprintf("%s is retrying %s. %s has no SYSTEM PAUSE, so %s must be off while the queue drains, "+
 				"and a target that deduplicates would get that file's rows twice",
 				t.FullName(), key, t.Host, ddl.DeduplicationSetting),
-			Remedy: "Wait until the file is read or has used up its tries, or until an hour after its last try",
+			Remedy: text.Plain("Wait until the file is read or has used up its tries, or until an hour after its " +
+				"last try"),
 		})
 	}
 	return err
@@ -271,9 +272,9 @@ func (v *vetting) unrecordedReads(ctx context.Context, t *s3queue.Table) (err er
 			Cause: fmt.Sprintf("%s on %s has inserted the rows of %s of which Keeper has no record: %s. "+
 				"Only its cache keeps it from reading them again, and stopping the queue would empty that cache",
 				t.FullName(), t.Host, text.Count(len(files.Keys), "file"), text.Some(files.Keys, 5)),
-			Remedy: "Wait until the queue has read later files, which moves its watermarks past these. " +
+			Remedy: text.Plain("Wait until the queue has read later files, which moves its watermarks past these. " +
 				"Or, if the objects are still in the bucket, delete their rows, " +
-				"then DETACH and ATTACH the table, which reads them again",
+				"then DETACH and ATTACH the table, which reads them again"),
 		})
 	}
 	return err

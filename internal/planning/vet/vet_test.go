@@ -84,7 +84,7 @@ func TestViewThatWouldBreakIsNamedWithItsColumn(t *testing.T) {
 	} {
 		c.fit.Database, c.fit.Name = "logs", "mv"
 		got := misfit(s3queue.Table{Host: "ch-1", Database: "logs", Name: "events"}, c.fit, c.undo)
-		if got.Cause != c.cause || got.Remedy != c.remedy {
+		if got.Cause != c.cause || got.Remedy.Text != c.remedy {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}

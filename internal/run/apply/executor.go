@@ -8,12 +8,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
@@ -297,9 +297,9 @@ func (e *Executor) discardRefused(ctx context.Context) {
 		err := d.err
 		d.arrived = false
 		if undoErr := d.drive(ctx, protocol.Goal{Undo: true}); undoErr != nil {
-			//nolint:errorlint // no longer a refusal
-			err = fmt.Errorf("%v Undoing what was prepared failed too (%v); run keepermig rollback PLAN",
-				cmp.Or(err, errOtherRefused), undoErr)
+			// Neither error is wrapped, since something is left changed and this is no longer a refusal.
+			err = fault.Errorf("%v Undoing what was prepared failed too (%v); run %s",
+				cmp.Or(err, errOtherRefused), undoErr, text.Keepermig("rollback PLAN"))
 		}
 		d.end(err)
 		return true

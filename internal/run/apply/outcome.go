@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
@@ -23,7 +24,8 @@ var (
 
 	// ErrBusy and ErrLockLost are what Trees return when another run has the job.
 	ErrBusy     = errors.New("another run is at work")
-	ErrLockLost = errors.New("another run has taken over this plan, so this one stops; see keepermig status PLAN")
+	ErrLockLost = fault.Errorf("another run has taken over this plan, so this one stops; see %s",
+		text.Keepermig("status PLAN"))
 	// ErrMaxPause is why a cutover was undone.
 	ErrMaxPause = errors.New(
 		"the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")

@@ -40,8 +40,8 @@ func (r *recorder) append(e audit.Entry) error {
 
 // begin records that an action is about to have its effect.
 func (r *recorder) begin(action protocol.Action) error {
-	if action.Warning != "" && action.Warning != r.warning {
-		r.warning = action.Warning
+	if !action.Warning.IsZero() && action.Warning.Text != r.warning {
+		r.warning = action.Warning.Text
 		r.log.Warnf("%s", action.Warning)
 	}
 	if action.Step != "" && action.Step != r.step {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 	"github.com/keepermig/keepermig/internal/run/protocol"
@@ -15,8 +16,8 @@ type Status struct {
 	Plan string      `json:"plan"`
 	Jobs []JobStatus `json:"jobs"`
 	// Next is the command to run, or "" if nothing is left.
-	Next  string   `json:"next"`
-	Notes []string `json:"notes,omitempty"`
+	Next  text.Command `json:"next"`
+	Notes []text.Hint  `json:"notes,omitempty"`
 }
 
 // JobStatus is where one job stands.
@@ -80,7 +81,7 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 		if away.Keeper != "" || len(snapshot.Survey.Replicas) == 0 {
 			return status, away.Err
 		}
-		status.Notes = append(status.Notes, away.Err.Error())
+		status.Notes = append(status.Notes, text.Joined(away.Err))
 	}
 	p = p.WithMembers(snapshot.Survey)
 	now := p.Onward(snapshot.Survey)
@@ -92,10 +93,10 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 				return status, o.Away[len(snapshot.Away)].Err
 			}
 			status.Notes = append(status.Notes,
-				"the stage of "+o.Job.Name()+" may be wrong: "+o.Away[len(snapshot.Away)].Err.Error())
+				text.Hintf("the stage of %s may be wrong: %v", o.Job.Name(), o.Away[len(snapshot.Away)].Err))
 		}
 		if err := o.Job.At(o.State).TreesAreInSight(); err != nil {
-			status.Notes = append(status.Notes, "the stage may be wrong: "+err.Error())
+			status.Notes = append(status.Notes, text.Hintf("the stage may be wrong: %v", err))
 		}
 		if journal[i+1].Finished {
 			o.Stage = plan.Finished

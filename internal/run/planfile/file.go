@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/run/audit"
 )
@@ -86,7 +87,7 @@ func Load(file string) (plan.Plan, error) {
 	}
 	f, err := os.Open(file)
 	if err != nil {
-		return plan.Plan{}, fault.BadInput("%w; to make a plan, see keepermig plan --help", err)
+		return plan.Plan{}, fault.BadInput("%w; to make a plan, see %s", err, text.Keepermig("plan --help"))
 	}
 	defer f.Close()
 	p, err := Read(f)

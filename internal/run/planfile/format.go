@@ -72,7 +72,7 @@ func decode(r io.Reader) (plan.Plan, error) {
 	case err != nil && bytes.Contains(data, []byte(plan.Format)):
 		return p, errors.New("the plan is cut short or damaged" + again)
 	case err != nil || head.Format != plan.Format:
-		return p, errors.New("it is not a plan; see keepermig plan --help")
+		return p, fault.Errorf("it is not a plan; see %s", text.Keepermig("plan --help"))
 	case head.Version < 1 || head.Version > plan.NewestVersion:
 		return p, fmt.Errorf("the plan has format version %d and this keepermig reads up to %d; "+
 			"use the keepermig that made it", head.Version, plan.NewestVersion)

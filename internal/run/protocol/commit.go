@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -37,7 +38,8 @@ func readyToCommit(v *view) error {
 		return err
 	}
 	if to := v.to(); to.Open || to.Mode == "" || v.hold(v.cutover.from.Other()).Plan == "" {
-		return fault.Refuse("Find out who changed it, then undo this plan with keepermig rollback PLAN",
+		return fault.Refuse(text.Hintf("Find out who changed it, then undo this plan with %s",
+			text.Keepermig("rollback PLAN")),
 			"%s is no longer the fenced tree that this plan made", to.Location)
 	}
 	return v.everyTable(func(t table) error {

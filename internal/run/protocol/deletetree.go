@@ -1,8 +1,7 @@
 package protocol
 
 import (
-	"fmt"
-
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -78,11 +77,11 @@ func keepOrphansFence(v *view) (Effect, error) {
 	if hidden == "" {
 		return nil, nil
 	}
-	v.warning = fmt.Sprintf("%s stays as a fenced skeleton, because %s", v.Job.Source, hidden)
+	v.warning = text.Hintf("%s stays as a fenced skeleton, because %s", v.Job.Source, hidden)
 	if !v.Memory.keeperFull {
 		return v.setStage(Source, s3queue.HoldSkeleton)
 	}
-	v.warning += "; a later clean-up will mark it as one"
+	v.warning = text.Hintf("%s; a later clean-up will mark it as one", v.warning)
 	return Change{Side: Source, Ends: DropHold}, nil
 }
 
@@ -90,9 +89,9 @@ func abandon(v *view) (Effect, error) {
 	if !v.hold(Source).Binding() {
 		return nil, nil
 	}
-	v.warning = fmt.Sprintf(
-		"part of %s has been deleted; the job's orphan-tree backup has it; see keepermig plan restore --help",
-		v.Job.Source)
+	v.warning = text.Hintf(
+		"part of %s has been deleted; the job's orphan-tree backup has it; see %s",
+		v.Job.Source, text.Keepermig("plan restore --help"))
 	if v.Source.Open || v.Source.LacksMetadata() {
 		return v.setStage(Source, "")
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -90,7 +91,8 @@ func copyIsInSight(v *view) error {
 		case !v.goal.Undo || t.Old.Name != "" || v.hold(Source).Plan != "":
 		case v.runsOnSource(t) && v.hasTablesToDrop():
 		case v.runsOnSource(t):
-			return fault.Refuse("To change the queue, make a new plan. For where it is now, see keepermig inspect",
+			return fault.Refuse(text.Hintf("To change the queue, make a new plan. For where it is now, see %s",
+				text.Keepermig("inspect")),
 				"%s: the %s on %s is not the table that the plan was made for. "+
 					"The plan has been pruned, or the table has been replaced since", NothingToUndo,
 				t.FullName(), t.Host)
@@ -212,7 +214,7 @@ func keepTargetsSkeleton(v *view) (Effect, error) {
 	if !v.keepsTarget() {
 		return nil, nil
 	}
-	v.warning = fmt.Sprintf(
+	v.warning = text.Hintf(
 		"%s stays as a fenced skeleton until %s has run the database's log; then rollback removes it",
 		v.Job.Target, v.mayYetReplay())
 	return v.setStage(Target, s3queue.HoldSkeleton)

@@ -1,6 +1,9 @@
 package protocol
 
-import "github.com/keepermig/keepermig/s3queue"
+import (
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/s3queue"
+)
 
 const settle Transition = "settle"
 
@@ -76,7 +79,8 @@ func lock(s Side) func(*view) (Effect, error) {
 			return nil, nil
 		}
 		if v.Memory.keeperFull {
-			v.warning = "Keeper is at its memory limit, so this clean-up goes on with checks and deletes alone"
+			v.warning = text.Plain("Keeper is at its memory limit, so this clean-up goes on with checks and " +
+				"deletes alone")
 		}
 		return Lock{Side: s, WithoutWriting: v.Memory.keeperFull}, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 )
 
@@ -87,7 +88,7 @@ func parkJoiner(v *view) (Effect, error) {
 
 func targetIsLive(v *view) error {
 	if !v.Target.Open || v.Target.Mode == "" {
-		return fault.Refuse("See keepermig inspect",
+		return fault.Refuse(text.Hintf("See %s", text.Keepermig("inspect")),
 			"the queue is no longer running at %s, so there is nothing to join",
 			v.Job.Target)
 	}

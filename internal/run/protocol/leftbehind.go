@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -150,7 +151,7 @@ func (v *view) forceCommit(m *Replace, unseen error) (Action, error) {
 	if err != nil {
 		return action, fmt.Errorf("%w; and the cutover cannot be finished instead: %w", unseen, err)
 	}
-	action.Warning = unseen.Error() + finishedInstead
+	action.Warning = text.Hintf("%v%s", unseen, finishedInstead)
 	return action, nil
 }
 

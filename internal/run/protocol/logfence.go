@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -143,7 +144,7 @@ func (v *view) resumeLogged(m *Replace, p progress) (Action, error) {
 	case err != nil:
 		err = fmt.Errorf("%w; and the cutover cannot be finished instead: %w", barred, err)
 	default:
-		action.Warning = barred.Error() + finishedInstead
+		action.Warning = text.Hintf("%v%s", barred, finishedInstead)
 	}
 	return action, err
 }

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
 	"github.com/keepermig/keepermig/s3queue"
@@ -73,7 +74,7 @@ type Action struct {
 	// Guards says that it only makes the next action safe, so that another such needs no new observation.
 	Guards bool
 	// Warning is something that the operator should know, and that stops nothing.
-	Warning string
+	Warning text.Hint
 	// Evidence is what a deletion or a conversion rests on.
 	Evidence string
 	// From and To are the trees that the queue is leaving and going to.

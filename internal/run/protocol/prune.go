@@ -2,11 +2,11 @@ package protocol
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -67,7 +67,8 @@ func newQueueWorks(v *view) error {
 	}
 	const kept = "the old tree and tables stay until then"
 	if !v.Target.Open || v.Target.Mode == "" {
-		return fault.Refuse("See keepermig inspect; "+kept, "%s is gone or fenced, so the queue does not run there",
+		return fault.Refuse(text.Hintf("See %s; %s", text.Keepermig("inspect"), kept),
+			"%s is gone or fenced, so the queue does not run there",
 			v.Job.Target)
 	}
 	return v.everyTable(func(t table) error {
@@ -161,15 +162,15 @@ func keepSkeleton(v *view) (Effect, error) {
 	case !v.holdsSource() || (len(others) == 0 && !kept && v.mayYetReplay() == ""):
 		return nil, nil
 	case v.logged() && !kept:
-		v.warning = fmt.Sprintf(
+		v.warning = text.Hintf(
 			"%s stays as a fenced skeleton until %s has run the database's log; then apply --through prune removes it",
 			v.Job.Source, cmp.Or(v.mayYetReplay(), strings.Join(s3queue.Hosts(others), ", ")))
 	case len(others) > 0:
-		v.warning = fmt.Sprintf(
+		v.warning = text.Hintf(
 			"%s stays as a fenced skeleton for %s; once that is back, a new plan migrate lets it join",
 			v.Job.Source, strings.Join(s3queue.Hosts(others), ", "))
 	case !v.Job.KeepFence:
-		v.warning = fmt.Sprintf("%s stays as a fenced skeleton, because %s", v.Job.Source, why)
+		v.warning = text.Hintf("%s stays as a fenced skeleton, because %s", v.Job.Source, why)
 	}
 	return v.edit(Source, func(h *s3queue.Hold) { h.Stage, h.Kept = s3queue.HoldSkeleton, kept }), nil
 }

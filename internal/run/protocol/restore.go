@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -44,7 +45,7 @@ func (WriteBack) next(v *view) (Action, error) {
 	case action.Effect != nil || err != nil:
 		return action, err
 	case v.goal.Undo && v.hold(Source).Binding():
-		return Action{}, fault.Refuse("Finish it with keepermig apply PLAN",
+		return Action{}, fault.Refuse(text.Hintf("Finish it with %s", text.Keepermig("apply PLAN")),
 			"%s is half restored, and no table can be created on it until it is whole", v.Job.Source)
 	case v.goal.Undo:
 		return Action{}, nil

@@ -3,6 +3,7 @@ package protocol
 import (
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 )
 
@@ -77,7 +78,7 @@ func (v *view) consult(r *rule) (Action, error) {
 	if v.omits(r.name) {
 		return Action{}, nil
 	}
-	v.rule, v.warning = r, ""
+	v.rule, v.warning = r, text.Hint{}
 	effect, err := r.next(v)
 	if err != nil {
 		return Action{}, &Blocked{By: r.name, Err: err}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -128,7 +129,7 @@ func confirmSwap(v *view) (Effect, error) {
 	for i := range v.Tables {
 		// Someone has changed them just now. The queue runs, and nothing that we could do would mend it.
 		if t := v.table(i); v.cutover.from == Source && !slices.Equal(t.incoming.Table.Views, t.Views) {
-			v.warning = fmt.Sprintf("the views of %s on %s were %v and are %v", t.FullName(), t.Host, t.Views,
+			v.warning = text.Hintf("the views of %s on %s were %v and are %v", t.FullName(), t.Host, t.Views,
 				t.incoming.Table.Views)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
 	"github.com/keepermig/keepermig/s3queue"
@@ -21,7 +22,7 @@ type view struct {
 	sql []statement.Table
 	// rule is the one being consulted, and warning what it has to say.
 	rule    *rule
-	warning string
+	warning text.Hint
 	// evidence is that of the last rule to give some. The next action rests on it.
 	evidence string
 }

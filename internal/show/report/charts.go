@@ -95,7 +95,7 @@ func chartOf(d pressure.Diagnosis) *chart {
 type lagRow struct {
 	lag.Queue
 	Figures  lagFigures
-	Remarks  []string
+	Remarks  []text.Hint
 	Points   string
 	Cutovers []float64
 }

@@ -31,7 +31,7 @@ func Diagnosis(out Screen, d pressure.Diagnosis) error {
 		p.lagTable(d.Lag[:min(topQueues, len(d.Lag))])
 	}
 	if rest := len(d.Lag) - topQueues; rest > 0 {
-		p.Hint("", "and "+text.Count(rest, "queue")+" no worse; see keepermig lag")
+		p.Hint("", text.Hintf("and %s no worse; see %s", text.Count(rest, "queue"), text.Keepermig("lag")))
 	}
 	if len(d.Series) > 0 {
 		p.sparklines(d)

@@ -19,7 +19,8 @@ func Inspect(out Screen, s s3queue.Survey) error {
 		p.queues(s)
 	}
 	if slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Estimated }) {
-		s.Notes = append(slices.Clip(s.Notes), "~ marks estimates from a sample; --exact reads every payload.")
+		s.Notes = append(slices.Clip(s.Notes),
+			text.Plain("~ marks estimates from a sample; --exact reads every payload."))
 	}
 	p.notes(s.Notes)
 	return p.flush()

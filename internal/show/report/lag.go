@@ -77,15 +77,15 @@ func (p *page) lagTable(queues []lag.Queue) {
 }
 
 // lagNotes are what is worth a line beside the cause.
-func lagNotes(q lag.Queue) []string {
+func lagNotes(q lag.Queue) []text.Hint {
 	notes := slices.Clone(q.Notes)
 	if q.Failed != nil && *q.Failed > 0 {
 		notes = append(notes,
-			fmt.Sprintf("beside the unread, it has given up on %s; see keepermig files --table %s --state failed",
-				text.Count(*q.Failed, "file"), text.Shell(q.Table)))
+			text.Hintf("beside the unread, it has given up on %s; see %s",
+				text.Count(*q.Failed, "file"), text.Keepermig("files --table "+text.Shell(q.Table)+" --state failed")))
 	}
 	if q.LastError != "" && q.State == lag.Unknown {
-		notes = append(notes, "its last error: "+q.LastError)
+		notes = append(notes, text.Plain("its last error: "+q.LastError))
 	}
 	return notes
 }
@@ -102,7 +102,7 @@ func (p *page) lagDetails(q lag.Queue) {
 		if q.OldestUnread != "" {
 			p.Paragraph("  oldest: ", q.OldestUnread)
 		}
-		if q.Remedy != "" {
+		if !q.Remedy.IsZero() {
 			p.Hint("  next:   ", q.Remedy)
 		}
 	}
@@ -136,7 +136,7 @@ func Why(out Screen, r why.Report) error {
 		for _, line := range f.Story {
 			p.Paragraph("  ", line)
 		}
-		if f.Remedy != "" {
+		if !f.Remedy.IsZero() {
 			p.Hint("  -> ", f.Remedy)
 		}
 	}

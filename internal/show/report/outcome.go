@@ -130,10 +130,10 @@ func (p *page) next(r Run) {
 		stages = append(stages, o.Stage)
 	}
 	if next := r.Next(stages); next != "" {
-		p.Hint("Next: ", next)
+		p.Hint("Next: ", next.Hint())
 	}
 	if i := slices.Index(stages, plan.Moved); i >= 0 && r.Outcome[i].Job.Copies() {
-		p.Hint("Or, to go back: ", r.command(goBack))
+		p.Hint("Or, to go back: ", r.command(goBack).Hint())
 	}
 }
 
@@ -165,9 +165,9 @@ func (p *page) fleetOutcome(r Run) {
 	case r.Err == nil:
 		p.next(r)
 	case len(refused) == 0:
-		p.Hint("To go on with all of them: ", r.command(r.again()))
+		p.Hint("To go on with all of them: ", r.command(r.again()).Hint())
 	case others:
-		p.Hint("To go on without what is refused: ", r.without(refused).command(r.again()))
+		p.Hint("To go on without what is refused: ", r.without(refused).command(r.again()).Hint())
 	}
 }
 
@@ -242,13 +242,14 @@ func (p *page) causes(r Run) {
 		p.Hint("  ", only.Fill(text.Joined(o.Err)))
 		switch {
 		case !refused:
-			p.Hint("  Then: ", only.command(r.again()))
+			p.Hint("  Then: ", only.command(r.again()).Hint())
 		case !r.Rollback && (o.Stage == plan.Preparing || o.Stage == plan.Prepared):
-			p.Hint("  To undo just this queue: ", only.command(goBack))
+			p.Hint("  To undo just this queue: ", only.command(goBack).Hint())
 		}
 	}
 	if len(failed) > most {
 		p.Blank()
-		p.Hint(fmt.Sprintf("For the other %d causes: ", len(failed)-most), "keepermig audit "+text.Shell(r.File))
+		p.Hint(fmt.Sprintf("For the other %d causes: ", len(failed)-most),
+			text.Keepermig("audit "+text.Shell(r.File)).Hint())
 	}
 }

@@ -35,7 +35,8 @@ func Plan(out Screen, pl plan.Plan, file string, brief bool) error {
 	case file == "":
 		p.Paragraph("", "Nothing was saved or changed. To keep this plan, add -o PLAN.")
 	default:
-		p.Hint("", "Saved. Nothing has been changed. Next: keepermig apply "+text.Shell(file)+" --dry-run")
+		p.Hint("", text.Hintf("Saved. Nothing has been changed. Next: %s",
+			text.Keepermig("apply "+text.Shell(file)+" --dry-run")))
 	}
 	return p.flush()
 }
@@ -51,10 +52,10 @@ func (p *page) remarks(jobs []plan.Job) {
 	var remarks overview.Remarks
 	for _, job := range jobs {
 		if job.Evidence != "" {
-			remarks.Add(job, "Evidence", job.Evidence+".")
+			remarks.Add(job, "Evidence", text.Plain(job.Evidence+"."))
 		}
 		for _, warning := range job.Warnings {
-			remarks.Add(job, "Warning", warning)
+			remarks.Add(job, "Warning", text.Plain(warning))
 		}
 	}
 	remarks.Write(&p.Page)
@@ -92,7 +93,7 @@ func (p *page) job(number string, job plan.Job) {
 		p.Paragraph("  Evidence: ", job.Evidence+".")
 	}
 	for _, warning := range job.Warnings {
-		p.Hint("  Warning: ", warning)
+		p.Paragraph("  Warning: ", warning)
 	}
 	overview.Afterwards(&p.Page, job)
 }
@@ -112,19 +113,18 @@ func (p *page) summaries(jobs []plan.Job) {
 }
 
 // Refusals words the refusals of several trees, each with the flag that gets past it. safe makes a line of a text.
-func Refusals(r *plan.Refusals, target Target, safe func(string) string) string {
-	lines := []string{
-		fmt.Sprintf("refused: %d of %d, and nothing is left changed.", len(r.Refused), len(r.Refused)+len(r.Others)),
-	}
+func Refusals(r *plan.Refusals, target Target, safe func(string) string) text.Hint {
+	all := text.Hintf("refused: %d of %d, and nothing is left changed.", len(r.Refused), len(r.Refused)+len(r.Others))
 	var flags []string
 	for _, refused := range r.Refused {
-		lines = append(lines, "", target.only(refused.Queues...).Fill(safe(refused.Err.Error())))
+		all = text.Hintf("%s\n\n%s", all,
+			target.only(refused.Queues...).Fill(text.Hintf("%v", refused.Err).Edited(safe)))
 		if flag := safe(refused.Exclusion()); flag != "" {
-			lines, flags = append(lines, "Or leave it out: "+flag), append(flags, flag)
+			all.Text, flags = all.Text+"\nOr leave it out: "+flag, append(flags, flag)
 		}
 	}
 	if len(r.Others) > 0 && len(flags) == len(r.Refused) {
-		lines = append(lines, "", "To go on with the others, add: "+strings.Join(slices.Compact(flags), " "))
+		all.Text += "\n\nTo go on with the others, add: " + strings.Join(slices.Compact(flags), " ")
 	}
-	return strings.Join(lines, "\n")
+	return all
 }

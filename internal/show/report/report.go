@@ -11,6 +11,7 @@ import (
 	pretty "github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/keepermig/keepermig/internal/base/layout"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -55,7 +56,7 @@ func (p *page) heading(words string) {
 	p.Paragraph("", words)
 }
 
-func (p *page) notes(notes []string) {
+func (p *page) notes(notes []text.Hint) {
 	if len(notes) > 0 {
 		p.Blank()
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/keepermig/keepermig"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/why"
 	"github.com/keepermig/keepermig/internal/plan"
@@ -36,7 +37,8 @@ func reports(t *testing.T) map[string]func(Screen) error {
 		"why": func(out Screen) error {
 			return Why(out, why.Report{Files: []why.File{{
 				Key: hostileKey, State: why.Failed, Story: []string{"It failed on ch-2: Expected end of line."},
-				Remedy: "mend the cause, then: keepermig plan retry --table logs.events --match in/a.csv -o retry.json",
+				Remedy: text.Hintf("mend the cause, then: %s",
+					text.Keepermig("plan retry --table logs.events --match in/a.csv -o retry.json")),
 			}}})
 		},
 		"files": func(out Screen) error {
@@ -58,7 +60,9 @@ func reports(t *testing.T) map[string]func(Screen) error {
 			return Outcome(out, Run{Target: target, Outcome: keepermig.Outcome{moved(move.Jobs[0])}})
 		},
 		"fleet-refused": func(out Screen) error {
-			refusal := fault.Refuse("Undo this plan with keepermig rollback PLAN, then make a new one", "it is stale")
+			refusal := fault.Refuse(
+				text.Hintf("Undo this plan with %s, then make a new one", text.Keepermig("rollback PLAN")),
+				"it is stale")
 			refused := keepermig.JobOutcome{Job: fleet.Jobs[1], Stage: plan.Prepared, Err: refusal}
 			outcome := keepermig.Outcome{moved(fleet.Jobs[0]), refused}
 			return Outcome(out, Run{Target: target, Outcome: outcome, Err: refusal})
@@ -119,13 +123,13 @@ func TestMetricsAreAsInTestdata(t *testing.T) {
 }
 
 func TestCommandInAFleetsErrorIsForTheOneQueue(t *testing.T) {
-	fleet, refusal := sampleFleet(t), fault.Refuse("Run keepermig rollback PLAN", "it is stale")
+	fleet, refusal := sampleFleet(t), fault.Refuse(text.Hintf("Run %s", text.Keepermig("rollback PLAN")), "it is stale")
 	run := Run{
 		Target: Target{File: "fleet.json"}, Err: &apply.JobError{Job: fleet.Jobs[1], Err: refusal},
 		Outcome: keepermig.Outcome{moved(fleet.Jobs[0]), {Job: fleet.Jobs[1], Err: refusal}},
 	}
 	want := "it is stale. Run keepermig rollback fleet.json --table logs." + longName + "."
-	if got := run.Culprit().Fill(refusal.Error()); got != want {
+	if got := run.Culprit().Fill(text.Joined(refusal)); got.Text != want {
 		t.Error(got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/diagnosis/pressure"
 	"github.com/keepermig/keepermig/internal/plan"
@@ -69,7 +70,8 @@ func sampleLag() lag.Report {
 			Table: "logs.events", Label: "logs.events", State: lag.Stalled, Reason: lag.NoView,
 			Unread: new(int64(1200)), UnreadBytes: new(int64(5_000_000)), OldestUnreadSeconds: new(int64(912)),
 			FilesPerSecond: new(0.0), Failed: new(int64(2)), OldestUnread: hostileKey,
-			Cause: "no view reads from it on ch-1 and ch-2", Remedy: "create its materialized view, or attach it",
+			Cause:  "no view reads from it on ch-1 and ch-2",
+			Remedy: text.Plain("create its materialized view, or attach it"),
 		},
 		{Table: "logs." + longName, Label: "logs." + longName, State: lag.Unknown, FilesPerSecond: new(9.7)},
 	}}
@@ -77,7 +79,7 @@ func sampleLag() lag.Report {
 
 func sampleDiagnosis() pressure.Diagnosis {
 	d := pressure.Diagnosis{
-		Verdict: pressure.KeeperPressure, Summary: "The queues lagged for 40m, and were waiting on Keeper.",
+		Verdict: pressure.KeeperPressure, Summary: text.Plain("The queues lagged for 40m, and were waiting on Keeper."),
 		StepSeconds: 60,
 		Signals:     []pressure.Signal{{Name: "keeper-wait", Present: true, Detail: "101.6 ms a request"}},
 		Suspects:    []pressure.Suspect{{Name: "replication", Ruling: pressure.RuledOut, Detail: "no entry waits"}},

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -48,24 +47,26 @@ var (
 
 func (v verb) String() string { return v.name + v.flags }
 
-func (t Target) command(v verb) string {
+func (t Target) command(v verb) text.Command {
 	if v.name == "" {
 		return ""
 	}
-	return "keepermig " + v.name + " " + text.Shell(t.File) + t.Flags() + v.flags + t.Limits
+	return text.Keepermig(v.name + " " + text.Shell(t.File) + t.Flags() + v.flags + t.Limits)
 }
 
-// planHint is how a package that does not know the plan's file writes a command on it.
-var planHint = regexp.MustCompile(`(keepermig (?:apply|rollback|status|audit)) PLAN\b`)
-
-// Fill puts the file and the chosen queues into a message's commands.
-func (t Target) Fill(message string) string {
-	if t.File == "" {
-		return message
+// Fill puts the file and the chosen queues into those of a message's commands that have the word PLAN for the file.
+func (t Target) Fill(message text.Hint) text.Hint {
+	filled := text.Plain(message.Text)
+	for _, command := range message.Commands {
+		if words := strings.SplitN(string(command), " ", 4); len(words) > 2 && words[2] == "PLAN" && t.File != "" {
+			blank := strings.Join(words[:3], " ")
+			whole := strings.TrimSuffix(blank, "PLAN") + text.Shell(t.File) + t.Flags()
+			filled.Text = strings.ReplaceAll(filled.Text, blank, whole)
+			command = text.Command(strings.Replace(string(command), blank, whole, 1))
+		}
+		filled.Commands = append(filled.Commands, command)
 	}
-	return planHint.ReplaceAllStringFunc(message, func(command string) string {
-		return strings.TrimSuffix(command, "PLAN") + text.Shell(t.File) + t.Flags()
-	})
+	return filled
 }
 
 // only is the same file with just those queues chosen, if there are any.
@@ -100,4 +101,4 @@ func nextOf(stages ...plan.Stage) verb {
 }
 
 // Next is the command that carries a plan on from its jobs' stages, or "".
-func (t Target) Next(stages []plan.Stage) string { return t.command(nextOf(stages...)) }
+func (t Target) Next(stages []plan.Stage) text.Command { return t.command(nextOf(stages...)) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/planning/overview"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
@@ -30,7 +31,7 @@ func Status(out Screen, status apply.Status, brief bool) error {
 	}
 	p.notes(status.Notes)
 	p.Blank()
-	p.Hint("Next: ", cmp.Or(status.Next, "nothing is left to do"))
+	p.Hint("Next: ", status.Next.Hint().Or(text.Plain("nothing is left to do")))
 	return p.flush()
 }
 
