@@ -79,8 +79,8 @@ const (
 
 func (s Severity) rank() int { return slices.Index([]Severity{Info, Warning, Error}, s) }
 
-// AtLeast reports whether s is as severe as other.
-func (s Severity) AtLeast(other Severity) bool { return s.rank() >= other.rank() }
+// atLeast reports whether s is as severe as other.
+func (s Severity) atLeast(other Severity) bool { return s.rank() >= other.rank() }
 
 // Finding is one thing about a tree that a DBA should know.
 type Finding struct {
@@ -172,7 +172,7 @@ func (e *examination) inUse() {
 func (e *examination) inMaintenance() {
 	q := e.q
 	switch reading := slices.IndexFunc(q.Tables, func(t Table) bool { return len(t.Views) > 0 }); {
-	case q.Hold.Stopping() && q.Attended(e.Taken):
+	case q.Hold.Stopping() && q.attended(e.Taken):
 	case q.Open && len(q.Tables) > 0:
 		e.ghosts()
 		e.inUse()
@@ -181,12 +181,12 @@ func (e *examination) inMaintenance() {
 				e.findings[i].Remedy = text.Hintf("once the plan is pruned or rolled back, %s", f.Remedy)
 			}
 		}
-	case !q.Open && reading >= 0 && !q.Attended(e.Taken) && !e.handedOverSince(q):
+	case !q.Open && reading >= 0 && !q.attended(e.Taken) && !e.handedOverSince(q):
 		e.add(Fenced, Error, Usage{}, q.Hold.SeeStatus(),
 			"%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
 			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
 	}
-	if q.Hold.Stopping() && !q.Attended(e.Taken) {
+	if q.Hold.Stopping() && !q.attended(e.Taken) {
 		e.add(InMaintenance, Error, Usage{}, text.Hintf("attach nothing by hand; %s", q.Hold.SeeStatus()),
 			"plan %s has begun a cutover here and no run is at work, so ingestion may be stopped", q.Hold.Plan)
 		return
@@ -287,7 +287,7 @@ func (s Survey) Count(severity Severity) int {
 	count := 0
 	for _, q := range s.Queues {
 		for _, f := range q.Findings {
-			if f.Severity.AtLeast(severity) {
+			if f.Severity.atLeast(severity) {
 				count++
 			}
 		}

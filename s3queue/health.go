@@ -64,8 +64,8 @@ type Health struct {
 	Heartbeat time.Time
 }
 
-// Attended reports whether a run was at work on the tree shortly before a time.
-func (h Health) Attended(at time.Time) bool {
+// attended reports whether a run was at work on the tree shortly before a time.
+func (h Health) attended(at time.Time) bool {
 	const allowance = 30 * time.Second // for the difference between Keeper's clock and ours
 	return at.Sub(h.Heartbeat) < allowance
 }

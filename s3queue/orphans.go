@@ -18,12 +18,12 @@ func (c Criteria) Names(at Location) bool {
 // Disowns reports whether the operator vouches that no table can come back to the tree.
 func (c Criteria) Disowns(at Location) bool { return c.NoOwner && c.Names(at) }
 
-// NoOwnerFlag is how the operator gives that word. No remedy has it in a command, which might be pasted unread.
-const NoOwnerFlag = "--vouch-for-no-owner"
+// noOwnerFlag is how the operator gives that word. No remedy has it in a command, which might be pasted unread.
+const noOwnerFlag = "--vouch-for-no-owner"
 
 // IfNoOwner is the remedy for a tree that may have an owner out of sight.
 const IfNoOwner = "give every replica with --clickhouse, also one that is stopped now; if you are sure that no " +
-	"server has a table on this tree, name it with --path in a clean-up, and add " + NoOwnerFlag
+	"server has a table on this tree, name it with --path in a clean-up, and add " + noOwnerFlag
 
 // CleanByName is the command that names a tree to a clean-up.
 func CleanByName(at Location) text.Command {
@@ -101,7 +101,7 @@ func (s Survey) unregisteredOwner(q Queue, criteria Criteria) Observation {
 		return Unseen(IfNoOwner, "%s, and a server before 25.9 can own a tree with no sign of that in it", silent)
 	default:
 		return RuledOut("no table on %s resolves to it, and the operator vouches for all other servers with %s",
-			strings.Join(s.hosts(), ", "), NoOwnerFlag)
+			strings.Join(s.hosts(), ", "), noOwnerFlag)
 	}
 	return RuledOut("%s, and no table on %s resolves to it", silent, strings.Join(s.hosts(), ", "))
 }

@@ -22,8 +22,8 @@ func (q Queue) NoAlter() bool { return q.some(func(t Traits) bool { return t.NoA
 // NoAuxiliary reports whether some server of the tree has that trait.
 func (q Queue) NoAuxiliary() bool { return q.some(func(t Traits) bool { return t.NoAuxiliary }) }
 
-// OrAlter offers a change of a setting beside another remedy, if the servers take one.
-func (q Queue) OrAlter(alter string, other text.Hint) text.Hint {
+// orAlter offers a change of a setting beside another remedy, if the servers take one.
+func (q Queue) orAlter(alter string, other text.Hint) text.Hint {
 	if q.NoAlter() {
 		return other
 	}
@@ -78,8 +78,8 @@ func (t Table) ToStart() string {
 // UpgradeToMove stands in for a move or a conversion, on a server that keeps its cache.
 const UpgradeToMove = "upgrade the server to ClickHouse 25.5 or later, where keepermig can move the queue"
 
-// ToMove returns advice on moving or converting the queue, if its servers can do that.
-func (q Queue) ToMove(advice text.Hint) text.Hint {
+// toMove returns advice on moving or converting the queue, if its servers can do that.
+func (q Queue) toMove(advice text.Hint) text.Hint {
 	if q.KeepsCache() {
 		return text.Plain(UpgradeToMove)
 	}

@@ -76,7 +76,7 @@ func (e *examination) forgetsKeptObjects() {
 			growth += " and reaches the limit in about " + text.Duration(time.Duration(left*float64(time.Hour)))
 		}
 	}
-	remedy := q.OrAlter("raise tracked_files_limit on every replica",
+	remedy := q.orAlter("raise tracked_files_limit on every replica",
 		text.Hintf("remove read objects from the bucket and run: %s", e.clean(DepartedFiles)))
 	switch {
 	case m.Limit == 0:
@@ -96,7 +96,7 @@ func (e *examination) forgetsKeptObjects() {
 			when = ", the first at " + text.Time(q.Oldest.Time.Add(ttl))
 		}
 		e.add(ReingestRisk, Warning, tracked,
-			q.OrAlter("set tracked_file_ttl_sec = 0 on every replica",
+			q.orAlter("set tracked_file_ttl_sec = 0 on every replica",
 				text.Plain("expire the objects sooner than that")),
 			"files are forgotten after %s%s, and any still in the bucket are then read again%s",
 			text.Duration(ttl), when, growth)
@@ -172,7 +172,7 @@ func (e *examination) moveOut(inner Location) text.Hint {
 	beside := Location{Keeper: inner.Keeper, Path: e.q.Path + "_" + path.Base(inner.Path)}
 	for _, r := range e.Replicas {
 		if i := slices.IndexFunc(r.Tables, func(t Table) bool { return t.Location == inner }); i >= 0 {
-			return e.q.ToMove(text.Hintf("move the inner queue: %s", MoveCommand(r.Tables[i].FullName(), beside)))
+			return e.q.toMove(text.Hintf("move the inner queue: %s", MoveCommand(r.Tables[i].FullName(), beside)))
 		}
 	}
 	return text.Hintf("find the inner tree's owner: %s", text.Keepermig("inspect --path "+text.Shell(inner.String())))
@@ -185,7 +185,7 @@ func (e *examination) reroute() text.Hint {
 	}
 	_, meant, _ := strings.Cut(e.q.Path, ":/")
 	plain := Location{Keeper: DefaultKeeper, Path: "/" + meant}
-	return e.q.ToMove(text.Hintf("before you upgrade the server to ClickHouse 26.2 or later: %s",
+	return e.q.toMove(text.Hintf("before you upgrade the server to ClickHouse 26.2 or later: %s",
 		MoveCommand(e.q.Tables[0].FullName(), plain)))
 }
 

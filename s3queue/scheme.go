@@ -56,7 +56,7 @@ func (s Scheme) WatermarkOf(key string) string {
 	}
 	node := ProcessedNode
 	if s.Buckets > 1 {
-		node = s.BucketNode(int64(siphash.Hash(0, 0, []byte(hashed)) % uint64(s.Buckets)))
+		node = s.bucketNode(int64(siphash.Hash(0, 0, []byte(hashed)) % uint64(s.Buckets)))
 	}
 	if partition == "" {
 		return node
@@ -81,8 +81,8 @@ func (s Scheme) LockOf(key string) string {
 	return bucket + "/lock"
 }
 
-// BucketNode is the watermark of one of several buckets.
-func (s Scheme) BucketNode(bucket int64) string {
+// bucketNode is the watermark of one of several buckets.
+func (s Scheme) bucketNode(bucket int64) string {
 	if s.Sharded {
 		return ProcessedNode + "/" + strconv.FormatInt(bucket, 10)
 	}

@@ -1,6 +1,8 @@
 package tests
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,4 +88,34 @@ func TestNoKindOfPlanStartsAPausedQueue(t *testing.T) {
 	o.ok(applyMove...)
 	o.sql(q.Replicas[0], "SYSTEM PAUSE "+q.SQLName(""))
 	o.fails(3, "on ch-1 seems to be paused", rollback...)
+}
+
+// A DETACH would cut a SELECT off in the middle of a file, whose rows would then arrive twice.
+func TestQueueIsNotStoppedUnderASelectButItsNamesakeIs(t *testing.T) {
+	o := onShared(t)
+	read, namesake := o.idle(lab.QueueSpec{}), o.idle(lab.QueueSpec{})
+	r := read.Replicas[0]
+	o.everywhere("DROP TABLE " + read.SQLName("_view0"))
+	noError(t, read.Write(1, 200))
+	ended := make(chan error)
+	go func() {
+		_, err := r.Value(t.Context(), "SELECT sum(sleepEachRow(1)) FROM "+read.SQLName("")+
+			" SETTINGS stream_like_engine_allow_direct_select = 1, max_block_size = 1")
+		ended <- err
+	}()
+	o.eventually(func() error {
+		if got := o.run(read.planArgs()...); got.code != 3 ||
+			!strings.Contains(got.stderr, "is reading files through") {
+			return fmt.Errorf("a move of the queue that is being read: %v", got)
+		}
+		return nil
+	})
+	namesake.plan()
+	select {
+	case err := <-ended:
+		t.Fatalf("the SELECT has ended too soon: %v", err)
+	default:
+		o.sql(r, "KILL QUERY WHERE query LIKE 'SELECT sum(sleepEachRow(1)) FROM %"+read.Database+"%' SYNC")
+		<-ended
+	}
 }

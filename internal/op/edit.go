@@ -165,7 +165,8 @@ func (e stoppedEdit) Check(st plan.State) error {
 	})
 }
 
-// checkStop holds if every table on the tree can be stopped and started again, and an operation's own checks hold.
+// checkStop refuses unless every table on the tree can be stopped and started again, and an operation's own checks
+// hold.
 func (e stoppedEdit) checkStop(st plan.State, own ...func() error) error {
 	c := e.At(st)
 	return c.MayGoOn(c.IsUnchanged, c.CanAttachAgain, func() error { return plan.First(own...) }, c.SurvivesStop,

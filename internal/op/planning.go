@@ -76,7 +76,7 @@ func absent(s s3queue.Survey, q s3queue.Queue, hosts []string) []s3queue.Registr
 	})
 }
 
-// readable holds if the tree of some tables was seen.
+// readable refuses unless the tree of some tables was seen.
 func readable(q s3queue.Queue) error {
 	switch {
 	case q.Unread != "":

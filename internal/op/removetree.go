@@ -84,7 +84,7 @@ func (r removeTree) isUnowned(c plan.Checker) error {
 	return c.StalePlan("%s is no longer provably an orphan: %s", q.Location, grounds.Why)
 }
 
-// namesPassedKeys holds if the plan names every file that has its last record in the tree.
+// namesPassedKeys refuses unless the plan names every file that has its last record in the tree.
 func (removeTree) namesPassedKeys(c plan.Checker) error {
 	for _, key := range slices.Concat(c.State.Source.Passed, c.State.Source.PassedFailures) {
 		if _, named := slices.BinarySearch(c.Rule.Keys, key); !named && !c.HoldOn(c.State.Source).Binding() {
@@ -220,12 +220,12 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 	return true
 }
 
-// removable holds for a skeleton that is named, or that is only there for hosts that are.
+// removable is true for a skeleton that is named, or that is only there for hosts that are.
 func removable(q s3queue.Queue, criteria s3queue.Criteria) bool {
 	return criteria.Names(q.Location) || (ownersAreForgotten(q, criteria) && !q.Hold.Kept)
 }
 
-// ownersAreForgotten holds if the registry names some hosts, and the operator declares each gone for good.
+// ownersAreForgotten is true if the registry names some hosts, and the operator declares each gone for good.
 func ownersAreForgotten(q s3queue.Queue, criteria s3queue.Criteria) bool {
 	hosts := s3queue.Hosts(q.Entries())
 	return len(hosts) > 0 && !slices.ContainsFunc(hosts, func(host string) bool {

@@ -64,7 +64,7 @@ func reopens(b plan.Backup, q s3queue.Queue) bool {
 const cacheOutlivesFence = "On this release of ClickHouse a table that has met a fence skips those files until its " +
 	"server restarts, even once the fence is gone."
 
-// hasNoWrongCache holds unless a server may have met the tree's fence, and would remember that through a DETACH.
+// hasNoWrongCache refuses if a server may have met the tree's fence, and would remember that through a DETACH.
 func hasNoWrongCache(c plan.Checker) error {
 	for _, r := range c.State.Survey.Replicas {
 		hasTable := slices.ContainsFunc(r.Tables, func(t s3queue.Table) bool { return t.Location == c.Source })
@@ -90,7 +90,7 @@ func canDetachAll(c plan.Checker) error {
 	return nil
 }
 
-// seesEveryTable holds if every table that may be attached behind the fence is one that we will detach.
+// seesEveryTable refuses unless every table that may be attached behind the fence is one that we will detach.
 func seesEveryTable(c plan.Checker) error {
 	const cached = "A table takes the files that it skips behind a fence for read, until it is detached"
 	s, q := c.State.Survey, c.State.Source

@@ -87,7 +87,7 @@ func keeperPath(pattern string, t plan.Table, r *s3queue.Replica, target s3queue
 	return target.String()
 }
 
-// movesWith holds if one CREATE can serve the job and the earlier ones on other trees of its table.
+// movesWith refuses unless one CREATE can serve the job and the earlier ones on other trees of its table.
 func movesWith(j plan.Job, earlier []plan.Job, q s3queue.Queue) error {
 	if !slices.ContainsFunc(q.Tables, plan.InReplicated) {
 		return nil

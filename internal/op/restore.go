@@ -80,7 +80,7 @@ func (r restore) CheckRollback(st plan.State) error {
 	return nil
 }
 
-// fitsTree holds unless the backup is a part of a tree, and the tree that is there cannot take it.
+// fitsTree refuses if the backup is a part of a tree, and the tree that is there cannot take it.
 func fitsTree(c plan.Checker) error {
 	q, b := c.State.Source, *c.Backup
 	switch {

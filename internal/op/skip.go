@@ -92,8 +92,8 @@ func RoomToSkip(q s3queue.Queue, files int64) error {
 		q.Location, text.Count(q.Processed, "file"), text.Number(files), text.Number(q.Limit))
 }
 
-// lasts holds unless the queue forgets its files as a matter of course. It would then read the skipped objects.
-// A queue that keeps its objects must stay under its limit anyway.
+// lasts refuses if the queue forgets its files as a matter of course. It would then read the skipped objects. A queue
+// that keeps its objects must stay under its limit anyway.
 func (r Skip) lasts(q s3queue.Queue, files int64) error {
 	var setting, when string
 	switch {

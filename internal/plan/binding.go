@@ -40,7 +40,7 @@ func (t TableState) binds(written, uuid string, want s3queue.Location, names []s
 	return nil
 }
 
-// StaysOnItsTrees holds if no ATTACH, EXCHANGE or restart can take a table to another tree.
+// StaysOnItsTrees refuses if an ATTACH, an EXCHANGE or a restart could take a table to another tree.
 func (c Checker) StaysOnItsTrees() error {
 	for _, t := range c.State.Tables {
 		names := []string{t.Name}

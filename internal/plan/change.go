@@ -85,7 +85,8 @@ func (c Change) Check() error {
 		c.settingsHaveRules, c.sameBuckets, c.sameDrain, c.leavesMovedObjects)
 }
 
-// addressesAreShown keeps two hidden addresses from passing for the same one. Only an alter can make them differ.
+// addressesAreShown refuses an alter if the server hides either table's address, since two hidden addresses would look
+// the same.
 func (c Change) addressesAreShown() error {
 	switch {
 	case !c.Job.Redefines():
@@ -227,7 +228,7 @@ func (c Change) misplaces(remedy string, changes ...string) error {
 		c.incoming(), strings.Join(changes, "; "))
 }
 
-// sameDrain holds if both tables can be stopped in the same way.
+// sameDrain refuses unless both tables can be stopped in the same way.
 func (c Change) sameDrain() error {
 	setting, on := ddl.HashRingSetting, c.Incoming.UsesHashRing()
 	deduplicates := c.Table.Deduplicates || c.Outgoing.Setting(ddl.DeduplicationSetting) != ""
@@ -252,7 +253,8 @@ func (c Change) sameDrain() error {
 		"%s would differ in %s, on which a safe stop depends", c.incoming(), setting)
 }
 
-// leavesMovedObjects goes by the globs, since a folder that is empty now fills as the queue runs.
+// leavesMovedObjects refuses a glob that matches the folder to which the queue moves what it has read. It compares the
+// globs and lists nothing, since a folder that is empty now will fill as the queue runs.
 func (c Change) leavesMovedObjects() error {
 	if c.Outgoing.MovesIntoGlob() && !c.ChangesObjects() {
 		return nil // it does so already, which inspect reports
@@ -308,8 +310,8 @@ func (c Checker) progressCarriesOver() error {
 	return nil
 }
 
-// progressCarriesBack holds if the old tree keeps keys where the live one does, and is as the queue left it.
-// Its limits may have been raised, since a rollback carries such a change back.
+// progressCarriesBack refuses unless the old tree keeps keys where the live one does, and is as the queue left it. Its
+// limits may have been raised, since a rollback carries such a change back.
 func (c Checker) progressCarriesBack() error {
 	if err := c.findsProgress(true, c.State.Target.RawMetadata, c.State.Source.RawMetadata); err != nil {
 		return err

@@ -32,8 +32,8 @@ func First(checks ...func() error) error {
 	return nil
 }
 
-// MayGoOn holds if the job's servers and trees can be seen, and an operation's own checks hold. Those are left out
-// once the job has finished or is ending a cutover, since they must not keep a queue stopped.
+// MayGoOn refuses unless the job's servers and trees can be seen, and an operation's own checks hold. Those are left
+// out once the job has finished or is ending a cutover, since they must not keep a queue stopped.
 func (c Checker) MayGoOn(own ...func() error) error {
 	err := First(c.ReplicasAnswer, c.TreesAreReadable, c.TreesAreInSight)
 	if stage := c.State.Stage; err != nil || stage == Finished || (stage.Interrupted() && stage != CuttingOver) {
@@ -62,8 +62,8 @@ func (c Checker) MayCommit() error {
 		c.successorsBound)
 }
 
-// MayRollBack holds if a migration can be undone from its state. Before the commit point even a stale plan can be.
-// afterCommit is the operation's check of a rollback between the commit and prune.
+// MayRollBack refuses unless a migration can be undone from its state. Before the commit point even a stale plan can
+// be. afterCommit is the operation's check of a rollback between the commit and prune.
 func (c Checker) MayRollBack(afterCommit func() error) error {
 	switch stage := c.State.Stage; {
 	case stage == Pruning || stage == Finished:
@@ -74,7 +74,7 @@ func (c Checker) MayRollBack(afterCommit func() error) error {
 	return First(c.ReplicasAnswer, c.discardable, c.TreesAreInSight, c.IsPermitted)
 }
 
-// MayCutOverBack holds if the queue can go back to its source by a cutover the other way.
+// MayCutOverBack refuses unless the queue can go back to its source by a cutover the other way.
 func (c Checker) MayCutOverBack() error {
 	return First(c.ReplicasAnswer, c.TreesAreReadable, c.TreesAreInSight, c.loggable, c.membersUntilFenced,
 		c.returnable, c.StaysOnItsTrees, c.IsPermitted)
@@ -96,7 +96,7 @@ func (c Checker) membersUntilFenced() error {
 	return c.MembersArePlanned()
 }
 
-// discardable holds if the target is only a copy that nothing else has made use of.
+// discardable refuses unless the target is only a copy that nothing else has made use of.
 func (c Checker) discardable() error {
 	if c.JoinsLiveTree() || c.State.Stage == Returned {
 		return nil
@@ -131,7 +131,7 @@ func (c Checker) StalePlan(format string, args ...any) error {
 	return fault.Refuse(remedy, "the plan is stale: "+format, args...)
 }
 
-// ReplicasAnswer holds if every replica of the plan was surveyed.
+// ReplicasAnswer refuses unless every replica of the plan was surveyed.
 func (c Checker) ReplicasAnswer() error {
 	for _, t := range c.State.Tables {
 		if t.On == nil {
@@ -143,7 +143,7 @@ func (c Checker) ReplicasAnswer() error {
 	return nil
 }
 
-// TreesAreReadable holds if both trees could be read, and no other plan holds either.
+// TreesAreReadable refuses unless both trees could be read, and no other plan holds either.
 func (c Checker) TreesAreReadable() error {
 	for _, q := range []s3queue.Queue{c.State.Source, c.State.Target} {
 		if q.Unread != "" {
@@ -158,8 +158,8 @@ func (c Checker) TreesAreReadable() error {
 	return nil
 }
 
-// TreesAreInSight holds unless a table uses one of the job's trees and Keeper
-// shows nothing there, as it does when it was given with a wrong root.
+// TreesAreInSight refuses if a table uses one of the job's trees and Keeper shows nothing there, as it does when it was
+// given with a wrong root.
 func (c Checker) TreesAreInSight() error {
 	st := &c.State
 	for _, t := range st.Tables {
@@ -178,7 +178,7 @@ func (c Checker) TreesAreInSight() error {
 	return nil
 }
 
-// HasPlannedMetadata holds if a tree's metadata means what it meant when the plan was made, but for some keys.
+// HasPlannedMetadata refuses unless a tree's metadata means what it meant when the plan was made, but for some keys.
 func (c Checker) HasPlannedMetadata(q s3queue.Queue, ignore ...string) error {
 	if changes := s3queue.MetadataChanges([]byte(c.Metadata), q.RawMetadata, ignore...); len(changes) > 0 {
 		return c.StalePlan("the metadata of %s changed: %s", q.Location, strings.Join(changes, "; "))
@@ -186,7 +186,7 @@ func (c Checker) HasPlannedMetadata(q s3queue.Queue, ignore ...string) error {
 	return nil
 }
 
-// IsUnchanged holds if the tables, their views and the source's metadata are as the plan has them.
+// IsUnchanged refuses unless the tables, their views and the source's metadata are as the plan has them.
 func (c Checker) IsUnchanged() error {
 	for _, t := range c.State.Tables {
 		now := t.Old.Table
@@ -255,7 +255,7 @@ func differences(before, after string, ignore ...string) string {
 	return strings.Join(a.Differences(b, append(ignore, ddl.DeduplicationSetting)...), "; ")
 }
 
-// CanAttachAgain holds if the tables can be detached, and will then attach again with their progress.
+// CanAttachAgain refuses unless the tables can be detached, and will then attach again with their progress.
 func (c Checker) CanAttachAgain() error {
 	if c.Mode != s3queue.Ordered && c.Mode != s3queue.Unordered {
 		return fault.Refuse("Leave this queue out",
@@ -283,10 +283,10 @@ func (j Job) KnowsDatabaseOf(t s3queue.Table) bool {
 	return t.DatabaseEngine == "Atomic" || (InReplicated(t) && j.Replication != nil)
 }
 
-// SurvivesStop holds if the statements that stop the queue harm none of its replicas.
+// SurvivesStop refuses unless the statements that stop the queue harm none of its replicas.
 func (c Checker) SurvivesStop() error { return First(c.loggable, c.survivesFence) }
 
-// SourceIsOpen holds unless someone else has fenced the source.
+// SourceIsOpen refuses if someone else has fenced the source.
 func (c Checker) SourceIsOpen() error {
 	if !c.State.Source.Open && c.State.Stage != CuttingOver {
 		return fault.Refuse(text.Hintf("See %s", text.Keepermig("inspect")),
@@ -296,7 +296,7 @@ func (c Checker) SourceIsOpen() error {
 	return nil
 }
 
-// HoldsOnlyItsQueue holds if keepermig knows every node under the tree, and none is another queue's.
+// HoldsOnlyItsQueue refuses unless keepermig knows every node under the tree, and none is another queue's.
 func HoldsOnlyItsQueue(q s3queue.Queue) error {
 	if len(q.Below) > 0 {
 		return fault.Refuse("Move the inner queue elsewhere first",

@@ -8,7 +8,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// loggable holds if the table of a Replicated database can be stopped with statements that every replica will run.
+// loggable refuses unless the table of a Replicated database can be stopped with statements that every replica will
+// run.
 func (c Checker) loggable() error {
 	if c.Replication == nil {
 		return nil
@@ -29,7 +30,7 @@ func (c Checker) loggable() error {
 	return c.stopsAlike()
 }
 
-// MembersArePlanned holds if the plan accounts for every replica of a Replicated database.
+// MembersArePlanned refuses unless the plan accounts for every replica of a Replicated database.
 func (c Checker) MembersArePlanned() error {
 	if c.Replication == nil {
 		return nil
@@ -76,7 +77,8 @@ func (c Checker) otherMember(m s3queue.Member) error {
 		c.Tables[0].Database, m.Name, c.Name())
 }
 
-// noneJoined keeps a replica that the plan file lacks from being paused, since a later run might not be given it.
+// noneJoined refuses a plan if a replica has joined the database since it was made. A later run might not be given that
+// replica, and so could not end its pause.
 func (c Checker) noneJoined() error {
 	if i := slices.IndexFunc(c.Tables, func(t Table) bool { return t.Joined }); i >= 0 {
 		return c.StalePlan("%s has come to the database %s since it was made", c.Tables[i].Host, c.Tables[i].Database)

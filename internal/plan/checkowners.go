@@ -11,7 +11,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// OwnersAreKnown holds if the plan accounts for every table that uses the source, or could come back to it.
+// OwnersAreKnown refuses unless the plan accounts for every table that uses the source, or could come back to it.
 func (c Checker) OwnersAreKnown() error {
 	return First(c.sourceOwners, c.MembersArePlanned, c.noneJoined)
 }
@@ -104,8 +104,8 @@ func notInThePlan(t s3queue.Table, q s3queue.Queue) error {
 		t.FullName(), t.Host, q.Location)
 }
 
-// owners holds if every table on the tree, and every entry of its registry, is
-// one of the job's own or is excused.
+// owners refuses unless every table on the tree, and every entry of its registry, is one of the job's own or is
+// excused.
 func (c Checker) owners(q s3queue.Queue, side func(TableState) Placement, excused []s3queue.Registration) error {
 	ours := func(entry s3queue.Registration) bool {
 		return slices.Contains(excused, entry) || slices.ContainsFunc(c.State.Tables, func(t TableState) bool {
@@ -169,7 +169,8 @@ func (c Checker) hasDeletedSource() bool {
 	return c.State.Stage == Pruning && !c.HoldOn(c.State.Source).Binding()
 }
 
-// MayDropParkedTables holds if the old tables are still parked behind the source's fence, and no view reads from them.
+// MayDropParkedTables refuses unless the old tables are still parked behind the source's fence, and no view reads from
+// them.
 func (c Checker) MayDropParkedTables() error {
 	if c.hasDeletedSource() {
 		return nil
@@ -193,7 +194,7 @@ func (c Checker) MayDropParkedTables() error {
 	return nil
 }
 
-// mayDeleteSource holds if no table but the parked ones needs what prune would delete.
+// mayDeleteSource refuses if a table other than the parked ones needs what prune would delete.
 func (c Checker) mayDeleteSource() error {
 	if c.hasDeletedSource() {
 		return nil

@@ -30,8 +30,8 @@ func (j Job) FencesFirst() bool {
 	return j.Replication != nil && slices.ContainsFunc(j.Tables, func(t Table) bool { return t.CanPause })
 }
 
-// survivesFence holds unless some table would keep its hash ring behind a fence that it cannot stand. A drain
-// turns the ring off only together with deduplication_v2, and only on the replicas that it reaches.
+// survivesFence refuses if some table would keep its hash ring behind a fence that it cannot stand. A drain turns the
+// ring off only together with deduplication_v2, and only on the replicas that it reaches.
 func (c Checker) survivesFence() error {
 	if !c.HasStep(StepFence) {
 		return nil
@@ -52,7 +52,8 @@ func (c Checker) survivesFence() error {
 	return nil
 }
 
-// DetachEmptiesCache is for a job that rests on that. harm says what the job would do on a server that keeps its cache.
+// DetachEmptiesCache refuses if a server keeps its cache of file states through a DETACH. harm says what the job would
+// do on such a server.
 func (c Checker) DetachEmptiesCache(remedy, harm string) error {
 	for _, t := range c.State.Tables {
 		if t.On.Traits.KeepsCache {
@@ -64,12 +65,13 @@ func (c Checker) DetachEmptiesCache(remedy, harm string) error {
 	return nil
 }
 
-// CacheAllowsMigration holds unless a table that had met the fence would go on passing over files.
+// CacheAllowsMigration refuses if a table that had met the fence would go on passing over files.
 func (c Checker) CacheAllowsMigration() error {
 	return c.DetachEmptiesCache("First "+s3queue.UpgradeToMove, "A stop that is undone would leave files unread")
 }
 
-// stopsAlike holds if one way of stopping suits every replica of a Replicated database, since all run its statements.
+// stopsAlike refuses unless one way of stopping suits every replica of a Replicated database, since all run its
+// statements.
 func (c Checker) stopsAlike() error {
 	first := c.State.Tables[0]
 	for _, t := range c.State.Tables {

@@ -56,7 +56,8 @@ func (c Checker) freeTarget() error {
 	return nil
 }
 
-// SuccessorsAreSound holds if each successor that exists is on the target, and is like the table that it will replace.
+// SuccessorsAreSound refuses unless each successor that exists is on the target, and is like the table that it will
+// replace.
 func (c Checker) SuccessorsAreSound() error {
 	for _, t := range c.State.Tables {
 		if c.Copies() && c.State.Stage == CuttingOver && t.New.Name != t.Spare {

@@ -14,7 +14,7 @@ import (
 // An ordered queue never reads a key that sorts under one that it has read. So a glob that
 // brings in keys of another series can make it pass over the old series, or the new, for ever.
 
-// staysInOrder holds if the incoming glob loses an ordered queue no object, now or later.
+// staysInOrder refuses a glob under which an ordered queue would pass over an object, now or later.
 func (c Change) staysInOrder(r Reach) error {
 	if c.Queue.Mode != s3queue.Ordered || !c.ChangesObjects() {
 		return nil

@@ -76,7 +76,7 @@ func (c Change) higherLimit(atLeast int64) string {
 	return fmt.Sprintf("Give the file a tracked_files_limit of at least %d, or 0 for none", atLeast)
 }
 
-// hasRoom holds if the files stay safely under a limit that falls, or that a wider glob brings closer.
+// hasRoom refuses unless the files stay safely under a limit that falls, or that a wider glob brings closer.
 func (c Change) hasRoom(r Reach) error {
 	const leastSpare = 20
 	before, after := c.Queue.Metadata.Limit, c.declared().Limit
@@ -100,7 +100,8 @@ func (c Change) hasRoom(r Reach) error {
 	return nil
 }
 
-// remembersLongEnough lets a parked table have the TTL that it always had, while no object has outlived that.
+// remembersLongEnough refuses a shorter TTL under which the incoming table would forget a file and read it again. A
+// rollback may go back to the old TTL while no object is older than that TTL.
 func (c Change) remembersLongEnough(r Reach, now time.Time) error {
 	before, after := c.Queue.Metadata, c.declared()
 	switch {

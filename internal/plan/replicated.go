@@ -142,8 +142,8 @@ func (j *Job) takeIn(r *s3queue.Replica, s s3queue.Survey) {
 	})
 }
 
-// isOn reports whether a server has the planned table on the job's source, attached or not.
-// One that has come in a rollback's stop lacks that table, which was detached, and has only the live one.
+// isOn reports whether a server has the planned table on the job's source, attached or not. A replica that was created
+// while a rollback had that table detached has only the table on the target, and counts too.
 func (j Job) isOn(r *s3queue.Replica, s s3queue.Survey) bool {
 	uuid, target := j.Tables[0].UUID, s.Queue(j.Target)
 	if j.HoldOn(target).Stopping() && slices.ContainsFunc(target.Entries(), r.Wrote) {

@@ -46,7 +46,7 @@ func (j Job) Overall(stage Stage) Stage {
 	return stage
 }
 
-// Onward returns the plan with each of its Groups as Onward has it.
+// Onward returns the plan with each alter job replaced by its second cutover, where the survey shows that one is due.
 func (p Plan) Onward(s s3queue.Survey) Plan {
 	p.Jobs = slices.Clone(p.Jobs)
 	for _, group := range p.Groups() {
@@ -163,7 +163,8 @@ func (j *Job) follow(s s3queue.Survey) {
 	}
 }
 
-// changesToAltered looks only at the hash ring, since the stop is planned for that.
+// changesToAltered is changesTo for a second cutover. The operator may have tuned the queue since the alter, so only
+// the hash ring is compared: the way in which the queue is stopped depends on it.
 func (c Checker) changesToAltered(t TableState) string {
 	planned, err := ddl.Parse(c.altered.DDL)
 	if err == nil && c.State.Stage != CuttingOver && planned.UsesHashRing() != t.Old.Table.HashRing {

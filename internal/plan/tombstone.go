@@ -19,7 +19,8 @@ func (j Job) Tombstone() *s3queue.Tombstone {
 	return &s3queue.Tombstone{Table: j.Name(), MovedTo: j.Target}
 }
 
-// namesSource is false for a path that the server made of the table's UUID, since no other table has that.
+// namesSource reports whether a new table could name the source's path. None could if the server made that path from
+// the old table's UUID.
 func (j Job) namesSource(t Table) bool {
 	create, err := ddl.Parse(t.DDL)
 	return err != nil || !strings.Contains(j.Source.Path, t.UUID) ||

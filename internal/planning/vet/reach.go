@@ -140,7 +140,8 @@ func (l *outgoingObjects) version(o bucket.Object) uint64 {
 	return maphash.String(l.seed, fmt.Sprint(o.Key, " ", o.Size, " ", o.Modified.Unix()))
 }
 
-// lacks holds an object of the incoming listing against the outgoing one, which is nil if the globs are the same.
+// lacks reports whether an object of the incoming listing is missing from the outgoing listing. The outgoing listing is
+// nil if the two globs are the same.
 func (l *outgoingObjects) lacks(o bucket.Object, change plan.Change) (bool, error) {
 	if l == nil {
 		return false, nil
@@ -174,7 +175,8 @@ func (l *outgoingObjects) mayHaveMoved(key string, ledger *tree.Ledger) bool {
 	return false
 }
 
-// listOutgoing does without a listing where the glob is known, since the live table's credentials may have expired.
+// listOutgoing lists the objects of the live table. If that fails, as when the table's credentials have expired, it
+// falls back on the table's glob where that is known.
 func (h *hearing) listOutgoing(ctx context.Context, q tree.Queue) (*outgoingObjects, error) {
 	l := &outgoingObjects{
 		seed: maphash.MakeSeed(), bucket: h.Outgoing.Bucket(), scheme: q.Scheme,

@@ -233,9 +233,8 @@ func (v *vetting) retries(ctx context.Context, t *s3queue.Table) error {
 	return err
 }
 
-// needsTrial holds just before a stop, and earlier where no question can tell
-// whether our user may use the table's credentials. A trial rests on the table's
-// own tree being there.
+// needsTrial is true just before a stop, and earlier where no question can tell whether our user may use the table's
+// credentials. A trial rests on the table's own tree being there.
 func (v *vetting) needsTrial(t s3queue.Table, n clickhouse.Needs) bool {
 	q := v.survey.Queue(t.Location)
 	if (!n.Stop && !n.Create) || len(t.MissingGrants)+len(t.Obstacles) > 0 || q.Mode == "" {

@@ -171,9 +171,9 @@ func (d *driver) turn(ctx context.Context, goal protocol.Goal) (done bool, block
 
 func (d *driver) mayHoldLock() bool { return d.lockInDoubt || d.shards.holdLock() }
 
-// awaitLoser gives way for a moment to a living run that has a later lock of the job. Every run takes the locks
-// in the same order, so this one has taken the first from that run, which ends as soon as it notices.
-// Were this run to give up as well, nobody would answer for the queue.
+// awaitLoser waits a moment for a living run that still has one of the job's later locks. Every run takes the locks in
+// the same order, and we have taken the first from that run, so it ends as soon as it notices. If we gave up too, no
+// run would be left to start the queue.
 func (d *driver) awaitLoser(ctx context.Context, busy error) error {
 	if d.loserSince.IsZero() {
 		d.loserSince = d.e.Host.Now()
@@ -187,7 +187,7 @@ func (d *driver) awaitLoser(ctx context.Context, busy error) error {
 // spareTries is how often a transition may come round beyond the once for each table that it may need.
 const spareTries = 8
 
-// countTry ends a transition whose effect is never observed.
+// countTry returns an error once a transition has been tried too often without its effect being observed.
 func (d *driver) countTry(action protocol.Action) error {
 	if _, waits := action.Effect.(protocol.Wait); waits || action.Step == "" {
 		return nil

@@ -208,7 +208,7 @@ func (e *Executor) resumeAll(ctx context.Context) protocol.Snapshot {
 	return snapshot
 }
 
-// resumeAgain is for the jobs that were left stopped while the others went on.
+// resumeAgain tries once more to start the queues that were left stopped while the other jobs went on.
 func (e *Executor) resumeAgain(ctx context.Context) {
 	if !e.KeepGoing {
 		return

@@ -185,7 +185,7 @@ func (d *driver) onlyRefused() bool {
 	return refused(d.err) && !d.stopped && !errors.Is(d.err, ErrBusy)
 }
 
-// changedForGood reports whether the run has done something that a refusal cannot take back.
+// changedForGood reports whether the run has changed something that cannot be undone after a refusal.
 func (d *driver) changedForGood() bool {
 	moved := d.stage.Committed() != d.began.Committed() || (d.stage.Committed() && d.stage != d.began)
 	// No rollback takes back what a second cutover has prepared.
@@ -193,7 +193,8 @@ func (d *driver) changedForGood() bool {
 	return d.shards.worked() && (moved || d.shards.changedNodes())
 }
 
-// leftChanged also counts what was prepared or discarded for a job that itself went well.
+// leftChanged reports whether the run leaves anything changed. Unlike changedForGood, it counts what was prepared or
+// discarded for a job that had no error itself.
 func (d *driver) leftChanged() bool {
 	return d.changedForGood() || (d.err == nil && d.shards.worked() && d.stage != d.began && !d.began.Interrupted())
 }

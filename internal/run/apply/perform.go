@@ -43,7 +43,7 @@ func newPerformer(e *Executor, job *plan.Job, number int, pause *pauseClock) *pe
 	return p
 }
 
-// reopen is for another job under the same number.
+// reopen gives the performer the second cutover that has taken its job's place. The journal keeps the job's number.
 func (p *performer) reopen(job *plan.Job) {
 	p.trees.Unlock()
 	p.trees, p.replicas = p.e.Cluster.Open(job, p.recorder.number)

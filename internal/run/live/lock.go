@@ -287,7 +287,7 @@ func (t *lockedTree) forget() {
 	t.stopHeartbeat = nil
 }
 
-// unlock takes a hold that was only a lock with it.
+// unlock deletes this run's lock. If the tree's hold records nothing but that lock, it deletes the hold too.
 func (t *lockedTree) unlock() {
 	if t != nil && t.rootAtLock != nil {
 		t.rootAtLock = nil

@@ -79,7 +79,8 @@ func replicatedDatabases(jobs []plan.Job) (databases []string) {
 	return databases
 }
 
-// lookAt asks the replicas first. So a claim that is seen beside a detached table has outlived that.
+// lookAt asks the replicas before Keeper. So if it sees a table detached and then a claim, that claim has outlived the
+// DETACH and has no living owner.
 func lookAt(
 	ctx context.Context, servers *survey.Cluster, jobs []plan.Job, scope survey.Scope, look apply.Look,
 	focus *clickhouse.Focus,

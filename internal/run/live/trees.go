@@ -61,7 +61,7 @@ func (t *trees) Perform(
 	return report
 }
 
-// loadsKeeper holds for the bulk work that parallel jobs take turns at.
+// loadsKeeper is true for the bulk work that parallel jobs take turns at.
 func loadsKeeper(effect protocol.Bulk) bool {
 	switch effect.(type) {
 	case protocol.Check, protocol.TakeCleanupLock, protocol.CountWatermarks, protocol.RemoveParents,

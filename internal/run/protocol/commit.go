@@ -23,7 +23,8 @@ func detachLeftBehind(v *view) (Effect, error) {
 
 func deleteIncomingClaims(v *view) (Effect, error) { return v.deleteClaimsOn(v.cutover.from.Other()) }
 
-// catchUpCopy is never reached after the commit, when the copy would lose what has been read from it.
+// catchUpCopy makes the incoming tree equal to the outgoing one. It must never run after the commit: the incoming tree
+// would lose the files that the queue has read since.
 func catchUpCopy(v *view) (Effect, error) {
 	// A watermark stands for all that an unordered queue has read.
 	return v.once(CatchUp{From: v.cutover.from, OnlyFailures: !v.Job.Copies(), SinceLast: v.did(refresh)})

@@ -87,8 +87,8 @@ var proofRules = in(plan.StepReady,
 	closeIncomingRule,
 )
 
-// A table that has been read behind a fence takes the backlog for read, and one with a view would take files from the
-// queue.
+// The incoming table must be detached. A SELECT from it would make it cache the backlog as read, and a view on it
+// would take files from the queue.
 var closeIncomingRule = rule{
 	name: closeIncoming, next: detachIncoming, learn: noteClosing,
 	why: "Keep it detached until the commit. That empties its cache, and no view can be put on it.",

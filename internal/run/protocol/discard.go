@@ -30,8 +30,8 @@ var discardRules = slices.Concat(
 	}),
 )
 
-// discard does not wait for a replica that is stuck in a Replicated database's log, since the DROP may be what frees
-// it.
+// discard removes the copy and the successors. It does not wait for a replica that is stuck in a Replicated database's
+// log, since dropping the successor may be what frees that replica.
 func (v *view) discard() (Action, error) {
 	v.excuses = v.logged() && v.everyShard((*view).someInReach) == nil
 	return v.follow(discardRules)
@@ -70,7 +70,8 @@ func mayRollBack(v *view) error { return v.op.CheckRollback(v.State) }
 // NothingToUndo opens the refusal of a rollback whose plan has left no trace, and whose table is gone.
 const NothingToUndo = "nothing of this plan is left to roll back"
 
-// copyIsInSight holds unless the tables show that there is something of this plan which we do not see.
+// copyIsInSight refuses if the tables show that this plan has made a copy which we do not see, as happens with a wrong
+// --keeper.
 func copyIsInSight(v *view) error {
 	if v.hold(Target).Plan != "" || v.did(unpinSource) {
 		return nil
@@ -104,7 +105,7 @@ func copyIsInSight(v *view) error {
 	})
 }
 
-// hasTablesToDrop also holds once this run has dropped them, since it has then had something to undo.
+// hasTablesToDrop is also true once this run has dropped them, since it has then had something to undo.
 func (v *view) hasTablesToDrop() bool {
 	drop, _ := dropPlaceholders(v)
 	return drop != nil || v.Memory.discards || v.hasSpareSuccessor()
@@ -138,7 +139,7 @@ func backUpTarget(v *view) (Effect, error) {
 	return v.once(BackUp{Side: Target, Purpose: plan.PurposeRollback})
 }
 
-// retireCopy makes an apply after an interrupted discard copy anew.
+// retireCopy notes that the copy is no longer whole, so that an apply after an interrupted discard copies again.
 func retireCopy(v *view) (Effect, error) {
 	if hold := v.hold(Target); (hold.Stage == "" || hold.Stage == s3queue.HoldSkeleton) && !hold.Received {
 		return nil, nil
@@ -146,7 +147,8 @@ func retireCopy(v *view) (Effect, error) {
 	return v.edit(Target, func(h *s3queue.Hold) { h.Stage, h.Received = "", false }), nil
 }
 
-// dropSpare drops a table that has the spare name. Whatever tree an ATTACH gives it, it has no view.
+// dropSpare drops the table that has the spare name, and first attaches it if it is detached. That is safe on any tree,
+// since the table has no view and so reads nothing.
 func (t table) dropSpare(p *plan.Placement) []Statement {
 	if p.Name != t.Spare {
 		return nil
@@ -169,7 +171,8 @@ func lockSeeded(v *view) (Effect, error) {
 		v.targetIsOurs()
 }
 
-// targetIsOurs is a last look, since nothing in a copy is in a backup.
+// targetIsOurs returns an error if the target has a node or an owner that is not this plan's. No backup covers the
+// copy, so this is the last check before it is deleted.
 func (v *view) targetIsOurs() error {
 	if len(v.Target.Unknown) > 0 {
 		return fmt.Errorf("%s is not removed, because it holds %s, which is not ours",
@@ -204,7 +207,7 @@ func sameRegistry(q *s3queue.Queue) *s3queue.Registry {
 	return &q.Registry
 }
 
-// keepsTarget holds while a replica may yet attach a successor, which would build an open tree if there were none.
+// keepsTarget is true while a replica may yet attach a successor, which would build an open tree if there were none.
 func (v *view) keepsTarget() bool {
 	isCopy := v.Job.Copies() && (!v.Job.Seeds() || !isUnadopted(v))
 	return isCopy && v.hold(Target).Plan != "" && v.Target.Mode != "" && v.mayYetReplay() != ""

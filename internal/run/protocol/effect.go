@@ -34,7 +34,7 @@ type Effect interface{ effect() }
 // Reach is how much of an observation an effect outdates.
 type Reach int
 
-// The reaches. Each includes the ones before it.
+// An effect outdates nothing, or the trees, or the trees and the replicas.
 const (
 	NothingSeen Reach = iota
 	TheTrees
@@ -174,7 +174,7 @@ func (v Verb) OnView() bool { return v == CreateView || v == ExchangeViews || v 
 // MayStart reports whether the statement can be the one that gets a queue reading.
 func (v Verb) MayStart() bool { return v == Start || v == Attach || v == Exchange }
 
-// isLocal holds for the statements that a Replicated database does not pass on.
+// isLocal is true for the statements that a Replicated database does not pass on.
 func (v Verb) isLocal() bool { return v == Pause || v == Start }
 
 // Statement is SQL on the table of that Name. It has its secrets hidden.

@@ -205,7 +205,8 @@ func modify(t *s3queue.Table, settings ...ddl.Setting) {
 	}
 }
 
-// turnHashRing writes the setting only when it comes back, since no check of a stopped queue reads it.
+// turnHashRing changes the table's DDL only when the ring is turned on again. No check reads that setting while the
+// queue is stopped.
 func turnHashRing(t *s3queue.Table, on bool) {
 	if t.HashRing = on; on {
 		modify(t, ddl.Setting{Name: ddl.HashRingSetting, Value: "1"})

@@ -8,7 +8,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// followLog is what an effect for any shard does to this one, through the log of their database.
+// followLog applies an effect of any shard to this shard too, as the log of their Replicated database would.
 func (f *future) followLog(effect Effect) {
 	if f.job.Replication == nil {
 		return

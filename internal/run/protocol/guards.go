@@ -60,7 +60,7 @@ func (v *view) hasStaleLock() bool {
 	return !v.goal.RunningOnly && (onlyLocks(v.hold(Source)) || onlyLocks(v.hold(Target)))
 }
 
-// needsLock holds for a tree that the job holds, or is about to.
+// needsLock is true for a tree that the job holds, or is about to.
 func (v *view) needsLock(s Side) bool {
 	q := v.tree(s)
 	switch {

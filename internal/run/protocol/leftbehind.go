@@ -11,7 +11,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// A table that runs behind a fence takes the files that it cannot claim for read,
+// A table on a fenced tree cannot claim files, and wrongly caches them as read
 // until it is attached again. This file is about such tables that are not the job's own.
 
 // leftBehindTable is a table that was left behind on the source, and whose replica answers.
@@ -54,7 +54,8 @@ func (v *view) leftBehindFailure() error {
 	return nil
 }
 
-// noteLeftBehind comes before an undo detaches one, so that no run takes it for a replica that was down throughout.
+// noteLeftBehind notes on the source that an undo is about to detach a table that was left behind. Without the note, a
+// later run would take that replica for one that was down throughout, and leave its table detached.
 func noteLeftBehind(v *view) (Effect, error) {
 	if v.cutover.from != Source || v.Source.Open || v.hold(Source).LeftBehindDetached ||
 		len(v.leftBehindScripts(Detach)) == 0 {
@@ -136,7 +137,7 @@ func (v *view) unseenBehindFence() error {
 	return nil
 }
 
-// forceCommit goes on to the commit with no more checks than that needs.
+// forceCommit finishes a cutover that cannot be undone, with only the checks that the commit itself needs.
 func (v *view) forceCommit(m *Replace, unseen error) (Action, error) {
 	if m == nil || m.forcedCommit == nil {
 		return Action{},
@@ -157,9 +158,10 @@ func (v *view) forceCommit(m *Replace, unseen error) (Action, error) {
 
 const finishedInstead = ", so the cutover is finished rather than undone"
 
-// mayLiftUnseen is the last resort when the way forward is barred too. No table
-// has polled since the fence. And should one begin before it is lifted, no row is
-// lost: every other replica of an unordered queue reads what that one skips.
+// mayLiftUnseen reports whether the fence may be lifted although a table that we cannot see may be attached behind it.
+// That is the last resort, when the cutover cannot be finished either. It needs that no table has polled since the
+// fence. If one polls just before the lift, it wrongly caches files as read, but the other replicas of an unordered
+// queue still read them.
 func (v *view) mayLiftUnseen() bool {
 	counted := v.hold(v.cutover.from).PollsAtFence != s3queue.NotCounted
 	return counted && !v.polledBehindFence() && v.Job.Mode == s3queue.Unordered && !v.usesHashRing()

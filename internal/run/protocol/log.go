@@ -53,7 +53,8 @@ func allHaveDetached(v *view) error {
 	return cmp.Or(v.allInReach(), v.detachMayBePending())
 }
 
-// afterTheLog lets a decision stand only if it does not rest on a replica that is still running the log.
+// afterTheLog makes the run wait for the database's log first, if a decision may rest on a replica that has not yet run
+// all of it.
 func (d *decision) afterTheLog(action Action, err error) (Action, error) {
 	var guards []rule
 	switch {

@@ -92,7 +92,8 @@ func confirmPauses(v *view) (Effect, error) {
 	return v.sendScripts(scripts)
 }
 
-// onlyOursMayClaim holds if every table that could be reading from {from} is one that this run has paused.
+// onlyOursMayClaim returns an error unless every table that could be reading from {from} is one that this run has
+// paused.
 func (v *view) onlyOursMayClaim() error {
 	if err := v.allInReach(); err != nil {
 		return err
@@ -110,7 +111,8 @@ func (v *view) onlyOursMayClaim() error {
 	return nil
 }
 
-// fencePaused fails if there is a claim that it was not given.
+// fencePaused deletes the processing node together with the dead claims in it. The transaction fails if a table has
+// taken any other claim.
 func fencePaused(v *view) (Effect, error) {
 	if v.isFenced() {
 		return nil, nil
@@ -173,7 +175,8 @@ func (v *view) forceCommitLogged(m *Replace) (Action, error) {
 var errOnlyMovesPressOn = errors.New("only a move can be; bring that replica back, " +
 	"or remove it with SYSTEM DROP DATABASE REPLICA if it is gone for good")
 
-// mayLiftLogged has nothing more to prove once a shard is open: that was lifted after the same DETACH.
+// mayLiftLogged returns an error unless every replica has run the last DETACH. If a shard is open already, that was
+// shown before its fence was lifted.
 func (v *view) mayLiftLogged() error {
 	if err := v.everyShard((*view).nothingCanStillArrive); err != nil || v.someShard((*view).isOpen) {
 		return err

@@ -54,7 +54,7 @@ func (v *view) seesLag() bool {
 	return false
 }
 
-// nothingCanStillArrive holds unless a replica that we cannot ask may yet put an earlier statement into the log.
+// nothingCanStillArrive returns an error if a replica that we cannot ask may yet put an earlier statement into the log.
 func (v *view) nothingCanStillArrive() error {
 	_, all := v.members()
 	for i := range v.Tables {
@@ -135,7 +135,7 @@ func (v *view) inReach() plan.State {
 	return st
 }
 
-// someInReach holds if a replica of the plan file can speak for the shard.
+// someInReach returns an error unless a replica of the plan file can speak for the shard.
 func (v *view) someInReach() (err error) {
 	for i := range v.Tables {
 		if t := v.table(i); !t.Joined {

@@ -99,7 +99,8 @@ func needsCopy(v *view) bool {
 
 func goesForward(v *view) bool { return v.cutover.from == Source }
 
-// pinSource also notes what exists of the target's path, so that an undo leaves just that.
+// pinSource adds our entry to the source's registry. It also notes how much of the target's path exists already, so
+// that an undo deletes no more than the plan has created.
 func pinSource(v *view) (Effect, error) {
 	if v.hold(Source).Peer != nil && v.Source.Registry.Has(v.pin()[0]) {
 		return nil, nil

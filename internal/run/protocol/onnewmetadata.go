@@ -40,7 +40,8 @@ var adoptSeededRule = rule{
 	why: "Fence and pin the tree that the server has built for it.",
 }
 
-// isUnadopted goes by Founded, which the lock on a tree that is only being removed lacks.
+// isUnadopted reports whether this plan has yet to take over the target that a server has built. A hold alone does not
+// show that, since a run also locks a tree that it is only removing.
 func isUnadopted(v *view) bool { return v.hold(Target).Founded.IsZero() }
 
 func adoptSeeded(v *view) (Effect, error) {
@@ -51,7 +52,8 @@ func adoptSeeded(v *view) (Effect, error) {
 	return Lock{Side: Target, Hold: hold, Pins: true, Fences: true, SameRegistry: &v.Target.Registry}, nil
 }
 
-// endSeeding makes a run that does not see the target refuse to drop the successors.
+// endSeeding notes that the target is now held by this plan. From then on, a run that does not see the target refuses
+// to drop the successors.
 func endSeeding(v *view) (Effect, error) {
 	if !v.hold(Source).Seeding {
 		return nil, nil
@@ -93,7 +95,7 @@ func (SecondCutover) next(v *view) (Action, error) {
 	return OnCopy.next(v)
 }
 
-// hasStaleLeftovers holds for what an earlier run has prepared and may no longer fit. No rollback could remove that.
+// hasStaleLeftovers is true for what an earlier run has prepared and may no longer fit. No rollback could remove that.
 // A successor that the earlier run has detached does not show whether it is still like the queue.
 func (v *view) hasStaleLeftovers() bool {
 	if (v.Stage != plan.Preparing && v.Stage != plan.Prepared) || v.did(checkRule.name) {

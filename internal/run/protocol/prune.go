@@ -87,7 +87,7 @@ func newQueueWorks(v *view) error {
 	})
 }
 
-// sourceIsInSight holds unless the old tree, or what has taken its place, must be there and is not seen.
+// sourceIsInSight returns an error if the old tree, or what has taken its place, must be there and is not seen.
 func sourceIsInSight(v *view) error {
 	switch tombstone := v.Source.Tombstone; {
 	case v.hold(Source).Binding():
@@ -107,7 +107,8 @@ func backUpOldTree(v *view) (Effect, error) {
 	return v.once(BackUp{Side: Source, Purpose: v.wholeOrRemainder(plan.PurposePrune)})
 }
 
-// wholeOrRemainder keeps what an interrupted deletion left from passing for a whole tree.
+// wholeOrRemainder returns the purpose of a backup of the source. If a deletion was interrupted there, the backup is
+// only a remainder, and must not be restored as a whole tree.
 func (v *view) wholeOrRemainder(purpose string) string {
 	if v.hold(Source).Stage == s3queue.HoldDeleting {
 		return plan.PurposeRemainder
@@ -154,7 +155,8 @@ func (v *view) others() []s3queue.Registration {
 	})
 }
 
-// keepSkeleton is for a table that would otherwise build the tree anew and read the whole bucket again.
+// keepSkeleton leaves a fenced skeleton at the source if some table may yet come back to it. On an empty path that
+// table would build a new tree and read the whole bucket again.
 func keepSkeleton(v *view) (Effect, error) {
 	others, why := v.others(), v.Job.KeepsSkeleton(v.State)
 	kept := why != ""

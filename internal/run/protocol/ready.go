@@ -18,7 +18,7 @@ func planHolds(v *view) error {
 	return v.cutover.holds(v, v.State)
 }
 
-// incomingHasNoView holds unless a view would take files between the commit and the EXCHANGE.
+// incomingHasNoView returns an error if a view would take files between the commit and the EXCHANGE.
 func incomingHasNoView(v *view) error {
 	return v.everyTable(func(t table) error {
 		if view := t.ViewOn(*t.incoming); view != "" && t.incoming.Name == t.Spare {
@@ -31,7 +31,7 @@ func incomingHasNoView(v *view) error {
 	})
 }
 
-// incomingIsRegistered holds if each attached table has entered itself in the tree as we see it.
+// incomingIsRegistered returns an error unless each attached table has entered itself in the tree as we see it.
 func incomingIsRegistered(v *view) error {
 	return v.everyTable(func(t table) error { return v.registered(t, t.incoming, v.to()) })
 }
@@ -152,7 +152,7 @@ func restoreIncomingSetting(v *view) (Effect, error) {
 	})
 }
 
-// isLarge holds for a tree that would lengthen the pause if all of it were compared then.
+// isLarge is true for a tree that would lengthen the pause if all of it were compared then.
 func isLarge(v *view) bool {
 	const small = 10_000
 	return !v.Memory.began && v.from().Znodes >= small

@@ -60,7 +60,7 @@ func (r Reopen) next(v *view) (Action, error) {
 
 func takeSkeleton(v *view) (Effect, error) { return v.setStage(Source, s3queue.HoldRestoring) }
 
-// allInSight holds unless a table that we cannot detach may be attached behind the fence.
+// allInSight returns an error if a table that we cannot detach may be attached behind the fence.
 func allInSight(v *view) error {
 	if v.Source.Open {
 		return nil

@@ -80,7 +80,7 @@ func (m *Replace) undo(v *view, stage plan.Stage) (Action, error) {
 	return v.discard()
 }
 
-// marksAgree holds unless a replica shows a cutover of which the trees know nothing.
+// marksAgree returns an error if a replica shows a cutover of which the trees know nothing.
 func (v *view) marksAgree() error {
 	for i := range v.Tables {
 		if t := v.table(i); v.showsCutover(t.TableState) {

@@ -9,7 +9,7 @@ import (
 
 // rule is one transition. Rules come in lists, and a list is read from the top
 // at every decision: the first rule whose result is not observed acts. So a rule
-// may take all the rules above it for done.
+// may assume that all the rules above it are done.
 type rule struct {
 	name Transition
 	step plan.StepName

@@ -49,7 +49,7 @@ func noteResumed(v *view, _ outcome) {
 	v.Memory.resumedFrom, v.Memory.claimFacts = v.hold(v.cutover.from).Stopped, claimFacts{}
 }
 
-// ringCanGoOff holds unless a table that someone has detached would keep its hash ring behind the fence.
+// ringCanGoOff returns an error if a table that someone has detached would keep its hash ring behind the fence.
 func ringCanGoOff(v *view) error {
 	for i := range v.Tables {
 		if t := v.table(i); detached(t.outgoing) && v.mayHaveRingOn(t) {
@@ -148,7 +148,8 @@ func awaitClaims(v *view) (Effect, error) {
 	return nil, plan.ClaimsLeftBehind(q.Location, len(q.Claims), v.Job.LeftBehind[0].Host)
 }
 
-// mayBeLeftBehind goes by the host only where our own tables, being just paused, still have claims.
+// mayBeLeftBehind reports whether a claim may belong to a replica that was left behind. Any claim may, once our own
+// tables are detached. While they are only paused they keep claims too, and the claim's host tells which.
 func (v *view) mayBeLeftBehind(c s3queue.Claim) bool {
 	return c.Blocks() && slices.ContainsFunc(v.Job.LeftBehind, func(entry s3queue.Registration) bool {
 		return !fencesFirst(v) || c.Host == entry.Host || !v.someTable(func(t *plan.TableState) bool {

@@ -14,8 +14,8 @@ import (
 
 // The rules in this file finish a cutover that has committed.
 
-// oldTreeIsInSight holds unless a swap would rest on a fence that we do not see.
-// Without its tree, the outgoing table would build an open one as it attaches.
+// oldTreeIsInSight returns an error if a swap would rest on a fence that we do not see. Without its tree, the outgoing
+// table would build an open one as it attaches.
 func oldTreeIsInSight(v *view) error {
 	if v.hold(v.cutover.from).Binding() || !v.someTable(func(t *plan.TableState) bool {
 		return live(t) == v.cutover.from
@@ -25,7 +25,8 @@ func oldTreeIsInSight(v *view) error {
 	return noSignOfPlan(v.from(), "")
 }
 
-// replaceSuccessor is for a successor that needs no watermark.
+// replaceSuccessor creates a successor again that someone has dropped. It cannot do so for a conversion, whose
+// successor needs the watermark that was found before the commit.
 func replaceSuccessor(v *view) (Effect, error) {
 	if !v.Job.Copies() || v.cutover.from != Source {
 		return nil, nil
@@ -47,7 +48,8 @@ func attachBoth(v *view) (Effect, error) {
 	})
 }
 
-// exchange goes by the UUIDs, because a second EXCHANGE would swap back.
+// exchange swaps the two tables only while their UUIDs show that it has not been done, because a second EXCHANGE would
+// swap them back.
 func exchange(v *view) (Effect, error) {
 	return v.send(func(t table) []Statement {
 		ready := t.outgoing.Name == t.Name && t.incoming.Name == t.Spare && attached(t.outgoing) && attached(t.incoming)

@@ -10,7 +10,8 @@ import (
 
 // The rules in this file take back a cutover that has not committed.
 
-// withdrawCommit rests on the lock of the other tree, which has voided any commit still on its way.
+// withdrawCommit notes that an announced commit did not happen. That is safe because we hold the other tree's lock, and
+// taking that lock has voided any commit that was still on its way.
 func withdrawCommit(v *view) (Effect, error) {
 	if v.hold(v.cutover.from).Stage != s3queue.HoldCommitting {
 		return nil, nil
@@ -28,7 +29,7 @@ func withdrawCommit(v *view) (Effect, error) {
 	return v.setStage(v.cutover.from, s3queue.HoldDraining)
 }
 
-// mayHaveSettingOff holds for a detached table that a drain may have altered. No system table shows its DDL.
+// mayHaveSettingOff is true for a detached table that a drain may have altered. No system table shows its DDL.
 func (v *view) mayHaveSettingOff(t table) bool {
 	altered := !t.CanPause || !t.On.CanPause || !v.hold(v.cutover.from).Marks
 	// A Replicated database passes one table's ATTACH on to all.
@@ -37,15 +38,15 @@ func (v *view) mayHaveSettingOff(t table) bool {
 	return t.Deduplicates && altered && detached(t.outgoing) && !seen && !v.did(lift) && !v.mayHaveRingOn(t)
 }
 
-// mayHaveRingOn holds for a detached table that could crash its server behind a fence. Only a fence of
-// ours shows that a drain has turned the ring off; until then someone else may have detached the table.
+// mayHaveRingOn is true for a detached table that could crash its server behind a fence. Only a fence of ours shows
+// that a drain has turned the ring off; until then someone else may have detached the table.
 func (v *view) mayHaveRingOn(t table) bool {
 	return !t.CanPause && t.sql.Create.UsesHashRing() && !v.someShard(func(shard *view) bool {
 		return shard.isFenced() && shard.hold(v.cutover.from).Marks
 	})
 }
 
-// mustFenceForSetting holds if some table needs mending and the tree can be fenced: nothing reads from it.
+// mustFenceForSetting is true if some table needs mending and the tree can be fenced: nothing reads from it.
 func (v *view) mustFenceForSetting() bool {
 	if !v.from().Open || len(v.Job.LeftBehind) > 0 {
 		return false
@@ -118,7 +119,7 @@ func restoreHashRing(v *view) (Effect, error) {
 	})
 }
 
-// ringIsOff holds for an outgoing table whose hash ring a drain has turned off.
+// ringIsOff is true for an outgoing table whose hash ring a drain has turned off.
 func (t table) ringIsOff() bool {
 	return t.Deduplicates && !t.CanPause && t.sql.Create.UsesHashRing() && attached(t.outgoing) &&
 		!t.outgoing.Table.HashRing
@@ -135,8 +136,8 @@ func unloadFenced(v *view) (Effect, error) {
 	return v.sendScripts(scripts)
 }
 
-// liftFence does not let a replica that has gone away hold up the others, if its
-// table is still as the fence found it: detached, and so not polling.
+// liftFence opens the outgoing tree again. A replica that has gone away does not hold this up if no table has polled
+// since the fence, since its table is then still detached.
 func liftFence(v *view) (Effect, error) {
 	if v.from().Open {
 		return nil, nil
@@ -184,7 +185,7 @@ func unpauseOutgoing(v *view) (Effect, error) {
 	})
 }
 
-// gone holds for a table that its server provably no longer has.
+// gone is true for a table that its server provably no longer has.
 func (t table) gone(p *plan.Placement) bool { return p.Name == "" && t.On.Blind == "" }
 
 func unmarkResumed(v *view) (Effect, error) {

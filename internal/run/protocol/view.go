@@ -45,7 +45,8 @@ func (v *view) restOn(grounds s3queue.Observation) (err error) {
 	return err
 }
 
-// once returns an effect whose result only this run can know, unless it has had it.
+// once returns the effect unless this run has already had it. It is for an effect whose result the cluster does not
+// show.
 func (v *view) once(effect Effect) (Effect, error) {
 	if v.did(v.rule.name) {
 		return nil, nil
@@ -120,7 +121,8 @@ func (v *view) reaches(t table) bool {
 	return v.Memory.failed[attempt{v.rule.name, t.index}] == nil && (v.rule.despiteLag || t.lag() == nil)
 }
 
-// everyTable returns the first error of a check. A table that is out of reach is one, unless it is excused.
+// everyTable returns the first error of a check on each table. A table that is out of reach gives an error too, unless
+// it may follow from its database's log.
 func (v *view) everyTable(check func(table) error) error {
 	for i := range v.Tables {
 		t := v.table(i)
