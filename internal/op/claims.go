@@ -13,7 +13,7 @@ import (
 type claims struct{ stoppedEdit }
 
 func init() {
-	registerStopped(s3queue.AbandonedClaim, func(e stoppedEdit) Operation { return claims{e} })
+	registerStopped(s3queue.AbandonedClaim, func(e stoppedEdit) editor { return claims{e} })
 }
 
 func (c claims) Grounds(plan.State) s3queue.Observation {

@@ -18,7 +18,7 @@ import (
 // departed makes an unordered queue forget the files whose objects are no longer in the bucket.
 type departed struct{ liveEdit }
 
-func init() { registerLive(s3queue.DepartedFiles, func(e liveEdit) Operation { return departed{e} }) }
+func init() { registerLive(s3queue.DepartedFiles, func(e liveEdit) editor { return departed{e} }) }
 
 // Grounds has nothing to say, since the evidence comes from the listing in Pick.
 func (departed) Grounds(plan.State) s3queue.Observation {

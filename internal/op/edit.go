@@ -45,21 +45,24 @@ type Picking struct {
 	Selected tree.Matches
 }
 
-// editor is an operation that plans and checks itself through the functions of this file.
+// editor is an operation that embeds liveEdit or stoppedEdit, and adds what those cannot know.
 type editor interface {
 	Operation
-	// Grounds is that of protocol.Edit.
+	Picker
+	// Grounds looks for whatever would make the edit unsafe. The edit goes on only if that is Absent, so the safe
+	// answer is s3queue.RuledOut with the evidence. What must be judged of each node is judged in Pick.
 	Grounds(plan.State) s3queue.Observation
 }
 
 // edit is what every such operation embeds, through liveEdit or stoppedEdit.
 type edit struct{ plan.Job }
 
+// hasItsParts demands a job that has only its Rule.
 func (e edit) hasItsParts() bool { return partsOf(e.Job) == parts{} }
 
 func (edit) LargestListing(st plan.State) int64 { return int64(st.Source.LargestDir) }
 
-// Describe has the words for an operation that deletes nodes. Each adds its own Summary.
+// Describe has the words for an operation that deletes nodes. liveEdit and stoppedEdit add a Summary.
 func (e edit) Describe() Description {
 	return Description{Label: string(e.Rule.Code), Result: func(nodes int64, _ plan.Stage) string {
 		if nodes == 0 {
@@ -76,7 +79,8 @@ func (e edit) hasFinding(st plan.State) bool {
 		(!q.InMaintenance() && finding(st.Survey.Examine(q, e.Rule.Criteria), e.Rule.Code) != nil))
 }
 
-// hasProgress is the IsNeeded of an operation whose work no finding shows. Only the journal knows that it is done.
+// hasProgress reports whether the tree is more than a skeleton. It is the IsNeeded of an operation whose work no
+// finding shows, so that only the journal can say that the job is done.
 func hasProgress(st plan.State) bool { return !st.Source.IsSkeleton() }
 
 const onlyMigrationsRollBack = "only a migration or an alter can be rolled back"
@@ -100,7 +104,7 @@ func (e edit) refuseRollbackOnceRun(st plan.State, isNeeded bool) error {
 type liveEdit struct{ edit }
 
 // registerLive tells Decode of such an operation, whose jobs have that code in their Rule.
-func registerLive(code s3queue.Code, decode func(liveEdit) Operation) {
+func registerLive(code s3queue.Code, decode func(liveEdit) editor) {
 	register(plan.KindClean, code, func(j plan.Job) Operation { return decode(liveEdit{edit{j}}) })
 }
 
@@ -117,12 +121,14 @@ func (e liveEdit) Describe() Description {
 // Check holds while the tree's metadata is unchanged, and the operation's grounds hold.
 func (e liveEdit) Check(st plan.State) error {
 	c := e.At(st)
-	return c.MayGoOn(func() error { return c.HasPlannedMetadata(st.Source) }, func() error {
-		if grounds := groundsOf(e.Job, st); grounds.Presence != s3queue.Absent {
-			return c.StalePlan("on %s, %s", e.Source, grounds.Why)
-		}
-		return nil
-	})
+	return c.MayGoOn(func() error { return c.HasPlannedMetadata(st.Source) }, func() error { return hasGrounds(c) })
+}
+
+func hasGrounds(c plan.Checker) error {
+	if grounds := groundsOf(c.Job, c.State); grounds.Presence != s3queue.Absent {
+		return c.StalePlan("on %s, %s", c.Source, grounds.Why)
+	}
+	return nil
 }
 
 func (e liveEdit) CheckRollback(st plan.State) error {
@@ -142,7 +148,7 @@ func (e liveEdit) recipe(write *protocol.Write) protocol.Edit {
 type stoppedEdit struct{ edit }
 
 // registerStopped tells Decode of such an operation, whose jobs have that code in their Rule.
-func registerStopped(code s3queue.Code, decode func(stoppedEdit) Operation) {
+func registerStopped(code s3queue.Code, decode func(stoppedEdit) editor) {
 	register(plan.KindStoppedEdit, code, func(j plan.Job) Operation { return decode(stoppedEdit{edit{j}}) })
 }
 
@@ -170,7 +176,7 @@ func (e stoppedEdit) Check(st plan.State) error {
 func (e stoppedEdit) checkStop(st plan.State, own ...func() error) error {
 	c := e.At(st)
 	return c.MayGoOn(c.IsUnchanged, c.CanAttachAgain, func() error { return plan.First(own...) }, c.SurvivesStop,
-		c.SourceIsOpen, c.OwnersAreKnown, c.StaysOnItsTrees, c.IsPermitted)
+		c.SourceIsOpen, c.OwnersAreKnown, c.StaysOnItsTrees, c.IsPermitted, func() error { return hasGrounds(c) })
 }
 
 func (e stoppedEdit) CheckRollback(st plan.State) error {

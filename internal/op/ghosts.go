@@ -13,7 +13,7 @@ import (
 // ghosts takes out of a tree's registry the entries of tables that no longer exist.
 type ghosts struct{ liveEdit }
 
-func init() { registerLive(s3queue.GhostRegistration, func(e liveEdit) Operation { return ghosts{e} }) }
+func init() { registerLive(s3queue.GhostRegistration, func(e liveEdit) editor { return ghosts{e} }) }
 
 func (g ghosts) Describe() Description {
 	d := g.liveEdit.Describe()

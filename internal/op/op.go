@@ -1,5 +1,6 @@
 // Package op has the operations: the things that a plan can do. Each is one type in one file, which plans itself,
-// checks that its job still holds, describes itself, and gives package protocol a recipe. retry.go is the smallest.
+// checks that its job still holds, describes itself, and gives package protocol a recipe. CONTRIBUTING.md says how to
+// add one.
 //
 // No other package asks which operation a job is. They call Decode, and use what that returns.
 //
@@ -54,7 +55,11 @@ var decoders = map[storedName]func(plan.Job) Operation{}
 
 // register tells Decode of an operation. Each operation's file calls it from init.
 func register(kind plan.Kind, code s3queue.Code, decode func(plan.Job) Operation) {
-	decoders[storedName{kind, code}] = decode
+	name := storedName{kind, code}
+	if decoders[name] != nil {
+		panic(fmt.Sprintf("two operations are registered as %v", name))
+	}
+	decoders[name] = decode
 }
 
 func decoderOf(job plan.Job) func(plan.Job) Operation {
@@ -70,7 +75,11 @@ func Decode(job plan.Job) Operation {
 	if job.IsSecondCutover() {
 		return secondCutover{move{replacement{job}}}
 	}
-	return decoderOf(job)(job)
+	decode := decoderOf(job)
+	if decode == nil {
+		panic(fmt.Sprintf("no operation is registered for the kind %s and the rule %v", job.Kind, job.Rule))
+	}
+	return decode(job)
 }
 
 // ForProtocol is Decode as a protocol.Decoder.

@@ -21,7 +21,7 @@ var treeCodes = []s3queue.Code{s3queue.OrphanTree, s3queue.Fenced, s3queue.Missi
 
 func init() {
 	for _, code := range treeCodes {
-		registerLive(code, func(e liveEdit) Operation { return removeTree{e} })
+		register(plan.KindClean, code, func(j plan.Job) Operation { return removeTree{liveEdit{edit{j}}} })
 	}
 }
 

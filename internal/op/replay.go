@@ -21,7 +21,7 @@ import (
 type replay struct{ selection }
 
 func init() {
-	registerStopped(s3queue.Replay, func(e stoppedEdit) Operation { return replay{selection{e}} })
+	registerStopped(s3queue.Replay, func(e stoppedEdit) editor { return replay{selection{e}} })
 }
 
 func (r replay) Steps() []plan.Step { return r.steps(plan.StepRemove) }

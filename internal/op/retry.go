@@ -21,8 +21,9 @@ import (
 // retry deletes the records of failed files, so that the queue reads those files again.
 type retry struct{ stoppedEdit }
 
-func init() { registerStopped(s3queue.FailedFiles, func(e stoppedEdit) Operation { return retry{e} }) }
+func init() { registerStopped(s3queue.FailedFiles, func(e stoppedEdit) editor { return retry{e} }) }
 
+// Grounds needs no look at the tree, since tree.Queue.Failed refuses each file that lies under a watermark.
 func (retry) Grounds(plan.State) s3queue.Observation {
 	return s3queue.RuledOut("no watermark lies over any of the files, so each will be read")
 }
@@ -31,7 +32,7 @@ func (r retry) Pick(ctx context.Context, p *Picking) error {
 	return p.Tree.Failed(ctx, r.Rule.Match, r.Rule.UpToZxid, p.Visit)
 }
 
-// CheckRollback takes fewer failures than were planned for a sign that the retry has run.
+// CheckRollback refuses if the tree has fewer failures than the plan counted, since the retry has then run.
 func (r retry) CheckRollback(st plan.State) error {
 	return r.refuseRollbackOnceRun(st, hasProgress(st) && st.Source.Failed >= r.Size.Nodes)
 }

@@ -21,7 +21,7 @@ import (
 type skip struct{ selection }
 
 func init() {
-	registerStopped(s3queue.Skip, func(e stoppedEdit) Operation { return skip{selection{e}} })
+	registerStopped(s3queue.Skip, func(e stoppedEdit) editor { return skip{selection{e}} })
 }
 
 func (s skip) Steps() []plan.Step { return s.steps(plan.StepWrite) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -12,9 +13,9 @@ import (
 // These clean-ups delete records of files that the running queue no longer reads.
 
 func init() {
-	registerLive(s3queue.StaleUnordered, func(e liveEdit) Operation { return staleUnordered{e} })
-	registerLive(s3queue.StaleRetryMarker, func(e liveEdit) Operation { return staleRetries{e} })
-	registerLive(s3queue.PassedUnread, func(e liveEdit) Operation { return passedUnread{staleRetries{e}} })
+	registerLive(s3queue.StaleUnordered, func(e liveEdit) editor { return staleUnordered{e} })
+	registerLive(s3queue.StaleRetryMarker, func(e liveEdit) editor { return staleRetries{e} })
+	registerLive(s3queue.PassedUnread, func(e liveEdit) editor { return passedUnread{staleRetries{e}} })
 }
 
 // staleUnordered deletes the nodes that a queue has kept from before it became ordered.
@@ -60,5 +61,10 @@ func (passedUnread) Grounds(plan.State) s3queue.Observation {
 }
 
 func (u passedUnread) Pick(ctx context.Context, p *Picking) error {
-	return p.Tree.PassedRetries(ctx, u.Rule.Keys, p.Visit)
+	return p.Tree.RetryCounters(ctx, func(counter tree.RetryCounter) error {
+		if _, named := slices.BinarySearch(u.Rule.Keys, counter.File.Key); !named || counter.Fate != tree.PassedUnread {
+			return nil
+		}
+		return p.Visit(counter.Node)
+	})
 }

@@ -79,15 +79,15 @@ func (r *reader) passedFailures(ctx context.Context, keys []string) error {
 	return err
 }
 
-func (r *reader) retry(counter retry) error {
-	switch counter.fate {
-	case settled:
+func (r *reader) retry(counter RetryCounter) error {
+	switch counter.Fate {
+	case Settled:
 		return Tally(&r.out.StaleRetries)(counter.Node)
-	case passed:
-		r.out.Passed = append(r.out.Passed, counter.file.Key)
+	case PassedUnread:
+		r.out.Passed = append(r.out.Passed, counter.File.Key)
 		r.out.PassedBytes += int64(len(counter.Data))
-	case unplaced:
-		r.out.PassedFailures = append(r.out.PassedFailures, counter.file.Key)
+	case Unplaced:
+		r.out.PassedFailures = append(r.out.PassedFailures, counter.File.Key)
 	}
 	return nil
 }

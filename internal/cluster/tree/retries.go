@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -10,29 +9,30 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// fate is what has become of a file that has a retry counter.
-type fate int
+// Fate is what has become of a file that has a retry counter.
+type Fate int
 
+// The fates. A counter is its file's last record if the fate is PassedUnread, and may be if it is Unplaced.
 const (
-	// pending: the queue will try it again, for all that we know.
-	pending fate = iota
-	// settled: it is seen to have been read, or its last failure has a record of its own.
-	settled
-	// passed: a watermark lies over it, and nothing shows that it was read.
-	passed
-	// unplaced: its own watermark cannot be told.
-	unplaced
+	// Pending: the queue will try it again, for all that we know.
+	Pending Fate = iota
+	// Settled: it is seen to have been read, or its last failure has a record of its own.
+	Settled
+	// PassedUnread: a watermark lies over it, and nothing shows that it was read.
+	PassedUnread
+	// Unplaced: its own watermark cannot be told.
+	Unplaced
 )
 
-// retry is a retry counter.
-type retry struct {
+// RetryCounter is the node that counts a file's failed tries.
+type RetryCounter struct {
 	keeper.Node
-	file s3queue.File
-	fate fate
+	File s3queue.File
+	Fate Fate
 }
 
-// retries visits every retry counter. A counter outlives its file's success, so by itself it says nothing.
-func (q Queue) retries(ctx context.Context, visit func(retry) error) error {
+// RetryCounters visits every retry counter. A counter outlives its file's success, so by itself it says nothing.
+func (q Queue) RetryCounters(ctx context.Context, visit func(RetryCounter) error) error {
 	failed, err := q.list(ctx, s3queue.FailedNode)
 	if err != nil {
 		return err
@@ -40,7 +40,7 @@ func (q Queue) retries(ctx context.Context, visit func(retry) error) error {
 	return q.retriesAmong(ctx, failed, visit)
 }
 
-func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func(retry) error) error {
+func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func(RetryCounter) error) error {
 	if failed.Words().Len() == 0 {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (q Queue) retriesAmong(ctx context.Context, failed keeper.Names, visit func
 
 func (q Queue) judge(
 	ctx context.Context, counters []keeper.Node, failed keeper.Names, watermarks WatermarkIndex,
-) (all []retry, err error) {
+) (all []RetryCounter, err error) {
 	var paths []string
 	for i := 0; q.Mode == s3queue.Unordered && i < len(counters); i++ {
 		paths = append(paths, s3queue.ProcessedNode+"/"+strings.TrimSuffix(counters[i].Name(), s3queue.RetriableSuffix))
@@ -79,28 +79,28 @@ func (q Queue) judge(
 	}
 	for _, n := range counters {
 		file, tracked := s3queue.FileOf(n.Name(), n.Data)
-		r := retry{Node: n, file: file}
+		r := RetryCounter{Node: n, File: file}
 		switch name := strings.TrimSuffix(n.Name(), s3queue.RetriableSuffix); {
 		case !tracked:
 			continue
 		case read[name] || failed.Index(name) >= 0 || watermarks.At(file.Key):
-			r.fate = settled
+			r.Fate = Settled
 		case watermarks.Over(file.Key) == s3queue.Present:
-			r.fate = passed
+			r.Fate = PassedUnread
 		case watermarks.Over(file.Key) == s3queue.Unknown:
-			r.fate = unplaced
+			r.Fate = Unplaced
 		}
 		all = append(all, r)
 	}
 	return all, err
 }
 
-// acquit settles the passed files that a server has read since they last failed.
-func (q Queue) acquit(ctx context.Context, all []retry) error {
+// acquit changes the fate from PassedUnread to Settled for each file that a server has read since it last failed.
+func (q Queue) acquit(ctx context.Context, all []RetryCounter) error {
 	var keys []string
 	for _, r := range all {
-		if r.fate == passed {
-			keys = append(keys, r.file.Key)
+		if r.Fate == PassedUnread {
+			keys = append(keys, r.File.Key)
 		}
 	}
 	if len(keys) == 0 || q.LastReads == nil {
@@ -108,8 +108,8 @@ func (q Queue) acquit(ctx context.Context, all []retry) error {
 	}
 	readAt, err := q.LastReads(ctx, keys)
 	for i, r := range all {
-		if at, read := readAt[r.file.Key]; read && r.fate == passed && !at.Before(r.file.Time) {
-			all[i].fate = settled
+		if at, read := readAt[r.File.Key]; read && r.Fate == PassedUnread && !at.Before(r.File.Time) {
+			all[i].Fate = Settled
 		}
 	}
 	return err
@@ -117,18 +117,8 @@ func (q Queue) acquit(ctx context.Context, all []retry) error {
 
 // StaleRetries picks the retry counters that are no file's only record.
 func (q Queue) StaleRetries(ctx context.Context, visit Visit) error {
-	return q.retries(ctx, func(r retry) error {
-		if r.fate != settled {
-			return nil
-		}
-		return visit(r.Node)
-	})
-}
-
-// PassedRetries picks the retry counters of those of the sorted keys that a watermark has passed.
-func (q Queue) PassedRetries(ctx context.Context, keys []string, visit Visit) error {
-	return q.retries(ctx, func(r retry) error {
-		if _, named := slices.BinarySearch(keys, r.file.Key); !named || r.fate != passed {
+	return q.RetryCounters(ctx, func(r RetryCounter) error {
+		if r.Fate != Settled {
 			return nil
 		}
 		return visit(r.Node)
@@ -137,9 +127,9 @@ func (q Queue) PassedRetries(ctx context.Context, keys []string, visit Visit) er
 
 // RetriedSince returns the key of a file that is still being retried and has been tried since then, or "".
 func (q Queue) RetriedSince(ctx context.Context, since time.Time) (key string, err error) {
-	err = q.retries(ctx, func(r retry) error {
-		if (r.fate == pending || r.fate == unplaced) && r.Stat.Modified.After(since) {
-			key = r.file.Key
+	err = q.RetryCounters(ctx, func(r RetryCounter) error {
+		if (r.Fate == Pending || r.Fate == Unplaced) && r.Stat.Modified.After(since) {
+			key = r.File.Key
 		}
 		return nil
 	})
