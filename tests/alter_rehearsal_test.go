@@ -25,14 +25,6 @@ func (q *queue) selects(query string) {
 	}
 }
 
-// refuses demands a refusal that changes nothing.
-func (q *queue) refuses(words string, args ...string) {
-	q.o.Helper()
-	before := q.snapshot(q.Path + "_altering")
-	q.o.fails(3, words, args...)
-	q.o.same(before, q.snapshot(q.Path+"_altering"))
-}
-
 func TestNewColumnThatShadowsAJoinedOneIsRefused(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(ofJSON(lab.QueueSpec{}, o.cluster.S3))
@@ -45,7 +37,7 @@ func TestNewColumnThatShadowsAJoinedOneIsRefused(t *testing.T) {
 	o.contains(o.ok(append(shadowing, acceptRowChanges)...), "the operator accepts")
 
 	o.contains(o.ok(q.edited("row UInt32", "row UInt32, other UInt8")...), "compared on 10 objects")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	o.ok(rollback...)
 	q.exact()
@@ -103,7 +95,7 @@ func TestNoFlagLetsAnOrderedQueueFailOnAnUnreadObject(t *testing.T) {
 	q.feed(0)
 	q.dropView()
 	o.ok(wider...)
-	p := o.stopAt("do:close-incoming", applyMove...)
+	p := o.stopAt("do:close-incoming", applyPlan...)
 	noError(t, q.Write(3, 3))
 	p.ends(3, "no flag allows it")
 	q.createView()
@@ -116,7 +108,7 @@ func TestRollbackIsRehearsedToo(t *testing.T) {
 	wider := q.edited("row UInt32", "row UInt32, note String")
 	q.refuses(acceptRowChanges, wider...)
 	o.ok(append(wider, acceptRowChanges)...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	noError(t, q.Store.Put(q.Bucket, "in/wide.csv", []byte("wide,0,a note\n")))
 	q.awaitRows(31)
 	noError(t, q.AwaitIdle(t.Context()))
@@ -133,7 +125,7 @@ func TestWithNothingToCompareOnlyHarmlessChangesGoAhead(t *testing.T) {
 	q := o.idle(ofJSON(lagLayouts["deleting"], o.cluster.S3))
 	q.refuses("no object could be compared", q.edited("row UInt32", "row UInt32, note String")...)
 	o.ok(q.edited("processing_threads_num = 2", "processing_threads_num = 3")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	o.ok(rollback...)
 	q.exact()
@@ -153,7 +145,7 @@ func TestRehearsalTakesTheViewsThatPeopleHave(t *testing.T) {
 			q.SQLName(fmt.Sprint("_more", i)), q.SQLName("")))
 	}
 	o.contains(o.ok(q.edited("row UInt32", "row UInt32, note String")...), "each view gave the same rows", "seen")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	o.ok(rollback...)
 	q.exact()

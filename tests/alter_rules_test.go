@@ -43,7 +43,7 @@ func TestRollbackToAGlobThatCoversMovedObjectsIsRefused(t *testing.T) {
 		lab.QueueSpec{Key: func(n int) string { return fmt.Sprintf("in/new/%06d.csv", n) }}))
 	o.ok(q.edited("in/**", "in/new/*", "SETTINGS ",
 		"SETTINGS after_processing = 'move', after_processing_move_prefix = 'in/done', ")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	q.refuses("matches what the queue moves to in/done/", rollback...)
 	o.ok(applyAll...)
@@ -72,7 +72,7 @@ func TestRollbackMindsTheServersOwnAlter(t *testing.T) {
 		q, _ := o.lone(ofJSON(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "processing_threads_num": "1"}},
 			o.cluster.S3))
 		o.ok(q.edited("row UInt32", "row UInt32, note String")...)
-		o.ok(applyMove...)
+		o.ok(applyPlan...)
 		o.sql(q.Replicas[0], "DETACH TABLE "+q.SQLName("_view0")+" SYNC",
 			"ALTER TABLE "+
 				q.SQLName("")+" MODIFY SETTING buckets = 4 SETTINGS s3queue_migrate_old_metadata_to_buckets = 1",
@@ -87,7 +87,7 @@ func TestRollbackMindsTheServersOwnAlter(t *testing.T) {
 			o := onShared(t)
 			q := o.idle(spec)
 			q.plan()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.alter("polling_backoff_ms = 77, loading_retries = 5, tracked_files_limit = 200000")
 			q.feed(3)
 			o.ok(rollback...)
@@ -126,7 +126,7 @@ func TestQueueThatBeginsToKeepObjectsNeedsRoomForThem(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Settings: settings{"after_processing": "'delete'", "tracked_files_limit": ""}})
 	q.refuses("tracked_files_limit of 1,000", q.edited("'delete'", "'keep'")...)
 	o.ok(q.edited("'delete'", "'keep', tracked_files_limit = 0")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	q.refuses("would read the kept ones again", rollback...)
 	o.ok(applyAll...)
@@ -138,9 +138,9 @@ func TestLimitMayFallWhileTheFilesStayUnderIt(t *testing.T) {
 	q := o.idle(limitedSpec(10_000_000))
 	o.ok(q.edited("= 10000000", "= 40")...)
 	q.feed(15)
-	q.refuses("tracked_files_limit of 40", applyMove...)
+	q.refuses("tracked_files_limit of 40", applyPlan...)
 	o.ok(q.edited("= 10000000", "= 50000")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	o.ok(rollback...)
 	o.ok(applyAll...)
@@ -188,7 +188,7 @@ func TestGuardsSeeEachSettingAsTheStatementHasIt(t *testing.T) {
 		q.alter("commit_on_select = 0")
 		q.plan()
 		q.alter("commit_on_select = 1")
-		if r := o.run(applyMove...); r.code != 3 || !strings.Contains(r.stderr, ddl.SelectCommitsSetting) {
+		if r := o.run(applyPlan...); r.code != 3 || !strings.Contains(r.stderr, ddl.SelectCommitsSetting) {
 			t.Error(r)
 		}
 	})

@@ -75,14 +75,14 @@ func (q *queue) altersAndGoesBack() {
 		o.contains(planned, "brings in 4 more objects")
 	}
 	o.contains(o.ok("apply", planFile, "--dry-run", "--through", "prune"), "the second cutover", "note String")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.runs()
 	o.ok(rollback...)
 	q.runs()
 	if strings.Contains(q.ddl(q.Replicas[0]), "note") {
 		o.Error("the rollback has left the new column")
 	}
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.runs()
 	closed := time.Now().UTC().Add(3*time.Hour).Format("15:04") + "-" +
 		time.Now().UTC().Add(4*time.Hour).Format("15:04") + " UTC"
@@ -168,7 +168,7 @@ func TestAlterOntoAnotherPathNeedsOneCutover(t *testing.T) {
 	q := o.busy(ofJSON(lab.QueueSpec{}, o.cluster.S3))
 	hidden := strings.NewReplacer(q.Path, o.auxiliaryPath(q.Path), lab.SecretKey, "[HIDDEN]").Replace(q.widened())
 	o.ok(q.planAlter(hidden)...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.contains(o.ok(applyAll...), "did not stop ingestion")
 	q.livesOn("aux", "default")
 	q.exact()
@@ -187,7 +187,7 @@ func TestAlterMindsTheViews(t *testing.T) {
 		q.SQLName(""))
 	o.fails(3, "no longer fill the column extra", edited("extra String", "other String")...)
 	planned := o.ok(edited("extra String", "extra String, note String")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	for line := range strings.Lines(planned) {
 		line = strings.TrimSpace(line)
@@ -239,13 +239,13 @@ func TestAltersThatAreRefused(t *testing.T) {
 	o.ok(edited("= 15", "= 50")...)
 	moved := q.ddlFile() + ".moved"
 	noError(t, os.Rename(q.ddlFile(), moved))
-	o.fails(3, "--secrets-from", applyMove...)
+	o.fails(3, "--secrets-from", applyPlan...)
 	noError(t, os.WriteFile(q.ddlFile(), []byte(q.DDL(q.SQLName(""))), 0o600))
-	o.fails(3, "changed in more than its secrets", applyMove...)
+	o.fails(3, "changed in more than its secrets", applyPlan...)
 	o.same(before, q.snapshot())
 	q.leavesNoTemporaryTree()
 
-	o.ok(append(applyMove, "--secrets-from", moved)...)
+	o.ok(append(applyPlan, "--secrets-from", moved)...)
 	q.feed(8)
 	o.fails(3, "would forget the rest", rollback...)
 	o.ok(applyAll...)

@@ -62,7 +62,7 @@ func TestDetachedDatabaseIsFoundInTheQueryLog(t *testing.T) {
 	// With every query on record, a ghost is proved gone and leaves nothing behind.
 	q.register(q.ownEntry(ghostUUID))
 	o.contains(o.clean("--table", q.Name()), "no database is left detached")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.livesOn("default", "aux")
 }
 
@@ -118,7 +118,7 @@ func TestOrphanIsFencedBeforeAnyOfItIsDeleted(t *testing.T) {
 	q := o.idle(lab.QueueSpec{})
 	q.orphan()
 	o.ok(q.cleanOrphan()...)
-	p := o.stopAt("do:erase-orphan", applyMove...)
+	p := o.stopAt("do:erase-orphan", applyPlan...)
 	if tracked := len(o.dump("default", q.Path+"/processed")) - 1; tracked != 10 ||
 		o.exists("default", q.Path+"/processing") {
 		t.Fatalf("%d files are tracked, or there is no fence", tracked)
@@ -214,7 +214,7 @@ func TestRootWithoutMetadataIsMended(t *testing.T) {
 			}
 			o.contains(fmt.Sprint(o.codes("--path", q.Path)), string(s3queue.MissingMetadata))
 			o.contains(o.clean(append(clean, "--path", q.Path)...), "missing-metadata", "it has no metadata")
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			o.sql(q.Replicas[0], create)
 		})
 	}
@@ -235,8 +235,8 @@ func TestCleanupsAtKeepersMemoryLimit(t *testing.T) {
 		return v
 	})
 	full.ok("plan", "clean", "--table", live.Name(), "--path", dropped.Path, "--older-than", "0s", "-o", planFile)
-	full.stopAt("do:erase-orphan", applyMove...).kill()
-	full.start("", applyMove...).ends(0, "memory limit")
+	full.stopAt("do:erase-orphan", applyPlan...).kill()
+	full.start("", applyPlan...).ends(0, "memory limit")
 	if left := o.dump("default", live.Path+"/processed"); len(left) > 1 ||
 		len(o.dump("default", live.Path+"/failed")) != 2 {
 		t.Errorf("left: %v", left)

@@ -3,13 +3,11 @@ package tests
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
-	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
@@ -17,19 +15,6 @@ import (
 func (o *operator) clean(args ...string) string {
 	o.Helper()
 	return o.ok(append([]string{"plan", "clean", "-o", planFile}, args...)...)
-}
-
-// restore plans and applies the restore of the one backup that the pattern matches.
-func (o *operator) restore(pattern string, flags ...string) {
-	o.Helper()
-	files := must(filepath.Glob(o.path(pattern)))(o.T)
-	if len(files) != 1 {
-		o.Fatalf("%s matches %v", pattern, files)
-	}
-	file := filepath.Base(files[0]) + ".json"
-	o.ok(append([]string{"plan", "restore", "--from", files[0], "-o", file}, flags...)...)
-	o.ok("apply", file, "--dry-run")
-	o.ok("apply", file, "--yes")
 }
 
 func (q *queue) addStale(count int) {
@@ -48,16 +33,16 @@ func TestCleanStaleUnorderedUnderALiveQueue(t *testing.T) {
 	before := o.dump("default", q.Path+"/processed")
 	o.contains(o.clean("--table", q.Name()), "stale-unordered", "30 znodes")
 	o.contains(o.ok("apply", planFile, "--dry-run"), "deletes 30 znodes")
-	o.stopAt("after:backup", applyMove...).kill()
+	o.stopAt("after:backup", applyPlan...).kill()
 	changed := q.Path + "/processed/" + s3queue.NodeName("in/old0.csv")
-	p := o.stopAt("after:backup", applyMove...)
+	p := o.stopAt("after:backup", applyPlan...)
 	o.put("default", changed, before[changed])
 	p.ends(0, "1 znode changed since the backup", "29 removed")
 	if left := o.dump("default", q.Path+"/processed"); len(left) != 4 || left[malformed] != "{" ||
 		left[misnamed] == "" || left[changed] == "" {
 		t.Fatalf("left: %v", left)
 	}
-	o.contains(o.ok(applyMove...), "nothing to do")
+	o.contains(o.ok(applyPlan...), "nothing to do")
 	o.fails(3, "plan restore", rollback...)
 	q.exact()
 	o.restore(planFile + ".run/*-2.backup")
@@ -90,7 +75,7 @@ func TestCleanRetryMarkersAndGhosts(t *testing.T) {
 	before := q.snapshot()
 	o.fails(3, "ghost-registration", q.planArgs()...)
 	o.contains(o.clean("--table", q.Name()), "stale-retry-marker", "ghost-registration")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	if codes, failed := o.codes("--table", q.Name()), o.dump("default", q.Path+"/failed"); len(codes) > 0 ||
 		len(failed) != 2 {
 		t.Fatalf("%v, %v", codes, failed)
@@ -111,13 +96,13 @@ func TestCleanOrphan(t *testing.T) {
 
 	// The plan is checked again when it is applied.
 	o.sql(q.Replicas[0], q.DDL(q.SQLName("_adopter")))
-	o.fails(3, "no longer provably an orphan", applyMove...)
+	o.fails(3, "no longer provably an orphan", applyPlan...)
 	o.sql(q.Replicas[0], "DROP TABLE "+q.SQLName("_adopter")+" SYNC")
 
-	if out := o.ok(applyMove...); o.exists("default", q.Path) {
+	if out := o.ok(applyPlan...); o.exists("default", q.Path) {
 		t.Fatal("the orphan is left:", out)
 	}
-	o.contains(o.elsewhere().ok(applyMove...), "nothing to do")
+	o.contains(o.elsewhere().ok(applyPlan...), "nothing to do")
 	o.restore(planFile + ".run/*.backup")
 	before[q.Path+"/persistent_processing"] = "" // lifting a fence creates it, also for 25.5, which has no use for it
 	o.same(before, o.dump("default", q.Path))
@@ -136,23 +121,13 @@ func TestAbandonedClaimIsReleased(t *testing.T) {
 	args := []string{"--table", q.Name(), "--only", "abandoned-claim", "--older-than", "0s"}
 	o.fails(3, "--forget-host ch-3", append([]string{"plan", "clean"}, args...)...)
 	o.clean(append(args, "--forget-host", "ch-3")...)
-	o.stopAt("after:detach", applyMove...).kill()
+	o.stopAt("after:detach", applyPlan...).kill()
 	o.ok(rollback...)
 	q.runs()
-	o.stopAt("after:remove", applyMove...).kill()
-	o.ok(applyMove...)
+	o.stopAt("after:remove", applyPlan...).kill()
+	o.ok(applyPlan...)
 	q.exact()
 	o.fails(3, "stall", "plan", "restore", "--from", planFile+".run/001-abandoned-claim-1.backup")
-}
-
-func (o *operator) files(q *queue, state string, flags ...string) (keys []string) {
-	o.Helper()
-	for _, f := range decoded[struct{ Files []survey.File }](o,
-		append([]string{"files", "--table", q.Name(), "--state", state}, flags...)...).Files {
-		keys = append(keys, f.Key)
-	}
-	slices.Sort(keys)
-	return keys
 }
 
 func TestCleanDepartedFiles(t *testing.T) {
@@ -178,7 +153,7 @@ func TestCleanDepartedFiles(t *testing.T) {
 	}
 	o.cluster.S3.Intercept.Store(&deny)
 	denying.Store(true)
-	o.fails(1, "list the bucket", applyMove...)
+	o.fails(1, "list the bucket", applyPlan...)
 	if !slices.Equal(before, o.files(q, "processed")) {
 		t.Fatal("a failed listing removed something")
 	}
@@ -186,10 +161,10 @@ func TestCleanDepartedFiles(t *testing.T) {
 	cut := o.spy(q.Replicas[0], func(sql string) string {
 		return strings.Replace(sql, " ORDER BY p", " ORDER BY p LIMIT 3", 1)
 	})
-	o.only(cut, q.Replicas[1]).fails(1, "sent 3 of 8 objects", applyMove...)
+	o.only(cut, q.Replicas[1]).fails(1, "sent 3 of 8 objects", applyPlan...)
 
 	q.load()
-	o.contains(o.ok(applyMove...), "4 removed")
+	o.contains(o.ok(applyPlan...), "4 removed")
 	q.exact()
 	if left := o.files(q, "processed"); slices.Contains(left, q.Key(4)) || !slices.Contains(left, "outside/glob.csv") ||
 		!slices.Contains(left, "in/empty.csv") {

@@ -47,7 +47,7 @@ func TestFileThatAWatermarkHasPassedKeepsItsRecord(t *testing.T) {
 		"copy each object")
 	o.contains(r.stdout, "1 file that failed")
 	o.contains(o.clean("--table", q.Name()), "stale-retry-marker", "stays: "+passed)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	if !o.exists("default", record) || o.exists("default", harmless) {
 		t.Fatalf("left: %v", o.dump("default", q.Path+"/failed"))
 	}

@@ -22,7 +22,7 @@ func (q *queue) listsTheKeysThatItTracks() {
 	q.stopWith(q.dropView, 3)
 	o.states(q, map[string]why.State{q.Key(1): why.Processed, q.Key(5): why.Unread})
 	o.contains(o.ok(q.planOf("skip", "--match", q.Key(5))...), "Mark 1 file")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.createView()
 	q.arrivals(7, func(n int) int { return min(1, max(n-5, 5-n)) })
 	o.contains(o.ok(q.edited("row UInt32", "row UInt64")...), "each view gave the same rows")
@@ -93,7 +93,7 @@ func TestAzureAddressThatTheServerHidesWhole(t *testing.T) {
 
 	remote.fails(3, "--secrets-from", q.planArgs()...)
 	fromSchema.ok(q.planArgs()...)
-	fromSchema.ok(applyMove...)
+	fromSchema.ok(applyPlan...)
 	remote.ok(applyAll...) // a prune stops nothing, and must not take the hidden address for a changed one
 	q.exact()
 }

@@ -69,7 +69,7 @@ func TestRealServerDSNAloneFollowsAPlanButChangesNothing(t *testing.T) {
 	flag := "--keeper " + o.cluster.Ensemble("default").Flag()
 	desk.fails(2, flag, q.planArgs()...)
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	if direct, relayed := o.ok("status", planFile), desk.ok("status", planFile); direct != relayed {
 		t.Errorf("status gives\n%s\nand with --keeper\n%s", relayed, direct)
 	}

@@ -130,12 +130,12 @@ func TestEachGrantIsNamedByJustTheCommandsThatNeedIt(t *testing.T) {
 			try(stop, append([]string{"plan", "retry"}, table...)...)
 			try(move, q.planArgs("-o", "other.json")...)
 			try(slices.Concat(move, []string{list}), q.planArgs("-o", "other.json", "--mode", "ordered")...)
-			try(move, applyMove...)
+			try(move, applyPlan...)
 			q.running()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			try(move, rollback...)
 			q.running()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			try(slices.Concat(read, []string{drop}), applyAll...)
 			o.ok(applyAll...)
 			q.exact()
@@ -164,10 +164,10 @@ func TestNamedCollectionIsAskedForBeforeAnyDetach(t *testing.T) {
 	mover.fails(3, grant, retry...)
 	mover.fails(3, grant, q.planArgs()...)
 	o.ok(retry...)
-	mover.fails(3, grant, applyMove...)
+	mover.fails(3, grant, applyPlan...)
 	o.same(before, q.snapshot())
 	noError(t, q.Put("in/bad.csv", 3))
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.exact()
 }
 
@@ -204,7 +204,7 @@ func TestProfilesThatWouldFailInTheWindowAreRefusedAtPlanning(t *testing.T) {
 	if o.cluster.Engine().Before(lab.Engine263) { // there the last profile does not keep the table from attaching
 		profiles = profiles[:len(profiles)-1]
 		unhindered := o.as(users[len(users)-1].Name, lab.Native)
-		unhindered.ok(applyMove...)
+		unhindered.ok(applyPlan...)
 		unhindered.ok(rollback...)
 	}
 	refusals := func(args ...string) {
@@ -216,8 +216,8 @@ func TestProfilesThatWouldFailInTheWindowAreRefusedAtPlanning(t *testing.T) {
 		o.same(before, q.snapshot())
 	}
 	refusals(q.planArgs("-o", "other.json")...)
-	refusals(applyMove...)
-	o.ok(applyMove...)
+	refusals(applyPlan...)
+	o.ok(applyPlan...)
 	refusals(rollback...)
 	o.finish(q)
 }

@@ -27,7 +27,7 @@ func TestReadOnlyUserReadsOverEveryProtocol(t *testing.T) {
 			o.contains(reader.ok("status", planFile), "running")
 			reader.ok("plan", "clean", "--table", q.Name())
 			reader.fails(3, "readonly = 1", q.planArgs("-o", "other.json")...)
-			reader.fails(3, "readonly = 1", applyMove...)
+			reader.fails(3, "readonly = 1", applyPlan...)
 		})
 	}
 }
@@ -39,7 +39,7 @@ func TestLeastGrantsMoveOverEveryProtocol(t *testing.T) {
 			o := onShared(t).as(lab.Mover, protocol)
 			q := o.busy(lab.QueueSpec{})
 			q.plan()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			o.ok(rollback...)
 			o.ok(applyAll...)
 			q.exact()

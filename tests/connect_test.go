@@ -31,16 +31,16 @@ func TestSecuredCluster(t *testing.T) {
 		"KEEPERMIG_SERVER_CONFIG="+q.Replicas[0].Config)
 	fromConfig.ok(q.planArgs()...)
 	before := o.dump("aux", "/")
-	fromConfig.fails(1, "access denied", append(applyMove, "--keeper-identity-file", "aux="+files+"/wrong")...)
+	fromConfig.fails(1, "access denied", append(applyPlan, "--keeper-identity-file", "aux="+files+"/wrong")...)
 	fromConfig.with("KEEPERMIG_KEEPER_IDENTITY_AUX=queues:wr0ng").fails(1, "access denied", "inspect")
-	fromConfig.with("KEEPERMIG_CLICKHOUSE_CA=").fails(1, "certificate", applyMove...)
+	fromConfig.with("KEEPERMIG_CLICKHOUSE_CA=").fails(1, "certificate", applyPlan...)
 	fromConfig.fails(1, "Authentication failed", "inspect", "--clickhouse",
 		"https://mover:wr0ng@"+q.Replicas[0].AddrOf(lab.HTTPS))
 	o.same(before, o.dump("aux", "/"))
 	if o.exists("default", q.Path+"/keepermig") {
 		t.Fatal("a wrong password was caught only after a change")
 	}
-	fromConfig.ok(applyMove...)
+	fromConfig.ok(applyPlan...)
 
 	// Given everything by flag, file and variable.
 	byFlags := o.with("KEEPERMIG_CLICKHOUSE=https://mover@"+q.Replicas[0].AddrOf(lab.HTTPS)+" https://mover@"+
@@ -85,10 +85,10 @@ func TestKeeperWithAHandshakePassword(t *testing.T) {
 
 	bare := o.with("KEEPERMIG_KEEPER=" + o.cluster.Ensemble("default").Front.Addr() + " aux=" +
 		o.cluster.Ensemble("aux").Front.Addr())
-	bare.fails(1, "Keeper password", applyMove...)
-	bare.with("KEEPERMIG_KEEPER_PASSWORD=wr0ng").fails(1, "Keeper password", applyMove...)
-	bare.with("KEEPERMIG_KEEPER_PASSWORD=seventeen-wr0ng-x").fails(2, "16 bytes", applyMove...)
-	bare.fails(2, "cannot be read", append(applyMove, "--keeper-password-file", main)...)
+	bare.fails(1, "Keeper password", applyPlan...)
+	bare.with("KEEPERMIG_KEEPER_PASSWORD=wr0ng").fails(1, "Keeper password", applyPlan...)
+	bare.with("KEEPERMIG_KEEPER_PASSWORD=seventeen-wr0ng-x").fails(2, "16 bytes", applyPlan...)
+	bare.fails(2, "cannot be read", append(applyPlan, "--keeper-password-file", main)...)
 	file := filepath.Join(t.TempDir(), "aux")
 	noError(t, os.WriteFile(file, []byte("\uFEFF"+aux+"\r\n"), 0o600))
 	bare.with("KEEPERMIG_KEEPER_PASSWORD=" + main).ok(append(applyAll, "--keeper-password-file", "aux="+file)...)

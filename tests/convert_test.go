@@ -34,9 +34,9 @@ func TestConvertToOrdered(t *testing.T) {
 				"10m"), "Rollback is refused")
 			o.contains(o.ok("apply", planFile, "--dry-run"), "last_processed_path", "[HIDDEN]")
 			if c.kill != "" {
-				o.stopAt(c.kill, applyMove...).kill()
+				o.stopAt(c.kill, applyPlan...).kill()
 			}
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			o.fails(3, "ordered now", rollback...)
 			o.ok(applyAll...)
 			noError(t, q.Store.Put(q.Bucket, "in/zzz.csv", []byte("in/zzz.csv,0\n")))
@@ -53,7 +53,7 @@ func TestConversionThatCannotBeProved(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Settings: settings{"polling_min_timeout_ms": "1000", "polling_max_timeout_ms": "1000"}})
 	q.plan("--mode", "ordered", "--attempts", "1")
-	p := o.stopAt("after:fence", applyMove...)
+	p := o.stopAt("after:fence", applyPlan...)
 	time.Sleep(2 * time.Second) // listings give times in seconds
 	noError(t, q.Put("in/000000.csv", 2))
 	p.ends(3, "in/000000.csv", "never be read")

@@ -95,7 +95,7 @@ func TestDiagnose(t *testing.T) {
 	direct.ok(q.planArgs()...)
 	o.fails(2, "has not been cut over", "diagnose", "--plan", planFile)
 	time.Sleep(15 * time.Second)
-	direct.ok(applyMove...)
+	direct.ok(applyPlan...)
 	time.Sleep(22 * time.Second)
 	o.everywhere("SYSTEM FLUSH LOGS")
 	if d := decoded[pressure.Diagnosis](o, "diagnose", "--plan", planFile); !d.Comparison.Recovered ||

@@ -14,16 +14,16 @@ func TestWrongFlagsAfterAKillNeverHideAStop(t *testing.T) {
 	q := o.killedBehindTheFence()
 	main, aux := o.cluster.Ensemble("default").Addrs()[0], o.cluster.Ensemble("aux").Addrs()[0]
 	for _, keepers := range []string{"", "aux=" + aux, aux + " aux=" + main} {
-		for _, command := range [][]string{applyMove, rollback} {
+		for _, command := range [][]string{applyPlan, rollback} {
 			r := o.with("KEEPERMIG_KEEPER="+keepers).fails(6, "INGESTION IS STOPPED", command...)
 			if strings.Contains(r.stderr, "Attach it") {
 				t.Errorf("with --keeper %q: %s", keepers, r)
 			}
 		}
 	}
-	o.with("KEEPERMIG_CLICKHOUSE=").fails(6, "INGESTION IS STOPPED", applyMove...)
+	o.with("KEEPERMIG_CLICKHOUSE=").fails(6, "INGESTION IS STOPPED", applyPlan...)
 	// An undo does not need the target.
-	o.with("KEEPERMIG_KEEPER="+main).fails(2, "is running again", applyMove...)
+	o.with("KEEPERMIG_KEEPER="+main).fails(2, "is running again", applyPlan...)
 	q.runs()
 	o.finish(q)
 }
@@ -39,12 +39,12 @@ func TestWrongRootIsNamedAndNeverTakenForSuccess(t *testing.T) {
 	q.plan()
 	o.ok("apply", planFile, "--yes", "--through", "prepare")
 	wrongMain.fails(3, "--keeper default=", rollback...)
-	wrongMain.fails(3, "--keeper default=", applyMove...)
+	wrongMain.fails(3, "--keeper default=", applyPlan...)
 
-	o.stopAt("after:fence", applyMove...).kill()
+	o.stopAt("after:fence", applyPlan...).kill()
 	wrongAux.fails(3, "is running again", rollback...)
 
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	wrongMain.fails(3, "--keeper default=", rollback...)
 	wrongAux.fails(3, "--keeper aux=", applyAll...)
 	o.contains(wrongAux.ok("status", planFile), "the stage may be wrong")
@@ -57,11 +57,11 @@ func TestPausedQueueIsExitSixWhileKeeperIsAway(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.plan()
-	o.stopAt("after:drain", applyMove...).kill()
+	o.stopAt("after:drain", applyPlan...).kill()
 	through, main, aux := o.proxied()
 	main.SetCut(true)
 	aux.SetCut(true)
-	through.fails(6, "INGESTION IS STOPPED", append(applyMove, "--timeout", "2s")...)
+	through.fails(6, "INGESTION IS STOPPED", append(applyPlan, "--timeout", "2s")...)
 	o.finish(q)
 }
 
@@ -70,14 +70,14 @@ func TestDryRunAndRunAgreeAfterACleanUp(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Settings: ordered})
 	q.addStale(50)
 	o.clean("--table", q.Name())
-	o.contains(o.ok(applyMove...), "50 removed")
+	o.contains(o.ok(applyPlan...), "50 removed")
 	for _, at := range []*operator{o, o.elsewhere()} {
 		for _, command := range [][]string{append(rollback, "--dry-run"), rollback} {
 			if r := at.fails(3, "plan restore", command...); strings.Contains(r.stdout, "as it was") {
 				t.Errorf("%v: %s", command, r)
 			}
 		}
-		for _, command := range [][]string{append(applyMove, "--dry-run"), applyMove} {
+		for _, command := range [][]string{append(applyPlan, "--dry-run"), applyPlan} {
 			said := at.ok(command...)
 			o.contains(said, "nothing to do")
 			if strings.Contains(said, ". remove") {

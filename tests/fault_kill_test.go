@@ -85,10 +85,10 @@ func TestRollbackKilled(t *testing.T) {
 			}
 			q := o.busy(spec)
 			q.plan()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.runs()
 			o.stopAt(point, rollback...).kill()
-			o.ok(applyMove...) // a change of mind
+			o.ok(applyPlan...) // a change of mind
 			q.runs()
 			o.stopAt(point, rollback...).kill()
 			o.elsewhere().ok(rollback...)
@@ -106,14 +106,14 @@ func TestApplyRollbackApplyPrune(t *testing.T) {
 			o := newOperator(t, sharedCluster(t, engine))
 			q := o.busy(lab.QueueSpec{})
 			q.plan()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.runs()
 			o.contains(o.ok("rollback", planFile, "--dry-run"), "EXCHANGE TABLES", "discard")
 			o.contains(o.ok(rollback...), "as it was", "Ingestion was stopped for")
 			q.runs()
 			q.livesOn("default", "aux")
 			o.contains(o.ok(rollback...), "nothing to do")
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			o.ok(applyAll...)
 			q.exact()
 			q.livesOn("aux", "default")
@@ -138,9 +138,9 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 	expect(plan.NotStarted, "", protocol.Running, again)
 	o.ok(prepare...)
 	expect(plan.Prepared, plan.StepSuccessor, protocol.Running, again)
-	o.stopAt("after:drain", applyMove...).kill()
+	o.stopAt("after:drain", applyPlan...).kill()
 	expect(plan.CuttingOver, plan.StepSuccessor, protocol.Stopped, again)
-	o.stopAt("after:fence", applyMove...).kill()
+	o.stopAt("after:fence", applyPlan...).kill()
 	expect(plan.CuttingOver, plan.StepFence, protocol.Stopped, again)
 	o.fails(2, "is detached on", "inspect", "--table", q.Name())
 	o.eventually(func() error {
@@ -149,9 +149,9 @@ func TestStatusFollowsTheCluster(t *testing.T) {
 		}
 		return nil
 	})
-	o.stopAt("after:catch-up", applyMove...).kill()
+	o.stopAt("after:catch-up", applyPlan...).kill()
 	expect(plan.Swapping, plan.StepCatchUp, protocol.Stopped, again)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	expect(plan.Moved, plan.StepConfirm, protocol.Running, again+" --through prune")
 	o.ok(applyAll...)
 	expect(plan.Finished, plan.StepUnpin, protocol.Running, "")
@@ -163,13 +163,13 @@ func TestTwoRunsNeverWorkAtOnce(t *testing.T) {
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
 	o.ok(q.planArgs("-o", "second.json")...)
-	first := o.stopAt("sql:EXCHANGE", applyMove...)
-	o.elsewhere().fails(3, "is running keepermig on", applyMove...)
+	first := o.stopAt("sql:EXCHANGE", applyPlan...)
+	o.elsewhere().fails(3, "is running keepermig on", applyPlan...)
 	o.fails(3, "is held by plan", "apply", "second.json", "--yes")
 
 	// Frozen, the first run looks dead and is replaced. Its EXCHANGE would now swap back.
 	noError(t, first.cmd.Process.Signal(syscall.SIGSTOP))
-	o.elsewhere().ok(applyMove...)
+	o.elsewhere().ok(applyPlan...)
 	noError(t, first.cmd.Process.Signal(syscall.SIGCONT))
 	first.ends(1, "taken over")
 	o.ok(applyAll...)
@@ -181,7 +181,7 @@ func TestRunThatLostItsLockCannotCommit(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
-	first := o.stopAt("committing", applyMove...)
+	first := o.stopAt("committing", applyPlan...)
 	noError(t, first.cmd.Process.Signal(syscall.SIGSTOP))
 	o.elsewhere().ok(rollback...)
 	noError(t, first.cmd.Process.Signal(syscall.SIGCONT))
@@ -231,7 +231,7 @@ func TestWindow(t *testing.T) {
 	zone := must(time.LoadLocation("Asia/Kathmandu"))(t)
 	window := func(from, to time.Duration) []string {
 		clock := func(d time.Duration) string { return time.Now().In(zone).Add(d).Format("15:04") }
-		return append(applyMove, "--window", clock(from)+"-"+clock(to)+" Asia/Kathmandu")
+		return append(applyPlan, "--window", clock(from)+"-"+clock(to)+" Asia/Kathmandu")
 	}
 	o.fails(5, "does not fit", window(2*time.Hour, 3*time.Hour)...)
 	o.fails(5, "does not fit", window(-time.Hour, 4*time.Minute)...)
@@ -247,12 +247,12 @@ func TestJournalThatCannotBeWritten(t *testing.T) {
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
 	journal := o.path(planFile + ".run/journal.jsonl")
-	p := o.stopAt("after:fence", applyMove...)
+	p := o.stopAt("after:fence", applyPlan...)
 	noError(t, os.Rename(journal, journal+".kept"))
 	noError(t, os.Mkdir(journal, 0o700))
 	p.ends(1, "write the journal")
 	q.runs()
-	if log := o.fails(1, "write the journal", applyMove...).stderr; strings.Contains(log, ": drain") {
+	if log := o.fails(1, "write the journal", applyPlan...).stderr; strings.Contains(log, ": drain") {
 		t.Fatalf("a step started without a journal:\n%s", log)
 	}
 	noError(t, os.Remove(journal))

@@ -23,9 +23,9 @@ func TestStatementOfAReplacedRunIsNotTaken(t *testing.T) {
 			o = o.with("KEEPERMIG_CLICKHOUSE=" + replica.DSNFor(lab.Operator, protocol))
 			q := o.busy(lab.QueueSpec{Replicas: []*lab.Replica{replica}})
 			q.plan()
-			first := o.stopAt("sending:EXCHANGE TABLES "+q.SQLName(""), applyMove...)
+			first := o.stopAt("sending:EXCHANGE TABLES "+q.SQLName(""), applyPlan...)
 			noError(t, first.cmd.Process.Signal(syscall.SIGSTOP))
-			o.elsewhere().ok(applyMove...)
+			o.elsewhere().ok(applyPlan...)
 			noError(t, first.cmd.Process.Signal(syscall.SIGCONT))
 			r := first.wait()
 
@@ -45,7 +45,7 @@ func TestExchangeTooManyIsSeenAndUndone(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.sql(q.Replicas[0], "EXCHANGE TABLES "+q.SQLName("")+" AND "+q.spare(q.Replicas[0]))
 	q.load()
 	o.contains(o.ok("status", planFile), "behind the fence")
@@ -62,7 +62,7 @@ func TestProxyThatVoidsTheLeaseIsRefused(t *testing.T) {
 		request.URL.RawQuery = query.Encode()
 		return sql
 	})
-	o.only(front).fails(3, "drops HTTP sessions", applyMove...)
+	o.only(front).fails(3, "drops HTTP sessions", applyPlan...)
 	q.livesOn("default", "aux")
 }
 
@@ -70,9 +70,9 @@ func TestRunThatWakesBetweenItsSuccessorsLocksLeavesTheQueueRunning(t *testing.T
 	o := onShared(t)
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
-	first := o.stopAt("after:detach", applyMove...)
+	first := o.stopAt("after:detach", applyPlan...)
 	noError(t, first.cmd.Process.Signal(syscall.SIGSTOP))
-	second := o.elsewhere().stopAt("do:lock-target", applyMove...)
+	second := o.elsewhere().stopAt("do:lock-target", applyPlan...)
 	noError(t, first.cmd.Process.Signal(syscall.SIGCONT))
 	second.ends(0)
 	q.runs()

@@ -18,7 +18,7 @@ func TestQueueCreatedInsideTheCopyIsNotDeleted(t *testing.T) {
 	o.ok(prepare...)
 	q.twin("_inner", "aux:"+q.Path+"/inner")
 	before := q.snapshot()
-	o.fails(3, "lies inside", applyMove...)
+	o.fails(3, "lies inside", applyPlan...)
 	o.fails(3, "lies inside", rollback...)
 	o.same(before, q.snapshot())
 }
@@ -38,7 +38,7 @@ func TestRollbackAfterTheMoveChecksWhatItRestsOn(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	before := q.snapshot()
 	o.put("aux", "/another-root", "")
 	o.with("KEEPERMIG_KEEPER="+o.cluster.Ensemble("default").Flag()+" "+o.cluster.Ensemble("aux").Flag()+
@@ -52,10 +52,10 @@ func TestExitSixWhileTheSourceKeeperIsAway(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.plan()
-	o.stopAt("after:detach", applyMove...).kill()
+	o.stopAt("after:detach", applyPlan...).kill()
 	through, main, _ := o.proxied()
 	main.SetCut(true)
-	through.fails(6, "INGESTION IS STOPPED", applyMove...)
+	through.fails(6, "INGESTION IS STOPPED", applyPlan...)
 	o.finish(q)
 }
 
@@ -75,10 +75,10 @@ func TestOrphanAdoptedHalfDeleted(t *testing.T) {
 	q := o.idle(lab.QueueSpec{})
 	q.orphan()
 	o.clean("--path", q.Path, "--older-than", "0s")
-	o.stopAt("deleting", applyMove...).kill()
+	o.stopAt("deleting", applyPlan...).kill()
 	noError(t, o.cluster.Ensemble("default").Remove(q.Path+"/processed/"+s3queue.NodeName(q.Key(1))))
 	q.twin("_adopter", q.Path)
-	o.fails(3, "no longer provably an orphan", applyMove...)
+	o.fails(3, "no longer provably an orphan", applyPlan...)
 	o.start("", rollback...).ends(0, "plan restore")
 	if stage := o.status().Jobs[0].Stage; stage != plan.NotStarted {
 		t.Fatal(stage)

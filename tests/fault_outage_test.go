@@ -141,7 +141,7 @@ func TestKeeperThatLosesRepliesAndSessions(t *testing.T) {
 				proxy.LikeKeeper.Store(true)
 				proxy.SetRule(firstOfEachKind(verdict, &struck))
 			}
-			through.ok(applyMove...)
+			through.ok(applyPlan...)
 			q.runs()
 			through.ok(rollback...)
 			through.ok(applyAll...)
@@ -189,7 +189,7 @@ func TestKeeperAtItsMemoryLimitIsNotRetried(t *testing.T) {
 		}
 		return lab.Verdict{}
 	})
-	through.fails(1, "memory limit", applyMove...)
+	through.fails(1, "memory limit", applyPlan...)
 	if rejected.Load() != 1 {
 		t.Fatalf("the write was sent %d times", rejected.Load())
 	}
@@ -223,14 +223,14 @@ func TestReplicaStaysDownDuringCutover(t *testing.T) {
 	victim := o.cluster.Replicas[1]
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
-	p := o.stopAt("after:fence", append(applyMove, "--timeout", "4s")...)
+	p := o.stopAt("after:fence", append(applyPlan, "--timeout", "4s")...)
 	victim.Kill()
 	p.ends(6, "INGESTION IS STOPPED", victim.AddrOf(lab.Native))
 	if status := o.status().Jobs[0]; status.Replicas[0].Ingestion != "running" ||
 		status.Replicas[1].Ingestion != "unknown" {
 		t.Fatalf("the living replica must run: %+v", status)
 	}
-	o.fails(6, "does not answer", applyMove...)
+	o.fails(6, "does not answer", applyPlan...)
 	noError(t, victim.Start(t.Context()))
 	o.finish(q)
 }
@@ -261,7 +261,7 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 		release := []string{"plan", "clean", "--table", q.Name(), "--only", "abandoned-claim"}
 		o.contains(o.ok(release...), "--older-than 0s")
 		o.contains(o.ok(append(release, "--older-than", "0s", "-o", planFile)...), "arrive again")
-		o.ok(applyMove...)
+		o.ok(applyPlan...)
 	}
 	if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Lost != 0 || tally.Duplicate == 0 {
 		t.Fatalf("the rows inserted before the kill must come twice, and none be lost: %s", tally)
@@ -286,13 +286,13 @@ func TestReplicaLeftBehindJoinsLater(t *testing.T) {
 
 	claim := q.Path + "/processing/42"
 	o.put("default", claim, `{"hostname":"`+host+`","processor_id":"x"}`)
-	o.fails(3, "may be alive", applyMove...)
+	o.fails(3, "may be alive", applyPlan...)
 	if !o.exists("default", claim) {
 		t.Fatal("a claim was deleted although a replica was left behind")
 	}
 	noError(t, o.cluster.Ensemble("default").Remove(claim))
 
-	o.stopAt("after:fence", applyMove...).kill()
+	o.stopAt("after:fence", applyPlan...).kill()
 	o.fails(5, "Lifting the fence", rollback...)
 	if stage := o.status().Jobs[0].Stage; stage != plan.Moved {
 		t.Fatalf("behind the fence the only way to run is forward, but the stage is %s", stage)
@@ -331,7 +331,7 @@ func TestRollbackOnceTheReplicaLeftBehindIsBack(t *testing.T) {
 	o.sql(down, "DETACH TABLE "+q.SQLName("")+" SYNC")
 	q.load()
 	o.only(up).ok(q.planArgs("--leave-behind", o.value(down, "SELECT hostName()"))...)
-	o.only(up).ok(applyMove...)
+	o.only(up).ok(applyPlan...)
 	o.sql(down, "ATTACH TABLE "+q.SQLName(""))
 	q.runs()
 	o.only(up).fails(3, "Lifting the fence", rollback...)
@@ -362,8 +362,8 @@ func TestHiddenSecretsWithoutCloning(t *testing.T) {
 	}))
 	remote.fails(3, "is not this table's", q.planArgs("--secrets-from", donors+"/other.sql")...)
 	remote.ok(q.planArgs("--secrets-from", donors+"/own.sql")...)
-	remote.fails(3, "--secrets-from", applyMove...)
-	remote.ok(append(applyMove, "--secrets-from", donors+"/own.sql")...)
+	remote.fails(3, "--secrets-from", applyPlan...)
+	remote.ok(append(applyPlan, "--secrets-from", donors+"/own.sql")...)
 	o.ok(rollback...)
 
 	o.ok(applyAll...) // from the table's own .sql file

@@ -51,7 +51,7 @@ func TestBlockedOutputHoldsUpNoDecision(t *testing.T) {
 			time.Sleep(500 * time.Millisecond) // for the signal to arrive
 		}
 		return sql
-	}).unheard(applyMove...)
+	}).unheard(applyPlan...)
 	cmd.Stdout = fullPipe(t)
 	noError(t, cmd.Start())
 	close(started)

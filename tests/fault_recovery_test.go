@@ -18,7 +18,7 @@ func (o *operator) killedBehindTheFence() *queue {
 	o.Helper()
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
-	o.stopAt("after:fence", applyMove...).kill()
+	o.stopAt("after:fence", applyPlan...).kill()
 	return q
 }
 
@@ -43,8 +43,8 @@ func TestResumeLeavesAloneWhatAnotherRunHasFinished(t *testing.T) {
 	o := onShared(t)
 	q := o.killedBehindTheFence()
 	through := o.withoutAux()
-	late := through.stopAt("resuming", applyMove...)
-	o.elsewhere().ok(applyMove...)
+	late := through.stopAt("resuming", applyPlan...)
+	o.elsewhere().ok(applyPlan...)
 	// The queue has moved onto the Keeper that this run cannot reach, so it is not seen to run.
 	if r := late.ends(6, "Keeper aux"); strings.Contains(r.stderr, "is running again") ||
 		o.exists("default", q.Path+"/processing") {
@@ -60,13 +60,13 @@ func TestResumeLiftsNoFenceOnAReplicaLeftBehind(t *testing.T) {
 	o.sql(down, "DETACH TABLE "+q.SQLName("")+" SYNC")
 	q.load()
 	up.ok(q.planArgs("--leave-behind", o.value(down, "SELECT hostName()"))...)
-	up.stopAt("after:fence", applyMove...).kill()
+	up.stopAt("after:fence", applyPlan...).kill()
 	o.sql(down, "ATTACH TABLE "+q.SQLName(""))
 	up.withoutAux().fails(6, "may be attached behind the fence", append(rollback, "--timeout", "3s")...)
 	if o.exists("default", q.Path+"/processing") {
 		t.Fatal("the fence was lifted under a table that has cached files as read")
 	}
-	up.ok(applyMove...)
+	up.ok(applyPlan...)
 	o.ok(rollback...)
 	q.exact()
 	q.livesOn("default", "aux")
@@ -81,7 +81,7 @@ func TestSignalWhileADetachIsFinishingAFile(t *testing.T) {
 		Replicas: []*lab.Replica{replica}, Settings: settings{"processing_threads_num": "1"}, Where: "sleep(3) = 0",
 	})
 	q.plan()
-	p := o.stopAt("sql:DETACH", applyMove...)
+	p := o.stopAt("sql:DETACH", applyPlan...)
 	noError(t, q.Write(1, 4_000_000))
 	await := func(what, sql string) {
 		o.eventually(func() error {

@@ -49,7 +49,7 @@ func TestReplicatedReplicaThatIsDownThroughoutJoinsByItself(t *testing.T) {
 	if !o.exists("aux", q.Path+"/metadata") || o.exists("aux", q.Path+"/processing") {
 		t.Fatalf("the target should be a fenced skeleton: %v", o.dump("aux", q.Path))
 	}
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.fails(3, "was left behind", rollback...)
 	o.start("", applyAll...).ends(0, "stays as a fenced skeleton")
 
@@ -65,7 +65,7 @@ func TestReplicatedReplicaThatDiesInThePause(t *testing.T) {
 	o := onOwn(t, lab.Options{})
 	q := o.busy(replicated)
 	q.plan()
-	p := o.stopAt("after:fence", append(applyMove, "--timeout", "3s")...)
+	p := o.stopAt("after:fence", append(applyPlan, "--timeout", "3s")...)
 	q.takeSecondDown()
 	p.ends(6, "finished rather than undone")
 	if path := q.resolved(q.Replicas[0]); path != "aux:"+q.Path {
@@ -103,7 +103,7 @@ func TestReplicatedReplicaThatLags(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(replicated)
 	q.plan()
-	hasty := append(applyMove, "--timeout", "2s")
+	hasty := append(applyPlan, "--timeout", "2s")
 
 	free := q.stall()
 	o.fails(1, "behind in the log", hasty...)
@@ -139,7 +139,7 @@ func TestReplicatedStatementThatTimesOut(t *testing.T) {
 			}
 			return "SELECT sleep(0.1) FROM numbers(100) SETTINGS max_block_size = 1, max_execution_time = 0.1"
 		})
-		if got := impatient.run(applyMove...); got.code > 1 || !strings.Contains(got.stderr, "code 159") {
+		if got := impatient.run(applyPlan...); got.code > 1 || !strings.Contains(got.stderr, "code 159") {
 			t.Fatalf("after a time-out of %s: %s", verb, got)
 		}
 		q.runs()
@@ -160,7 +160,7 @@ func TestReplicatedReplicaCreatedInThePause(t *testing.T) {
 			late := o.cluster.Replicas[1]
 			q := o.busy(lab.QueueSpec{Replicated: true, Replicas: o.cluster.Replicas[:1]})
 			q.plan()
-			p := o.stopAt(point, applyMove...)
+			p := o.stopAt(point, applyPlan...)
 			noError(t, q.CreateDatabaseOn(t.Context(), late))
 			q.Replicas = o.cluster.Replicas
 			if point == "after:drain" {
@@ -187,7 +187,7 @@ func TestReplicatedReplicaThatLacksTheAuxiliaryKeeperIsRefused(t *testing.T) {
 	o = o.only(replicas...)
 	q := o.idle(lab.QueueSpec{Replicated: true, Replicas: replicas})
 	q.plan()
-	o.fails(3, "ch-2 could not create a table on the Keeper aux", append(applyMove, "--timeout", "5s")...)
+	o.fails(3, "ch-2 could not create a table on the Keeper aux", append(applyPlan, "--timeout", "5s")...)
 	o.sql(replicas[0], "CREATE TABLE "+q.SQLName("_later")+" (a UInt8) ENGINE = Memory")
 	q.livesOn("default", "aux")
 	q.exact()

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/tests/lab"
 )
@@ -298,4 +299,27 @@ func (o *operator) exists(ensemble, path string) bool {
 	o.Helper()
 	_, found := o.dump(ensemble, path)[path]
 	return found
+}
+
+// restore plans and applies the restore of the one backup that the pattern matches.
+func (o *operator) restore(pattern string, flags ...string) {
+	o.Helper()
+	files := must(filepath.Glob(o.path(pattern)))(o.T)
+	if len(files) != 1 {
+		o.Fatalf("%s matches %v", pattern, files)
+	}
+	file := filepath.Base(files[0]) + ".json"
+	o.ok(append([]string{"plan", "restore", "--from", files[0], "-o", file}, flags...)...)
+	o.ok("apply", file, "--dry-run")
+	o.ok("apply", file, "--yes")
+}
+
+func (o *operator) files(q *queue, state string, flags ...string) (keys []string) {
+	o.Helper()
+	for _, f := range decoded[struct{ Files []survey.File }](o,
+		append([]string{"files", "--table", q.Name(), "--state", state}, flags...)...).Files {
+		keys = append(keys, f.Key)
+	}
+	slices.Sort(keys)
+	return keys
 }

@@ -19,7 +19,7 @@ const planFile = "move.json"
 
 var (
 	applyAll  = []string{"apply", planFile, "--yes", "--through", "prune"}
-	applyMove = []string{"apply", planFile, "--yes"}
+	applyPlan = []string{"apply", planFile, "--yes"}
 	prepare   = []string{"apply", planFile, "--yes", "--through", "prepare"}
 	rollback  = []string{"rollback", planFile, "--yes"}
 )
@@ -219,4 +219,16 @@ func (o *operator) same(before, after map[string]string) {
 			o.Errorf("%s was %q (%t) and is %q (%t)", key, was, existed, is, exists)
 		}
 	}
+}
+
+// refuses demands a refusal that changes nothing.
+func (q *queue) refuses(words string, args ...string) {
+	q.o.Helper()
+	before := q.snapshot(q.Path + "_altering")
+	q.o.fails(3, words, args...)
+	q.o.same(before, q.snapshot(q.Path+"_altering"))
+}
+
+func (q *queue) planOf(kind string, flags ...string) []string {
+	return append([]string{"plan", kind, "--table", q.Name(), "-o", planFile}, flags...)
 }

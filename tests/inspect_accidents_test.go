@@ -153,7 +153,7 @@ func TestFindingsGoOnBetweenCutoverAndPrune(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{Settings: settings{"tracked_files_limit": "15", "loading_retries": "0"}})
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.feed(3)
 	if codes := o.codes("--path", q.Path, "--path", o.auxiliaryPath(q.Path)); !slices.Equal(codes,
 		[]s3queue.Code{s3queue.NearLimit, s3queue.InMaintenance, s3queue.InMaintenance}) {

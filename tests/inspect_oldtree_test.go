@@ -75,7 +75,7 @@ func TestTreesOfOlderServers(t *testing.T) {
 
 	named = append(named, noOwner)
 	o.clean(named...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	for root, tree := range trees {
 		// Unless its registry names the owners, one may come back, so the fence stays until it is named again.
 		left := o.dump("default", root)

@@ -54,7 +54,7 @@ func TestLagOfAViewThatThrows(t *testing.T) {
 	q.dropView()
 	q.createView()
 	q.o.ok("plan", "retry", "--table", q.Name(), "-o", planFile)
-	q.o.ok(applyMove...)
+	q.o.ok(applyPlan...)
 	q.feed(0)
 	q.agrees(o.lags(q, lag.Current, ""), 0)
 }
@@ -219,11 +219,11 @@ func TestHealthyQueueRaisesNothingThroughAMigration(t *testing.T) {
 func TestLagOfAQueueThatAKilledRunHasStopped(t *testing.T) {
 	q := onShared(t).idle(lab.QueueSpec{})
 	q.plan()
-	q.o.stopAt("after:fence", applyMove...).kill()
+	q.o.stopAt("after:fence", applyPlan...).kill()
 	noError(t, q.Write(4, 3))
 	l := q.o.lister().lags(q, lag.Stalled, lag.Detached, "holds it")
 	q.agrees(l, 4)
 	q.o.contains(l.Remedy.Text, "attach nothing by hand")
-	q.o.ok(applyMove...)
+	q.o.ok(applyPlan...)
 	q.exact()
 }

@@ -27,7 +27,7 @@ func TestDrainWaitsForABatchAndNotTheBacklog(t *testing.T) {
 			noError(t, q.Write(files, 1))
 			o.everywhere("ATTACH TABLE " + q.SQLName(""))
 			q.runs()
-			o.ok(append(applyMove, "--max-pause", "15s")...)
+			o.ok(append(applyPlan, "--max-pause", "15s")...)
 			if rows := must(q.Rows(t.Context()))(t); rows >= files {
 				t.Fatalf("the cutover waited for all %d files", rows)
 			}

@@ -38,7 +38,7 @@ func TestExchangeThatTheFileSystemLacksFailsInPrepare(t *testing.T) {
 				}
 				return sql
 			})
-			onNFS.fails(3, "failed in a rehearsal", applyMove...)
+			onNFS.fails(3, "failed in a rehearsal", applyPlan...)
 			o.same(before, q.snapshot())
 			q.exact()
 		})
@@ -49,12 +49,12 @@ func TestKilledInTheRehearsal(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(lab.QueueSpec{})
 	q.plan()
-	o.stopAt("rehearsal:EXCHANGE", applyMove...).kill()
+	o.stopAt("rehearsal:EXCHANGE", applyPlan...).kill()
 	if stage := o.status().Jobs[0].Stage; stage != plan.Preparing {
 		t.Fatal(stage)
 	}
 	o.ok(rollback...)
 	q.livesOn("default", "aux")
-	o.stopAt("rehearsal:DROP", applyMove...).kill()
+	o.stopAt("rehearsal:DROP", applyPlan...).kill()
 	o.finish(q)
 }

@@ -101,7 +101,7 @@ func (o *operator) movesAroundAQueueThatFails(size int, spec lab.QueueSpec) {
 		}
 		return sql
 	})
-	closing := spoilt.start("", append(applyMove, "--parallel", "8", "--keep-going")...).ends(1, "made to fail")
+	closing := spoilt.start("", append(applyPlan, "--parallel", "8", "--keep-going")...).ends(1, "made to fail")
 	o.contains(o.rowOf(closing.stdout, failing), "prepared")
 	o.contains(o.rowOf(closing.stdout, returned), "moved")
 	o.ok(append(rollback, "--table", returned.Name())...)
@@ -127,7 +127,7 @@ func TestFleetKilledInManyCutovers(t *testing.T) {
 		q.load()
 	}
 	o.ok(f.plan()...)
-	o.stopAt("after:fence", append(applyMove, "--parallel", "3")...).kill()
+	o.stopAt("after:fence", append(applyPlan, "--parallel", "3")...).kill()
 	// Whichever queue is chosen, none is left stopped.
 	o.ok(append(rollback, "--table", f[0].Name())...)
 	for name, stage := range o.stages() {
@@ -161,18 +161,18 @@ func TestFleetIsChosenRefusedAndRead(t *testing.T) {
 	o.contains(o.ok("apply", planFile, "--dry-run", "--full"), "EXCHANGE TABLES "+f[0].SQLName(""),
 		"EXCHANGE TABLES "+f[2].SQLName(""))
 	o.contains(o.ok("apply", planFile, "--dry-run", "--table", f[2].Name()), "EXCHANGE TABLES "+f[2].SQLName(""))
-	o.fails(2, f[1].Name(), append(applyMove, "--table", f[1].Name())...)
+	o.fails(2, f[1].Name(), append(applyPlan, "--table", f[1].Name())...)
 
 	// A command to paste keeps the window, and a queue that is refused is not offered again.
 	window := time.Now().UTC().Add(2*time.Hour).Format("15:04") + "-" +
 		time.Now().UTC().Add(3*time.Hour).Format("15:04") + " UTC"
 	o.fails(5, "keepermig apply "+planFile+" --window '"+window+"' --max-pause 1m0s",
-		append(applyMove, "--window", window, "--max-pause", "1m")...)
+		append(applyPlan, "--window", window, "--max-pause", "1m")...)
 	o.ok(append(rollback, "--table", f[0].Name())...)
 	o.everywhere("ALTER TABLE " + f[0].SQLName("") + " MODIFY SETTING polling_backoff_ms = 7")
-	o.fails(3, "keepermig apply "+planFile+" --exclude "+f[0].Name(), applyMove...)
+	o.fails(3, "keepermig apply "+planFile+" --exclude "+f[0].Name(), applyPlan...)
 
-	o.ok(append(applyMove, "--table", f[0].Database+".*2")...)
+	o.ok(append(applyPlan, "--table", f[0].Database+".*2")...)
 	o.ok(f.plan("--exclude", f[0].Database+".q0[1-9]", "-o", "other.json")...) // the parked table goes with its queue
 	if stages := o.stages(); stages[f[0].Name()] != plan.NotStarted || stages[f[2].Name()] != plan.Moved {
 		t.Errorf("only the chosen queue should have moved: %v", stages)
@@ -190,8 +190,8 @@ func TestExitSixWhileTheKeeperOfAMovedQueueIsSilent(t *testing.T) {
 	o := onShared(t)
 	f := o.fleet(2, lab.QueueSpec{})
 	o.ok(f.plan()...)
-	o.ok(append(applyMove, "--table", f[0].Name())...)
-	o.withoutAux().fails(6, f[0].Name(), append(applyMove, "--timeout", "2s")...)
+	o.ok(append(applyPlan, "--table", f[0].Name())...)
+	o.withoutAux().fails(6, f[0].Name(), append(applyPlan, "--timeout", "2s")...)
 	o.ok(applyAll...)
 	f.exact()
 }

@@ -13,12 +13,12 @@ func TestHashRingIsOffBehindTheFence(t *testing.T) {
 	o := onOwn(t, lab.Options{Engine: lab.Engine265})
 	q := o.busy(lab.QueueSpec{Settings: settings{"enable_hash_ring_filtering": "1"}})
 	q.plan()
-	o.stopAt("after:fence", applyMove...).kill()
+	o.stopAt("after:fence", applyPlan...).kill()
 	// An undo attaches the table behind the fence, puts deduplication back, and detaches it again.
 	undo := o.stopAt("sql:DETACH", prepare...)
 	time.Sleep(4 * time.Second)
 	undo.ends(0)
-	for _, command := range [][]string{applyMove, rollback} {
+	for _, command := range [][]string{applyPlan, rollback} {
 		p := o.stopAt("sql:EXCHANGE", command...)
 		time.Sleep(4 * time.Second)
 		p.ends(0)

@@ -38,14 +38,14 @@ func TestPausedQueueIsNeverStarted(t *testing.T) {
 			if c.noLog && c.settings != nil {
 				time.Sleep(10 * time.Second) // for the file to be overdue
 			}
-			o.fails(3, "seems to be paused", applyMove...)
+			o.fails(3, "seems to be paused", applyPlan...)
 			q.staysAt(0)
 			q.livesOn("default", "aux")
 			o.everywhere("SYSTEM START " + q.SQLName(""))
 			if c.noLog {
 				q.feed(0)
 			}
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.feed(0)
 		})
 	}
@@ -62,7 +62,7 @@ func TestIdleQueueWithDefaultPollingIsNotTakenForPaused(t *testing.T) {
 			}
 			time.Sleep(7 * time.Second) // its marker goes in a long rest
 			o.ok(q.planArgs()...)
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			o.ok(rollback...)
 		})
 	}
@@ -85,7 +85,7 @@ func TestNoKindOfPlanStartsAPausedQueue(t *testing.T) {
 	}
 	o.sql(q.Replicas[1], "SYSTEM START "+q.SQLName(""))
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.sql(q.Replicas[0], "SYSTEM PAUSE "+q.SQLName(""))
 	o.fails(3, "on ch-1 seems to be paused", rollback...)
 }
@@ -116,6 +116,6 @@ func TestQueueIsNotStoppedUnderASelectButItsNamesakeIs(t *testing.T) {
 		t.Fatalf("the SELECT has ended too soon: %v", err)
 	default:
 		o.sql(r, "KILL QUERY WHERE query LIKE 'SELECT sum(sleepEachRow(1)) FROM %"+read.Database+"%' SYNC")
-		<-ended
+		t.Logf("the SELECT ended with: %v", <-ended)
 	}
 }

@@ -76,7 +76,7 @@ func TestRefusalsLeaveEverythingAsItWas(t *testing.T) {
 			before := q.snapshot()
 			o.fails(3, hazard.planned, q.planArgs("-o", "other.json")...)
 			o.fails(3, hazard.applied, "apply", planFile, "--dry-run")
-			o.fails(3, hazard.applied, applyMove...)
+			o.fails(3, hazard.applied, applyPlan...)
 			o.same(before, q.snapshot())
 		})
 	}
@@ -103,7 +103,7 @@ func TestStalePlanNamesWhatChanged(t *testing.T) {
 			o.ok(prepare...)
 			change(q)
 			before := q.snapshot()
-			o.fails(3, word, applyMove...)
+			o.fails(3, word, applyPlan...)
 			o.same(before, q.snapshot())
 			o.ok(rollback...)
 			q.livesOn("default", "aux")

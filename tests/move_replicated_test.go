@@ -25,7 +25,7 @@ func TestReplicatedIsMovedAndRolledBack(t *testing.T) {
 			if strings.Count(preview, "EXCHANGE TABLES "+q.SQLName("")) != 1 {
 				t.Errorf("the tables are to be exchanged once:\n%s", preview)
 			}
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.runs()
 			o.as(lab.Mover, lab.HTTP).ok(rollback...)
 			q.runs()
@@ -45,7 +45,7 @@ func TestReplicatedUnderRepeatedKills(t *testing.T) {
 	q.plan()
 	untilCommit := []string{"check", "pin", "backup", "copy", "successor", "ready", "drain", "fence", "detach"}
 	for _, point := range points(untilCommit, nil, "after:successor", "after:drain", "after:fence", "after:detach") {
-		o.stopAt(point, applyMove...).kill()
+		o.stopAt(point, applyPlan...).kill()
 		if stage := o.status().Jobs[0].Stage; stage.Committed() {
 			t.Fatalf("killed at %s, the stage is %s", point, stage)
 		}
@@ -55,9 +55,9 @@ func TestReplicatedUnderRepeatedKills(t *testing.T) {
 		}
 	}
 	for _, point := range []string{"committing", "after:catch-up", "sql:EXCHANGE"} {
-		o.stopAt(point, applyMove...).kill()
+		o.stopAt(point, applyPlan...).kill()
 	}
-	o.elsewhere().ok(applyMove...)
+	o.elsewhere().ok(applyPlan...)
 	q.runs()
 	for _, point := range []string{"after:fence", "after:detach", "after:catch-up", "sql:DROP"} {
 		o.stopAt(point, rollback...).kill()
@@ -94,7 +94,7 @@ func TestReplicatedShardsMoveTogether(t *testing.T) {
 	}
 	// Each of these comes for the second shard, once the first has been through it.
 	for _, point := range []string{"do:fence-paused", "committing"} {
-		o.stopAt(point, applyMove...).next().kill()
+		o.stopAt(point, applyPlan...).next().kill()
 	}
 	if jobs := o.status().Jobs; jobs[0].Stage != plan.Swapping || jobs[1].Stage != plan.CuttingOver {
 		t.Fatalf("just the first shard should have committed: %+v", jobs)

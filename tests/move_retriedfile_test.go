@@ -49,7 +49,7 @@ func TestFileThatIsBeingRetriedArrivesOnceThroughAnUndo(t *testing.T) {
 	o = o.only(o.cluster.Replicas[0])
 	q, mend := o.retrying()
 	q.plan()
-	p := o.stopAt("after:fence", applyMove...)
+	p := o.stopAt("after:fence", applyPlan...)
 	mend()
 	noError(t, p.cmd.Process.Signal(os.Interrupt))
 	time.Sleep(500 * time.Millisecond) // for the signal to arrive
@@ -62,7 +62,7 @@ func TestFileThatIsBeingRetriedArrivesOnceThroughAMove(t *testing.T) {
 	o = o.only(o.cluster.Replicas[0])
 	q, mend := o.retrying()
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.ok(rollback...)
 	o.ok(applyAll...)
 	mend()

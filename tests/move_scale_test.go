@@ -49,7 +49,7 @@ func TestLargeTreeOverASlowLink(t *testing.T) {
 	main.SetDelay(20 * time.Millisecond)
 	aux.SetDelay(20 * time.Millisecond)
 	through.ok(q.planArgs()...)
-	through.fails(3, "raise --max-listing", append(applyMove, "--max-listing", "30000")...)
+	through.fails(3, "raise --max-listing", append(applyPlan, "--max-listing", "30000")...)
 	o.contains(o.ok("apply", planFile, "--dry-run", "--max-znodes", "20000"), "short of room")
 	through.ok(applyAll...)
 	read := regexp.MustCompile(`catch-up: read (\d+) znodes`).FindStringSubmatch(o.read(planFile +

@@ -35,12 +35,12 @@ func TestSuccessorOnAnotherRootIsRefusedAfterAKill(t *testing.T) {
 			return "SELECT 1"
 		}
 		return sql
-	})).start("", applyMove...)
+	})).start("", applyPlan...)
 	o.sql(replica, <-created)
 	p.kill()
 	close(killed)
 
-	wrong.fails(3, "means another ensemble", applyMove...)
+	wrong.fails(3, "means another ensemble", applyPlan...)
 	q.runs()
 	wrong.ok(rollback...)
 	q.exact()
@@ -55,10 +55,10 @@ func TestNothingDoneToTheWaitingTableCostsARow(t *testing.T) {
 	first, second := q.Replicas[0], q.Replicas[1]
 	waiting, view := q.spare(first), q.Database+".peek"
 	o.sql(first, "CREATE MATERIALIZED VIEW "+view+" ENGINE = Null AS SELECT file FROM "+waiting)
-	o.fails(3, "Drop that view", applyMove...)
+	o.fails(3, "Drop that view", applyPlan...)
 	// A detached table does not show its views, and must not be attached to find them.
 	o.sql(first, "DETACH TABLE "+waiting+" SYNC")
-	o.fails(3, "Drop that view", applyMove...)
+	o.fails(3, "Drop that view", applyPlan...)
 	o.fails(3, "Drop that view", rollback...)
 	if o.value(first, "SELECT count() FROM system.detached_tables WHERE database = '"+q.Database+"'") != "1" {
 		t.Fatal("the waiting table was attached under a view")
@@ -76,7 +76,7 @@ func TestPruneWaitsUntilTheNewQueueIsSeenToWork(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	progress, last := o.dump("default", q.Path+"/processed"), q.Replicas[1]
 
 	o.sql(last, "DETACH TABLE "+q.SQLName("")+" SYNC")
@@ -118,7 +118,7 @@ func TestPathWithTheTablesNameWrittenOutMovesAndComesBack(t *testing.T) {
 	q := o.busy(lab.QueueSpec{Settings: settings{"keeper_path": "'/q/{database}/{table}'"}})
 	q.Path = "/q/" + q.Database + "/" + q.Table
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.runs()
 	o.ok(rollback...)
 	q.exact()

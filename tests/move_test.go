@@ -55,7 +55,7 @@ func TestMigration(t *testing.T) {
 				q := o.busy(s.spec)
 				before := q.ddl(q.Replicas[0])
 				q.plan()
-				o.contains(o.ok(applyMove...), "Ingestion was stopped for", "--through prune")
+				o.contains(o.ok(applyPlan...), "Ingestion was stopped for", "--through prune")
 				q.runs()
 				o.ok(applyAll...)
 				q.exact()

@@ -61,7 +61,7 @@ func TestTombstoneGivesWayToAMoveBackAndToACleanUpThatNamesIt(t *testing.T) {
 	other.refuses("has moved to", other.planArgs("--to", "default", "--to-path", q.Path)...)
 
 	o.ok(q.planArgs("--to", "default")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.ok(rollback...)
 	q.oldStatementFails("aux:" + q.Path)
 	o.ok(applyAll...)
@@ -69,7 +69,7 @@ func TestTombstoneGivesWayToAMoveBackAndToACleanUpThatNamesIt(t *testing.T) {
 	q.refuses("The plan has been pruned", "rollback", "first.json", "--yes")
 
 	o.contains(o.clean("--path", "aux:"+q.Path, "--only", "tombstone"), "tombstone")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	if left := o.dump("aux", q.Path); len(left) > 0 {
 		t.Errorf("%v is left", left)
 	}

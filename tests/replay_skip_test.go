@@ -16,10 +16,6 @@ import (
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
-func (q *queue) planOf(kind string, flags ...string) []string {
-	return append([]string{"plan", kind, "--table", q.Name(), "-o", planFile}, flags...)
-}
-
 // arrivals counts, after a reload, how often the files numbered up to last have arrived.
 // A later file proves that every replica has listed the bucket again.
 func (q *queue) arrivals(last int, want func(n int) int) {
@@ -81,13 +77,13 @@ func (q *queue) replaysTenOfThirty() {
 	o.contains(o.ok(q.planOf("replay", "--match", "*0000{21..30}.csv")...), "Read 10 files of "+q.Name()+" once more",
 		"will arrive a second time")
 	o.contains(o.ok("apply", planFile, "--dry-run"), "DETACH TABLE")
-	o.stopAt("after:detach", applyMove...).kill()
-	o.stopAt("after:"+q.changeStep(), applyMove...).kill()
-	o.ok(applyMove...)
+	o.stopAt("after:detach", applyPlan...).kill()
+	o.stopAt("after:"+q.changeStep(), applyPlan...).kill()
+	o.ok(applyPlan...)
 	q.awaitRows(120)
 	noError(o.T, q.AwaitIdle(o.Context()))
 	o.forgetJournal()
-	o.contains(o.ok(applyMove...), "0 of 10 files were left to replay")
+	o.contains(o.ok(applyPlan...), "0 of 10 files were left to replay")
 	q.arrivals(30, func(n int) int { return 1 + n/21 })
 	o.fails(3, "undo each other", rollback...)
 }
@@ -98,8 +94,8 @@ func (q *queue) skipsTwentyOfThirty() {
 	q.stopWith(q.dropView, 30)
 	o.contains(o.ok(q.planOf("skip", "--match", "*0000{01..20}.csv")...), "Mark 20 files of "+q.Name()+" as done",
 		"will never arrive")
-	o.stopAt("before:mark", applyMove...).kill()
-	o.contains(o.ok(applyMove...), "20 files skipped")
+	o.stopAt("before:mark", applyPlan...).kill()
+	o.contains(o.ok(applyPlan...), "20 files skipped")
 	backups := must(filepath.Glob(o.path(planFile + ".run/*-skip-*.backup")))(o.T)
 	named := 0
 	noError(o.T, must(keeper.OpenBackup(backups[len(backups)-1]))(o.T).Each(func(n keeper.Node) error {
@@ -119,7 +115,7 @@ func (q *queue) skipsTwentyOfThirty() {
 	o.fails(3, "record only", "plan", "restore", "--from", backups[0])
 
 	o.ok(q.planOf("replay", "--match", "*0000{18..20}.csv")...)
-	o.contains(o.ok(applyMove...), "3 files to be read once more")
+	o.contains(o.ok(applyPlan...), "3 files to be read once more")
 	o.states(q, map[string]why.State{q.Key(17): why.Processed, q.Key(18): why.Unread})
 	q.createView()
 	q.arrivals(30, func(n int) int { return min(1, n/18) })
@@ -156,7 +152,7 @@ func TestSelectionsThatAreRefused(t *testing.T) {
 	o.fails(3, "would also replay", ordered.planOf("replay", "--match", "in/000001.csv")...)
 	o.ok(ordered.planOf("replay", "--match", "in/000010.csv")...)
 	ordered.feed(6)
-	o.fails(3, "would also replay", applyMove...)
+	o.fails(3, "would also replay", applyPlan...)
 	ordered.stopWith(ordered.dropView, 8)
 	o.fails(3, "would also skip", ordered.planOf("skip", "--match", "in/000024.csv")...)
 	ordered.createView()

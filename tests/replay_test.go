@@ -31,11 +31,11 @@ func TestReplayIntoATargetThatDeduplicatesIsRefused(t *testing.T) {
 		o.sql(r, "ALTER TABLE "+stock+" MODIFY"+window+" = 0")
 		o.ok(replay...)
 		o.sql(r, "ALTER TABLE "+stock+" RESET"+window)
-		o.fails(3, "deduplicates", applyMove...)
+		o.fails(3, "deduplicates", applyPlan...)
 		o.sql(r, "ALTER TABLE "+stock+" MODIFY"+window+" = 0")
 	}
 	o.contains(o.ok(replay...), q.Name()+"_stock", q.Name()+"_total", q.Name()+"_rows0")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	o.eventually(func() error {
 		if rows := o.value(r, "SELECT count() FROM "+stock); rows != "3" {
 			return fmt.Errorf("%s rows have come back", rows)
@@ -53,7 +53,7 @@ func TestTwoPlansReplayAFileOnce(t *testing.T) {
 			replay := q.planOf("replay", "--match", "**")
 			o.ok(append(replay, "-o", "twin.json")...)
 			o.ok(replay...)
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.awaitRows(60)
 			noError(t, q.AwaitIdle(t.Context()))
 			if r := o.run("apply", "twin.json", "--yes"); r.code != 3 &&

@@ -156,7 +156,7 @@ func TestWatch(t *testing.T) {
 	}
 	main.SetCut(false)
 	q.plan()
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	target := s3queue.ParseLocation(o.auxiliaryPath(q.Path))
 	held := fmt.Sprintf(`code="in-maintenance",keeper=%q,path=%q`, target.Keeper, target.Path)
 	scrape("keepermig_scan_success 1", held, `keepermig_findings{code="fenced"} 0`)
@@ -180,7 +180,7 @@ func TestPageOpensWithTheLag(t *testing.T) {
 			q := o.idle(lab.QueueSpec{Database: "logs"})
 			q.resumeWriter()
 			q.plan()
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			q.quiesce()
 			q.stopWith(q.dropView, 50)
 			o.everywhere("SYSTEM FLUSH LOGS")

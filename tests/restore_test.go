@@ -16,8 +16,8 @@ func TestRestoreADroppedQueue(t *testing.T) {
 	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
 	o.ok("plan", "restore", "--from", "q.backup", "-o", planFile)
 	o.put("default", q.Path, "") // an empty root is as good as none
-	o.stopAt("before:restore", applyMove...).kill()
-	o.ok(applyMove...)
+	o.stopAt("before:restore", applyPlan...).kill()
+	o.ok(applyPlan...)
 	o.everywhere(q.DDL(q.SQLName("")))
 	q.exact()
 	o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
@@ -32,7 +32,7 @@ func TestRestoreAPrunedTreeFenced(t *testing.T) {
 	q.plan()
 	o.ok(prepare...)
 	q.feed(5)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	before := o.dump("default", q.Path+"/processed")
 	o.ok(applyAll...)
 	o.restore(planFile + ".run/*prune*")
@@ -61,7 +61,7 @@ func TestRestoreOntoAnotherKeeper(t *testing.T) {
 			restore := []string{"plan", "restore", "--from", "events.backup", "--to", "aux", "-o", planFile}
 
 			o.contains(o.ok(restore...), "comes back fenced")
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			if !o.exists("aux", q.Path+"/metadata") || o.exists("aux", q.Path+"/processing") {
 				t.Error("without --open the tree is not there and fenced")
 			}
@@ -69,7 +69,7 @@ func TestRestoreOntoAnotherKeeper(t *testing.T) {
 			o.fails(2, "must start with /", append(restore, "--to-path", "new")...)
 
 			o.contains(o.ok(append(restore, "--to-path", q.Path+"_new", "--open")...), "read every file twice")
-			_, clause, _ := strings.Cut(strings.Join(strings.Fields(o.ok(applyMove...)), " "),
+			_, clause, _ := strings.Cut(strings.Join(strings.Fields(o.ok(applyPlan...)), " "),
 				"Create its table with: ")
 			ddl, _, _ := strings.Cut(q.DDL(q.SQLName("")), "SETTINGS")
 			o.everywhere(ddl + clause + ", polling_min_timeout_ms = 100, polling_max_timeout_ms = 400")
@@ -96,7 +96,7 @@ func TestWrongCleanupOfAnOrphanIsUndone(t *testing.T) {
 			q, unlogged := o.idle(lab.QueueSpec{Settings: c.settings}), o.withoutQueryLog()
 			q.detachDatabase(q.Replicas...)
 			o.contains(unlogged.ok(q.cleanOrphan()...), "A fenced skeleton stays")
-			unlogged.ok(applyMove...)
+			unlogged.ok(applyPlan...)
 			q.isFencedSkeleton()
 			q.attachDatabase(q.Replicas...)
 			noError(t, q.Write(3, 3))

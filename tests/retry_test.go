@@ -22,7 +22,7 @@ func TestRetryReadsARepairedFileOnce(t *testing.T) {
 	noError(t, q.Put("in/a/bad.csv", 5))
 	q.load()
 	o.contains(o.ok("plan", "retry", "--table", q.Name(), "--match", "in/a/*", "-o", planFile), "1 znode")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.exact()
 	if got := o.files(q, "failed"); !slices.Equal(got, []string{"in/b/bad.csv"}) {
 		t.Fatal(got)
@@ -44,7 +44,7 @@ func TestRetryInOrderedMode(t *testing.T) {
 	o.fails(3, "under the queue's watermark", "plan", "retry", "--table", q.Name())
 	noError(t, q.Put(last, 5))
 	o.ok("plan", "retry", "--table", q.Name(), "--match", last, "-o", planFile)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.exact()
 	if marks := o.files(q, "processed"); len(marks) != 4 {
 		t.Fatal(marks)
@@ -95,7 +95,7 @@ func TestRetryJudgesEachKeyByItsOwnWatermark(t *testing.T) {
 			o.fails(3, under+" lies under", "plan", "retry", "--table", q.Name())
 			noError(t, q.Put(newest, 5))
 			o.ok("plan", "retry", "--table", q.Name(), "--match", newest, "-o", planFile)
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			if failed := o.files(q, "failed"); !slices.Equal(failed, []string{under}) {
 				t.Fatal(failed)
 			}

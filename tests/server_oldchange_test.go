@@ -30,7 +30,7 @@ func TestRealServerMovesAndGoesBack(t *testing.T) {
 		q := o.busy(spec)
 		q.plan()
 		o.ok("apply", planFile, "--dry-run")
-		o.ok(applyMove...)
+		o.ok(applyPlan...)
 		q.runs()
 		o.stopAt("after:fence", rollback...).kill()
 		o.ok(rollback...)
@@ -51,7 +51,7 @@ func TestRealServerRollsBackOnceAnUnregisteredTableIsBack(t *testing.T) {
 	o.sql(away, detach)
 	q.load()
 	up.ok(q.planArgs()...)
-	up.ok(applyMove...)
+	up.ok(applyPlan...)
 	o.sql(away, attach)
 	q.runs()
 	up.fails(3, "ch-2", rollback...)
@@ -93,7 +93,7 @@ func TestRealServerRetriesReplaysAndSkips(t *testing.T) {
 		noError(o.T, q.AwaitIdle(o.Context()))
 		noError(o.T, q.Store.Put(q.Bucket, "in/unwanted.csv", []byte("x,1\n")))
 		o.ok(q.planOf("skip", "--match", "in/unwanted.csv")...)
-		o.ok(applyMove...)
+		o.ok(applyPlan...)
 		q.createView()
 		q.exact()
 	})
@@ -132,7 +132,7 @@ func TestRealServerAuxiliaryKeeperThatAReleaseLacksIsRefused(t *testing.T) {
 			q := o.idle(spec)
 			o.contains(o.ok("plan", "migrate", "--table", q.Name(), "--to", "aux", "-o", planFile),
 				"came in ClickHouse 26.2")
-			o.fails(3, "uxiliary Keepers for queues", applyMove...)
+			o.fails(3, "uxiliary Keepers for queues", applyPlan...)
 			q.exact()
 			q.livesOn("default", "aux")
 		})
@@ -159,7 +159,7 @@ func isNotFencedUnderAReplicaThatLags(o *operator) {
 	o = o.withoutPause()
 	o.ok(q.planArgs()...)
 	for _, point := range points(nil, []string{"before:drain", "before:detach"}, "before:detach") {
-		p := o.stopAt(point, append(applyMove, "--timeout", "2s")...)
+		p := o.stopAt(point, append(applyPlan, "--timeout", "2s")...)
 		free := q.stall()
 		r := p.wait()
 		o.contains(r.stderr, "behind in the log")
@@ -191,7 +191,7 @@ func TestRealServerReadsOnFromAMovedWatermark(t *testing.T) {
 		q := o.queue(lagLayouts["ordered"])
 		q.stopWith(q.dropView, 6)
 		o.ok(q.planOf("skip", "--match", "*00000{1..4}.csv")...)
-		o.ok(applyMove...)
+		o.ok(applyPlan...)
 		q.createView()
 		q.arrivals(6, func(n int) int { return n / 5 })
 	})
@@ -214,7 +214,7 @@ func TestRealServerIsNotStoppedWhileOnlyItsCacheKnowsWhatItHasRead(t *testing.T)
 			}
 			return nil
 		})
-		for _, args := range [][]string{q.planOf("retry", "-o", "retry.json"), applyMove} {
+		for _, args := range [][]string{q.planOf("retry", "-o", "retry.json"), applyPlan} {
 			o.start("", args...).ends(3, "3 files of which Keeper has no record", q.Key(11))
 		}
 		q.feed(1)
@@ -238,7 +238,7 @@ func TestRealServerSkipsOnAQueueWithDefaultSettings(t *testing.T) {
 	q := o.queue(lab.QueueSpec{Settings: settings{"tracked_files_limit": "", "processing_threads_num": ""}})
 	q.stopWith(q.dropView, 2)
 	o.ok(q.planOf("skip", "--match", q.Key(1))...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.createView()
 	q.arrivals(2, func(n int) int { return n - 1 })
 }

@@ -35,7 +35,7 @@ func TestRealServerShowsALiveQueueUnderAnotherEngineName(t *testing.T) {
 
 	noError(t, q.Store.Delete(q.Bucket, q.Key(3)))
 	o.ok(q.cleanDeparted()...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	if o.exists("default", q.Path+"/processed/"+s3queue.NodeName(q.Key(3))) {
 		t.Error("the departed file is left")
 	}
@@ -66,7 +66,7 @@ func TestRealServerTellsADroppedQueueFromADetachedOne(t *testing.T) {
 		t.Errorf("lag shows a dropped queue: %+v", queues)
 	}
 	o.contains(o.ok(clean...), "Remove orphan-tree")
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.isFencedSkeleton()
 }
 
@@ -84,7 +84,7 @@ func TestRealServerQueueOfAStoppedReplicaIsNoOrphan(t *testing.T) {
 
 			// The operator's word is wrong, and the fence keeps that from costing rows.
 			o.ok(append(q.cleanOrphan(), noOwner)...)
-			o.ok(applyMove...)
+			o.ok(applyPlan...)
 			o.contains(o.ok("audit", planFile), noOwner)
 			o.contains(o.ok("plan", "clean", "--path", q.Path), "nothing to do", "reading the whole bucket again")
 			q.isFencedSkeleton()
@@ -132,7 +132,7 @@ func TestRealServerWhatNeedsAnEmptyCacheIsRefusedAndNotAdvised(t *testing.T) {
 	noError(t, q.AwaitIdle(t.Context()))
 	noError(t, q.Store.Put(q.Bucket, "in/unwanted.csv", []byte("x,1\n")))
 	o.ok(q.planOf("skip", "--match", "in/unwanted.csv")...)
-	o.ok(applyMove...)
+	o.ok(applyPlan...)
 	q.createView()
 	q.exact()
 }

@@ -32,7 +32,7 @@ func TestSkipOfABusyQueueTakesNothingThatCameLater(t *testing.T) {
 			q.awaitRows(3)
 			q.o.ok(q.planOf("skip", "--match", "**")...)
 			noError(t, q.Write(4, 3))
-			q.o.ok(applyMove...)
+			q.o.ok(applyPlan...)
 			var keys []string
 			for n := 1; n <= 200; n++ {
 				keys = append(keys, q.Key(n))
@@ -56,7 +56,7 @@ func TestMoveCarriesTheRecordOfASkip(t *testing.T) {
 	q := onShared(t).queue(selectionLayouts["ordered"])
 	q.stopWith(q.dropView, 8)
 	q.o.ok(q.planOf("skip", "--match", "in/00000{1..5}.csv")...)
-	q.o.ok(applyMove...)
+	q.o.ok(applyPlan...)
 	q.createView()
 	q.plan()
 	q.o.ok(applyAll...)
@@ -75,7 +75,7 @@ func TestSkipTakesOnlyTheKeysThatItWasPlannedFor(t *testing.T) {
 	o.ok(q.planOf("skip", "--match", "**")...)
 	noError(t, q.Store.Delete(q.Bucket, q.Key(5)))
 	noError(t, o.cluster.S3.PutAt(q.Bucket, q.NextKey(), []byte(strings.Repeat(q.Key(6)+",0\n", 3)), written))
-	o.contains(o.ok(applyMove...), "4 of 5 files")
+	o.contains(o.ok(applyPlan...), "4 of 5 files")
 	q.createView()
 	q.arrivals(6, func(n int) int { return n / 6 })
 }

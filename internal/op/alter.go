@@ -134,7 +134,7 @@ func (a Alter) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return r.From(s) })
+	p, err := planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return r.From(s) })
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -246,7 +246,7 @@ func (r Redefinition) From(s s3queue.Survey) (plan.Plan, error) {
 		}
 		p.Jobs = append(p.Jobs, job)
 	}
-	return finish(p, s)
+	return checkAndSeal(p, s)
 }
 
 func (r Redefinition) job(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) (plan.Job, error) {
@@ -254,7 +254,7 @@ func (r Redefinition) job(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) (plan
 	if err != nil {
 		return plan.Job{}, fault.BadInput("%s: %w", r.File, err)
 	}
-	if err := cmp.Or(readable(q), r.hasTreeToItself(q), sameObjects(q)); err != nil {
+	if err := cmp.Or(refuseUnreadTree(q), r.hasTreeToItself(q), sameObjects(q)); err != nil {
 		return plan.Job{}, err
 	}
 	job := newJob(p.ID, plan.KindAlter, q)

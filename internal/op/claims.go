@@ -16,7 +16,7 @@ func init() {
 	registerStopped(s3queue.AbandonedClaim, func(e stoppedEdit) editor { return claims{e} })
 }
 
-func (c claims) Grounds(plan.State) s3queue.Observation {
+func (c claims) Hazard(plan.State) s3queue.Observation {
 	if c.FencesFirst() {
 		return s3queue.RuledOut(
 			"every table on the tree is paused first and detached before it reads again, so no claim has a reader")

@@ -87,8 +87,8 @@ func (r Clean) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return cleanup.From(s) })
-	return p, alsoRefused(p, err, refused)
+	p, err := planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return cleanup.From(s) })
+	return p, withEarlierRefusals(p, err, refused)
 }
 
 // From plans a clean-up of every tree in the survey.
@@ -110,7 +110,7 @@ func (c Cleanup) From(s s3queue.Survey) (plan.Plan, error) {
 	}
 	// The jobs that only delete come first, since they make room on a Keeper that is too full for the others.
 	slices.SortStableFunc(cleaning.Jobs, func(a, b plan.Job) int { return cmp.Compare(writeRank(a), writeRank(b)) })
-	return finish(cleaning.Plan, s, refusals.Refused...)
+	return checkAndSeal(cleaning.Plan, s, refusals.Refused...)
 }
 
 func writeRank(job plan.Job) int {
@@ -207,13 +207,13 @@ func (c *cleaning) part(q s3queue.Queue, f s3queue.Finding) (err error) {
 	if len(job.Tables) == 0 {
 		job.UsedBy = q.Names()
 	}
-	grounds := groundsOf(job, job.Locate(c.survey))
-	if grounds.Presence != s3queue.Absent {
-		c.leave(q, grounds.Why, grounds.Remedy)
+	hazard := hazardOf(job, job.Locate(c.survey))
+	if hazard.Presence != s3queue.Absent {
+		c.leave(q, hazard.Why, hazard.Remedy)
 		return nil
 	}
 	job.Warnings = append(job.Warnings, warningOfKeys(job.Rule.Keys)...)
-	job.Evidence = cmp.Or(grounds.Why, c.Listed[q.Location])
+	job.Evidence = cmp.Or(hazard.Why, c.Listed[q.Location])
 	c.Jobs = append(c.Jobs, job)
 	return nil
 }

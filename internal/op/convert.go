@@ -99,5 +99,5 @@ func inOrder(
 	if err != nil {
 		return "", err
 	}
-	return conversion.Grounds(frontier.Omission, frontier.Disorder).Evidence()
+	return conversion.Hazard(frontier.Omission, frontier.Disorder).Evidence()
 }

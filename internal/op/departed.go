@@ -20,8 +20,8 @@ type departed struct{ liveEdit }
 
 func init() { registerLive(s3queue.DepartedFiles, func(e liveEdit) editor { return departed{e} }) }
 
-// Grounds has nothing to say, since the evidence comes from the listing in Pick.
-func (departed) Grounds(plan.State) s3queue.Observation {
+// Hazard has nothing to say, since the evidence comes from the listing in Pick.
+func (departed) Hazard(plan.State) s3queue.Observation {
 	return s3queue.Observation{Presence: s3queue.Absent}
 }
 
@@ -32,12 +32,12 @@ func (d departed) Check(st plan.State) error {
 }
 
 func (d departed) CheckRollback(st plan.State) error {
-	return d.refuseRollbackOnceRun(st, hasProgress(st))
+	return d.refuseRollbackOnceRun(st, isMoreThanSkeleton(st))
 }
 
 func (d departed) Recipe() protocol.Recipe {
 	recipe := d.recipe(protocol.DeleteNodes)
-	recipe.IsNeeded, recipe.ListsBucket = hasProgress, true
+	recipe.IsNeeded, recipe.ListsBucket = isMoreThanSkeleton, true
 	return recipe
 }
 

@@ -49,15 +49,15 @@ type Picking struct {
 type editor interface {
 	Operation
 	Picker
-	// Grounds looks for whatever would make the edit unsafe. The edit goes on only if that is Absent, so the safe
+	// Hazard looks for whatever would make the edit unsafe. The edit goes on only if that is Absent, so the safe
 	// answer is s3queue.RuledOut with the evidence. What must be judged of each node is judged in Pick.
-	Grounds(plan.State) s3queue.Observation
+	Hazard(plan.State) s3queue.Observation
 }
 
 // edit is what every such operation embeds, through liveEdit or stoppedEdit.
 type edit struct{ plan.Job }
 
-// hasItsParts demands a job that has only its Rule.
+// hasItsParts demands that the job has none of the optional parts, since an edit needs only its Rule.
 func (e edit) hasItsParts() bool { return partsOf(e.Job) == parts{} }
 
 func (edit) LargestListing(st plan.State) int64 { return int64(st.Source.LargestDir) }
@@ -79,9 +79,9 @@ func (e edit) hasFinding(st plan.State) bool {
 		(!q.InMaintenance() && finding(st.Survey.Examine(q, e.Rule.Criteria), e.Rule.Code) != nil))
 }
 
-// hasProgress reports whether the tree is more than a skeleton. It is the IsNeeded of an operation whose work no
+// isMoreThanSkeleton reports whether the tree is more than a skeleton. It is the IsNeeded of an operation whose work no
 // finding shows, so that only the journal can say that the job is done.
-func hasProgress(st plan.State) bool { return !st.Source.IsSkeleton() }
+func isMoreThanSkeleton(st plan.State) bool { return !st.Source.IsSkeleton() }
 
 const onlyMigrationsRollBack = "only a migration or an alter can be rolled back"
 
@@ -118,15 +118,15 @@ func (e liveEdit) Describe() Description {
 	return d
 }
 
-// Check holds while the tree's metadata is unchanged, and the operation's grounds hold.
+// Check holds while the tree's metadata is unchanged, and the operation sees no hazard.
 func (e liveEdit) Check(st plan.State) error {
 	c := e.At(st)
-	return c.MayGoOn(func() error { return c.HasPlannedMetadata(st.Source) }, func() error { return hasGrounds(c) })
+	return c.MayGoOn(func() error { return c.HasPlannedMetadata(st.Source) }, func() error { return hasNoHazard(c) })
 }
 
-func hasGrounds(c plan.Checker) error {
-	if grounds := groundsOf(c.Job, c.State); grounds.Presence != s3queue.Absent {
-		return c.StalePlan("on %s, %s", c.Source, grounds.Why)
+func hasNoHazard(c plan.Checker) error {
+	if hazard := hazardOf(c.Job, c.State); hazard.Presence != s3queue.Absent {
+		return c.StalePlan("on %s, %s", c.Source, hazard.Why)
 	}
 	return nil
 }
@@ -140,7 +140,7 @@ func (e liveEdit) Recipe() protocol.Recipe { return e.recipe(protocol.DeleteNode
 func (e liveEdit) recipe(write *protocol.Write) protocol.Edit {
 	return protocol.Edit{
 		Write: write, IsNeeded: e.hasFinding,
-		Grounds: func(st plan.State) s3queue.Observation { return groundsOf(e.Job, st) },
+		Hazard: func(st plan.State) s3queue.Observation { return hazardOf(e.Job, st) },
 	}
 }
 
@@ -164,7 +164,8 @@ func (e stoppedEdit) Describe() Description {
 	return d
 }
 
-// Check is for an operation that has files read again, which a server does only once its cache is empty.
+// Check also demands that a DETACH empties the server's cache of files, without which no file is read again.
+// An operation that has no file read again overrides it, and calls checkStop alone.
 func (e stoppedEdit) Check(st plan.State) error {
 	return e.checkStop(st, func() error {
 		return e.At(st).DetachEmptiesCache("Instead, "+s3queue.ReadAgainByHand, "It would go on passing over the files")
@@ -176,31 +177,31 @@ func (e stoppedEdit) Check(st plan.State) error {
 func (e stoppedEdit) checkStop(st plan.State, own ...func() error) error {
 	c := e.At(st)
 	return c.MayGoOn(c.IsUnchanged, c.CanAttachAgain, func() error { return plan.First(own...) }, c.SurvivesStop,
-		c.SourceIsOpen, c.OwnersAreKnown, c.StaysOnItsTrees, c.IsPermitted, func() error { return hasGrounds(c) })
+		c.SourceIsOpen, c.OwnersAreKnown, c.StaysOnItsTrees, c.IsPermitted, func() error { return hasNoHazard(c) })
 }
 
 func (e stoppedEdit) CheckRollback(st plan.State) error {
-	return e.refuseRollbackOnceRun(st, hasProgress(st))
+	return e.refuseRollbackOnceRun(st, isMoreThanSkeleton(st))
 }
 
 func (e stoppedEdit) Recipe() protocol.Recipe { return e.recipe(protocol.DeleteNodes) }
 
 func (e stoppedEdit) recipe(write *protocol.Write) protocol.Edit {
 	return protocol.Edit{
-		Stop: true, Write: write, IsNeeded: hasProgress,
-		Grounds: func(st plan.State) s3queue.Observation { return groundsOf(e.Job, st) },
+		Stop: true, Write: write, IsNeeded: isMoreThanSkeleton,
+		Hazard: func(st plan.State) s3queue.Observation { return hazardOf(e.Job, st) },
 	}
 }
 
-func groundsOf(job plan.Job, st plan.State) s3queue.Observation {
-	return Decode(job).(editor).Grounds(st)
+func hazardOf(job plan.Job, st plan.State) s3queue.Observation {
+	return Decode(job).(editor).Hazard(st)
 }
 
-// newStoppedEdit returns a job that stops every table of a tree, with the evidence that its grounds give.
+// newStoppedEdit returns a job that stops every table of a tree, with the evidence that its Hazard gives.
 func newStoppedEdit(planID string, s s3queue.Survey, q s3queue.Queue, rule plan.Rule, size s3queue.Usage) plan.Job {
 	job := newJob(planID, plan.KindStoppedEdit, q)
 	job.Tables, job.Rule, job.Size = tablesOf(s, q), &rule, size
-	job.Evidence = groundsOf(job, job.Locate(s)).Why
+	job.Evidence = hazardOf(job, job.Locate(s)).Why
 	return job
 }
 

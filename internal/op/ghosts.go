@@ -21,7 +21,7 @@ func (g ghosts) Describe() Description {
 	return d
 }
 
-func (g ghosts) Grounds(st plan.State) s3queue.Observation {
+func (g ghosts) Hazard(st plan.State) s3queue.Observation {
 	s, q, criteria := st.Survey, st.Source, g.Rule.Criteria
 	var all []s3queue.Observation
 	for _, ghost := range s.Owners(q, criteria).Ghosts {

@@ -96,7 +96,7 @@ func (r Migrate) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error)
 	if err := c.FindPassedClaims(ctx, &s); err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return m.From(s) })
+	p, err := planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return m.From(s) })
 	refusals, err := plan.SoFar(p, err)
 	if err != nil {
 		return plan.Plan{}, err
@@ -181,7 +181,7 @@ func (m Migration) From(s s3queue.Survey) (plan.Plan, error) {
 			return plan.Plan{}, err
 		}
 	}
-	return finish(p, s, refusals.Refused...)
+	return checkAndSeal(p, s, refusals.Refused...)
 }
 
 func (m Migration) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) error {
@@ -233,7 +233,7 @@ func (m Migration) checkWhole(p plan.Plan) error {
 }
 
 func (m Migration) job(p *plan.Plan, s s3queue.Survey, q s3queue.Queue, target s3queue.Location) (plan.Job, error) {
-	if err := readable(q); err != nil {
+	if err := refuseUnreadTree(q); err != nil {
 		return plan.Job{}, err
 	}
 	job := newJob(p.ID, plan.KindMove, q)

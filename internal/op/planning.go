@@ -76,8 +76,8 @@ func absent(s s3queue.Survey, q s3queue.Queue, hosts []string) []s3queue.Registr
 	})
 }
 
-// readable refuses unless the tree of some tables was seen.
-func readable(q s3queue.Queue) error {
+// refuseUnreadTree refuses unless the tree of some tables was seen.
+func refuseUnreadTree(q s3queue.Queue) error {
 	switch {
 	case q.Unread != "":
 		return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location,
@@ -99,9 +99,9 @@ func sameObjects(q s3queue.Queue) error {
 	return nil
 }
 
-// finish gives each job its steps, checks it as apply will, and seals the plan.
+// checkAndSeal gives each job its steps, checks it as apply will, and seals the plan.
 // What is refused is added to the earlier refusals.
-func finish(p plan.Plan, s s3queue.Survey, earlier ...plan.Refused) (plan.Plan, error) {
+func checkAndSeal(p plan.Plan, s s3queue.Survey, earlier ...plan.Refused) (plan.Plan, error) {
 	p.Jobs = append(p.Jobs, otherShards(p, s)...)
 	for i, job := range p.Jobs {
 		if withSteps(job).Stops() && slices.ContainsFunc(s.Queue(job.Source).Tables, job.HasTable) {
@@ -142,9 +142,9 @@ func ask(ctx context.Context, c *survey.Cluster, excused []string, flag string) 
 	return s, nil
 }
 
-// vetted plans twice: the first plan says which grants and secrets are needed,
+// planWithVetting plans twice: the first plan says which grants and secrets are needed,
 // and the second is checked against what there is.
-func vetted(
+func planWithVetting(
 	ctx context.Context, c *survey.Cluster, s *s3queue.Survey, makePlan func() (plan.Plan, error),
 ) (plan.Plan, error) {
 	c.AskMembersOfTrees(ctx, s)
@@ -183,8 +183,8 @@ func readEach[T any](queues []s3queue.Queue, read func(s3queue.Queue) (T, error)
 	return all, refusals, nil
 }
 
-// alsoRefused adds the trees that were refused before planning to its error.
-func alsoRefused(p plan.Plan, err error, earlier []plan.Refused) error {
+// withEarlierRefusals adds the trees that were refused before planning to its error.
+func withEarlierRefusals(p plan.Plan, err error, earlier []plan.Refused) error {
 	if len(earlier) == 0 {
 		return err
 	}

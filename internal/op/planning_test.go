@@ -46,14 +46,14 @@ func TestEarlierRefusalsJoinThoseOfPlanningButHideNoFailure(t *testing.T) {
 		"several trees": {&plan.Refusals{Refused: []plan.Refused{{Err: later}}}, earlier, both},
 		"a failure":     {errors.New("no answer"), earlier, "no answer"},
 	} {
-		if got := fmt.Sprint(alsoRefused(plan.Plan{}, c.err, c.earlier)); got != c.want {
+		if got := fmt.Sprint(withEarlierRefusals(plan.Plan{}, c.err, c.earlier)); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
 }
 
 func TestJobsThatPassedAreKeptBesideEarlierRefusals(t *testing.T) {
-	err := alsoRefused(plan.Plan{Jobs: []plan.Job{{PlanID: "passed"}}}, nil,
+	err := withEarlierRefusals(plan.Plan{Jobs: []plan.Job{{PlanID: "passed"}}}, nil,
 		[]plan.Refused{{Err: fault.Refuse("Mend b", "b is refused")}})
 	refusals, is := errors.AsType[*plan.Refusals](err)
 	if !is || len(refusals.Others) != 1 || refusals.Others[0].PlanID != "passed" {

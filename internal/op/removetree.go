@@ -46,7 +46,7 @@ func (r removeTree) Describe() Description {
 }
 
 func (r removeTree) Recipe() protocol.Recipe {
-	return protocol.Edit{Write: protocol.DeleteTree, IsNeeded: r.isNeeded, Grounds: r.Grounds, FenceStays: r.fenceStays}
+	return protocol.Edit{Write: protocol.DeleteTree, IsNeeded: r.isNeeded, Hazard: r.Hazard, FenceStays: r.fenceStays}
 }
 
 func (r removeTree) isNeeded(st plan.State) bool {
@@ -71,17 +71,17 @@ func (r removeTree) CheckRollback(st plan.State) error {
 }
 
 func (r removeTree) isUnowned(c plan.Checker) error {
-	q, grounds := c.State.Source, r.Grounds(c.State)
+	q, hazard := c.State.Source, r.Hazard(c.State)
 	switch {
-	case grounds.Presence == s3queue.Absent:
+	case hazard.Presence == s3queue.Absent:
 		return nil
 	case r.Rule.Code == s3queue.OrphanTree && q.FencedByUs() && r.HoldOn(q).Binding():
 		return fault.Refuse(
 			text.Hintf("Run %s, and then restore the job's orphan-tree backup, which opens it again; see %s",
 				text.Keepermig("rollback PLAN"), text.Keepermig("plan restore --help")),
-			"%s is no longer provably an orphan: %s. It is fenced, so no table reads from it", q.Location, grounds.Why)
+			"%s is no longer provably an orphan: %s. It is fenced, so no table reads from it", q.Location, hazard.Why)
 	}
-	return c.StalePlan("%s is no longer provably an orphan: %s", q.Location, grounds.Why)
+	return c.StalePlan("%s is no longer provably an orphan: %s", q.Location, hazard.Why)
 }
 
 // namesPassedKeys refuses unless the plan names every file that has its last record in the tree.
@@ -94,19 +94,19 @@ func (removeTree) namesPassedKeys(c plan.Checker) error {
 	return nil
 }
 
-func (r removeTree) Grounds(st plan.State) s3queue.Observation {
+func (r removeTree) Hazard(st plan.State) s3queue.Observation {
 	switch {
 	case r.Rule.Code == s3queue.MissingMetadata:
-		return r.groundsOfRemnant(st)
+		return r.hazardOfRemnant(st)
 	case r.Rule.Code != s3queue.MovedAway:
-		return r.groundsOfTree(st)
+		return r.hazardOfTree(st)
 	case st.Source.Tombstone == nil:
 		return s3queue.Seen("Make a new plan", "it is no longer a tombstone")
 	}
 	return s3queue.RuledOut("it is a tombstone, on which no table can run, and the operator has named it")
 }
 
-func (r removeTree) groundsOfTree(st plan.State) s3queue.Observation {
+func (r removeTree) hazardOfTree(st plan.State) s3queue.Observation {
 	s, q, criteria := st.Survey, st.Source, r.Rule.Criteria
 	owner := s.Owner(q, criteria)
 	switch {
@@ -125,9 +125,9 @@ func (r removeTree) groundsOfTree(st plan.State) s3queue.Observation {
 	return s3queue.NoneOf(owner, s.Activity(q, criteria), hidden)
 }
 
-// groundsOfRemnant can keep no fence, since the point is to free the path. So
+// hazardOfRemnant can keep no fence, since the point is to free the path. So
 // where the evidence is weak, it takes the operator's word in the form of the path.
-func (r removeTree) groundsOfRemnant(st plan.State) s3queue.Observation {
+func (r removeTree) hazardOfRemnant(st plan.State) s3queue.Observation {
 	s, q, criteria := st.Survey, st.Source, r.Rule.Criteria
 	if q.Malformed.Nodes > 0 {
 		return s3queue.Unseen("Read it with a Keeper client",
@@ -142,11 +142,11 @@ func (r removeTree) groundsOfRemnant(st plan.State) s3queue.Observation {
 	for _, entry := range q.Entries() {
 		all = append(all, s.HiddenTable(entry))
 	}
-	grounds := s3queue.NoneOf(append(all, s.Activity(q, criteria))...)
-	if grounds.Presence != s3queue.Absent && all[1].Presence == s3queue.Absent {
-		grounds.Remedy = text.Hintf("if no table can come back to it, name it: %s", s3queue.CleanByName(q.Location))
+	hazard := s3queue.NoneOf(append(all, s.Activity(q, criteria))...)
+	if hazard.Presence != s3queue.Absent && all[1].Presence == s3queue.Absent {
+		hazard.Remedy = text.Hintf("if no table can come back to it, name it: %s", s3queue.CleanByName(q.Location))
 	}
-	return grounds
+	return hazard
 }
 
 // fenceStays says why the removal of a tree must leave its fence, or "".
@@ -196,7 +196,7 @@ func (c *cleaning) wholeTree(q s3queue.Queue, f s3queue.Finding) bool {
 	}
 	job.Rule, job.Size = &plan.Rule{Code: f.Code, Criteria: c.Criteria, Open: q.Open, Polls: q.CountPolls()}, f.Usage
 	st, removal := job.Locate(c.survey), removeTree{liveEdit{edit{job}}}
-	evidence, err := removal.Grounds(st).Evidence()
+	evidence, err := removal.Hazard(st).Evidence()
 	if refusal, is := errors.AsType[*fault.Refusal](cmp.Or(err, plan.HoldsOnlyItsQueue(q))); is {
 		c.leave(q, refusal.Cause, refusal.Hint())
 		return f.Code != s3queue.OrphanTree
@@ -235,7 +235,7 @@ func ownersAreForgotten(q s3queue.Queue, criteria s3queue.Criteria) bool {
 
 // guardedOwner looks for a table that could come back to a skeleton, and for which the operator has not vouched.
 func (c *cleaning) guardedOwner(q s3queue.Queue) s3queue.Observation {
-	isInSight := c.survey.Owner(q, c.Criteria).Presence != s3queue.Absent // the job's grounds speak of that one
+	isInSight := c.survey.Owner(q, c.Criteria).Presence != s3queue.Absent // the job's Hazard speaks of that one
 	if isInSight || c.Disowns(q.Location) || ownersAreForgotten(q, c.Criteria) {
 		return s3queue.Observation{Presence: s3queue.Absent}
 	}

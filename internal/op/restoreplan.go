@@ -69,7 +69,7 @@ func (r Restoration) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, er
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	return vetted(ctx, c, &s, func() (plan.Plan, error) { return r.FromSurvey(s) })
+	return planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return r.FromSurvey(s) })
 }
 
 // Restoration is a backup to be written back.
@@ -145,7 +145,7 @@ func (r Restoration) FromSurvey(s s3queue.Survey) (plan.Plan, error) {
 		}
 	}
 	p.Jobs = append(p.Jobs, job)
-	return finish(p, s)
+	return checkAndSeal(p, s)
 }
 
 // unrestorable is an operation whose backup may do harm if it is put back.

@@ -23,8 +23,8 @@ type retry struct{ stoppedEdit }
 
 func init() { registerStopped(s3queue.FailedFiles, func(e stoppedEdit) editor { return retry{e} }) }
 
-// Grounds needs no look at the tree, since tree.Queue.Failed refuses each file that lies under a watermark.
-func (retry) Grounds(plan.State) s3queue.Observation {
+// Hazard needs no look at the tree, since tree.Queue.Failed refuses each file that lies under a watermark.
+func (retry) Hazard(plan.State) s3queue.Observation {
 	return s3queue.RuledOut("no watermark lies over any of the files, so each will be read")
 }
 
@@ -34,7 +34,7 @@ func (r retry) Pick(ctx context.Context, p *Picking) error {
 
 // CheckRollback refuses if the tree has fewer failures than the plan counted, since the retry has then run.
 func (r retry) CheckRollback(st plan.State) error {
-	return r.refuseRollbackOnceRun(st, hasProgress(st) && st.Source.Failed >= r.Size.Nodes)
+	return r.refuseRollbackOnceRun(st, isMoreThanSkeleton(st) && st.Source.Failed >= r.Size.Nodes)
 }
 
 func (retry) LargestListing(st plan.State) int64 { return st.Source.Failed + st.Source.Retriable }
@@ -62,8 +62,8 @@ func (r Retry) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return r.From(s, all) })
-	return p, alsoRefused(p, err, refusals.Refused)
+	p, err := planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return r.From(s, all) })
+	return p, withEarlierRefusals(p, err, refusals.Refused)
 }
 
 // Failures is the failed files of one tree that a retry means.
@@ -100,7 +100,7 @@ func (r Retry) From(s s3queue.Survey, failures []Failures) (plan.Plan, error) {
 		}
 		p.Jobs = append(p.Jobs, job)
 	}
-	return finish(p, s)
+	return checkAndSeal(p, s)
 }
 
 // repeatsNoRows returns a refusal if a retry would insert rows that have arrived already.

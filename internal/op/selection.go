@@ -51,7 +51,7 @@ func (s selection) recipeWith(write *protocol.Write, wanted tree.FileFilter) pro
 	return recipe
 }
 
-func (selection) Grounds(plan.State) s3queue.Observation {
+func (selection) Hazard(plan.State) s3queue.Observation {
 	return s3queue.RuledOut("it takes no file that has come or been read again since the plan was made, " +
 		"and every table on the tree is stopped first and attached anew")
 }
@@ -194,8 +194,8 @@ func planSelection(
 	if len(refusals.Refused) > 0 && !slices.ContainsFunc(all, func(c Chosen) bool { return c.Files > 0 }) {
 		return plan.Plan{}, refusals.Err()
 	}
-	p, err := vetted(ctx, c, &s, func() (plan.Plan, error) { return request.From(s, all) })
-	return p, alsoRefused(p, err, refusals.Refused)
+	p, err := planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return request.From(s, all) })
+	return p, withEarlierRefusals(p, err, refusals.Refused)
 }
 
 func findFiles(ctx context.Context, c *survey.Cluster, q s3queue.Queue, wanted tree.FileFilter) (tree.Matches, error) {
@@ -272,7 +272,7 @@ func selectionPlan(
 	case len(p.Jobs) == 0:
 		return plan.Plan{}, noFile(text.Shell(table))
 	}
-	return finish(p, s)
+	return checkAndSeal(p, s)
 }
 
 const howGlobsMatch = "a glob is matched against the whole key, without the bucket's name, " +

@@ -21,7 +21,7 @@ func init() {
 // staleUnordered deletes the nodes that a queue has kept from before it became ordered.
 type staleUnordered struct{ liveEdit }
 
-func (staleUnordered) Grounds(st plan.State) s3queue.Observation {
+func (staleUnordered) Hazard(st plan.State) s3queue.Observation {
 	q := st.Source
 	if i := slices.IndexFunc(q.Tables, func(t s3queue.Table) bool {
 		return t.Declared.Mode == s3queue.Unordered
@@ -40,7 +40,7 @@ func (staleUnordered) Pick(ctx context.Context, p *Picking) error {
 // staleRetries deletes the retry counters of files that have since been read or given up.
 type staleRetries struct{ liveEdit }
 
-func (staleRetries) Grounds(plan.State) s3queue.Observation {
+func (staleRetries) Hazard(plan.State) s3queue.Observation {
 	return s3queue.RuledOut("each counter's file is tracked as read, is its own watermark, " +
 		"is shown as read by a server's log or cache, or has a record of its last failure")
 }
@@ -56,7 +56,7 @@ func (staleRetries) LargestListing(st plan.State) int64 {
 // passedUnread deletes the retry counters of files that a watermark has passed, which are those files' last record.
 type passedUnread struct{ staleRetries }
 
-func (passedUnread) Grounds(plan.State) s3queue.Observation {
+func (passedUnread) Hazard(plan.State) s3queue.Observation {
 	return s3queue.RuledOut("each file is named in the plan, and lies under its own watermark")
 }
 

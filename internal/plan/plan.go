@@ -185,9 +185,9 @@ type Conversion struct {
 	Vouched bool `json:"vouched,omitempty"`
 }
 
-// Grounds looks for what would make a conversion lose or repeat rows. omission is a sign that the bucket's listing
+// Hazard looks for what would make a conversion lose or repeat rows. omission is a sign that the bucket's listing
 // is not whole, and disorder a sign that keys arrive out of order.
-func (c Conversion) Grounds(omission, disorder s3queue.Observation) s3queue.Observation {
+func (c Conversion) Hazard(omission, disorder s3queue.Observation) s3queue.Observation {
 	if c.Vouched && disorder.Presence == s3queue.Unknown {
 		disorder = s3queue.RuledOut(
 			"the history does not show the order of the keys, and the operator vouches for it with --vouch-for-order")

@@ -118,7 +118,7 @@ func (w *world) planConversion() (plan.Plan, error) {
 	w.catchUp()
 	conversion := &plan.Conversion{Buckets: 2, Attempts: 3, MaxDisorder: maxDisorder, Vouched: w.setup.Vouched}
 	f := listing{world: w}.frontier(w.source(), true)
-	if _, err := conversion.Grounds(f.Omission, f.Disorder).Evidence(); err != nil {
+	if _, err := conversion.Hazard(f.Omission, f.Disorder).Evidence(); err != nil {
 		return plan.Plan{}, err
 	}
 	return w.planMigration(op.Migration{Ordered: conversion})

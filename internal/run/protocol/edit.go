@@ -16,8 +16,8 @@ type Edit struct {
 	ListsBucket bool
 	// IsNeeded reports whether the job still has something to do.
 	IsNeeded func(plan.State) bool
-	// Grounds looks for what would make the edit unsafe. Nodes are picked only while that is shown to be absent.
-	Grounds func(plan.State) s3queue.Observation
+	// Hazard looks for what would make the edit unsafe. Nodes are picked only while that is shown to be absent.
+	Hazard func(plan.State) s3queue.Observation
 	// FenceStays is for DeleteTree. It says why a fenced skeleton must stay in the tree's place, or "".
 	FenceStays func(plan.State) string
 }

@@ -87,7 +87,7 @@ var orderRules = []rule{
 }
 
 func orderIsKnown(v *view) error {
-	return v.restOn(v.Job.Conversion.Grounds(v.Memory.frontier.Omission, v.Memory.frontier.Disorder))
+	return v.restOn(v.Job.Conversion.Hazard(v.Memory.frontier.Omission, v.Memory.frontier.Disorder))
 }
 
 // listingIsWhole also refuses a disorder that has come since the history was judged.

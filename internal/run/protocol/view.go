@@ -40,8 +40,8 @@ func (v *view) unusable(s Side) error {
 }
 
 // restOn lets the present rule act only if what would make it unsafe is absent.
-func (v *view) restOn(grounds s3queue.Observation) (err error) {
-	v.evidence, err = grounds.Evidence()
+func (v *view) restOn(hazard s3queue.Observation) (err error) {
+	v.evidence, err = hazard.Evidence()
 	return err
 }
 

@@ -75,12 +75,12 @@ func lastWrite(step plan.StepName, next func(*view) (Effect, error), why string)
 	return rule{name: removePicked, step: step, next: next, lasts: untilUnlocked, why: why}
 }
 
-// backUpOnce returns an Edit's backup, if that is still to be made and the Edit's grounds hold.
+// backUpOnce returns an Edit's backup, if that is still to be made and the Edit sees no hazard.
 func (v *view) backUpOnce(backup BackUp) (Effect, error) {
 	if v.did(backUpPicked) {
 		return nil, nil
 	}
-	return backup, v.restOn(v.editRecipe().Grounds(v.State))
+	return backup, v.restOn(v.editRecipe().Hazard(v.State))
 }
 
 func (v *view) backUpOfPicked() BackUp {
