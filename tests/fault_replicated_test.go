@@ -103,7 +103,7 @@ func TestReplicatedReplicaThatLags(t *testing.T) {
 	o := onShared(t)
 	q := o.busy(replicated)
 	q.plan()
-	hasty := append(applyPlan, "--timeout", "2s")
+	hasty := append(applyPlan, "--timeout", "4s")
 
 	free := q.stall()
 	o.fails(1, "behind in the log", hasty...)
@@ -111,6 +111,8 @@ func TestReplicatedReplicaThatLags(t *testing.T) {
 	if stage := o.status().Jobs[0].Stage; stage.Interrupted() {
 		t.Fatalf("nothing should have stopped, but the stage is %s", stage)
 	}
+	// The replica has a backlog in its log now, for which the short time-out is not meant.
+	o.ok(prepare...)
 
 	p := o.stopAt("after:fence", hasty...)
 	free = q.stall()

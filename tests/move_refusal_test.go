@@ -202,7 +202,7 @@ func TestBadInputGivesOneClearLine(t *testing.T) {
 	o.write("cut.json", whole[:len(whole)/2])
 	o.write("foreign.json", `{"name": "left-pad", "version": "1.0.0"}`)
 	o.write("edited.json", strings.Replace(whole, `"keeper": "aux"`, `"keeper": "default"`, 1))
-	o.write("newer.json", strings.Replace(whole, `"version": 1`, `"version": 3`, 1))
+	o.write("newer.json", strings.Replace(whole, `"version": 2`, `"version": 3`, 1))
 	closed := must(lab.StartProxy("127.0.0.1:1"))(t)
 	closed.Close()
 	o.secrets = append(o.secrets, "hunter2")
