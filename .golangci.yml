@@ -109,6 +109,7 @@ linters:
           allow:
             - github.com/keepermig/keepermig/internal/base
             - github.com/keepermig/keepermig/internal/cluster
+            - github.com/keepermig/keepermig/internal/diagnosis
             - github.com/keepermig/keepermig/internal/op
             - github.com/keepermig/keepermig/keeper
             - github.com/keepermig/keepermig/internal/plan
@@ -121,6 +122,7 @@ linters:
           allow:
             - github.com/keepermig/keepermig/internal/base
             - github.com/keepermig/keepermig/internal/cluster
+            - github.com/keepermig/keepermig/internal/diagnosis
             - github.com/keepermig/keepermig/internal/plan
             - github.com/keepermig/keepermig/internal/run/protocol
             - github.com/keepermig/keepermig/keeper

@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks. It is written
-// with them, and copied with the progress, so no such plan can run twice. Servers ignore it.
+// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks, or has loaded files that lie
+// under them. It is written with the watermarks, and copied with the progress, so no such plan can run twice.
+// Servers ignore it.
 const AdjustmentsNode = "adjustments"
 
 // adjustmentVersion is the format version of an Adjustment.
@@ -21,6 +22,8 @@ type Adjustment struct {
 	Code    Code      `json:"code"`
 	Time    time.Time `json:"time"`
 	Moves   []Move    `json:"moves"`
+	// Loaded is a set of hashes of keys under a watermark, whose rows a repair has seen in every target.
+	Loaded []byte `json:"loaded,omitempty"`
 }
 
 // Move is a change of one watermark. An empty key is no watermark.

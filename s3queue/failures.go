@@ -7,9 +7,24 @@ import (
 	"github.com/keepermig/keepermig/internal/base/text"
 )
 
-// LateRows says how to get the rows of files that lie under a watermark.
-const LateRows = "copy each object to a key that sorts after the queue's newest, " +
-	"or INSERT its rows with the s3 or azureBlobStorage function"
+// ToRepair says how to get the rows of some of a queue's files that it will not read. match is a value of --match.
+func ToRepair(queue, match string) text.Command {
+	return text.Keepermig("plan repair --table " + text.Shell(queue) + " --match " + text.Shell(match) + " -o repair.json")
+}
+
+// lateRows is ToRepair for files that lie under a watermark. With several it takes all, since it finds them anew.
+func (e *examination) lateRows(keys Keys) text.Hint {
+	if len(e.q.Tables) == 0 {
+		return text.Plain("INSERT the rows with the s3 or azureBlobStorage function")
+	}
+	match := "**"
+	if keys.Count == 1 && !strings.ContainsAny(keys.Examples[0], "*?{}") {
+		match = keys.Examples[0]
+	}
+	return ToRepair(e.q.Tables[0].FullName(), match).Hint()
+}
+
+func keysOf(all []string) Keys { return Keys{Count: int64(len(all)), Examples: all} }
 
 func (e *examination) failures() {
 	q := e.q
@@ -21,7 +36,7 @@ func (e *examination) failures() {
 	if len(q.Passed) > 0 {
 		const mostNamed = 20
 		e.add(PassedUnread, Error, Usage{int64(len(q.Passed)), q.PassedBytes},
-			text.Hintf("if the rows are missing, %s; then: %s", LateRows, e.clean(PassedUnread)),
+			text.Hintf("to do without the rows: %s; or mend the objects, then: %s", e.clean(PassedUnread), e.lateRows(keysOf(q.Passed))),
 			"a watermark has passed %s that failed, and nothing shows a later read, so the queue will never read: %s",
 			text.Count(len(q.Passed), "file"), text.Some(q.Passed, mostNamed))
 	}
@@ -41,10 +56,10 @@ func (e *examination) failureRemedy() text.Hint {
 	case len(e.q.Tables) == 0:
 		return text.Plain("none needed while no table uses the tree")
 	case int64(len(e.q.PassedFailures)) >= e.q.Failed:
-		return text.Plain("a watermark has passed them, so no retry can help; " + LateRows)
+		return text.Hintf("a watermark has passed them, so no retry can help; mend the objects, then: %s", e.lateRows(keysOf(e.q.PassedFailures)))
 	case len(e.q.PassedFailures) > 0:
-		return text.Hintf("for those under a watermark, such as %s, %s; mend the others, and %s",
-			e.q.PassedFailures[0], LateRows,
+		return text.Hintf("for those under a watermark, such as %s, see %s; mend the others, and %s",
+			e.q.PassedFailures[0], text.Keepermig("plan repair --help"),
 			e.q.ToReadAgain(text.Hintf("retry them with a --match; see %s", text.Keepermig("plan retry --help"))))
 	}
 	return text.Hintf("mend the objects, then: %s",

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
+	"github.com/keepermig/keepermig/internal/diagnosis/verify"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
@@ -265,6 +266,10 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 	}
 	if tally := must(q.Settle(t.Context(), time.Minute))(t); tally.Lost != 0 || tally.Duplicate == 0 {
 		t.Fatalf("the rows inserted before the kill must come twice, and none be lost: %s", tally)
+	}
+	q.awaitRead()
+	if f := q.blames(q.Key(1), verify.Repeated, "killed"); int(f.Targets[0].Extra) != q.total("SELECT count() FROM $rows")-3_000_000 {
+		t.Errorf("%+v", f)
 	}
 }
 

@@ -12,11 +12,11 @@ import (
 
 // printedCommand is whatever a reader would take for a command, to the end of its line.
 var printedCommand = regexp.MustCompile(
-	`\bkeepermig (apply|audit|backup|diagnose|files|inspect|lag|plan|rollback|status|watch|why)\b(\\\n|.)*`)
+	`\bkeepermig (apply|audit|backup|diagnose|files|inspect|lag|plan|rollback|status|verify|watch|why)\b(\\\n|.)*`)
 
 // commandInSentence ends at a stop, a comma or a semicolon that follows a word.
 var commandInSentence = regexp.MustCompile(`\b(keepermig (?:apply|audit|backup|diagnose|files|inspect|lag|plan|` +
-	`rollback|status|watch|why)\b(?:'[^']*'|"[^"]*"|[^'"])*?)(?:[.,;]? *$|[.,;] )`)
+	`rollback|status|verify|watch|why)\b(?:'[^']*'|"[^"]*"|[^'"])*?)(?:[.,;]? *$|[.,;] )`)
 
 // commandsOf finds those in a remedy of the JSON, as a reader would.
 func commandsOf(remedy string) (commands []string) {

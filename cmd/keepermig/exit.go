@@ -32,7 +32,7 @@ var exitMeanings = map[int]string{
 	exitFailed:           "failed",
 	exitUsage:            "bad usage or input",
 	exitRefused:          "refused for safety; nothing is left changed",
-	exitFindings:         "findings at or above --fail-on, or a lag of --fail-on-age",
+	exitFindings:         "findings at or above --fail-on, a lag of --fail-on-age, or rows that verify cannot prove",
 	exitStoppedEarly:     "stopped early with ingestion running; run it again to go on",
 	exitIngestionStopped: "ingestion is stopped, or cannot be seen to run: act now",
 }
@@ -40,6 +40,7 @@ var exitMeanings = map[int]string{
 var (
 	errFindings    = errors.New("findings at or above --fail-on")
 	errOverdue     = errors.New("files are not arriving, or may not be, within --fail-on-age")
+	errUnproved    = errors.New("not every row is shown to be there exactly once")
 	errInterrupted = errors.New("interrupted")
 	// A DSN in the wrong place on the command line would be quoted back.
 	dsnPassword = regexp.MustCompile(`(://[^/:@\s]*:)\S*(@)|(password=)[^&\s]*`)
@@ -78,7 +79,7 @@ func exitFor(err error, target report.Target) (code int, message text.Hint) {
 	case errors.Is(err, keeper.ErrTooLarge):
 		return exitRefused, text.Hintf("refused: %s.\nIf Keeper has the memory for such a reply, raise --max-listing.",
 			line)
-	case errors.Is(err, errFindings), errors.Is(err, errOverdue):
+	case errors.Is(err, errFindings), errors.Is(err, errOverdue), errors.Is(err, errUnproved):
 		return exitFindings, line
 	case errors.Is(err, fault.ErrBadInput):
 		return exitUsage, text.Hintf("error: %s", line)

@@ -57,7 +57,7 @@ func newRoot(t *terminal) spec {
 		exits:   slices.Sorted(maps.Keys(exitMeanings)),
 		flags:   []cli.Flag{cli.VersionFlag},
 		subcommands: []spec{
-			newLag(t), newWhy(t), newInspect(t), newFiles(t), newDiagnose(t), newWatch(t), newPlan(t),
+			newLag(t), newWhy(t), newVerify(t), newInspect(t), newFiles(t), newDiagnose(t), newWatch(t), newPlan(t),
 			newApply(t), newStatus(t), newRollback(t), newAudit(t), newBackup(t), newGenerate(),
 		},
 	}

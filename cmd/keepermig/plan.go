@@ -24,7 +24,7 @@ func newPlan(t *terminal) spec {
 		exits:   planExits,
 		subcommands: []spec{
 			newPlanMigrate(t), newPlanAlter(t), newPlanClean(t), newPlanRetry(t), newPlanReplay(t), newPlanSkip(t),
-			newPlanRestore(t),
+			newPlanRepair(t), newPlanRestore(t),
 		},
 	}
 }
@@ -225,7 +225,7 @@ func newPlanSkip(t *terminal) spec {
 func (t *terminal) planSkip(c *cli.Context) (err error) {
 	var before time.Time
 	if c.IsSet("before") {
-		if before, err = pastTime(c.String("before"), time.Now()); err != nil {
+		if before, err = pastTime("before", c.String("before"), time.Now()); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,7 @@
 //
 // No other package asks which operation a job is. They call Decode, and use what that returns.
 //
-// It may import plan, protocol, s3queue, keeper and the base, cluster and planning packages, and runs no plan.
+// It may import plan, protocol, s3queue, keeper and the base, cluster, diagnosis and planning packages, and runs no plan.
 package op
 
 import (
@@ -114,12 +114,12 @@ func flawOf(job plan.Job, planID string) string {
 }
 
 // parts says which of its optional parts a job has, beside a Rule.
-type parts struct{ conversion, alteration, selection, backup bool }
+type parts struct{ conversion, alteration, selection, backup, repair bool }
 
 func partsOf(job plan.Job) parts {
 	return parts{
 		conversion: job.Conversion != nil, alteration: job.Alteration != nil, backup: job.Backup != nil,
-		selection: job.Rule != nil && job.Rule.Selection != nil,
+		selection: job.Rule != nil && job.Rule.Selection != nil, repair: job.Repair != nil,
 	}
 }
 

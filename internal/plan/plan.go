@@ -55,6 +55,8 @@ const (
 	KindClean Kind = "clean"
 	// KindStoppedEdit deletes claims or failures, or replays or skips files, with the tables stopped.
 	KindStoppedEdit Kind = "release"
+	// KindRepair inserts rows that the queue's targets lack.
+	KindRepair Kind = "repair"
 	// KindRestore writes a backup back.
 	KindRestore Kind = "restore"
 	// KindReopen gives an orphan's fenced skeleton its progress back, and lifts the fence.
@@ -92,6 +94,7 @@ type Job struct {
 	Replication *Replication `json:"replication,omitempty"`
 	Alteration  *Alteration  `json:"alteration,omitempty"`
 	Vouched     []Vouch      `json:"vouched,omitempty"`
+	Repair      *Repair      `json:"repair,omitempty"`
 
 	// altered is set on a second cutover, to the alteration that it completes.
 	altered *Alteration

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,16 +72,8 @@ var settingRules = map[string]settingRule{
 	"persistent_processing_node_ttl_seconds": {check: Change.claimsLast, carried: tuning.carried},
 }
 
-// formatSetting matches the settings of formats, of which a queue takes several hundred.
-var formatSetting = regexp.MustCompile(`^((in|out)put_format_|format_|schema_inference_|type_json_|date_time_|` +
-	`show_create_query_|bool_(true|false)_representation$)|^(column_names_for_schema_inference|` +
-	`json_type_escape_dots_in_keys|max_dynamic_subcolumns_in_json_type_parsing|interval_output_format|` +
-	`check_conversion_from_numbers_to_enum|allow_special_bool_values_inside_variant|errors_output_format|` +
-	`insert_distributed_one_random_shard|precise_float_parsing|into_outfile_create_parent_directories|` +
-	`validate_experimental_and_suspicious_types_inside_nested_types)$`)
-
 func ruleOf(setting string) (rule settingRule, known bool) {
-	if formatSetting.MatchString(setting) {
+	if ddl.IsFormatSetting(setting) {
 		return parsing, true
 	}
 	rule, known = settingRules[setting]
@@ -93,16 +84,6 @@ func ruleOf(setting string) (rule settingRule, known bool) {
 func HasRule(setting string) bool {
 	_, known := ruleOf(setting)
 	return known
-}
-
-// FormatSettings returns those of a table's settings that say how its objects are parsed.
-func FormatSettings(create *ddl.Create) (settings []ddl.Setting) {
-	for _, name := range create.SettingNames() {
-		if formatSetting.MatchString(name) {
-			settings = append(settings, create.Literal(name))
-		}
-	}
-	return settings
 }
 
 func (c Change) settingsHaveRules() error {

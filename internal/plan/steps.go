@@ -57,6 +57,8 @@ const (
 	StepResume   StepName = "resume"
 	StepRestore  StepName = "restore"
 	StepDiscard  StepName = "discard"
+	StepCompare  StepName = "compare"
+	StepInsert   StepName = "insert"
 	// StepReturn is the whole second cutover of an altered queue.
 	StepReturn StepName = "return"
 	// StepReady opens every cutover, while ingestion still runs. No plan lists it.

@@ -19,12 +19,13 @@ import (
 const warmUpFiles = 200_000
 
 type options struct {
-	binary, sizes  string
-	rounds, heapMB int
-	lagFiles       int
-	selectedFiles  int
-	relayedFiles   int
-	gentle, fleet  bool
+	binary, sizes         string
+	rounds, heapMB        int
+	lagFiles              int
+	selectedFiles         int
+	relayedFiles          int
+	verifiedObjects       int
+	gentle, fleet, verify bool
 }
 
 func main() {
@@ -38,6 +39,8 @@ func main() {
 	flag.IntVar(&o.lagFiles, "lag", 1_000_000, "the number of objects on which to measure lag, or 0")
 	flag.IntVar(&o.selectedFiles, "select", 1_000_000, "the number of files to skip and to replay, or 0")
 	flag.IntVar(&o.relayedFiles, "dsn", 100_000, "the number of files to inspect by DSN alone, or 0")
+	flag.BoolVar(&o.verify, "verify", true, "also measure verify")
+	flag.IntVar(&o.verifiedObjects, "verify-objects", 100_000, "the number of objects on which to measure its memory, or 0")
 	flag.Parse()
 	if err := run(context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -80,6 +83,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if err == nil && o.relayedFiles > 0 {
 		err = measureDSNAlone(ctx, os.Stdout, o, binary)
+	}
+	if err == nil && o.verify {
+		err = measureVerify(ctx, os.Stdout, o, binary)
 	}
 	if err == nil && o.fleet {
 		err = measureFleets(ctx, os.Stdout, binary)

@@ -23,7 +23,11 @@ func demonstrate(ctx context.Context, c *lab.Cluster, q *lab.Queue, binary strin
 	if err == nil && !tally.Exact() {
 		return errors.New("rows did not arrive exactly once")
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nkeepermig's own proof also needs this grant:\n  %s\n", lab.ListGrants[0])
+	return show(ctx, c, binary, lab.Operator, "verify --plan move.json")
 }
 
 func migrate(ctx context.Context, c *lab.Cluster, q *lab.Queue, binary string) error {
@@ -40,12 +44,8 @@ func migrate(ctx context.Context, c *lab.Cluster, q *lab.Queue, binary string) e
 		"apply move.json --yes", "status move.json", "apply move.json --through prune --yes",
 		"audit move.json --verify", "inspect",
 	} {
-		fmt.Printf("\n$ keepermig %s\n", line)
-		cmd := exec.CommandContext(ctx, binary, strings.Fields(line)...)
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.EnvFor(lab.Mover, lab.Native)...),
-			os.Stdout, os.Stderr
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("keepermig %s: %w", line, err)
+		if err := show(ctx, c, binary, lab.Mover, line); err != nil {
+			return err
 		}
 	}
 	after, err := znodes(c, q)
@@ -63,4 +63,15 @@ func znodes(c *lab.Cluster, q *lab.Queue) (string, error) {
 		counts = append(counts, fmt.Sprintf("%d on %s", len(nodes), e.Name))
 	}
 	return strings.Join(counts, ", "), nil
+}
+
+// show prints a command, and runs it as a user.
+func show(ctx context.Context, c *lab.Cluster, binary, user, line string) error {
+	fmt.Printf("\n$ keepermig %s\n", line)
+	cmd := exec.CommandContext(ctx, binary, strings.Fields(line)...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.EnvFor(user, lab.Native)...), os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("keepermig %s: %w", line, err)
+	}
+	return nil
 }

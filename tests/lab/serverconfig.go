@@ -95,14 +95,16 @@ func serverSections(spec ReplicaSpec) (string, error) {
 `, spec.Dir, portOf(interserver)), err
 }
 
-// ClusterName is what ON CLUSTER takes on the real server.
-const ClusterName = "lab"
+// ClusterName is what ON CLUSTER takes on the real server. In ShardedClusterName each replica is a shard.
+const ClusterName, ShardedClusterName = "lab", "shards"
 
 func clusterConfig(replicas []ReplicaSpec) string {
-	var members string
+	var members, shards string
 	for _, r := range replicas {
-		members += "<replica><host>127.0.0.1</host><port>" + portOf(cmp.Or(r.Native, r.HTTP)) + "</port></replica>"
+		member := "<replica><host>127.0.0.1</host><port>" + portOf(cmp.Or(r.Native, r.HTTP)) + "</port></replica>"
+		members, shards = members+member, shards+"<shard>"+member+"</shard>"
 	}
 	return fmt.Sprintf(`<clickhouse><distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>
-<remote_servers><%s><shard>%s</shard></%[1]s></remote_servers></clickhouse>`, ClusterName, members)
+<remote_servers><%s><shard>%s</shard></%[1]s><%[3]s>%s</%[3]s></remote_servers></clickhouse>`,
+		ClusterName, members, ShardedClusterName, shards)
 }

@@ -45,6 +45,8 @@ var (
 		"TABLE ENGINE ON S3Queue",
 	}
 	ListGrants       = []string{"S3, CREATE TEMPORARY TABLE ON *.*"}
+	VerifyGrants     = []string{"SELECT ON logs.*"}
+	StagingGrants    = []string{"ALTER DELETE ON logs.*", "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON Distributed", "REMOTE ON *.*"}
 	CollectionGrants = []string{"NAMED COLLECTION ON logs_bucket"}
 )
 
@@ -65,7 +67,7 @@ func variants(grant string, engine Engine) []string {
 func standardUsers() []User {
 	return []User{
 		{Name: admin, Grants: []string{"ALL ON *.* WITH GRANT OPTION"}},
-		{Name: Operator, Grants: slices.Concat(ReadGrants, MoveGrants, ListGrants, CollectionGrants)},
+		{Name: Operator, Grants: slices.Concat(ReadGrants, MoveGrants, ListGrants, CollectionGrants, StagingGrants)},
 		{Name: Mover, Grants: slices.Concat(ReadGrants, MoveGrants)},
 		{Name: Reader, Grants: ReadGrants, Settings: map[string]string{"readonly": "1"}},
 		{

@@ -3,6 +3,7 @@ package ddl
 import (
 	"cmp"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -156,4 +157,25 @@ func (c *Create) spell(layout Layout) (args []string) {
 		return []string{format, compression, structure}
 	}
 	return []string{format, structure, compression}
+}
+
+// formatSetting matches the settings of formats, of which a queue takes several hundred.
+var formatSetting = regexp.MustCompile(`^((in|out)put_format_|format_|schema_inference_|type_json_|date_time_|` +
+	`show_create_query_|bool_(true|false)_representation$)|^(column_names_for_schema_inference|` +
+	`json_type_escape_dots_in_keys|max_dynamic_subcolumns_in_json_type_parsing|interval_output_format|` +
+	`check_conversion_from_numbers_to_enum|allow_special_bool_values_inside_variant|errors_output_format|` +
+	`insert_distributed_one_random_shard|precise_float_parsing|into_outfile_create_parent_directories|` +
+	`validate_experimental_and_suspicious_types_inside_nested_types)$`)
+
+// IsFormatSetting reports whether a queue's setting says how its objects are parsed.
+func IsFormatSetting(name string) bool { return formatSetting.MatchString(name) }
+
+// FormatSettings returns those of the table's settings.
+func (c *Create) FormatSettings() (settings []Setting) {
+	for _, name := range c.SettingNames() {
+		if IsFormatSetting(name) {
+			settings = append(settings, c.Literal(name))
+		}
+	}
+	return settings
 }

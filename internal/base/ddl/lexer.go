@@ -212,3 +212,21 @@ func Identifier(name string) string { return quote(name, '`') }
 
 // Name is a table's quoted name.
 func Name(database, table string) string { return Identifier(database) + "." + Identifier(table) }
+
+// ListBytes bounds the texts in one list, so that a query with two such lists stays under a server's 256 KiB.
+const ListBytes = 100_000
+
+// Lists cuts texts into lists of at most ListBytes each, as Strings writes them.
+func Lists(texts []string) (lists [][]string) {
+	from, size := 0, 0
+	for i, s := range texts {
+		own := len(String(s) + ", ")
+		if size += own; size > ListBytes && i > from {
+			lists, from, size = append(lists, texts[from:i]), i, own
+		}
+	}
+	if from < len(texts) {
+		lists = append(lists, texts[from:])
+	}
+	return lists
+}

@@ -61,3 +61,47 @@ func likelyKeys(glob, other string) []string {
 	}
 	return keys
 }
+
+// Archive returns a statement whose address and credentials reach all that the table has moved after reading it.
+// ok is false if the table moves nothing, or does not show its own address.
+func (c *Create) Archive() (archive *Create, ok bool) {
+	setting := func(name string) string { return c.Setting("after_processing_move_" + name) }
+	glob := path.Join(setting("prefix"), "**")
+	var statement string
+	elsewhere := func(arguments ...string) {
+		statement = "CREATE TABLE archive (" + c.Columns() + ") ENGINE = " + c.Engine + Strings(append(arguments, "CSV"))
+	}
+	switch at, own := c.address(); {
+	case !strings.EqualFold(c.Setting("after_processing"), "move"):
+		return nil, false
+	case setting("uri") != "":
+		elsewhere(splitURL(setting("uri")).base+glob, setting("access_key_id"), setting("secret_access_key"))
+	case setting("connection_string") != "":
+		elsewhere(setting("connection_string"), setting("container"), glob)
+	case at < 0 || own.partial:
+		return nil, false
+	default:
+		end := c.args[at].to
+		statement = c.apply([]edit{c.replace(span{end - 1, end}, String(own.base+glob+own.query))})
+	}
+	archive, err := Parse(statement)
+	return archive, err == nil
+}
+
+// MovedKey is the key to which the table moves an object.
+func (c *Create) MovedKey(key string) string {
+	prefix := c.Setting("after_processing_move_prefix")
+	if prefix != "" && !IsOn(c.Setting("after_processing_move_preserve_path")) {
+		key = path.Base(key)
+	}
+	return path.Join(prefix, key)
+}
+
+// KeyBeforeMove is the key that a moved object had, or "" if the move has dropped its folders.
+func (c *Create) KeyBeforeMove(moved string) string {
+	key := strings.TrimPrefix(moved, path.Join(c.Setting("after_processing_move_prefix"))+"/")
+	if c.MovedKey("folder/name") == c.MovedKey("name") {
+		return ""
+	}
+	return key
+}

@@ -56,3 +56,6 @@ func (v View) FirstSource() (database, table string, found bool) {
 	}
 	return database, table, found
 }
+
+// IsMaterialized reports whether the statement is that of a materialized view, and not of some other table.
+func (v View) IsMaterialized() bool { return v.token(1).is("MATERIALIZED") }

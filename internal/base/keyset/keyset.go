@@ -49,13 +49,15 @@ func (s *Set) Bytes() (data []byte) {
 	return data
 }
 
-// Read reads what Bytes gives, as far as that is whole.
-func Read(data []byte) *Set {
+// Read joins what Bytes has given for some sets, as far as each is whole.
+func Read(sets ...[]byte) *Set {
 	s := &Set{}
-	var last uint64
-	for gap, size := binary.Uvarint(data); size > 0; gap, size = binary.Uvarint(data) {
-		last += gap
-		s.hashes, data = append(s.hashes, last), data[size:]
+	for _, data := range sets {
+		var last uint64
+		for gap, size := binary.Uvarint(data); size > 0; gap, size = binary.Uvarint(data) {
+			last += gap
+			s.hashes, data = append(s.hashes, last), data[size:]
+		}
 	}
 	return s
 }

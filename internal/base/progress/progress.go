@@ -96,9 +96,14 @@ func (l *Log) write(level slog.Level, message text.Hint) {
 // barFigures is the room that a bar's label and figures take, and widestBar the most that it gets beside them.
 const barFigures, widestBar = 70, 25
 
-// Bar shows the count, the rate and the time left of about total znodes.
-// add may be called from any goroutine. While one bar is shown, another gets lines.
+// Bar is BarOf for znodes.
 func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) {
+	return l.BarOf(label, "znodes", total)
+}
+
+// BarOf shows the count, the rate and the time left of about total things. unit is their name in the plural.
+// add may be called from any goroutine. While one bar is shown, another gets lines.
+func (l *Log) BarOf(label, unit string, total int64) (add func(things int), end func()) {
 	start := time.Now()
 	last, count := start, int64(0)
 	var bar *progressbar.ProgressBar
@@ -107,14 +112,14 @@ func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) 
 	if l.style == Terminal && l.bar == nil && l.width > barFigures {
 		bar = progressbar.NewOptions64(max(total, 1), progressbar.OptionSetWriter(l.out),
 			progressbar.OptionSetDescription(label),
-			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("znodes"),
+			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString(unit),
 			progressbar.OptionSetWidth(min(widestBar, l.width-barFigures)),
 			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		l.bar = bar
 	}
-	add = func(znodes int) {
+	add = func(things int) {
 		l.mu.Lock()
-		count += int64(znodes)
+		count += int64(things)
 		done, due := count, bar == nil && time.Since(last) >= lineEvery
 		if bar != nil {
 			// A live tree can outgrow the total, and the bar must not end early.
@@ -126,8 +131,8 @@ func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) 
 		if due {
 			rate := float64(done) / time.Since(start).Seconds()
 			left := time.Duration(float64(max(0, total-done)) / rate * float64(time.Second))
-			l.Infof("%s: %s of %s znodes, %s a second, %s left", label, text.Number(done),
-				text.Number(max(total, done)), text.Number(int64(rate)), text.Duration(left))
+			l.Infof("%s: %s of %s %s, %s a second, %s left", label, text.Number(done),
+				text.Number(max(total, done)), unit, text.Number(int64(rate)), text.Duration(left))
 		}
 	}
 	return add, func() {

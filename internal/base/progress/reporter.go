@@ -10,6 +10,7 @@ type Lines interface {
 type Reporter interface {
 	Lines
 	Bar(label string, total int64) (add func(znodes int), end func())
+	BarOf(label, unit string, total int64) (add func(things int), end func())
 }
 
 // To returns a Reporter for any log, or for none.
@@ -26,6 +27,10 @@ func To(log Lines) Reporter {
 type withoutBars struct{ Lines }
 
 func (withoutBars) Bar(string, int64) (func(int), func()) { return func(int) {}, func() {} }
+
+func (w withoutBars) BarOf(label, _ string, total int64) (func(int), func()) {
+	return w.Bar(label, total)
+}
 
 type silent struct{}
 

@@ -15,6 +15,8 @@ type Column struct {
 	Name, Type string
 	// Default is the expression that stands in for a missing value, or "".
 	Default string
+	// Kind is DEFAULT, MATERIALIZED, ALIAS or EPHEMERAL if there is a Default.
+	Kind string
 	// Rest is its default, its comment and its codec.
 	Rest string
 }
@@ -30,23 +32,23 @@ func FindColumn(columns []Column, name string) (Column, bool) {
 	return Column{}, false
 }
 
-// columnsOf asks for the columns of a table, a table function or a query in brackets. It reads no row of them.
-func (r *Replica) columnsOf(ctx context.Context, what string) (columns []Column, err error) {
+// ColumnsOf asks for the columns of a table, a table function or a query in brackets. It reads no row of them.
+func (r *Replica) ColumnsOf(ctx context.Context, what string) (columns []Column, err error) {
 	s := Statement{SQL: "DESCRIBE TABLE " + what, settings: clickhouse.Settings{
 		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 0, "describe_compact_output": 0,
 		"print_pretty_type_names": 0,
 	}}
 	err = r.query(ctx, readTimeout, s, func(scan scanner) error {
 		var c Column
-		var kind, comment, codec, ttl string
-		err := scan(&c.Name, &c.Type, &kind, &c.Default, &comment, &codec, &ttl)
+		var comment, codec, ttl string
+		err := scan(&c.Name, &c.Type, &c.Kind, &c.Default, &comment, &codec, &ttl)
 		if comment != "" {
 			comment = "COMMENT " + ddl.String(comment)
 		}
 		if codec != "" {
 			codec = "CODEC(" + codec + ")"
 		}
-		c.Rest = strings.Join(strings.Fields(strings.Join([]string{kind, c.Default, comment, codec}, " ")), " ")
+		c.Rest = strings.Join(strings.Fields(strings.Join([]string{c.Kind, c.Default, comment, codec}, " ")), " ")
 		columns = append(columns, c)
 		return err
 	})
@@ -55,7 +57,7 @@ func (r *Replica) columnsOf(ctx context.Context, what string) (columns []Column,
 
 // Columns returns those that the server makes of a statement.
 func (r *Replica) Columns(ctx context.Context, create *ddl.Create) ([]Column, error) {
-	return r.columnsOf(ctx, ddl.Empty(create.Columns()))
+	return r.ColumnsOf(ctx, ddl.Empty(create.Columns()))
 }
 
 // SameColumns reports whether two statements give a row the same values. Comments and codecs do not count.

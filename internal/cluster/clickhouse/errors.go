@@ -25,6 +25,7 @@ const (
 	codeOtherColumns     = 122
 	codeReadOnly         = 164
 	codeDNS              = 198
+	codeMemoryLimit      = 241
 	codeMetadataMismatch = 342
 	codeNoSession        = 372
 	codeNoStatement      = 390
@@ -135,6 +136,14 @@ var ErrNoCluster = errors.New("has no cluster")
 func FromStorage(err error) bool {
 	const poco, foreign = 1000, 1001
 	return slices.Contains([]int{codeDNS, codeS3, codeAzure, poco, foreign}, Code(err))
+}
+
+// FromShard reports whether a query on a Distributed table has failed because a shard did not answer.
+func FromShard(err error) bool {
+	const cannotReadAllData, pastEnd, socketTimeout, network, allTriesFailed, allStale, noStructure = 33, 32, 209, 210, 279,
+		369, 519
+	return slices.Contains([]int{cannotReadAllData, pastEnd, socketTimeout, network, allTriesFailed, allStale, noStructure},
+		Code(err))
 }
 
 // Unreadable reports whether a query on objects has failed on what they hold: not on our user, nor on the way to them.

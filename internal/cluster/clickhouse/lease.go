@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -85,7 +86,10 @@ func (l *Lease) Started() time.Time { return l.started }
 
 // Exec is Replica.Exec under the lease.
 func (l *Lease) Exec(ctx context.Context, tag string, s Statement, hivePartitioned bool) error {
-	s.settings = l.settings
+	own := s.settings
+	s.settings = clickhouse.Settings{}
+	maps.Copy(s.settings, own)
+	maps.Copy(s.settings, l.settings)
 	return l.own.Exec(ctx, tag, s, hivePartitioned)
 }
 

@@ -25,7 +25,8 @@ type Try struct {
 
 // Tries returns what the server's log and cache remember of some keys: of each, the latest hundred.
 func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (all []Try, err error) {
-	for chunk := range slices.Chunk(keys, keysAtOnce) {
+	for _, chunk := range ddl.Lists(keys) {
+		logged := len(all)
 		for _, m := range r.memories(t.Engine) {
 			columns := fmt.Sprintf(
 				"%s AS o, %s AS k, %s, %s AS t, toInt64(rows_processed), toBool(status = 'Failed'), %s",
@@ -39,12 +40,12 @@ func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (al
 				try := Try{Host: t.Host}
 				err := scan(&owner, &try.Key, &from, &to, &try.Rows, &try.Failed, &try.Exception)
 				try.Began, try.Ended = time.Unix(from, 0).UTC(), time.Unix(to, 0).UTC()
-				switch same := slices.IndexFunc(all[:earlier], try.isSame); {
+				switch same := slices.IndexFunc(all[logged:earlier], try.isSame); {
 				case !m.owns(t, owner):
 				case same < 0:
 					all = append(all, try)
 				default: // the log of 24.8 has no count of rows
-					all[same].Rows = max(all[same].Rows, try.Rows)
+					all[logged+same].Rows = max(all[logged+same].Rows, try.Rows)
 				}
 				return err
 			}); ifKept(err) != nil {
@@ -76,6 +77,31 @@ func (r *Replica) ReadKeys(ctx context.Context, t s3queue.Table, visit func(key 
 	return r.remembered(ctx, t, func(m memoryOf) (columns, rest string) {
 		return m.key + ", " + began + " AS t", fmt.Sprintf(" ORDER BY t DESC LIMIT %d", mostLogged)
 	}, visit)
+}
+
+// ReadsSince streams the files that the server remembers a table to have read since a time, with the end of each read.
+func (r *Replica) ReadsSince(
+	ctx context.Context, t s3queue.Table, since time.Time, visit func(key string, at time.Time),
+) error {
+	for _, m := range r.memories(t.Engine) {
+		columns := fmt.Sprintf("%s AS o, %s, %s AS t", m.owner, m.key, ended)
+		rest := fmt.Sprintf("%s AND t >= %d", m.readsOf(t), max(0, since.Unix()))
+		if m.isLog {
+			rest += fmt.Sprintf(" AND event_date >= toDate(toDateTime(%d))", max(0, since.Unix()))
+		}
+		if err := m.each(ctx, columns, rest, func(scan scanner) error {
+			var owner, key string
+			var at int64
+			err := scan(&owner, &key, &at)
+			if m.owns(t, owner) {
+				visit(key, time.Unix(at, 0).UTC())
+			}
+			return err
+		}); ifKept(err) != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // RemembersSince is the time from which on the server remembers each read of a table.

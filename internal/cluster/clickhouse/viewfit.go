@@ -131,11 +131,11 @@ func (f fitting) judge(ctx context.Context, fit *ViewFit) error {
 			fit.Virtual = append(fit.Virtual, c.Name)
 		}
 	}
-	gives, err := f.columnsOf(ctx, f.on(fit.Query, f.after))
+	gives, err := f.ColumnsOf(ctx, f.on(fit.Query, f.after))
 	if err != nil && !Rejected(err) {
 		return err
 	}
-	gave, errBefore := f.columnsOf(ctx, f.on(fit.Query, f.before))
+	gave, errBefore := f.ColumnsOf(ctx, f.on(fit.Query, f.before))
 	switch {
 	case err != nil && errBefore != nil: // the fault may be that of our user
 		return errBefore
@@ -167,7 +167,7 @@ func (f fitting) judgeOutput(ctx context.Context, fit *ViewFit, gave, gives []Co
 	if target == "" {
 		target = ddl.Name(fit.Database, fit.Name)
 	}
-	takes, err := f.columnsOf(ctx, target)
+	takes, err := f.ColumnsOf(ctx, target)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (f fitting) judgeOutput(ctx context.Context, fit *ViewFit, gave, gives []Co
 		if fills && now.Type != was.Type && now.Type != c.Type {
 			cast := "(SELECT CAST(" + ddl.Identifier(c.Name) + ", " + ddl.String(c.Type) + ") FROM " +
 				f.on(fit.Query, f.after) + ")"
-			if _, err := f.columnsOf(ctx, cast); Rejected(err) {
+			if _, err := f.ColumnsOf(ctx, cast); Rejected(err) {
 				fit.Broken = err
 			} else if err != nil {
 				return err

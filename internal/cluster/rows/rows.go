@@ -1,14 +1,17 @@
 // Package rows answers one question: which rows would a view give for some objects? It puts a table function with the
 // queue's format, structure, settings and virtual columns in the queue's place, and lets the server do the work.
-// It reads nothing through the queue. Only counts and fingerprints come back, and never a user's data.
+// It reads nothing through the queue. Only counts, fingerprints and a Range come back, and never a user's rows.
+// A Comparison holds two definitions against each other, and a Scanner holds the views against their targets.
 //
 // It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package rows
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
@@ -23,6 +26,13 @@ type Definition struct {
 	Settings []ddl.Setting
 	// HiveColumns takes some columns from the folders name=value of the key.
 	HiveColumns bool
+}
+
+// DefinitionOf is that of a statement. format, if set, is the one that the server has settled on.
+func DefinitionOf(create *ddl.Create, format string) Definition {
+	d := Definition{Layout: create.Layout(), Settings: create.FormatSettings(), HiveColumns: create.ReadsHiveColumns()}
+	d.Layout.Format = cmp.Or(format, d.Layout.Format)
+	return d
 }
 
 // Reader reads objects of one queue's bucket, through one server.
@@ -56,7 +66,7 @@ type Question struct {
 // Parse reads every column of the objects, as a queue does whatever its views select.
 // It counts the objects that are there and have a row.
 func (r Reader) Parse(ctx context.Context, d Definition, objects []bucket.Object) (int64, error) {
-	tally, err := r.tally(ctx, d, "uniqExact(_path), sum(ignore(*))", r.source(d, objects, []string{"_path"}))
+	tally, err := r.tally(ctx, d, "uniqExact(_path), sum(ignore(*))", r.source(d, filesOf(objects), []string{"_path"}))
 	if err != nil {
 		return 0, err
 	}
@@ -67,7 +77,7 @@ func (r Reader) Parse(ctx context.Context, d Definition, objects []bucket.Object
 func (r Reader) Fingerprint(
 	ctx context.Context, d Definition, q Question, objects []bucket.Object,
 ) (Fingerprint, error) {
-	query := q.Query.On(r.Database, r.Table, r.source(d, objects, q.Virtual))
+	query := q.Query.On(r.Database, r.Table, r.source(d, filesOf(objects), q.Virtual))
 	if query == "" {
 		return Fingerprint{}, errors.New("the view's query does not name the queue")
 	}
@@ -102,10 +112,10 @@ func textOf(expression string, c clickhouse.Column) string {
 }
 
 // source is a subquery that gives the rows which the queue would.
-func (r Reader) source(d Definition, objects []bucket.Object, virtual []string) string {
-	var keys, paths []string
-	for _, o := range objects {
-		keys, paths = append(keys, o.Key), append(paths, o.Path())
+func (r Reader) source(d Definition, files []File, virtual []string) string {
+	var keys, paths, readAs []string
+	for _, f := range files {
+		keys, paths, readAs = append(keys, f.Object.Key), append(paths, f.Object.Path()), append(readAs, f.Key)
 	}
 	columns := []string{"*"}
 	for _, name := range virtual {
@@ -118,8 +128,32 @@ func (r Reader) source(d Definition, objects []bucket.Object, virtual []string) 
 			settings += ", " + s.Name + " = " + s.Value
 		}
 	}
-	return fmt.Sprintf("(SELECT %s FROM %s WHERE _path IN %s SETTINGS %s)", strings.Join(columns, ", "),
+	rows := fmt.Sprintf("(SELECT %s FROM %s WHERE _path IN %s SETTINGS %s)", strings.Join(columns, ", "),
 		r.Access.Reading(r.Format, d.Layout, keys), ddl.Strings(paths), settings)
+	if !slices.Contains(virtual, "_path") {
+		return rows
+	}
+	// A queue's _path is the key under which it read the object. A table function's starts with the bucket's name.
+	key := fmt.Sprintf("substring(_path, %d)", len(paths[0])-len(keys[0])+1)
+	if files[0].IsMoved {
+		key = fmt.Sprintf("transform(_path, array%s, array%s, '')", ddl.Strings(paths), ddl.Strings(readAs))
+	}
+	return "(SELECT * REPLACE (" + key + " AS _path) FROM " + rows + ")"
+}
+
+// File is one of a queue's files.
+type File struct {
+	Key string
+	// Object is where its bytes are now. IsMoved says that this is in the queue's archive.
+	Object  bucket.Object
+	IsMoved bool
+}
+
+func filesOf(objects []bucket.Object) (files []File) {
+	for _, o := range objects {
+		files = append(files, File{Key: o.Key, Object: o})
+	}
+	return files
 }
 
 // tally tries twice, because a queue may remove an object between the server's listing and its reading.

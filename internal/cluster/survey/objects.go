@@ -57,6 +57,9 @@ func (c *Cluster) Sources(ctx context.Context, q s3queue.Queue) (sources []bucke
 	return sources, nil
 }
 
+// Statement is the table's, with its secrets, which must never be shown.
+func (o Objects) Statement() *ddl.Create { return o.revealed }
+
 // Covers implements bucket.Source.
 func (o Objects) Covers(key string) bool { return o.glob == nil || o.glob.MatchString(key) }
 

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/keepermig/keepermig/internal/base/keyset"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -127,4 +128,33 @@ func (all Adjustments) latest() string {
 		return ""
 	}
 	return all[len(all)-1].Plan
+}
+
+// loaded is the keys whose rows a repair has seen in every target.
+func (all Adjustments) loaded() *keyset.Set {
+	var sets [][]byte
+	for _, a := range all {
+		sets = append(sets, a.Loaded)
+	}
+	return keyset.Read(sets...)
+}
+
+// NoteLoaded records that the rows of some files under a watermark are in every target, so that they no longer count
+// as lost. q.Tree should be guarded by a lock.
+func (q Queue) NoteLoaded(ctx context.Context, a s3queue.Adjustment, keys []string) error {
+	const keysInOneNode = 50_000
+	planID := a.Plan
+	for i, part := range slices.Collect(slices.Chunk(keys, keysInOneNode)) {
+		var set keyset.Set
+		for _, key := range part {
+			set.Add(key)
+		}
+		if a.Loaded = set.Bytes(); i > 0 {
+			a.Plan = fmt.Sprint(planID, "-", i)
+		}
+		if err := q.Adjust(ctx, a, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }

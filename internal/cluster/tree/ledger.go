@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/keyset"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
@@ -20,7 +21,7 @@ const (
 	Waiting Standing = iota
 	// Retrying has failed, and will be tried again.
 	Retrying
-	// Done is tracked as read, or is its own watermark.
+	// Done is tracked as read, is its own watermark, or was loaded by a repair.
 	Done
 	// Passed lies under a watermark, with no record of its own.
 	Passed
@@ -36,6 +37,7 @@ type Ledger struct {
 	WatermarkIndex
 	processed, failed keeper.Names
 	adjustments       Adjustments
+	loaded            *keyset.Set
 }
 
 // Ledger reads the failures first. A file that is retried and read meanwhile is then in both.
@@ -52,6 +54,7 @@ func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 	}
 	if err == nil {
 		l.adjustments, err = q.adjustments(ctx)
+		l.loaded = l.adjustments.loaded()
 	}
 	return l, err
 }
@@ -97,7 +100,7 @@ func (l Ledger) Standing(key string) Standing {
 	mark, over := l.Watermark(key)
 	retried := l.failed.Words().Len() > 0 && l.failed.Index(name+s3queue.RetriableSuffix) >= 0
 	switch {
-	case over && mark.Key == key:
+	case over && (mark.Key == key || l.WasLoaded(key)):
 		return Done
 	case l.failed.Index(name) >= 0, over && retried:
 		return GivenUp
@@ -138,6 +141,12 @@ func (l Ledger) WasSkipped(o bucket.Object) bool {
 	skip := l.adjustments.skipOf(l.WatermarkNode(o.Key), o.Key)
 	return skip != nil && !o.Modified.After(skip.Time)
 }
+
+// WasLoaded reports whether a repair has seen the rows of a file under a watermark in every target.
+func (l Ledger) WasLoaded(key string) bool { return l.loaded != nil && l.loaded.Has(key) }
+
+// Tracked counts the files that an unordered queue has as read.
+func (l Ledger) Tracked() int64 { return int64(l.processed.Len()) }
 
 // LockOf is the bucket lock that a key waits for, or "".
 func (l Ledger) LockOf(key string) string {

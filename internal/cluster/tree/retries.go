@@ -95,7 +95,8 @@ func (q Queue) judge(
 	return all, err
 }
 
-// acquit changes the fate from PassedUnread to Settled for each file that a server has read since it last failed.
+// acquit changes the fate from PassedUnread to Settled for each file that a repair has loaded, or that a server has read
+// since it last failed.
 func (q Queue) acquit(ctx context.Context, all []RetryCounter) error {
 	var keys []string
 	for _, r := range all {
@@ -103,12 +104,18 @@ func (q Queue) acquit(ctx context.Context, all []RetryCounter) error {
 			keys = append(keys, r.File.Key)
 		}
 	}
-	if len(keys) == 0 || q.LastReads == nil {
+	if len(keys) == 0 {
 		return nil
 	}
-	readAt, err := q.LastReads(ctx, keys)
+	adjustments, err := q.adjustments(ctx)
+	var readAt map[string]time.Time
+	if err == nil && q.LastReads != nil {
+		readAt, err = q.LastReads(ctx, keys)
+	}
+	loaded := adjustments.loaded()
 	for i, r := range all {
-		if at, read := readAt[r.File.Key]; read && r.Fate == PassedUnread && !at.Before(r.File.Time) {
+		at, read := readAt[r.File.Key]
+		if r.Fate == PassedUnread && (loaded.Has(r.File.Key) || (read && !at.Before(r.File.Time))) {
 			all[i].Fate = Settled
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -43,7 +44,7 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 		if !tracked || !match(file.Key) || (upTo != 0 && n.Stat.CreateZxid > upTo) {
 			return nil
 		}
-		const remedy = "Leave it out with --match. To get its rows, " + s3queue.LateRows
+		remedy := text.Hintf("Leave it out with --match. To get its rows, see %s", text.Keepermig("plan repair --help"))
 		switch watermarks.Over(file.Key) {
 		case s3queue.Present:
 			return fault.Refuse(remedy,

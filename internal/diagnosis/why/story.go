@@ -150,6 +150,8 @@ func (f *facts) processed() {
 		f.say("Its rows may have been discarded: %s.", o.Cause)
 		f.file.Remedy = o.Remedy
 	}
+	f.file.Remedy = f.file.Remedy.Or(text.Hintf("to see that its rows have arrived: %s",
+		text.Keepermig("verify "+f.Flag()+" --match "+text.Shell(tree.MatchOnly(f.Key)))))
 	// The two times are from two clocks.
 	const slack = time.Second
 	if f.object != nil && f.object.Modified.After(f.file.Time.Add(slack)) {
@@ -157,7 +159,7 @@ func (f *facts) processed() {
 			f.ago(f.object.Modified))
 		f.file.Remedy = text.Hintf("delete its old rows, then: %s", f.replay())
 		if f.Tree.Mode == s3queue.Ordered {
-			f.file.Remedy = text.Plain("delete its old rows, then " + s3queue.LateRows)
+			f.file.Remedy = text.Plain("delete its old rows, then copy it to a key that sorts after the queue's newest")
 		}
 	}
 }
@@ -188,7 +190,7 @@ func (f *facts) underWatermark() {
 			"or not every replica was asked: it may well have been read.",
 			f.ago(f.object.Modified))
 	}
-	f.file.Remedy = text.Plain("if its rows are missing, " + s3queue.LateRows)
+	f.file.Remedy = text.Hintf("to insert those of its rows that are missing: %s", s3queue.ToRepair(f.Name, tree.MatchOnly(f.Key)))
 }
 
 func (f *facts) sayFailure(failure s3queue.File) {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/rows"
@@ -71,14 +70,6 @@ func (s *sample) addUnread(o bucket.Object, isNew bool) {
 	s.unread = append(s.unread, o)
 }
 
-func definitionOf(create *ddl.Create, format string) rows.Definition {
-	d := rows.Definition{
-		Layout: create.Layout(), Settings: plan.FormatSettings(create), HiveColumns: create.ReadsHiveColumns(),
-	}
-	d.Layout.Format = cmp.Or(format, d.Layout.Format)
-	return d
-}
-
 // rehearse runs both definitions over the sample. Both go through the incoming table's address and credentials,
 // since the live table's may have expired.
 func (h *hearing) rehearse(ctx context.Context, r *plan.Rehearsal) error {
@@ -104,7 +95,7 @@ func (h *hearing) rehearse(ctx context.Context, r *plan.Rehearsal) error {
 			Replica: h.replica(), Access: h.access, Format: h.incomingFormat(),
 			Database: h.Table.Database, Table: h.Table.Name,
 		},
-		Before: definitionOf(h.Outgoing, h.Queue.Metadata.Format), After: definitionOf(h.Incoming, ""),
+		Before: rows.DefinitionOf(h.Outgoing, h.Queue.Metadata.Format), After: rows.DefinitionOf(h.Incoming, ""),
 	}
 	if err := h.addViews(ctx, &c, r); err != nil {
 		return err

@@ -2,7 +2,6 @@ package vet
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -42,18 +41,19 @@ func Replay(
 func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receiver, inserted time.Time) error {
 	const dropped = "so it would drop the rows of these files, even if you have deleted them"
 	ifChanged := "If the objects have other content than when they were read, add " + plan.NewContent.Flag()
-	turnOff := func(setting string) string {
-		return fmt.Sprintf("set %s = 0 on %s, on every replica, until the files have been read. %s",
-			setting, r.Name, ifChanged)
+	instead := text.Hintf("%s. To insert just the missing rows instead, see %s", ifChanged, text.Keepermig("plan repair --help"))
+	turnOff := func(setting string) text.Hint {
+		return text.Hintf("set %s = 0 on %s, on every replica, until the files have been read. %s",
+			setting, r.Name, instead)
 	}
 	switch {
 	case r.Unseen:
-		return fault.Refuse("Load the rows with INSERT ... SELECT instead. "+ifChanged,
+		return fault.Refuse(instead,
 			"the rows go on to %s on other servers, which may drop them as duplicates", r.Name)
 	case r.Blocks == 0:
 		return nil
 	case r.Memory.Path == "":
-		return fault.Refuse("First "+turnOff("non_replicated_deduplication_window"),
+		return fault.Refuse(text.Hintf("First %s", turnOff("non_replicated_deduplication_window")),
 			"%s deduplicates, %s. Its window has no end in time: it holds the last %s", r.Name, dropped,
 			text.Count(r.Blocks, "inserted block"))
 	}
@@ -62,7 +62,7 @@ func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receive
 	if err != nil || (!remembers && (!r.Remote || time.Now().After(ends))) {
 		return err
 	}
-	return fault.Refuse("Wait until then, or "+turnOff("replicated_deduplication_window"),
+	return fault.Refuse(text.Hintf("Wait until then, or %s", turnOff("replicated_deduplication_window")),
 		"%s deduplicates, %s. Its window for them ends at %s, at its first insert and clean-up after that, "+
 			"or once it has taken %s", r.Name, dropped, text.Time(ends), text.Count(r.Blocks, "newer block"))
 }

@@ -189,7 +189,7 @@ const spareTries = 8
 
 // countTry returns an error once a transition has been tried too often without its effect being observed.
 func (d *driver) countTry(action protocol.Action) error {
-	if _, waits := action.Effect.(protocol.Wait); waits || action.Step == "" {
+	if _, waits := action.Effect.(protocol.Wait); waits || action.Step == "" || action.Repeats() {
 		return nil
 	}
 	this := try{action.Shard, action.Transition}

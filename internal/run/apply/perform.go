@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -91,7 +92,7 @@ func (p *performer) onTrees(ctx context.Context, action protocol.Action, o *prot
 	if report.Backup != "" {
 		p.backups = append(p.backups, report.Backup)
 	}
-	if action.Step == plan.StepRemove || action.Step == plan.StepWrite || action.Step == plan.StepRestore {
+	if slices.Contains([]plan.StepName{plan.StepRemove, plan.StepWrite, plan.StepRestore, plan.StepCompare}, action.Step) {
 		p.nodes += report.Nodes
 	}
 	for _, note := range report.Notes {

@@ -35,6 +35,8 @@ const (
 	JobFinished Event = "job-finished"
 	// JobLeft says where a job stands after a phase.
 	JobLeft Event = "job-left"
+	// Verified is the result of verify --plan.
+	Verified Event = "verified"
 )
 
 // OK is the Result of a step or run that succeeded.

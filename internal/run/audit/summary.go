@@ -31,7 +31,7 @@ func (s Summary) Add(e Entry) {
 	case StepEnded:
 		job.Result = e.Result
 		// The steps' times stand in until the run says what it measured.
-		if (e.Step == "swap" || e.Step == "resume") && !job.draining.IsZero() {
+		if endsPause(e.Step) && !job.draining.IsZero() {
 			job.Paused, job.draining = e.Time.Sub(job.draining), time.Time{}
 		}
 	case JobLeft:

@@ -58,6 +58,10 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return source.explainGuard(ctx, b.writeSkipped(ctx, e), protocol.ErrChanged)
 	case protocol.MoveWatermarks:
 		return source.explainGuard(ctx, b.moveWatermarks(ctx, e), protocol.ErrChanged)
+	case protocol.FindRows:
+		return b.findRows(ctx, e)
+	case protocol.NoteLoaded:
+		return source.explainGuard(ctx, b.noteLoaded(ctx), protocol.ErrChanged)
 	case protocol.Clear:
 		return b.sides[e.Side].explainGuard(ctx, b.clear(ctx, e), protocol.ErrChanged)
 	case protocol.RemoveParents:

@@ -17,6 +17,7 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/internal/planning/repair"
 	"github.com/keepermig/keepermig/internal/planning/statement"
 	"github.com/keepermig/keepermig/internal/planning/vet"
 	"github.com/keepermig/keepermig/internal/run/apply"
@@ -34,6 +35,8 @@ type replicas struct {
 	mu sync.Mutex
 	// revealed holds, by table, the statement that a successor is made from, with its secrets.
 	revealed map[int]*ddl.Create
+	// prepared holds, by name, the statements of a repair's present script, with their secrets.
+	prepared map[string]clickhouse.Statement
 
 	recent recent
 }
@@ -43,6 +46,9 @@ func newReplicas(servers *survey.Cluster, job *plan.Job, number int) *replicas {
 	// One shard's statement runs on all, and keeps its tag there.
 	if job.Replication != nil {
 		tag = fmt.Sprintf("keepermig %s/%s", job.PlanID, job.Tables[0].UUID)
+	}
+	if job.Repair != nil {
+		tag = repair.Tag(job.Name())
 	}
 	return &replicas{servers: servers, job: job, tag: tag, revealed: map[int]*ddl.Create{}}
 }
@@ -88,6 +94,9 @@ func (r *replicas) Lease(
 			return nil, err
 		}
 		l.statement = clickhouse.Statement{SQL: sql.Rewrite(revealed, s.Watermark), Secrets: revealed.Secrets()}
+	}
+	if s.Verb == protocol.Insert {
+		l.statement, l.hive = r.prepared[s.Name], false
 	}
 	l.statement.Logged = r.job.Replication != nil
 	l.statement.FixesUUID = sql.FixesUUID() && (s.Verb == protocol.Create || s.Verb == protocol.Clone)

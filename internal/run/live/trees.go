@@ -28,6 +28,7 @@ type trees struct {
 	backup   *keeper.Backup
 	selected tree.Matches
 	caughtUp keeper.Changes
+	mending  mending
 }
 
 func (t *trees) Perform(
@@ -65,7 +66,7 @@ func (t *trees) Perform(
 func loadsKeeper(effect protocol.Bulk) bool {
 	switch effect.(type) {
 	case protocol.Check, protocol.TakeCleanupLock, protocol.CountWatermarks, protocol.RemoveParents,
-		protocol.ProveKeeper:
+		protocol.ProveKeeper, protocol.FindRows:
 		return false
 	}
 	return true
@@ -89,5 +90,6 @@ func (t *trees) Unlock() {
 	t.sides[protocol.Source].unlock()
 	t.replaced.Store(false)
 	t.backup, t.selected, t.caughtUp = nil, tree.Matches{}, keeper.Changes{}
+	t.mending = mending{}
 	t.replicas.recent.reset(time.Time{})
 }

@@ -162,6 +162,8 @@ const (
 	// Clone creates the successor on the server; Create, from text that needs the secrets.
 	Clone  Verb = "clone"
 	Create Verb = "create"
+	// Insert is any statement of a repair. Its Name tells it from the others of its script.
+	Insert Verb = "insert"
 
 	CreateView    Verb = "create view"
 	ExchangeViews Verb = "exchange views"
@@ -310,6 +312,13 @@ type WriteSkipped struct{ SameRegistry *s3queue.Registry }
 // MoveWatermarks moves the source's across the files of the last backup, unless the plan has done so before.
 type MoveWatermarks struct{ SameRegistry *s3queue.Registry }
 
+// FindRows gives the next script of a repair. It goes on with those that its last look at the targets has called for,
+// unless one may have failed, and it must look Afresh. Before it looks, it waits until no earlier INSERT runs.
+type FindRows struct{ Afresh bool }
+
+// NoteLoaded records on the source the files under a watermark whose rows the last look has seen.
+type NoteLoaded struct{}
+
 // Clear deletes all of a tree but its metadata, registry and hold.
 type Clear struct {
 	Side         Side
@@ -344,6 +353,8 @@ func (JudgeChange) effect()       {}
 func (ProveKeeper) effect()       {}
 func (WriteSkipped) effect()      {}
 func (MoveWatermarks) effect()    {}
+func (FindRows) effect()          {}
+func (NoteLoaded) effect()        {}
 func (Clear) effect()             {}
 func (RemoveParents) effect()     {}
 func (LoadBackup) effect()        {}
@@ -361,6 +372,8 @@ func (JudgeChange) changesSource() bool       { return false }
 func (ProveKeeper) changesSource() bool       { return false }
 func (WriteSkipped) changesSource() bool      { return true }
 func (MoveWatermarks) changesSource() bool    { return true }
+func (FindRows) changesSource() bool          { return false }
+func (NoteLoaded) changesSource() bool        { return true }
 func (Clear) changesSource() bool             { return false }
 func (RemoveParents) changesSource() bool     { return false }
 func (LoadBackup) changesSource() bool        { return true }

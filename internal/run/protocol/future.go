@@ -107,10 +107,27 @@ func (f *future) apply(effect Effect) (result Result) {
 	case FindWatermark:
 		fine := s3queue.Observation{Presence: s3queue.Absent}
 		result.Frontier = Frontier{Watermark: UnknownWatermark, Omission: fine, Disorder: fine}
+	case FindRows:
+		if e.Afresh {
+			result.Script = f.plannedInserts()
+		}
 	case CountWatermarks:
 		result.Watermarks = f.job.Conversion.Buckets
 	}
 	return result
+}
+
+// plannedInserts are those that a repair would have sent when it was planned.
+func (f *future) plannedInserts() *Script {
+	server := f.job.Tables[0].Replica(f.now)
+	if len(f.job.Repair.Statements) == 0 || server == nil {
+		return nil
+	}
+	script := &Script{Table: Table{Host: server.Host, Address: server.Address}}
+	for _, sql := range f.job.Repair.Statements {
+		script.Statements = append(script.Statements, Statement{Verb: Insert, SQL: sql})
+	}
+	return script
 }
 
 func (f *future) lock(e Lock) {

@@ -45,6 +45,7 @@ type whileLocked struct {
 	watermarkFacts
 	ghostFacts
 	backupFacts
+	rowFacts
 }
 
 // lifetime says what makes a run forget that a rule's effect has worked, so that the rule acts again.

@@ -93,6 +93,9 @@ func (a Action) Why() string {
 	return strings.NewReplacer("{from}", a.From.String(), "{to}", a.To.String()).Replace(a.rule.why)
 }
 
+// Repeats reports whether the action may come any number of times in a run that is going well.
+func (a Action) Repeats() bool { return a.rule != nil && a.rule.repeats }
+
 // Scripts returns the SQL that the action sends, if any.
 func (a Action) Scripts() []Script {
 	switch e := a.Effect.(type) {

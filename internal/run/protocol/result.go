@@ -30,11 +30,13 @@ type Result struct {
 	// KeeperFull says that Err is Keeper's memory limit.
 	KeeperFull bool
 
-	// Nodes counts what was deleted or restored.
+	// Nodes counts what was deleted or restored, or the rows that were inserted.
 	Nodes          int64
 	MissingParents int
 	Frontier       Frontier
 	Watermarks     int
+	// Script is what FindRows has found to send. It is nil once every row is seen.
+	Script *Script
 	// Registry is the one in a restored backup, if that has one.
 	Registry *s3queue.Registry
 }

@@ -24,6 +24,8 @@ type rule struct {
 	optional bool
 	// despiteLag lets it act on a replica that is behind in its database's log.
 	despiteLag bool
+	// repeats lets it act any number of times. Its effect must then see for itself that the job moves on.
+	repeats bool
 	// rejected explains a server's no.
 	rejected func(*view, error) error
 	// lasts says how long this run may take the rule's effect for done.
@@ -149,7 +151,7 @@ func Rules() []Rule {
 	for _, r := range []*Replace{OnCopy, OnWatermark, OnNewMetadata} {
 		rules = slices.Concat(rules, r.prepare, r.ready, r.seed)
 	}
-	writes := []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks}
+	writes := []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks, InsertRows}
 	for _, w := range writes {
 		rules = slices.Concat(rules, w.beforeStop, w.rules)
 	}

@@ -136,6 +136,11 @@ func (p *page) entry(e audit.Entry) {
 		p.Paragraph("", fmt.Sprintf("%s: %s on %s ran keepermig %s", text.Time(e.Time), e.User, e.Host, e.Text))
 	case audit.RunEnded:
 		p.Paragraph(clock, "the run ended: "+e.Result)
+	case audit.Verified:
+		p.Blank()
+		p.Paragraph("", fmt.Sprintf("%s: %s on %s ran keepermig verify", text.Time(e.Time), e.User, e.Host))
+		p.Paragraph(indent, e.Text)
+		p.Paragraph(clock, "the verification ended: "+e.Result)
 	case audit.StepStarted:
 		p.Paragraph(clock, e.Queue+": "+e.Step+" started")
 	case audit.StepEnded:

@@ -1,0 +1,178 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/text"
+)
+
+// This file asks whether a table shows all the rows that were inserted into it, and what has been done to it since.
+
+func (l Relation) where() string {
+	return " WHERE database = " + ddl.String(l.Database) + " AND table = " + ddl.String(l.Name)
+}
+
+// IsReplicated reports whether its engine is a ReplicatedMergeTree of some kind.
+func (l Relation) IsReplicated() bool {
+	return strings.HasPrefix(l.Engine, "Replicated") || strings.HasPrefix(l.Engine, "Shared")
+}
+
+// ReplicaGroup is the replicas of a replicated table.
+type ReplicaGroup struct {
+	// ID is the same on each of them.
+	ID    string
+	Names []string
+	// LogEnd is the last entry of their log, and Asked the server's time at which that was so.
+	LogEnd uint64
+	Asked  int64
+}
+
+// ReplicaGroup asks a replicated table.
+func (l Relation) ReplicaGroup(ctx context.Context) (g ReplicaGroup, err error) {
+	err = l.Server.one(ctx, `SELECT concat(zookeeper_name, ':', zookeeper_path), mapKeys(replica_is_active),
+		toUInt64(log_max_index), toInt64(toUnixTimestamp(now())) FROM system.replicas`+l.where(),
+		&g.ID, &g.Names, &g.LogEnd, &g.Asked)
+	return g, err
+}
+
+// HasFetched reports whether the replica has every part that was inserted before its group was asked for.
+func (l Relation) HasFetched(ctx context.Context, g ReplicaGroup) (bool, error) {
+	// A log with one entry ends at zero, as an empty one does. So that case goes by the pointer alone.
+	var hasQueuedAll bool
+	if err := l.Server.one(ctx, fmt.Sprintf(`SELECT toBool(NOT is_readonly AND zookeeper_exception = ''
+		AND (log_pointer > %d OR log_max_index = 0)) FROM system.replicas`, g.LogEnd)+l.where(),
+		&hasQueuedAll); err != nil || !hasQueuedAll {
+		return false, err
+	}
+	var waiting uint64
+	err := l.Server.one(ctx, "SELECT count() FROM system.replication_queue"+l.where()+fmt.Sprintf(
+		` AND type IN ('GET_PART', 'ATTACH_PART', 'REPLACE_RANGE', 'DROP_RANGE', 'DROP_PART')
+		AND create_time <= toDateTime(%d + 2)`, g.Asked), &waiting)
+	return waiting == 0, err
+}
+
+// HoldsRowsBack reports whether a Distributed table has rows in its spool, or a Buffer table in its memory.
+func (l Relation) HoldsRowsBack(ctx context.Context) (holds bool, err error) {
+	switch l.Engine {
+	case "Distributed":
+		err = l.Server.one(ctx, "SELECT toBool(sum(data_files + broken_data_files) > 0) FROM system.distribution_queue"+
+			l.where(), &holds)
+	case "Buffer":
+		err = l.Server.one(ctx, "SELECT toBool(ifNull(total_bytes, 0) > 0) FROM system.tables"+l.where(), &holds)
+	}
+	return holds, err
+}
+
+// ClusterSize counts the servers behind a Distributed table.
+func (l Relation) ClusterSize(ctx context.Context) (int, error) {
+	storage, err := ddl.ParseStorage(l.Statement)
+	if err != nil || len(storage.EngineArguments()) == 0 {
+		return 0, err
+	}
+	var size uint64
+	err = l.Server.one(ctx, `SELECT count() FROM system.clusters WHERE cluster = (
+		SELECT arrayFold((name, m) -> replaceAll(name, concat('{', m.1, '}'), m.2), groupArray((macro, substitution)),
+			materialize(`+storage.EngineArguments()[0]+`)) FROM system.macros)`, &size)
+	return int(size), err
+}
+
+var rowPolicyInPlan = regexp.MustCompile(`(?i)row.level (security )?filter`)
+
+// HasRowPolicy reports whether a policy filters what our user sees of the table. The plan of a query shows that to a
+// user who may not list the policies.
+func (l Relation) HasRowPolicy(ctx context.Context) (found bool, err error) {
+	err = l.Server.each(ctx, "EXPLAIN actions = 1 SELECT 1 FROM "+l.SQLName(), func(scan scanner) error {
+		var line string
+		err := scan(&line)
+		found = found || rowPolicyInPlan.MatchString(line)
+		return err
+	})
+	return found, err
+}
+
+// Deed is a kind of statement that bears on a table's rows.
+type Deed string
+
+// The deeds. Deleted also stands for TRUNCATE and for a partition that was dropped or detached.
+const (
+	Created      Deed = "CREATE"
+	Dropped      Deed = "DROP"
+	Detached     Deed = "DETACH"
+	Attached     Deed = "ATTACH"
+	QueryChanged Deed = "MODIFY QUERY"
+	Updated      Deed = "UPDATE"
+	Deleted      Deed = "DELETE"
+)
+
+// Event is a deed that a server remembers.
+type Event struct {
+	Deed Deed
+	Time time.Time
+	// IsOwn is false for a deed on another table of the same database.
+	IsOwn bool
+}
+
+func (r *Replica) events(ctx context.Context, sql string) (events []Event, err error) {
+	err = r.each(ctx, sql, func(scan scanner) error {
+		var deed string
+		var at int64
+		var isOwn bool
+		err := scan(&deed, &at, &isOwn)
+		events = append(events, Event{Deed(deed), time.Unix(at, 0).UTC(), isOwn})
+		return err
+	})
+	return events, err
+}
+
+// Mutations returns the updates and deletes that the table's mutations and patch parts show.
+func (l Relation) Mutations(ctx context.Context) ([]Event, error) {
+	return l.Server.events(ctx, `SELECT if(match(command, '^\\(?(DELETE|UPDATE _row_exists|APPLY DELETED)'),
+			'DELETE', 'UPDATE'), toInt64(toUnixTimestamp(create_time)), true FROM system.mutations`+l.where()+
+		` AND NOT match(command, '^\\(?(MATERIALIZE|DROP|CLEAR) (INDEX|PROJECTION|STATISTIC)')
+		UNION ALL SELECT if(countIf(NOT startsWith(column, '_')) > 0, 'UPDATE', 'DELETE'),
+			toInt64(toUnixTimestamp(max(modification_time))), true FROM system.parts_columns`+l.where()+
+		" AND startsWith(partition_id, 'patch-') GROUP BY name")
+}
+
+// Logged returns the deeds in the server's query_log since a time, if it keeps one. No statement's text comes back.
+func (l Relation) Logged(ctx context.Context, since time.Time) ([]Event, error) {
+	events, err := l.Server.events(ctx, fmt.Sprintf(`SELECT multiIf(
+			toString(query_kind) = 'Create', if(match(q, '\\bCREATE\\b'), 'CREATE', 'ATTACH'),
+			toString(query_kind) = 'Drop', multiIf(match(q, '\\bDETACH\\b'), 'DETACH',
+				match(q, '\\bTRUNCATE\\b'), 'DELETE', 'DROP'),
+			match(q, '\\bMODIFY\\s+QUERY\\b'), 'MODIFY QUERY', match(q, '\\bUPDATE\\b'), 'UPDATE',
+			match(q, '\\bDELETE\\b|\\b(DROP|DETACH)\\s+PART'), 'DELETE', '') AS deed,
+			toInt64(toUnixTimestamp(event_time)), toBool(has(tables, %s))
+		FROM (SELECT query_kind, event_time, tables, upper(query) AS q FROM system.query_log
+			WHERE event_date >= toDate(toDateTime(%d)) AND type = 'QueryFinish' AND has(databases, %s)
+			AND toString(query_kind) IN ('Create', 'Drop', 'Alter', 'Delete', 'Update')
+			AND NOT startsWith(log_comment, 'keepermig ') AND position(query, '_row_exists') = 0)
+		WHERE deed != '' ORDER BY event_time DESC LIMIT 10000`,
+		ddl.String(text.SQLName(l.Database, l.Name)), max(0, since.Unix()), ddl.String(text.SQLIdentifier(l.Database))))
+	return events, ifKept(err)
+}
+
+// Partitions lists the ids of those in which the table has rows.
+func (l Relation) Partitions(ctx context.Context) (ids []string, err error) {
+	err = l.Server.one(ctx, "SELECT arraySort(groupUniqArray(partition_id)) FROM system.parts"+l.where()+" AND active",
+		&ids)
+	return ids, err
+}
+
+// Started is when the server started, to within a second.
+func (r *Replica) Started(ctx context.Context) (time.Time, error) {
+	var seconds int64
+	err := r.one(ctx, "SELECT toInt64(toUnixTimestamp(now())) - toInt64(uptime())", &seconds)
+	return time.Unix(seconds, 0).UTC(), err
+}
+
+// HasOwnTimeZone reports whether our user's queries run in another time zone than the server's own work.
+func (r *Replica) HasOwnTimeZone(ctx context.Context) (differs bool, err error) {
+	err = r.one(ctx, "SELECT toBool(timezone() != serverTimezone())", &differs)
+	return differs, err
+}
