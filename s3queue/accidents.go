@@ -118,7 +118,8 @@ func (e *examination) movesIntoGlob() {
 func (e *examination) lateKeys() {
 	if late := e.q.LateKeys; late.Count > 0 {
 		e.add(LateKeys, Error, Usage{},
-			text.Hintf("if keys do not always rise, the queue must be unordered; to bring the rows in: %s", e.lateRows(late)),
+			text.Hintf("if keys do not always rise, the queue must be unordered; to bring the rows in: %s",
+				e.lateRows(late)),
 			"%s arrived under the watermark, and will never be read: %s", late.Size("object"), late)
 	}
 }

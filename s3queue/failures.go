@@ -36,7 +36,8 @@ func (e *examination) failures() {
 	if len(q.Passed) > 0 {
 		const mostNamed = 20
 		e.add(PassedUnread, Error, Usage{int64(len(q.Passed)), q.PassedBytes},
-			text.Hintf("to do without the rows: %s; or mend the objects, then: %s", e.clean(PassedUnread), e.lateRows(keysOf(q.Passed))),
+			text.Hintf("to do without the rows: %s; or mend the objects, then: %s", e.clean(PassedUnread),
+				e.lateRows(keysOf(q.Passed))),
 			"a watermark has passed %s that failed, and nothing shows a later read, so the queue will never read: %s",
 			text.Count(len(q.Passed), "file"), text.Some(q.Passed, mostNamed))
 	}
@@ -56,7 +57,8 @@ func (e *examination) failureRemedy() text.Hint {
 	case len(e.q.Tables) == 0:
 		return text.Plain("none needed while no table uses the tree")
 	case int64(len(e.q.PassedFailures)) >= e.q.Failed:
-		return text.Hintf("a watermark has passed them, so no retry can help; mend the objects, then: %s", e.lateRows(keysOf(e.q.PassedFailures)))
+		return text.Hintf("a watermark has passed them, so no retry can help; mend the objects, then: %s",
+			e.lateRows(keysOf(e.q.PassedFailures)))
 	case len(e.q.PassedFailures) > 0:
 		return text.Hintf("for those under a watermark, such as %s, see %s; mend the others, and %s",
 			e.q.PassedFailures[0], text.Keepermig("plan repair --help"),

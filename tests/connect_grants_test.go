@@ -20,8 +20,8 @@ func TestDocsListTheGrantsThatTheLabGives(t *testing.T) {
 		string(must(os.ReadFile("../docs/connecting.md"))(t)), -1) {
 		listed = append(listed, match[1])
 	}
-	if !slices.Equal(listed, documentedGrants) {
-		t.Fatalf("the docs list %q, and the lab gives %q", listed, documentedGrants)
+	if all := slices.Concat(documentedGrants, lab.StagingGrants); !slices.Equal(listed, all) {
+		t.Fatalf("the docs list %q, and the lab gives %q", listed, all)
 	}
 }
 

@@ -268,7 +268,8 @@ func TestKillingAReplicaMidFileRepeatsRowsByItself(t *testing.T) {
 		t.Fatalf("the rows inserted before the kill must come twice, and none be lost: %s", tally)
 	}
 	q.awaitRead()
-	if f := q.blames(q.Key(1), verify.Repeated, "killed"); int(f.Targets[0].Extra) != q.total("SELECT count() FROM $rows")-3_000_000 {
+	if f := q.blames(q.Key(1), verify.Repeated,
+		"killed"); int(f.Targets[0].Extra) != q.total("SELECT count() FROM $rows")-3_000_000 {
 		t.Errorf("%+v", f)
 	}
 }

@@ -99,7 +99,8 @@ var needs = []need{
 			"PausedQueueIsNeverStarted/(default|stopped)", "ReplayIntoATargetThatDeduplicates",
 			// The first release takes a server with no UUID for another one.
 			".*TheReleaseLeft",
-			"Profile", "DetachedDatabaseIsFound", "DatabaseAttachedAfter", "ClusterFlag", "ViewThatReadsADict",
+			"VerifyAsAUser", "RowsThatAPolicy", "Profile", "DetachedDatabaseIsFound", "DatabaseAttachedAfter",
+			"ClusterFlag", "ViewThatReadsADict",
 		},
 	},
 }

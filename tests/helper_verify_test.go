@@ -23,7 +23,8 @@ func (q *queue) verified(flags ...string) (report verify.Report) {
 	if err := json.Unmarshal([]byte(r.stdout), &report); err != nil {
 		q.o.Fatalf("verify gives no report: %s", r)
 	}
-	fails := report.Checked == 0 || slices.ContainsFunc(report.Files, func(f verify.File) bool { return !f.State.Passes() })
+	fails := report.Checked == 0 ||
+		slices.ContainsFunc(report.Files, func(f verify.File) bool { return !f.State.Passes() })
 	if want := map[bool]int{true: 4}[fails]; r.code != want {
 		q.o.Fatalf("want exit %d, got %s", want, r)
 	}
@@ -69,8 +70,8 @@ func (q *queue) repairs(flags ...string) string {
 	return q.o.ok(applyPlan...)
 }
 
-// run sends statements to each of the queue's replicas. In them $queue is the queue, $rows the target of its first view,
-// and $db its database.
+// run sends statements to each of the queue's replicas. In them $queue is the queue, $rows the target of its first
+// view, and $db its database.
 func (q *queue) run(statements ...string) {
 	q.o.Helper()
 	for _, statement := range statements {

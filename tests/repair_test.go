@@ -58,7 +58,8 @@ func TestRepairKilledAtEachStep(t *testing.T) {
 			noError(t, stopWriter())
 			q.exact()
 			// These rows were deleted, so the roll-up had them already.
-			q.hasTotal("SELECT sum(rows) FROM $db.counts", q.total("SELECT count() FROM $rows")+map[string]int{"feed": 6}[downstream])
+			q.hasTotal("SELECT sum(rows) FROM $db.counts",
+				q.total("SELECT count() FROM $rows")+map[string]int{"feed": 6}[downstream])
 			q.hasTotal("SELECT count() FROM system.tables WHERE database = '$db' AND name LIKE 'keepermig%'", 0)
 		})
 	}
@@ -77,7 +78,8 @@ func TestRepairWaitsForAnInsertThatOutlivesItsRun(t *testing.T) {
 
 	first = o.start("", applyPlan...)
 	o.eventually(func() error {
-		return wantSome(q.total("SELECT count() FROM system.processes WHERE query_kind = 'Insert' AND query LIKE '%$db%'"))
+		return wantSome(q.total("SELECT count() FROM system.processes WHERE query_kind = 'Insert' AND query LIKE " +
+			"'%$db%'"))
 	})
 	first.kill()
 	o.ok("apply", "second.json", "--yes")
@@ -143,11 +145,13 @@ func TestRealServerRepairsReplicatedAndDistributedTargets(t *testing.T) {
 	for q.feed(2); o.value(q.Replicas[1], q.expand("SELECT count() FROM $rows")) == "0"; {
 		q.feed(2)
 	}
-	for view, reason := range map[string]string{"to_shared": "not yet fetched", "to_spread": "Distributed table", "to_buffer": "Buffer table"} {
+	for view, reason := range map[string]string{"to_shared": "not yet fetched", "to_spread": "Distributed table",
+		"to_buffer": "Buffer table"} {
 		f := q.verified("--view", q.Database+"."+view).Files[0]
 		o.contains(string(f.State)+": "+f.Cause, "unknown", reason)
 	}
-	q.run("SYSTEM START DISTRIBUTED SENDS $db.spread", "SYSTEM FLUSH DISTRIBUTED $db.spread", "OPTIMIZE TABLE $db.buffer",
+	q.run("SYSTEM START DISTRIBUTED SENDS $db.spread", "SYSTEM FLUSH DISTRIBUTED $db.spread",
+		"OPTIMIZE TABLE $db.buffer",
 		"SYSTEM START FETCHES $db.shared")
 	q.verifies(states{})
 	(&queue{Queue: q.Queue, o: o.only(q.Replicas[0])}).verifies(states{}, "--view", q.Database+".to_shared")
@@ -172,4 +176,15 @@ func TestRealServerRepairsReplicatedAndDistributedTargets(t *testing.T) {
 	o.contains(fileIn(q.verified("--view", q.Database+".to_shared"), q.Key(2)).Cause, "row policy")
 	q.Replicas[1].Kill()
 	o.contains(fileIn(q.verified("--view", q.Database+".to_spread"), q.Key(2)).Cause, "did not answer")
+}
+
+// The missing rows take several statements, and more than one look.
+func TestRepairOfALargeFileThatLacksEveryOtherRow(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{})
+	noError(t, q.Write(1, 2_200_000))
+	q.awaitRead()
+	q.loses(1, "row % 2 = 0")
+	o.contains(q.repairs(), "1,100,000 rows inserted")
+	q.exact()
 }

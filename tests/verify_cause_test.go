@@ -2,7 +2,9 @@ package tests
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +37,8 @@ func TestVerifyNamesAViewThatWasDetachedDuringABatch(t *testing.T) {
 		t.Fatalf("%d files are lost, and verify says: %+v", lost, report)
 	}
 	t.Logf("%d of 40 files are lost: %s", lost, report.Files[0].Cause)
-	o.contains(report.Files[0].Cause, map[bool]string{true: "_view0 was detached at", false: "was detached"}[o.hasUsers()])
+	o.contains(report.Files[0].Cause,
+		map[bool]string{true: "_view0 was detached at", false: "was detached"}[o.hasUsers()])
 	q.repairs()
 	q.verifies(states{})
 	q.exact()
@@ -57,7 +60,8 @@ func TestVerifyNamesAPowerLoss(t *testing.T) {
 	nextSecond()
 	q.feed(1)
 	r := q.Replicas[0]
-	part := o.value(r, q.expand("SELECT path FROM system.parts WHERE database = '$db' ORDER BY max_block_number DESC LIMIT 1"))
+	part := o.value(r,
+		q.expand("SELECT path FROM system.parts WHERE database = '$db' ORDER BY max_block_number DESC LIMIT 1"))
 	r.Kill()
 	noError(t, os.RemoveAll(part))
 	noError(t, r.Restart(t.Context()))
@@ -83,13 +87,15 @@ func TestRepairBringsInFilesUnderAWatermarkAndClearsTheirFindings(t *testing.T) 
 	o.contains(o.ok("lag", "--table", q.Name()), "late-keys", "plan repair")
 	report := q.verifies(states{late: verify.Missing, failed: verify.Missing})
 	o.contains(fileIn(report, late).Cause, "arrived late")
-	o.contains(fileIn(report, failed).Cause+fileIn(report, failed).Remedy.Text, "a watermark has passed it", "mend the object")
+	o.contains(fileIn(report, failed).Cause+fileIn(report, failed).Remedy.Text, "a watermark has passed it",
+		"mend the object")
 
 	noError(t, q.Put(failed, 2))
 	q.repairs()
 	q.verifies(states{})
 	for _, command := range []string{"lag", "inspect"} {
-		if said := o.ok(command, "--table", q.Name()); strings.Contains(said, "late-keys") || strings.Contains(said, "passed-unread") {
+		if said := o.ok(command, "--table", q.Name()); strings.Contains(said, "late-keys") ||
+			strings.Contains(said, "passed-unread") {
 			t.Errorf("after the repair %s says:\n%s", command, said)
 		}
 	}
@@ -127,17 +133,19 @@ type doubted struct {
 func TestADifferenceThatSomethingElseExplainsIsUnknownAndNotRepaired(t *testing.T) {
 	const plain, all = "ENGINE = MergeTree ORDER BY file", "SELECT file, row FROM $queue"
 	cases := map[string]doubted{
-		"merges":  {"ENGINE = ReplacingMergeTree ORDER BY (file, row)", all, nil, "merges rows"},
-		"ttl":     {plain + " TTL toDateTime('2100-01-01 00:00:00') - toIntervalYear(row * 40)", all, nil, "a TTL"},
-		"update":  {plain, all, []string{"ALTER TABLE $db.update UPDATE row = 9 WHERE 0 SETTINGS mutations_sync = 1"}, "an UPDATE"},
-		"changed": {plain, all, []string{"ALTER TABLE $db.changed_view MODIFY QUERY SELECT file, row + 1 AS row FROM $queue"}, "created or changed at"},
-		"joins":   {plain, "SELECT file, row FROM $queue AS q LEFT JOIN $db.names AS n ON n.id = q.row", nil, "a JOIN"},
-		"among":   {plain, all + " WHERE row NOT IN (SELECT id FROM $db.names)", nil, "the table"},
-		"groups":  {plain, "SELECT file, max(row) AS row FROM $queue GROUP BY file", nil, "the aggregate function"},
-		"unique":  {plain, "SELECT DISTINCT file, row FROM $queue", nil, "DISTINCT"},
-		"limits":  {plain, all + " LIMIT 1000", nil, "LIMIT"},
-		"ranks":   {plain, "SELECT file, row_number() OVER (PARTITION BY file) AS row FROM $queue", nil, "a window"},
-		"recent":  {plain, all + " WHERE row < toUnixTimestamp(now())", nil, "now()"},
+		"merges": {"ENGINE = ReplacingMergeTree ORDER BY (file, row)", all, nil, "merges rows"},
+		"ttl":    {plain + " TTL toDateTime('2100-01-01 00:00:00') - toIntervalYear(row * 40)", all, nil, "a TTL"},
+		"update": {plain, all, []string{"ALTER TABLE $db.update UPDATE row = 9 WHERE 0 SETTINGS mutations_sync = 1"},
+			"an UPDATE"},
+		"changed": {plain, all, []string{"ALTER TABLE $db.changed_view MODIFY QUERY SELECT file, row + 1 AS row " +
+			"FROM $queue"}, "created or changed at"},
+		"joins":  {plain, "SELECT file, row FROM $queue AS q LEFT JOIN $db.names AS n ON n.id = q.row", nil, "a JOIN"},
+		"among":  {plain, all + " WHERE row NOT IN (SELECT id FROM $db.names)", nil, "the table"},
+		"groups": {plain, "SELECT file, max(row) AS row FROM $queue GROUP BY file", nil, "the aggregate function"},
+		"unique": {plain, "SELECT DISTINCT file, row FROM $queue", nil, "DISTINCT"},
+		"limits": {plain, all + " LIMIT 1000", nil, "LIMIT"},
+		"ranks":  {plain, "SELECT file, row_number() OVER (PARTITION BY file) AS row FROM $queue", nil, "a window"},
+		"recent": {plain, all + " WHERE row < toUnixTimestamp(now())", nil, "now()"},
 	}
 	o := onShared(t)
 	q := o.queue(lab.QueueSpec{Replicas: o.cluster.Replicas[:1]})
@@ -157,7 +165,8 @@ func TestADifferenceThatSomethingElseExplainsIsUnknownAndNotRepaired(t *testing.
 		q.run(c.then...)
 	}
 	for _, rows := range fileIn(q.verified(), q.Key(2)).Targets {
-		if _, isDoubted := cases[strings.TrimPrefix(rows.Table, q.Database+".")]; isDoubted != (rows.State == verify.Unknown) {
+		if _, isDoubted := cases[strings.TrimPrefix(rows.Table,
+			q.Database+".")]; isDoubted != (rows.State == verify.Unknown) {
 			t.Errorf("%+v", rows)
 		}
 	}
@@ -190,7 +199,8 @@ func TestEqualRowsInSeveralFiles(t *testing.T) {
 
 	// The rows of c are lost, and those of one of the twins.
 	q.run("TRUNCATE TABLE $rows")
-	o.sql(q.Replicas[1], q.expand("INSERT INTO $rows VALUES ('twin', 1), ('twin', 2), ('d', 1), ('d', 22), ('shared', 1)"))
+	o.sql(q.Replicas[1],
+		q.expand("INSERT INTO $rows VALUES ('twin', 1), ('twin', 2), ('d', 1), ('d', 22), ('shared', 1)"))
 	q.verifies(states{"in/a.csv": verify.Unknown, "in/b.csv": verify.Unknown, "in/c.csv": verify.Missing})
 	q.blames("in/a.csv", verify.Unknown, "equal to those of other objects", "--match", "a.csv")
 	q.blames("in/c.csv", verify.Missing, "", "--match", "c.csv")
@@ -236,7 +246,8 @@ func TestFileReadBeforeAViewIsNoFaultAndCanBeBackfilled(t *testing.T) {
 func TestAColumnThatTheTargetGainedLaterIsNotMistakenForALoss(t *testing.T) {
 	o := onShared(t)
 	q := o.queue(lab.QueueSpec{})
-	q.builds("ALTER TABLE $rows ADD COLUMN next UInt64", "ALTER TABLE $view MODIFY QUERY SELECT file, row, row + 1 AS next FROM $queue",
+	q.builds("ALTER TABLE $rows ADD COLUMN next UInt64",
+		"ALTER TABLE $view MODIFY QUERY SELECT file, row, row + 1 AS next FROM $queue",
 		"DETACH TABLE $view SYNC", "ALTER TABLE $rows DROP COLUMN next", "ATTACH TABLE $view")
 	nextSecond()
 	q.feed(10)
@@ -246,4 +257,20 @@ func TestAColumnThatTheTargetGainedLaterIsNotMistakenForALoss(t *testing.T) {
 		t.Fatalf("%+v", report)
 	}
 	o.fails(3, "altered since", q.planOf("repair")...)
+}
+
+func TestRowsThatAPolicyHidesAreNotMissing(t *testing.T) {
+	user := lab.User{
+		Name: "auditor", Grants: slices.Concat(lab.ReadGrants, lab.ListGrants, lab.VerifyGrants),
+		RowFilters: map[string]string{"events_rows0": "row > 0", "events_rows1": "0", "events_rows2": "1"},
+	}
+	o := onOwn(t, lab.Options{Replicas: 1, Users: []lab.User{user}})
+	q := o.idle(lab.QueueSpec{Database: "logs", Views: 3})
+	q.deletes("logs.events_rows2", "row = 1")
+	q.o = o.as(user.Name, lab.Native)
+	f := q.verified().Files[0]
+	if got := fmt.Sprint(f.Targets[0].State, " ", f.Targets[1].State, " ",
+		f.Targets[2].State); got != "unknown unknown partial" {
+		t.Errorf("%+v", f)
+	}
 }

@@ -42,7 +42,8 @@ var (
 	}{{false, "1"}, {false, "n % 2 = 0"}, {true, "1"}, {true, "n % 2 = 0"}}
 )
 
-const targetColumns = "(f String, n UInt64, mark LowCardinality(String), at DateTime, id UUID, m Map(String, UInt32), " +
+const targetColumns = "(f String, n UInt64, mark LowCardinality(String), at DateTime, id UUID, m Map(String, " +
+	"UInt32), " +
 	"ratio Nullable(Float64), list Array(String), t DateTime64(3), day Date32)"
 
 // Each seed takes a third of the shapes, so three seeds in a row take all. KEEPERMIG_FAULTS=all runs thirty.
@@ -97,16 +98,20 @@ func (o *operator) plantAndVerify(seed int) {
 // randomViews returns the tables to read and write.
 func (q *queue) randomViews(random *rand.Rand, seed int) (tables []string) {
 	statements := []string{
-		"CREATE TABLE $db.feed (file String, row UInt64, doubled UInt64 DEFAULT row * 2, _path String, _file String) ENGINE = Null",
+		"CREATE TABLE $db.feed (file String, row UInt64, doubled UInt64 DEFAULT row * 2, _path String, _file " +
+			"String) ENGINE = Null",
 		"CREATE MATERIALIZED VIEW $db.feeder TO $db.feed AS SELECT *, _path, _file FROM $queue",
 	}
 	for i := seed % 3; i < len(viewShapes); i += 3 {
 		name, engine := fmt.Sprint("t", i), targetEngines[random.IntN(len(targetEngines))]
-		query := strings.NewReplacer("$mark", pathMarks[random.IntN(len(pathMarks))], "$feed", "$db.feed").Replace(viewShapes[i])
+		query := strings.NewReplacer("$mark", pathMarks[random.IntN(len(pathMarks))], "$feed",
+			"$db.feed").Replace(viewShapes[i])
 		if engine == "" {
-			statements = append(statements, "CREATE MATERIALIZED VIEW $db."+name+" ENGINE = MergeTree ORDER BY n AS "+query)
+			statements = append(statements,
+				"CREATE MATERIALIZED VIEW $db."+name+" ENGINE = MergeTree ORDER BY n AS "+query)
 		} else {
-			statements = append(statements, "CREATE TABLE $db."+name+" "+targetColumns+" ENGINE = "+strings.ReplaceAll(engine, "$name", name),
+			statements = append(statements,
+				"CREATE TABLE $db."+name+" "+targetColumns+" ENGINE = "+strings.ReplaceAll(engine, "$name", name),
 				"CREATE MATERIALIZED VIEW $db.v"+name+" TO $db."+name+" AS "+query)
 		}
 		q.o.Logf("%s: %s into %q", name, query, engine)
@@ -138,7 +143,8 @@ func (q *queue) reportsDifference(sound, now map[storedRow]int) {
 	for id, rows := range sound {
 		file := storedRow{id.table, id.key, ""}
 		w := want[file]
-		w.Expected, w.Missing, w.Extra = w.Expected+int64(rows), w.Missing+int64(max(0, rows-now[id])), w.Extra+int64(max(0, now[id]-rows))
+		w.Expected, w.Missing, w.Extra = w.Expected+int64(rows), w.Missing+int64(max(0, rows-now[id])),
+			w.Extra+int64(max(0, now[id]-rows))
 		want[file] = w
 	}
 	report, faulty := q.verified(), map[string]bool{}

@@ -30,7 +30,8 @@ func TestVerifyChoosesFiles(t *testing.T) {
 	checks(4) // the old one was read today
 	checks(1, "--until", "2d")
 	checks(3, "--match", "0*.csv")
-	o.write("keys.txt", "\uFEFF in/old.csv \r\n\r\ns3://"+q.Bucket+"/"+q.Key(1)+"\r\n"+q.Bucket+"/"+q.Key(2)+"\r\nin/old.csv")
+	o.write("keys.txt",
+		"\uFEFF in/old.csv \r\n\r\ns3://"+q.Bucket+"/"+q.Key(1)+"\r\n"+q.Bucket+"/"+q.Key(2)+"\r\nin/old.csv")
 	checks(3, "--keys-from", "keys.txt")
 	checks(2, "--keys-from", "keys.txt", "--match", "0*")
 	o.fails(4, "nothing is proved", "verify", "--table", q.Name(), "--since", "8d", "--until", "7d")
@@ -40,7 +41,8 @@ func TestVerifyChoosesFiles(t *testing.T) {
 
 	noError(t, q.Store.Delete(q.Bucket, q.Key(3)))
 	q.blames(q.Key(3), verify.Unknown, "the object is gone")
-	o.contains(o.fails(4, "", "verify", "--table", q.Name(), "--format", "markdown").stdout, "| in/000003.csv | unknown |")
+	o.contains(o.fails(4, "", "verify", "--table", q.Name(), "--format", "markdown").stdout,
+		"| in/000003.csv | unknown |")
 	o.contains(o.fails(4, "", "verify", "--table", q.Name(), "--format", "prometheus").stdout,
 		`state="unknown",table="`+q.Name()+`"} 1`, "keepermig_verify_missing_rows{")
 }
@@ -65,7 +67,8 @@ func TestVerifyNeedsYesAboveItsLimitAndReadsNothingWithout(t *testing.T) {
 func TestVerifyAsAUserWhoMayOnlyRead(t *testing.T) {
 	auditor := lab.User{
 		Name: "auditor", Grants: slices.Concat(lab.ReadGrants, lab.ListGrants, lab.VerifyGrants),
-		Settings: map[string]string{"readonly": "2", "max_threads": "1"}, Fixed: []string{"max_threads", "max_memory_usage"},
+		Settings: map[string]string{"readonly": "2", "max_threads": "1"},
+		Fixed:    []string{"max_threads", "max_memory_usage"},
 	}
 	o := onOwn(t, lab.Options{Users: []lab.User{auditor}, HideSecrets: true})
 	q := o.idle(lab.QueueSpec{})
@@ -97,10 +100,12 @@ func TestVerifyFollowsWhatTheQueueDoesWithItsObjects(t *testing.T) {
 	t.Parallel()
 	const byPath, move = "_path AS file, row", "'move'"
 	for name, spec := range map[string]lab.QueueSpec{
-		"moved": {Select: byPath, Settings: settings{"after_processing": move, "after_processing_move_prefix": "'done'"}},
+		"moved": {Select: byPath,
+			Settings: settings{"after_processing": move, "after_processing_move_prefix": "'done'"}},
 		"moved with its folders": {Settings: settings{
-			"after_processing": move, "after_processing_move_prefix": "'done/'", "after_processing_move_preserve_path": "1",
-			"mode": "'ordered'", "buckets": "2",
+			"after_processing": move, "after_processing_move_prefix": "'done/'",
+			"after_processing_move_preserve_path": "1",
+			"mode":                                "'ordered'", "buckets": "2",
 		}},
 		"moved to another bucket": {Select: byPath, Settings: settings{
 			"after_processing": move, "after_processing_move_access_key_id": ddl.String(lab.AccessKey),
@@ -148,13 +153,16 @@ func TestVerifyAndRepairReachEveryKindOfStoreAndKey(t *testing.T) {
 			case "named collection":
 				o = newOperator(t, ownCluster(t, lab.Options{Replicas: 1}))
 				spec.Engine = func(bucket string) string {
-					o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION logs_bucket AS url = '%s/%s/in/**.csv', access_key_id = '%s', "+
-						"secret_access_key = '%s', format = 'CSV'", o.cluster.S3.URL(), bucket, lab.AccessKey, lab.SecretKey))
+					o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION logs_bucket AS url = '%s/%s/in/**.csv', "+
+						"access_key_id = '%s', "+
+						"secret_access_key = '%s', format = 'CSV'", o.cluster.S3.URL(), bucket, lab.AccessKey,
+						lab.SecretKey))
 					return "S3Queue(logs_bucket)"
 				}
 			}
 			q := o.queue(spec)
-			q.builds("CREATE MATERIALIZED VIEW $db.paths ENGINE = MergeTree ORDER BY _path AS SELECT *, _path FROM $queue")
+			q.builds("CREATE MATERIALIZED VIEW $db.paths ENGINE = MergeTree ORDER BY _path AS SELECT *, _path FROM " +
+				"$queue")
 			q.feed(4)
 			q.verifies(states{})
 			q.loses(2, "1")
@@ -223,7 +231,8 @@ func TestViewsGetThePathThatTheQueueGivesThem(t *testing.T) {
 	}
 	q.loses(2, "1")
 	function := strings.Replace(q.Engine(q.Bucket), "S3Queue", "s3", 1)
-	o.sql(q.Replicas[0], q.expand("INSERT INTO $rows SELECT _path, c2 FROM "+function+" WHERE endsWith(_path, '2.csv') AND c2 > 0"))
+	o.sql(q.Replicas[0],
+		q.expand("INSERT INTO $rows SELECT _path, c2 FROM "+function+" WHERE endsWith(_path, '2.csv') AND c2 > 0"))
 	q.blames(q.Key(2), verify.Partial, "")
 	q.repairs()
 	q.hasTotal("SELECT count() FROM $rows", 9)

@@ -61,7 +61,8 @@ func verifyRequest(c *cli.Context) (r verify.Request, err error) {
 	const leastMemory, mostMemory = 64_000_000, 1 << 50
 	memory, err := humanize.ParseBytes(strings.TrimSpace(c.String("max-memory")))
 	if err != nil || memory < leastMemory || memory > mostMemory {
-		return r, fault.BadInput("--max-memory takes a size of at least %s, such as 2GB, not %q", text.Bytes(leastMemory),
+		return r, fault.BadInput("--max-memory takes a size of at least %s, such as 2GB, not %q",
+			text.Bytes(leastMemory),
 			c.String("max-memory"))
 	}
 	r.Limits = clickhouse.Limits{Threads: c.Int("max-threads"), Memory: int64(memory)}

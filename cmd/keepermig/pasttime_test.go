@@ -11,7 +11,8 @@ func TestPastTime(t *testing.T) {
 		"2026-12-01": 0, " 7D ": 6, "1w": 6, "6d23h": 7, "2026-12-01T08:00:00+02:00": 6, "2026-12-01t08:00:00z": 8,
 		"2026-12-01 09:00:00 UTC": 9, "2026-12-01 10:00": 10,
 	} {
-		if got, err := pastTime("before", given, now); err != nil || !got.Equal(time.Date(2026, 12, 1, hour, 0, 0, 0, time.UTC)) {
+		if got, err := pastTime("before", given, now); err != nil ||
+			!got.Equal(time.Date(2026, 12, 1, hour, 0, 0, 0, time.UTC)) {
 			t.Errorf("%q is %s, %v", given, got, err)
 		}
 	}

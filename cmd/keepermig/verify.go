@@ -34,7 +34,8 @@ func newVerify(t *terminal) spec {
 		example: "keepermig verify --table logs.events --since 6h",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
 		flags: slices.Concat(queueFlags("the queue"), []cli.Flag{
-			&cli.StringFlag{Name: "plan", Usage: "take the files around the pauses of `PLAN`, and note the result in its journal"},
+			&cli.StringFlag{Name: "plan",
+				Usage: "take the files around the pauses of `PLAN`, and note the result in its journal"},
 			formatFlag("table, json, markdown or prometheus"),
 		}, fileChoiceFlags("only the rows that pass through the view `DB.VIEW`")),
 		run: t.verify,
@@ -134,7 +135,8 @@ func newPlanCheck(c *cli.Context, request *verify.Request) (*planCheck, error) {
 			pauses.Add(e)
 		}
 	}); errors.Is(err, os.ErrNotExist) {
-		return nil, fault.BadInput("%s has no journal in %s: it has not been applied from here", file, planfile.RunDir(file))
+		return nil, fault.BadInput("%s has no journal in %s: it has not been applied from here", file,
+			planfile.RunDir(file))
 	} else if err != nil {
 		return nil, err
 	}
@@ -158,7 +160,8 @@ func newPlanCheck(c *cli.Context, request *verify.Request) (*planCheck, error) {
 	case len(repaired) > 0:
 		request.Files.Versions, check.flags = keyset.Read(repaired...), " --since 1970-01-02"
 	case len(request.Files.Windows) == 0 || len(request.Queues.Tables) == 0:
-		return nil, fault.BadInput("the journal of %s shows no pause, so no file is near one; give --table instead", file)
+		return nil, fault.BadInput("the journal of %s shows no pause, so no file is near one; give --table instead",
+			file)
 	}
 	return check, nil
 }
@@ -186,7 +189,8 @@ func newPlanRepair(t *terminal) spec {
 		exits:   planExits,
 		flags: slices.Concat(queueFlags("the queue"),
 			fileChoiceFlags("only the view `DB.VIEW`, also for the files that were read before it existed"), []cli.Flag{
-				&cli.StringFlag{Name: "downstream", Usage: "`CHOICE` for the views on a target: feed them too, or skip them"},
+				&cli.StringFlag{Name: "downstream",
+					Usage: "`CHOICE` for the views on a target: feed them too, or skip them"},
 				planFileFlag(), fullFlag(),
 			}),
 		run: t.planRepair,

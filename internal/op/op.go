@@ -4,7 +4,8 @@
 //
 // No other package asks which operation a job is. They call Decode, and use what that returns.
 //
-// It may import plan, protocol, s3queue, keeper and the base, cluster, diagnosis and planning packages, and runs no plan.
+// It may import plan, protocol, s3queue, keeper and the base, cluster, diagnosis and planning packages, and runs no
+// plan.
 package op
 
 import (

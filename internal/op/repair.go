@@ -41,7 +41,8 @@ func (r repairRows) Describe() Description {
 	planned := r.Repair
 	d := Description{
 		Label: string(repairCode),
-		Summary: fmt.Sprintf("Insert %s of %s (%s) into %s, while %s goes on reading.", text.Count(planned.Rows, "missing row"),
+		Summary: fmt.Sprintf("Insert %s of %s (%s) into %s, while %s goes on reading.",
+			text.Count(planned.Rows, "missing row"),
 			text.Count(planned.Files, "file"), s3queue.Keys{Count: planned.Files, Examples: planned.Examples},
 			strings.Join(planned.Tables, ", "), r.Name()),
 		Result: func(inserted int64, stage plan.Stage) string {
@@ -67,7 +68,8 @@ func (r repairRows) Check(st plan.State) error {
 }
 
 func (r repairRows) CheckRollback(plan.State) error {
-	return fault.Refuse(text.Hintf("To see what the targets hold: %s", text.Keepermig("verify --table "+text.Shell(r.Name()))),
+	return fault.Refuse(text.Hintf("To see what the targets hold: %s",
+		text.Keepermig("verify --table "+text.Shell(r.Name()))),
 		"a repair cannot be rolled back, since keepermig never deletes rows")
 }
 
@@ -143,20 +145,34 @@ func (r Repair) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) 
 		}
 		p.Notes = append(append(p.Notes, text.Plain(checked.Summary()+".")), leftOut...)
 	}
-	return checkAndSeal(p, s, refusals.Refused...)
+	return r.From(s, p, refusals.Refused...)
+}
+
+// From checks and seals a plan of jobs from NewRepairJob.
+func (Repair) From(s s3queue.Survey, p plan.Plan, refused ...plan.Refused) (plan.Plan, error) {
+	return checkAndSeal(p, s, refused...)
+}
+
+// NewRepairJob returns the job that inserts some rows of the queue on a tree.
+func NewRepairJob(planID string, s s3queue.Survey, at s3queue.Location, rows *plan.Repair) plan.Job {
+	job := newJob(planID, plan.KindRepair, s.Queue(at))
+	job.Tables, job.Rule, job.Repair = tablesOf(s, s.Queue(at)), &plan.Rule{Code: repairCode}, rows
+	return job
 }
 
 // nothingToRepair refuses if rows are or may be missing, so that an empty plan always means that none is.
 func nothingToRepair(q verify.Queue, leftOut []text.Hint) error {
 	switch {
 	case q.Checked == 0 && q.HasReadFiles:
-		return fault.BadInput("no file of %s was chosen; without --since, --match or --keys-from only the last %s count",
+		return fault.BadInput("no file of %s was chosen; without --since, --match or --keys-from only the last "+
+			"%s count",
 			q.Table, text.Duration(verify.DefaultWindow))
 	case q.States[verify.Missing]+q.States[verify.Partial]+q.States[verify.Unknown] == 0:
 		return nil
 	}
 	return fault.Refuse(text.Hintf("For every file, see %s", text.Keepermig("verify --table "+text.Shell(q.Table))),
-		"no row of %s may be inserted. %s", q.Table, leftOut[0].Edited(func(s string) string { return strings.TrimSuffix(s, ".") }))
+		"no row of %s may be inserted. %s", q.Table,
+		leftOut[0].Edited(func(s string) string { return strings.TrimSuffix(s, ".") }))
 }
 
 // leftOutOf has a note for each state of the files that need something other than a repair.
@@ -179,16 +195,16 @@ func leftOutOf(report verify.Report, q verify.Queue) (notes []text.Hint) {
 }
 
 func (r Repair) job(ctx context.Context, planID string, s s3queue.Survey, checked verify.Queue) (plan.Job, error) {
-	found, q := checked.Repairs, s.Queue(checked.Location)
-	job := newJob(planID, plan.KindRepair, q)
-	job.Tables, job.Rule, job.Repair = tablesOf(s, q), &plan.Rule{Code: repairCode}, r.recordOf(found)
+	found := checked.Repairs
+	job := NewRepairJob(planID, s, checked.Location, r.recordOf(found))
 	if len(job.Tables) == 0 {
 		return job, fault.Refuse("Attach it, then run this again", "%s is detached", checked.Table)
 	}
 	if err := repair.Vet(found, r.Downstream); err != nil {
 		return job, err
 	}
-	job.Evidence = "each view's query was run over the objects, its target lacks these rows, and nothing else explains that"
+	job.Evidence = "each view's query was run over the objects, its target lacks these rows, and nothing else " +
+		"explains that"
 	for _, holes := range found.Holes {
 		if t := holes.Method.Target; len(t.LeftOut) > 0 {
 			job.Warnings = append(job.Warnings, fmt.Sprintf("In %s, %s will get the values of the time of the repair.",
@@ -205,8 +221,9 @@ func (r Repair) job(ctx context.Context, planID string, s s3queue.Survey, checke
 
 func (r Repair) recordOf(found verify.Repairs) *plan.Repair {
 	record := &plan.Repair{
-		View: r.View, ViewIsNew: found.ViewIsNew, Downstream: r.Downstream, Definition: repair.Definition(found.Targets),
-		Loaded: int64(len(found.Loaded)), Threads: r.Limits.Threads, Memory: r.Limits.Memory,
+		View: r.View, ViewIsNew: found.ViewIsNew, Downstream: r.Downstream,
+		Definition: repair.Definition(found.Targets),
+		Loaded:     int64(len(found.Loaded)), Threads: r.Limits.Threads, Memory: r.Limits.Memory,
 	}
 	var objects, holeIDs keyset.Set
 	var keys []string
@@ -229,7 +246,8 @@ func (r Repair) recordOf(found verify.Repairs) *plan.Repair {
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 		files.Add(key)
 	}
-	record.Objects, record.Holes, record.Files, record.Examples = objects.Bytes(), holeIDs.Bytes(), files.Count, files.Examples
+	record.Objects, record.Holes, record.Files, record.Examples = objects.Bytes(), holeIDs.Bytes(), files.Count,
+		files.Examples
 	return record
 }
 

@@ -40,7 +40,8 @@ func main() {
 	flag.IntVar(&o.selectedFiles, "select", 1_000_000, "the number of files to skip and to replay, or 0")
 	flag.IntVar(&o.relayedFiles, "dsn", 100_000, "the number of files to inspect by DSN alone, or 0")
 	flag.BoolVar(&o.verify, "verify", true, "also measure verify")
-	flag.IntVar(&o.verifiedObjects, "verify-objects", 100_000, "the number of objects on which to measure its memory, or 0")
+	flag.IntVar(&o.verifiedObjects, "verify-objects", 100_000,
+		"the number of objects on which to measure its memory, or 0")
 	flag.Parse()
 	if err := run(context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

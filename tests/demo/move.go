@@ -69,7 +69,8 @@ func znodes(c *lab.Cluster, q *lab.Queue) (string, error) {
 func show(ctx context.Context, c *lab.Cluster, binary, user, line string) error {
 	fmt.Printf("\n$ keepermig %s\n", line)
 	cmd := exec.CommandContext(ctx, binary, strings.Fields(line)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.EnvFor(user, lab.Native)...), os.Stdout, os.Stderr
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.Dir, append(os.Environ(), c.EnvFor(user, lab.Native)...), os.Stdout,
+		os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("keepermig %s: %w", line, err)
 	}

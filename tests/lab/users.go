@@ -20,6 +20,8 @@ type User struct {
 	// Settings are the user's profile; Fixed names those that it may not change.
 	Settings map[string]string
 	Fixed    []string
+	// RowFilters holds the condition of a row policy for each table of the database logs.
+	RowFilters map[string]string
 }
 
 // The users that every replica has, beside the lab's own.
@@ -44,9 +46,10 @@ var (
 		"SYSTEM STREAMING ENGINES ON logs.*",
 		"TABLE ENGINE ON S3Queue",
 	}
-	ListGrants       = []string{"S3, CREATE TEMPORARY TABLE ON *.*"}
-	VerifyGrants     = []string{"SELECT ON logs.*"}
-	StagingGrants    = []string{"ALTER DELETE ON logs.*", "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON Distributed", "REMOTE ON *.*"}
+	ListGrants    = []string{"S3, CREATE TEMPORARY TABLE ON *.*"}
+	VerifyGrants  = []string{"SELECT ON logs.*"}
+	StagingGrants = []string{"ALTER DELETE ON logs.*", "TABLE ENGINE ON MergeTree", "TABLE ENGINE ON Distributed",
+		"REMOTE ON *.*"}
 	CollectionGrants = []string{"NAMED COLLECTION ON logs_bucket"}
 )
 
@@ -99,7 +102,11 @@ func usersConfig(users []User, engine Engine) string {
 				fmt.Fprintf(&accounts, "<query>%s</query>", html.EscapeString(variant))
 			}
 		}
-		fmt.Fprintf(&accounts, "</grants><networks><ip>127.0.0.0/8</ip></networks></%s>\n", u.Name)
+		accounts.WriteString("</grants><databases><logs>")
+		for table, filter := range u.RowFilters {
+			fmt.Fprintf(&accounts, "<%s><filter>%s</filter></%[1]s>", table, html.EscapeString(filter))
+		}
+		fmt.Fprintf(&accounts, "</logs></databases><networks><ip>127.0.0.0/8</ip></networks></%s>\n", u.Name)
 	}
 	return fmt.Sprintf("<clickhouse><profiles>\n%s</profiles><users>\n%s</users></clickhouse>\n", &profiles, &accounts)
 }

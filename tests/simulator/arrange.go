@@ -33,6 +33,8 @@ func (w *world) makePlan() error {
 		return w.adopt(op.Retry{}.From(w.survey(), failures))
 	case Replay, Skip:
 		return w.adopt(w.planSelection())
+	case Repair:
+		return w.adopt(w.planRepair())
 	case Restore:
 		w.saved = *w.source()
 		w.dropAll()

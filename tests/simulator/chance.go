@@ -43,6 +43,9 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 	if oneIn(2) {
 		s.Job = pick(random, otherJobs...)
 	}
+	if seed%50 == 49 {
+		s.Job = Repair
+	}
 	if onlyJob != "" {
 		s.Job = onlyJob
 	}
@@ -68,7 +71,7 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 	case Convert:
 		s.NoSeeding, s.NoLookUp, s.Deletes, s.EmptyObject = oneIn(20), oneIn(4), oneIn(3), oneIn(4)
 		s.Disorder, s.Lagging, s.Vouched = oneIn(6), oneIn(4), oneIn(4)
-	case Replay, Skip:
+	case Replay, Skip, Repair:
 		s.Ordered, s.Retries = oneIn(2), false
 	case Join:
 		s.Ordered = oneIn(4)
@@ -156,7 +159,7 @@ func (c *chance) addFault(p *process, at Point, nth int, through medium) {
 	const mostFaults = 4
 	oneIn := c.oneIn
 	// A clean-up has few points.
-	if p.source().stopping() || p.target().stopping() || p.job().Kind == plan.KindClean {
+	if p.source().stopping() || p.target().stopping() || p.job().Kind == plan.KindClean || p.setup.Job == Repair {
 		oneIn /= 4
 	}
 	if c.beside && !p.frozen.beats && strings.HasPrefix(string(p.transition), "lock-") && c.random.IntN(8) == 0 {

@@ -109,7 +109,9 @@ func (p *process) foresee() foresight {
 	for _, each := range p.processes {
 		f.current, f.atEase = append(f.current, each.current), append(f.atEase, p.isFleet() && each.isAtEase())
 	}
-	if !p.command.DryRun || p.isFleet() || p.someLags() || p.guards.NoDryRuns || p.command.OutsideWindow ||
+	// The dry run of a repair shows the statements that its plan had.
+	if !p.command.DryRun || p.setup.Job == Repair || p.isFleet() || p.someLags() || p.guards.NoDryRuns ||
+		p.command.OutsideWindow ||
 		len(p.onTheWay) > 0 || p.command.Flags != RightFlags {
 		return f
 	}
@@ -228,6 +230,9 @@ func (p *process) judgeGoal() {
 	if job.Rule != nil && job.Rule.Selection != nil && !c.Rollback && c.Through != plan.Prepare &&
 		c.Flags == RightFlags {
 		p.judgeSelected()
+	}
+	if job.Repair != nil && !c.Rollback && c.Through == plan.Prune {
+		p.judgeRepaired()
 	}
 	if !job.Copies() && job.Kind != plan.KindConvert {
 		return

@@ -68,6 +68,8 @@ func (k *trees) Perform(
 		}
 	case protocol.JudgeChange:
 		report.Err = k.judgeChange(e, observed)
+	case protocol.FindRows:
+		report.Result = k.findRows(ctx)
 	case protocol.Bulk:
 		report.Result = k.bulk(e, fate)
 	}

@@ -21,6 +21,7 @@ const (
 	Retry    Job = "retry"
 	Replay   Job = "replay"
 	Skip     Job = "skip"
+	Repair   Job = "repair"
 	Claims   Job = "abandoned-claim"
 	Stale    Job = "stale-unordered"
 	Ghost    Job = "ghost-registration"

@@ -93,6 +93,9 @@ func (p *process) execute(r *replica, s protocol.Statement) error {
 	switch {
 	case r.databaseDetached:
 		return rejected("the database is not there")
+	case s.Verb == protocol.Insert:
+		p.fillHole(s)
+		return nil
 	case p.setup.Replicated && s.Verb != protocol.Pause && s.Verb != protocol.Start:
 		return p.executeLogged(r, s)
 	}

@@ -230,3 +230,13 @@ func Lists(texts []string) (lists [][]string) {
 	}
 	return lists
 }
+
+// LongList is a subquery for IN, from literals with commas between. For a plain list a server takes about 30 kB of
+// memory an element, as measured on 26.7.
+func LongList(literals string) string { return "(SELECT arrayJoin([" + literals + "]))" }
+
+// ManyStrings is Strings as a LongList.
+func ManyStrings(list []string) string {
+	literals := Strings(list)
+	return LongList(literals[1 : len(literals)-1])
+}

@@ -69,7 +69,8 @@ func (c *Create) Archive() (archive *Create, ok bool) {
 	glob := path.Join(setting("prefix"), "**")
 	var statement string
 	elsewhere := func(arguments ...string) {
-		statement = "CREATE TABLE archive (" + c.Columns() + ") ENGINE = " + c.Engine + Strings(append(arguments, "CSV"))
+		statement = "CREATE TABLE archive (" + c.Columns() + ") ENGINE = " + c.Engine + Strings(append(arguments,
+			"CSV"))
 	}
 	switch at, own := c.address(); {
 	case !strings.EqualFold(c.Setting("after_processing"), "move"):

@@ -38,14 +38,14 @@ type Shortfall struct {
 // Settle compares, given the role of each owner. It may be called again after more witnesses were added.
 func (c *Comparison) Settle(roles []Role) (Result, error) {
 	r := Result{Owners: make([]Balance, len(roles))}
-	counts := map[uint64]count{}
+	var t table
 	var disputed []*spool
 	for _, part := range c.parts {
-		if err := load(part, roles, counts); err != nil {
+		if err := t.load(part, roles); err != nil {
 			return r, err
 		}
 		isDisputed := false
-		for _, n := range counts {
+		for _, n := range t.counts {
 			r.Explained += n.found
 			isDisputed = isDisputed || (n.isShared && n.missing()+n.extra() > 0)
 			if b := &r.Owners[n.owner]; !n.isShared {
@@ -59,10 +59,10 @@ func (c *Comparison) Settle(roles []Role) (Result, error) {
 		}
 	}
 	for _, part := range disputed {
-		if err := load(part, roles, counts); err != nil {
+		if err := t.load(part, roles); err != nil {
 			return r, err
 		}
-		if err := eachDisputed(part, counts, func(_ uint64, n count, shares []share) {
+		if err := t.eachDisputed(part, func(n count, shares []share) {
 			r.note(roles, n, shares)
 		}); err != nil {
 			return r, err
@@ -145,23 +145,23 @@ func (r Result) pin(difference int64, shares []share, faulty func(Balance) int64
 
 // Shortfalls visits the rows that a result of Settle counts as Missing.
 func (c *Comparison) Shortfalls(roles []Role, r Result, visit func(Shortfall)) error {
-	counts := map[uint64]count{}
+	var t table
 	for _, part := range c.parts {
-		if err := load(part, roles, counts); err != nil {
+		if err := t.load(part, roles); err != nil {
 			return err
 		}
-		for hash, n := range counts {
+		for _, n := range t.counts {
 			if !n.isShared && n.missing() > 0 {
-				visit(Shortfall{int(n.owner), hash, n.missing(), n.found == 0})
+				visit(Shortfall{int(n.owner), n.hash, n.missing(), n.found == 0})
 			}
 		}
-		if err := eachDisputed(part, counts, func(hash uint64, n count, shares []share) {
+		if err := t.eachDisputed(part, func(n count, shares []share) {
 			if n.missing() == 0 {
 				return
 			}
 			blamed, isPinned := r.pinLoss(roles, n, shares)
 			for i := 0; isPinned && i < len(blamed); i++ {
-				visit(Shortfall{int(blamed[i].owner), hash, blamed[i].rows, slices.Contains(shares, blamed[i])})
+				visit(Shortfall{int(blamed[i].owner), n.hash, blamed[i].rows, slices.Contains(shares, blamed[i])})
 			}
 		}); err != nil {
 			return err

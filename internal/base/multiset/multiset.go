@@ -7,12 +7,11 @@ package multiset
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
 
 const (
-	rowsPerPart, mostParts = 200_000, 200
+	rowsPerPart, mostParts = 50_000, 200
 	// sieveBits is the size of the bit set that keeps most rows of other sources out of the files.
 	sieveBits = 26
 )
@@ -78,6 +77,7 @@ func (c *Comparison) Found(hash uint64) { c.add(record{hash, 0, found}) }
 
 // count is what is known of the equal rows of one fingerprint.
 type count struct {
+	hash                      uint64
 	required, optional, found int64
 	// owner is the first, and isShared says that there are more.
 	owner    uint32
@@ -88,17 +88,29 @@ func (c count) missing() int64 { return max(0, c.required-c.found) }
 
 func (c count) extra() int64 { return max(0, c.found-c.required-c.optional) }
 
-// load counts the rows of one part into a map that it empties first.
-func load(part *spool, roles []Role, counts map[uint64]count) error {
-	clear(counts)
+// table counts the rows of one part at a time.
+type table struct {
+	counts []count
+	places map[uint64]int32
+}
+
+// load replaces what the table has by a part's rows.
+func (t *table) load(part *spool, roles []Role) error {
+	if t.places == nil {
+		t.places = map[uint64]int32{}
+	}
+	clear(t.places)
+	t.counts = t.counts[:0]
 	return part.each(func(r record) {
-		c, known := counts[r.hash]
+		place, known := t.places[r.hash]
 		switch {
 		case !known && r.kind != expected:
 			return
 		case !known:
-			c.owner = r.owner
+			place, t.counts = int32(len(t.counts)), append(t.counts, count{hash: r.hash, owner: r.owner})
+			t.places[r.hash] = place
 		}
+		c := &t.counts[place]
 		switch {
 		case r.kind == found:
 			c.found++
@@ -108,7 +120,6 @@ func load(part *spool, roles []Role, counts map[uint64]count) error {
 			c.required++
 		}
 		c.isShared = c.isShared || (r.kind != found && r.owner != c.owner)
-		counts[r.hash] = c
 	})
 }
 
@@ -119,11 +130,11 @@ type share struct {
 }
 
 // eachDisputed visits the fingerprints that several owners share, and of which the table has too few or too many.
-func eachDisputed(part *spool, counts map[uint64]count, visit func(uint64, count, []share)) error {
+func (t *table) eachDisputed(part *spool, visit func(count, []share)) error {
 	shares := map[uint64]map[uint32]int64{}
-	for hash, c := range counts {
+	for _, c := range t.counts {
 		if c.isShared && c.missing()+c.extra() > 0 {
-			shares[hash] = map[uint32]int64{}
+			shares[c.hash] = map[uint32]int64{}
 		}
 	}
 	if len(shares) == 0 {
@@ -136,11 +147,11 @@ func eachDisputed(part *spool, counts map[uint64]count, visit func(uint64, count
 	})
 	for hash, byOwner := range shares {
 		var all []share
-		for owner, rows := range maps.All(byOwner) {
+		for owner, rows := range byOwner {
 			all = append(all, share{owner, rows})
 		}
 		slices.SortFunc(all, func(a, b share) int { return cmp.Compare(a.owner, b.owner) })
-		visit(hash, counts[hash], all)
+		visit(t.counts[t.places[hash]], all)
 	}
 	return err
 }

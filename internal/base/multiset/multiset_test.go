@@ -57,7 +57,8 @@ func TestADifferenceIsPinnedOnlyWhereTheRowsShowWhoseItIs(t *testing.T) {
 		{"a twin that is still being read", "ab ab", "aab", "[-0+0 -0+0]", Optional},
 		{"a twin that is known to lack rows", "ab ab", "ab", "[-0+0 -2+0]", Lacking},
 	} {
-		if _, r := settle(t, []Role{Required, c.second}, strings.Fields(c.owners), c.table); fmt.Sprint(r.Owners) != c.want {
+		if _, r := settle(t, []Role{Required, c.second}, strings.Fields(c.owners),
+			c.table); fmt.Sprint(r.Owners) != c.want {
 			t.Errorf("%s: got %v, want %s", c.name, r.Owners, c.want)
 		}
 	}

@@ -140,9 +140,11 @@ func FromStorage(err error) bool {
 
 // FromShard reports whether a query on a Distributed table has failed because a shard did not answer.
 func FromShard(err error) bool {
-	const cannotReadAllData, pastEnd, socketTimeout, network, allTriesFailed, allStale, noStructure = 33, 32, 209, 210, 279,
+	const cannotReadAllData, pastEnd, socketTimeout, network, allTriesFailed, allStale, noStructure = 33, 32, 209, 210,
+		279,
 		369, 519
-	return slices.Contains([]int{cannotReadAllData, pastEnd, socketTimeout, network, allTriesFailed, allStale, noStructure},
+	return slices.Contains([]int{cannotReadAllData, pastEnd, socketTimeout, network, allTriesFailed, allStale,
+		noStructure},
 		Code(err))
 }
 

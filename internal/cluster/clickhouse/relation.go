@@ -76,15 +76,16 @@ func (l Relation) WritesTo() string {
 // and so has no Readers.
 func (r *Replica) ViewsFrom(ctx context.Context, database, table string) (names []string, err error) {
 	err = r.each(ctx, `SELECT concat(database, '.', name) AS n, create_table_query FROM system.tables
-		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+" ORDER BY n", func(scan scanner) error {
-		var name, statement string
-		err := scan(&name, &statement)
-		view, _ := ddl.ParseView(statement)
-		if d, t, _ := view.FirstSource(); d == database && t == table {
-			names = append(names, name)
-		}
-		return err
-	})
+		WHERE engine = 'MaterializedView' AND database IN `+r.storedDatabases()+" ORDER BY n",
+		func(scan scanner) error {
+			var name, statement string
+			err := scan(&name, &statement)
+			view, _ := ddl.ParseView(statement)
+			if d, t, _ := view.FirstSource(); d == database && t == table {
+				names = append(names, name)
+			}
+			return err
+		})
 	return names, err
 }
 

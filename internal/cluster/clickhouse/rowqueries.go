@@ -65,7 +65,8 @@ func (r *Replica) RowReader(ctx context.Context, limits Limits) (*RowReader, err
 	tuned := maps.Clone(tunedListing)
 	delete(tuned, "max_block_size")
 	var names []string
-	for _, settings := range []map[string]string{wholeListing, wholeTables, wholeInserts, tunedInserts, tuned, ceilings} {
+	for _, settings := range []map[string]string{wholeListing, wholeTables, wholeInserts, tunedInserts, tuned,
+		ceilings} {
 		names = slices.AppendSeq(names, maps.Keys(settings))
 	}
 	profile, err := r.profile(ctx, names...)

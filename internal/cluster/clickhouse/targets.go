@@ -81,15 +81,17 @@ func (l Relation) ClusterSize(ctx context.Context) (int, error) {
 	return int(size), err
 }
 
-var rowPolicyInPlan = regexp.MustCompile(`(?i)row.level (security )?filter`)
+// filterInPlan finds a condition in the plan of a query, and passesAll one that is the constant 1.
+var filterInPlan, passesAll = regexp.MustCompile(`(?i)filter column: `),
+	regexp.MustCompile(`: 1(_UInt8)?( \(removed\))?$`)
 
-// HasRowPolicy reports whether a policy filters what our user sees of the table. The plan of a query shows that to a
-// user who may not list the policies.
+// HasRowPolicy reports whether a policy filters what our user sees of the table. The plan of a query with no
+// WHERE shows that to a user who may not list the policies.
 func (l Relation) HasRowPolicy(ctx context.Context) (found bool, err error) {
 	err = l.Server.each(ctx, "EXPLAIN actions = 1 SELECT 1 FROM "+l.SQLName(), func(scan scanner) error {
 		var line string
 		err := scan(&line)
-		found = found || rowPolicyInPlan.MatchString(line)
+		found = found || (filterInPlan.MatchString(line) && !passesAll.MatchString(line))
 		return err
 	})
 	return found, err

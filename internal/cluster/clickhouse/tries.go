@@ -31,7 +31,7 @@ func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (al
 			columns := fmt.Sprintf(
 				"%s AS o, %s AS k, %s, %s AS t, toInt64(rows_processed), toBool(status = 'Failed'), %s",
 				m.owner, m.key, began, ended, firstLine)
-			rest := m.where + " AND status IN ('Processed', 'Failed') AND k IN " + ddl.Strings(chunk) +
+			rest := m.where + " AND status IN ('Processed', 'Failed') AND k IN " + ddl.ManyStrings(chunk) +
 				" ORDER BY t DESC LIMIT 100 BY o, k"
 			earlier := len(all)
 			if err := m.each(ctx, columns, rest, func(scan scanner) error {

@@ -43,7 +43,8 @@ func (r *Route) Entrance() clickhouse.Relation {
 func (r *Route) Unwritable() string {
 	for _, h := range r.hops[:len(r.hops)-1] {
 		if distributed, found := distributedAmong(h.tables); found {
-			return fmt.Sprintf("%s chooses each row's shard before the view %s sees it", distributed.FullName(), r.Name())
+			return fmt.Sprintf("%s chooses each row's shard before the view %s sees it", distributed.FullName(),
+				r.Name())
 		}
 	}
 	for _, table := range r.end().tables {
@@ -136,7 +137,7 @@ func (m Method) only(from string, shortfalls []multiset.Shortfall, isShown bool)
 		}
 		return strings.Join(numbers, ",")
 	}
-	missing := from + " WHERE " + m.hash() + " IN (" + list(all) + ")"
+	missing := from + " WHERE " + m.hash() + " IN " + ddl.LongList(list(all))
 	if len(some) == 0 {
 		return missing
 	}

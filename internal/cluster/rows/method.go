@@ -158,7 +158,7 @@ func (m Method) where(r Range, names ...[]string) string {
 		switch column := ddl.Identifier(m.PathColumn); len(ddl.Lists(list)) {
 		case 0:
 		case 1:
-			among = append(among, column+" IN "+ddl.Strings(list))
+			among = append(among, column+" IN "+ddl.ManyStrings(list))
 		default:
 			among = append(among, column+" BETWEEN "+ddl.String(slices.Min(list))+" AND "+ddl.String(slices.Max(list)))
 		}

@@ -23,14 +23,16 @@ type Route struct {
 	// AbsentOn names the hosts that have the queue and lack one of the views.
 	AbsentOn []string
 
-	// filled are the target's columns that the last view gives. fillsAll has the others projected too, by their defaults.
+	// filled are the target's columns that the last view gives. fillsAll has the others projected too, by their
+	// defaults.
 	filled   []clickhouse.Column
 	fillsAll bool
 	// virtual are the queue's virtual columns that the first view names.
 	virtual []string
 }
 
-// hop is a view, and the tables that its rows pass through. All but the last of those pass rows on, as Distributed does.
+// hop is a view, and the tables that its rows pass through. All but the last of those pass rows on, as Distributed
+// does.
 type hop struct {
 	view   clickhouse.Relation
 	tables []clickhouse.Relation

@@ -35,7 +35,7 @@ func (s *Scanner) on(ctx context.Context, server *clickhouse.Replica) (reader *c
 }
 
 // The bounds of a batch. A path can stand six times in a query, which must stay under 256 KiB.
-const batchFiles, batchBytes, batchPathBytes = 500, 256 << 20, 30_000
+const batchFiles, batchBytes, batchPathBytes = 100, 256 << 20, 30_000
 
 // Batches cuts files into those that one query reads. Where a row cannot be tied to its file, or depends on the
 // rows beside it, each file is read alone.
@@ -72,7 +72,8 @@ func (s *Scanner) reader(batch []File) Reader {
 	return reader
 }
 
-// rowsOf is a subquery for what a route's target would store of a batch. column, unless it is "", names each row's file.
+// rowsOf is a subquery for what a route's target would store of a batch. column, unless it is "", names each row's
+// file.
 func (s *Scanner) rowsOf(m Method, r *Route, batch []File) (sql, column string) {
 	virtual, carried := r.virtual, ""
 	if m.PathColumn == "" && len(batch) > 1 {
@@ -134,7 +135,7 @@ func groupBy(column string) string {
 	if column == "" {
 		return ""
 	}
-	return " GROUP BY " + ddl.Identifier(column)
+	return " GROUP BY " + labelOf(column)
 }
 
 // Fingerprints visits each row that a route gives for a batch, with the place of its file.

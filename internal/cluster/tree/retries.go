@@ -95,8 +95,8 @@ func (q Queue) judge(
 	return all, err
 }
 
-// acquit changes the fate from PassedUnread to Settled for each file that a repair has loaded, or that a server has read
-// since it last failed.
+// acquit changes the fate from PassedUnread to Settled for each file that a repair has loaded, or that a server has
+// read since it last failed.
 func (q Queue) acquit(ctx context.Context, all []RetryCounter) error {
 	var keys []string
 	for _, r := range all {

@@ -195,7 +195,8 @@ func (s *selector) refusal() error {
 	others := s.shift.Others
 	switch changes := len(s.found.Moves) + len(s.found.Failures); {
 	case others.Count > 0 && !s.Unread:
-		return fault.Refuse(text.Hintf("Choose those too; or, to get just the missing rows, see %s", text.Keepermig("plan repair --help")),
+		return fault.Refuse(text.Hintf("Choose those too; or, to get just the missing rows, see %s",
+			text.Keepermig("plan repair --help")),
 			"an ordered queue can only move its watermarks, and that would also replay %s: %s",
 			text.Count(others.Count, "other file"), others)
 	case others.Count > 0:

@@ -36,7 +36,8 @@ func (j *judgement) causeOfLoss() string {
 	case j.isBackfilled():
 		return fmt.Sprintf("it was read before %s was created", j.route.Name())
 	case f.standing == tree.GivenUp && failure != nil && len(f.past.reads) == 0:
-		cause := "the queue has failed on it (" + cmp.Or(rows.CauseOf(errors.New(failure.Reason())), "no error was recorded") + ")"
+		cause := "the queue has failed on it (" + cmp.Or(rows.CauseOf(errors.New(failure.Reason())),
+			"no error was recorded") + ")"
 		if j.isPassed() {
 			cause += ", and a watermark has passed it, so it will never be read"
 		}
@@ -144,7 +145,8 @@ func (c *check) planCommand(operation, key string) text.Command {
 func (c *check) repairCommand(key string) text.Command { return c.planCommand("repair", key) }
 
 func (c *check) backfillCommand(route *rows.Route) text.Command {
-	return text.Keepermig("plan repair " + c.Flag() + " --view " + text.Shell(route.Name()) + " --match '**' -o backfill.json")
+	return text.Keepermig("plan repair " + c.Flag() + " --view " + text.Shell(route.Name()) + " --match '**' -o " +
+		"backfill.json")
 }
 
 // toLoadOverwritten says how to have the queue read a key's present content.

@@ -304,7 +304,8 @@ func (c *comparison) findCopies(ctx context.Context, places []int) (copies []int
 	alike := slices.DeleteFunc(slices.Clone(c.check.others.newest), func(f *file) bool {
 		return !sizes[f.Object.Size] || !f.isCompared()
 	})
-	from, err := c.sum(ctx, "read objects of the same size", within(alike, max(50, len(places)/10), max(16<<20, bytes/10)))
+	from, err := c.sum(ctx, "read objects of the same size",
+		within(alike, max(50, len(places)/10), max(16<<20, bytes/10)))
 	copies = c.placesWhere(from, func(place int) bool {
 		return totals[tally{c.totalOf(place).Rows, c.totalOf(place).Hashes}]
 	})

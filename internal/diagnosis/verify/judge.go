@@ -51,7 +51,8 @@ func (j *judgement) judge() {
 func (j *judgement) isFault() bool {
 	switch {
 	case j.Missing == 0:
-		j.remedy = text.Plain("keepermig deletes no rows; see \"Repeated rows\" in the manual's page \"Rows are missing\"")
+		j.remedy = text.Plain("no command deletes rows; delete all of this file's rows yourself, on every replica, " +
+			"and then repair it")
 		return j.is(Repeated, "%s", j.causeOfRepeat())
 	case j.Missing < j.expected:
 		j.is(Partial, "%s", j.causeOfLoss())
@@ -171,7 +172,8 @@ func (j *judgement) explanation() string {
 	for _, r := range j.Routes {
 		switch {
 		case r.PerBlock != "":
-			return fmt.Sprintf("%s uses %s, so its result depends on where the server ended a block", r.Name(), r.PerBlock)
+			return fmt.Sprintf("%s uses %s, so its result depends on where the server ended a block", r.Name(),
+				r.PerBlock)
 		case r.Lookup != "":
 			return fmt.Sprintf("%s uses %s, whose data may have changed since", r.Name(), r.Lookup)
 		case r.UnsteadyRows != "":
@@ -186,7 +188,8 @@ func (j *judgement) explanation() string {
 	case j.mayHaveExpired:
 		return "a TTL of " + j.Name + " may have deleted them"
 	case isUpdated && !update.Before(read):
-		return fmt.Sprintf("an UPDATE or a change of a column at %s may have altered the rows of %s", text.Time(update), j.Name)
+		return fmt.Sprintf("an UPDATE or a change of a column at %s may have altered the rows of %s", text.Time(update),
+			j.Name)
 	case j.check.memory.hasOwnTimeZone:
 		return "our user has another session_timezone than the server, and may read times differently"
 	case j.file.IsMoved && j.check.scanner.Definition.HiveColumns && j.check.scanner.Access.KeyBeforeMove("key") == "":
@@ -210,7 +213,8 @@ func (j *judgement) changeOfForm() string {
 	const noControl = "no other file of that time shows that the rows have the same form as then"
 	for _, table := range j.Copies {
 		if read.from < table.Changed.Unix() && isOldForm(table.Changed) {
-			return fmt.Sprintf("%s was created or altered since, at %s, and %s", j.Name, text.Time(table.Changed), noControl)
+			return fmt.Sprintf("%s was created or altered since, at %s, and %s", j.Name, text.Time(table.Changed),
+				noControl)
 		}
 	}
 	if changed := j.check.memory.queueChanged; read.from < changed.Unix() && isOldForm(changed) {

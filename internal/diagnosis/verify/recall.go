@@ -9,6 +9,7 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/rows"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // This file fetches what explains a difference. None of it is asked for while all rows agree.
@@ -51,6 +52,10 @@ func (c *check) recall(ctx context.Context) error {
 		}
 	}
 	odd := slices.DeleteFunc(slices.Clone(c.files), func(f *file) bool { return !isOdd[f] && !f.isGone })
+	// Only the servers' memories tell a late key from one that was read.
+	if len(odd) == 0 && c.tree.Mode != s3queue.Ordered {
+		return nil
+	}
 	if err := c.recallServers(ctx); err != nil || len(odd) == 0 {
 		return err
 	}
@@ -82,7 +87,8 @@ func (c *check) recallServers(ctx context.Context) (err error) {
 		if err := cmp.Or(errSince, errQueue, err); err != nil {
 			return err
 		}
-		c.memory.since, c.memory.queueChanged = later(c.memory.since, since), later(c.memory.queueChanged, queue.Changed)
+		c.memory.since, c.memory.queueChanged = later(c.memory.since, since),
+			later(c.memory.queueChanged, queue.Changed)
 	}
 	c.memory.hasOwnTimeZone, err = c.scanner.Replica.HasOwnTimeZone(ctx)
 	return err
@@ -183,7 +189,8 @@ func (c *check) findControls(ctx context.Context, m *comparison, first *file) er
 	}
 	add(m)
 	isEarly := func(control readTime) bool { return control.from <= first.read.from }
-	if m.PathColumn != "" || m.isExplained || !m.CanBeRead() || slices.ContainsFunc(c.memory.controls[m.Target], isEarly) {
+	if m.PathColumn != "" || m.isExplained || !m.CanBeRead() ||
+		slices.ContainsFunc(c.memory.controls[m.Target], isEarly) {
 		return nil
 	}
 	earlier := slices.DeleteFunc(slices.Clone(c.others.newest), func(f *file) bool {

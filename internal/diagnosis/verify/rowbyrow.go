@@ -175,7 +175,8 @@ func (m matching) keepShortfalls(result multiset.Result) error {
 	m.shortfalls = map[int][]multiset.Shortfall{}
 	roles, kept := m.roles(), 0
 	return m.set.Shortfalls(roles, result, func(s multiset.Shortfall) {
-		if f := m.findings[s.Owner]; roles[s.Owner] == multiset.Lacking && f.Missing < f.expected && kept < mostShortfalls {
+		if f := m.findings[s.Owner]; roles[s.Owner] == multiset.Lacking && f.Missing < f.expected &&
+			kept < mostShortfalls {
 			s.Hash ^= m.labelOf(s.Owner / len(m.Routes))
 			m.shortfalls[s.Owner], kept = append(m.shortfalls[s.Owner], s), kept+1
 		}

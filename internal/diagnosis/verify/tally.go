@@ -30,7 +30,8 @@ func (c *check) columns() (columns []*column) {
 		for r, route := range m.Routes {
 			if c.means(route) {
 				columns = append(columns, &column{
-					comparison: m, r: r, history: m.historyOf(r), places: places, holes: Holes{Method: m.Method, Route: route},
+					comparison: m, r: r, history: m.historyOf(r), places: places,
+					holes: Holes{Method: m.Method, Route: route},
 					total: Target{View: route.Name(), Table: m.Name, PathColumn: m.PathColumn, LeftOut: m.LeftOut},
 				})
 			}
@@ -153,8 +154,9 @@ func (c *comparison) twins() (objects []bucket.Object) {
 
 func (c *column) notes() (notes []text.Hint) {
 	if c.earlier > 0 {
-		notes = append(notes, text.Hintf("The queue read %s before %s existed, which is no fault. To bring those rows in: %s",
-			text.Count(c.earlier, "file"), c.total.View, c.check.backfillCommand(c.Routes[c.r])))
+		notes = append(notes,
+			text.Hintf("The queue read %s before %s existed, which is no fault. To bring those rows in: %s",
+				text.Count(c.earlier, "file"), c.total.View, c.check.backfillCommand(c.Routes[c.r])))
 	}
 	if c.r > 0 {
 		return notes

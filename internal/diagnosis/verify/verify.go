@@ -136,7 +136,8 @@ func (r Request) knowsView(checks []*check) error {
 		return nil
 	}
 	return fault.BadInput("--view %s is not a view that brings the queue's rows to a table%s; those are: %s", r.View,
-		text.DidYouMean(r.View, known), cmp.Or(text.Some(slices.Compact(slices.Sorted(slices.Values(known))), 10), "none"))
+		text.DidYouMean(r.View, known),
+		cmp.Or(text.Some(slices.Compact(slices.Sorted(slices.Values(known))), 10), "none"))
 }
 
 func (r Request) announce(log progress.Reporter, checks []*check) error {
@@ -222,7 +223,8 @@ func (c *check) refuseWhatCannotBeRead() error {
 	case len(c.Listers()) == 0:
 		return fault.Refuse("Attach it, then run this again", "%s is detached, and its statement cannot be had", c.Name)
 	case q.Unread != "":
-		return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "the tree of %s cannot be read: %s", c.Name,
+		return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "the tree of %s cannot be read: %s",
+			c.Name,
 			q.Unread)
 	case q.Mode == "":
 		return fault.Refuse(text.Hintf("See %s", text.Keepermig("inspect "+c.Flag())),

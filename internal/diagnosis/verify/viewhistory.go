@@ -57,7 +57,8 @@ func (c *comparison) historyOf(r int) *viewHistory {
 	}
 	h.hasEarlierRows, h.keepsForm = h.hasEarlierRows || hasOtherForm, h.keepsForm && !hasOtherForm
 	for _, e := range c.check.memory.ofViews[route] {
-		h.wasCreated = h.wasCreated || (e.IsOwn && e.Deed == clickhouse.Created && e.Time.Sub(h.first).Abs() <= clockSlack)
+		h.wasCreated = h.wasCreated ||
+			(e.IsOwn && e.Deed == clickhouse.Created && e.Time.Sub(h.first).Abs() <= clockSlack)
 		h.wasDropped = h.wasDropped || (e.IsOwn && e.Deed == clickhouse.Dropped)
 		h.wasChanged = h.wasChanged || (e.IsOwn && e.Deed == clickhouse.QueryChanged)
 		h.somethingWasDropped = h.somethingWasDropped || e.Deed == clickhouse.Dropped || e.Deed == clickhouse.Detached

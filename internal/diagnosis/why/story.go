@@ -190,7 +190,8 @@ func (f *facts) underWatermark() {
 			"or not every replica was asked: it may well have been read.",
 			f.ago(f.object.Modified))
 	}
-	f.file.Remedy = text.Hintf("to insert those of its rows that are missing: %s", s3queue.ToRepair(f.Name, tree.MatchOnly(f.Key)))
+	f.file.Remedy = text.Hintf("to insert those of its rows that are missing: %s",
+		s3queue.ToRepair(f.Name, tree.MatchOnly(f.Key)))
 }
 
 func (f *facts) sayFailure(failure s3queue.File) {

@@ -137,7 +137,8 @@ func casesOf(s lag.Subject, own address, pasted []string, now time.Time) (cases 
 	covers := func(key string) bool { return hidden || pattern.MatchString(key) }
 	for _, one := range pasted {
 		o := ddl.ParseObject(one, own.bucket)
-		// A table function's _path starts with the bucket's name, and an emulator of Azure puts the account before that.
+		// A table function's _path starts with the bucket's name, and an emulator of Azure puts the account before
+		// that.
 		rest, below := strings.CutPrefix(o.Key, own.bucket+"/")
 		isPath := o.Bucket == "" && (hidden || (!covers(o.Key) && covers(rest)))
 		if below && (isPath || (own.isAzure && o.Bucket != "" && o.Bucket != own.bucket)) {

@@ -58,7 +58,8 @@ func Vet(found verify.Repairs, downstream plan.Downstream) error {
 		case views == "", downstream == plan.FeedDownstream:
 		case downstream == "":
 			return fault.Refuse("If the rows never arrived, add --downstream feed, so that those views get them too. "+
-				"If they were deleted from the target afterwards, add --downstream skip, or a roll-up counts them twice",
+				"If they were deleted from the target afterwards, add --downstream skip, or a roll-up counts "+
+				"them twice",
 				"an INSERT into %s also feeds %s", t.Name, views)
 		case !strings.HasSuffix(t.Table().Engine, "MergeTree"):
 			return fault.Refuse("Use --downstream feed, or insert the rows by hand",

@@ -41,7 +41,8 @@ func Replay(
 func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receiver, inserted time.Time) error {
 	const dropped = "so it would drop the rows of these files, even if you have deleted them"
 	ifChanged := "If the objects have other content than when they were read, add " + plan.NewContent.Flag()
-	instead := text.Hintf("%s. To insert just the missing rows instead, see %s", ifChanged, text.Keepermig("plan repair --help"))
+	instead := text.Hintf("%s. To insert just the missing rows instead, see %s", ifChanged,
+		text.Keepermig("plan repair --help"))
 	turnOff := func(setting string) text.Hint {
 		return text.Hintf("set %s = 0 on %s, on every replica, until the files have been read. %s",
 			setting, r.Name, instead)

@@ -92,7 +92,8 @@ func (p *performer) onTrees(ctx context.Context, action protocol.Action, o *prot
 	if report.Backup != "" {
 		p.backups = append(p.backups, report.Backup)
 	}
-	if slices.Contains([]plan.StepName{plan.StepRemove, plan.StepWrite, plan.StepRestore, plan.StepCompare}, action.Step) {
+	if slices.Contains([]plan.StepName{plan.StepRemove, plan.StepWrite, plan.StepRestore, plan.StepCompare},
+		action.Step) {
 		p.nodes += report.Nodes
 	}
 	for _, note := range report.Notes {

@@ -109,7 +109,8 @@ func (b *bulk) noteLoaded(ctx context.Context) error {
 	}
 	err = q.NoteLoaded(ctx, s3queue.Adjustment{Plan: b.job.PlanID, Code: b.job.Rule.Code, Time: time.Now().UTC()}, keys)
 	if err == nil {
-		b.notef(nil, "noted that %s under a watermark have their rows: %s", text.Count(len(keys), "file"), text.Some(keys, 20))
+		b.notef(nil, "noted that %s under a watermark have their rows: %s", text.Count(len(keys), "file"),
+			text.Some(keys, 20))
 	}
 	return err
 }
@@ -129,7 +130,8 @@ func (r *replicas) prepare(script repair.Script, s s3queue.Survey) *protocol.Scr
 	for i, statement := range script.Statements {
 		name := strconv.Itoa(i)
 		r.prepared[name] = statement.Statement
-		shown.Statements = append(shown.Statements, protocol.Statement{Verb: protocol.Insert, Name: name, SQL: statement.Shown})
+		shown.Statements = append(shown.Statements,
+			protocol.Statement{Verb: protocol.Insert, Name: name, SQL: statement.Shown})
 	}
 	return shown
 }

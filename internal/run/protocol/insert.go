@@ -15,7 +15,8 @@ var InsertRows = &Write{rules: []rule{
 		why: "Insert just those rows, through the view's own query.",
 	},
 	lastWrite(plan.StepConfirm, func(v *view) (Effect, error) { return v.once(NoteLoaded{}) },
-		"Every row has been seen in its target. Note on {from} the files under a watermark, so that they no longer count as lost."),
+		"Every row has been seen in its target. Note on {from} the files under a watermark, so that they no longer "+
+			"count as lost."),
 }}
 
 type rowFacts struct {

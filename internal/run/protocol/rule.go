@@ -151,7 +151,8 @@ func Rules() []Rule {
 	for _, r := range []*Replace{OnCopy, OnWatermark, OnNewMetadata} {
 		rules = slices.Concat(rules, r.prepare, r.ready, r.seed)
 	}
-	writes := []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks, InsertRows}
+	writes := []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks,
+		InsertRows}
 	for _, w := range writes {
 		rules = slices.Concat(rules, w.beforeStop, w.rules)
 	}

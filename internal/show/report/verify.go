@@ -36,7 +36,8 @@ func Verify(out Screen, r verify.Report) error {
 		p.Blank()
 		for i, row := range p.Rows(fileCells(files, len(r.Queues) > 1)) {
 			p.WriteString(row)
-			if i > 0 && (i == len(files) || files[i].Cause != files[i-1].Cause || files[i].Remedy.Text != files[i-1].Remedy.Text) {
+			if i > 0 && (i == len(files) || files[i].Cause != files[i-1].Cause ||
+				files[i].Remedy.Text != files[i-1].Remedy.Text) {
 				p.causeOf(files[i-1])
 			}
 		}
@@ -78,7 +79,8 @@ func targetCells(q verify.Queue) [][]string {
 		if t.PathColumn != "" {
 			by = "column " + t.PathColumn
 		}
-		cells = append(cells, []string{t.View, t.Table, by, text.Number(t.Expected), text.Number(t.Missing), text.Number(t.Extra)})
+		cells = append(cells,
+			[]string{t.View, t.Table, by, text.Number(t.Expected), text.Number(t.Missing), text.Number(t.Extra)})
 	}
 	return cells
 }
@@ -86,8 +88,9 @@ func targetCells(q verify.Queue) [][]string {
 func leftOutColumns(q verify.Queue) (remarks []string) {
 	for _, t := range q.Targets {
 		if len(t.LeftOut) > 0 {
-			remarks = append(remarks, fmt.Sprintf("Not compared in %s, since their values cannot be worked out again: %s.",
-				t.Table, strings.Join(t.LeftOut, ", ")))
+			remarks = append(remarks,
+				fmt.Sprintf("Not compared in %s, since their values cannot be worked out again: %s.",
+					t.Table, strings.Join(t.LeftOut, ", ")))
 		}
 	}
 	return slices.Compact(remarks)
@@ -149,10 +152,12 @@ func VerifyMetrics(r verify.Report) prometheus.Gatherer {
 		return gauge(registry, "verify_"+name, help, "keeper", "path", "table", "view", "target")
 	}
 	expected := ofTarget("expected_rows", "Rows that a view gives for the files that are neither unknown nor pending.")
-	missing, extra := ofTarget("missing_rows", "Those that its target lacks."), ofTarget("extra_rows", "Those that it has again.")
+	missing, extra := ofTarget("missing_rows", "Those that its target lacks."),
+		ofTarget("extra_rows", "Those that it has again.")
 	for _, q := range r.Queues {
 		for state, count := range q.States {
-			files.WithLabelValues(labelValues([]string{q.Keeper, q.Path, q.Table, string(state)})...).Set(float64(count))
+			files.WithLabelValues(labelValues([]string{q.Keeper, q.Path, q.Table,
+				string(state)})...).Set(float64(count))
 		}
 		for _, t := range q.Targets {
 			labels := labelValues([]string{q.Keeper, q.Path, q.Table, t.View, t.Table})
