@@ -48,6 +48,7 @@ func (t *terminal) verify(c *cli.Context) error {
 	if err := cmp.Or(formatErr, err); err != nil {
 		return err
 	}
+	saveMemory()
 	var checked *planCheck
 	if c.IsSet("plan") {
 		if checked, err = newPlanCheck(c, &request); err != nil {
@@ -203,5 +204,6 @@ func (t *terminal) planRepair(c *cli.Context) error {
 	if err := cmp.Or(wordErr, err); err != nil {
 		return err
 	}
+	saveMemory()
 	return t.makePlan(c, op.Repair{Request: request, Downstream: downstream})
 }

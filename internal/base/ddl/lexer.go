@@ -231,8 +231,8 @@ func Lists(texts []string) (lists [][]string) {
 	return lists
 }
 
-// LongList is a subquery for IN, from literals with commas between. For a plain list a server takes about 30 kB of
-// memory an element, as measured on 26.7.
+// LongList is a subquery for IN, from literals with commas between. For a plain list 26.7 takes six times the
+// memory, about 5 kB an element.
 func LongList(literals string) string { return "(SELECT arrayJoin([" + literals + "]))" }
 
 // ManyStrings is Strings as a LongList.

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"path"
@@ -133,8 +134,24 @@ func wholeNumber(digits string) *big.Int {
 	return n
 }
 
+// mostNamed bounds a list of names in a scan. With a thousand, a scan on 26.7 takes ten times the memory.
+const mostNamed = 50
+
+// nameList is some values of a PathColumn. Of many it keeps only the least and the greatest.
+type nameList struct {
+	few             []string
+	least, greatest string
+}
+
+func (n *nameList) add(name string) {
+	n.least, n.greatest = min(cmp.Or(n.least, name), name), max(n.greatest, name)
+	if len(n.few) <= mostNamed {
+		n.few = append(n.few, name)
+	}
+}
+
 // where keeps a scan to a range and, with a PathColumn, to some lists of names. It may let other rows through.
-func (m Method) where(r Range, names ...[]string) string {
+func (m Method) where(r Range, names ...nameList) string {
 	const longestBound = 2000
 	conditions := []string{"1"}
 	for i, value := range r.bounds {
@@ -154,13 +171,12 @@ func (m Method) where(r Range, names ...[]string) string {
 		conditions = append(conditions, ddl.Identifier(c.Name)+relation+value)
 	}
 	var among []string
-	for _, list := range names {
-		switch column := ddl.Identifier(m.PathColumn); len(ddl.Lists(list)) {
-		case 0:
-		case 1:
-			among = append(among, column+" IN "+ddl.ManyStrings(list))
-		default:
-			among = append(among, column+" BETWEEN "+ddl.String(slices.Min(list))+" AND "+ddl.String(slices.Max(list)))
+	for _, n := range names {
+		switch column := ddl.Identifier(m.PathColumn); {
+		case len(n.few) > mostNamed:
+			among = append(among, column+" BETWEEN "+ddl.String(n.least)+" AND "+ddl.String(n.greatest))
+		case len(n.few) > 0:
+			among = append(among, column+" IN "+ddl.Strings(n.few))
 		}
 	}
 	if len(among) > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
@@ -174,7 +175,7 @@ func (s *Scanner) Exist(ctx context.Context, batch []File) ([]bool, error) {
 }
 
 // StoredSums sums up what each site of a target has in a range: by file if there is a PathColumn, or else as one.
-func (s *Scanner) StoredSums(ctx context.Context, m Method, r Range, files []File, visit func(clickhouse.Sum)) error {
+func (s *Scanner) StoredSums(ctx context.Context, m Method, r Range, files iter.Seq[File], visit func(clickhouse.Sum)) error {
 	where, otherLabels := s.rowsNaming(m, r, files)
 	return s.scan(ctx, m, func(reader *clickhouse.RowReader, label, table string) error {
 		sql := "SELECT " + m.sums(label, false) + " FROM " + table + where + groupBy(m.PathColumn)
@@ -187,7 +188,7 @@ func (s *Scanner) StoredSums(ctx context.Context, m Method, r Range, files []Fil
 
 // StoredFingerprints visits each row that a target has in a range. Its label is zero without a PathColumn.
 func (s *Scanner) StoredFingerprints(
-	ctx context.Context, m Method, r Range, files []File, visit func(label, hash uint64),
+	ctx context.Context, m Method, r Range, files iter.Seq[File], visit func(label, hash uint64),
 ) error {
 	where, otherLabels := s.rowsNaming(m, r, files)
 	return s.scan(ctx, m, func(reader *clickhouse.RowReader, label, table string) error {
@@ -200,17 +201,20 @@ func (s *Scanner) StoredFingerprints(
 
 // rowsNaming keeps a scan to the rows of some files. Rows that were loaded by hand, with a table function, have the
 // bucket's name before the key, and are the file's too. otherLabels leads from their labels to the file's own.
-func (s *Scanner) rowsNaming(m Method, r Range, files []File) (where string, otherLabels map[uint64]uint64) {
-	var names, longNames []string
+func (s *Scanner) rowsNaming(m Method, r Range, files iter.Seq[File]) (where string, otherLabels map[uint64]uint64) {
+	if m.PathColumn == "" {
+		return m.where(r), nil
+	}
+	var names, longNames nameList
 	otherLabels = map[uint64]uint64{}
-	for i := 0; m.PathColumn != "" && i < len(files); i++ {
-		names = append(names, m.nameOf(files[i]))
-		if !m.HoldsFileName && s.Bucket != "" {
-			long := File{Key: s.Bucket + "/" + files[i].Key}
-			longNames, otherLabels[m.Label(long)] = append(longNames, long.Key), m.Label(files[i])
+	for f := range files {
+		if names.add(m.nameOf(f)); !m.HoldsFileName && s.Bucket != "" {
+			long := File{Key: s.Bucket + "/" + f.Key}
+			longNames.add(long.Key)
+			otherLabels[m.Label(long)] = m.Label(f)
 		}
 	}
-	for _, f := range files {
+	for f := range files {
 		delete(otherLabels, m.Label(f))
 	}
 	return m.where(r, names, longNames), otherLabels

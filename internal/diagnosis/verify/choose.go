@@ -234,7 +234,9 @@ func (s *chooser) readLogs(ctx context.Context) error {
 
 func (s *chooser) list(ctx context.Context) error {
 	err := s.tree.Standings(ctx, s.objects, func(o bucket.Object, ledger *tree.Ledger) error {
-		s.ledger, s.scanner.Bucket = ledger, o.Bucket
+		if s.ledger == nil {
+			s.ledger, s.scanner.Bucket = ledger, o.Bucket
+		}
 		// The object may have been moved since it was listed.
 		if s.scanner.Archive != nil && s.known[o.Key] != nil {
 			s.known[o.Key].Object = o
@@ -309,7 +311,7 @@ func (s *chooser) add(key string, o bucket.Object, isMoved bool) {
 		f = newFile(key)
 	}
 	if !isMoved {
-		o.Key = f.Key // the same text, kept once
+		o.Key, o.Bucket = f.Key, s.scanner.Bucket // the same texts, kept once
 	}
 	s.describe(f, o, isMoved)
 	s.names = append(s.names, maphash.String(s.seed, path.Base(key)))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -113,9 +114,9 @@ func (c *check) compare(ctx context.Context, t *rows.Target, files []*file) (m *
 // eachBatch cuts the files at some places into batches.
 func (c *comparison) eachBatch(route *rows.Route, places []int, read func([]int, []rows.File) error) error {
 	// The files are looked at a few batches at a time, so that they are not all in memory twice.
-	const atOnce = 10_000
+	const atOnce = 2000
 	for places := range slices.Chunk(places, atOnce) {
-		for _, batch := range c.Batches(route, c.filesAt(places)) {
+		for _, batch := range c.Batches(route, slices.Collect(c.filesAt(places))) {
 			if err := read(places[:len(batch)], batch); err != nil {
 				return err
 			}
@@ -125,12 +126,12 @@ func (c *comparison) eachBatch(route *rows.Route, places []int, read func([]int,
 	return nil
 }
 
-func (c *comparison) filesAt(places []int) []rows.File {
-	files := make([]rows.File, len(places))
-	for i, place := range places {
-		files[i] = c.files[place].File
+func (c *comparison) filesAt(places []int) iter.Seq[rows.File] {
+	return func(yield func(rows.File) bool) {
+		for i := 0; i < len(places) && yield(c.files[places[i]].File); {
+			i++
+		}
 	}
-	return files
 }
 
 // placesWhere leaves out the objects that could not be read.
@@ -149,7 +150,7 @@ func always(int) bool { return true }
 func (c *comparison) sum(ctx context.Context, label string, files []*file) (from int, err error) {
 	from = len(c.files)
 	c.files = append(c.files, files...)
-	c.findings = append(c.findings, make([]finding, len(files)*len(c.Routes))...)
+	c.findings = slices.Grow(c.findings, len(files)*len(c.Routes))[:len(c.files)*len(c.Routes)]
 	progress, end := c.check.cluster.Log.BarOf(label, "objects", int64(len(files)*len(c.Routes)))
 	defer end()
 	for r := range c.Routes {
@@ -243,7 +244,7 @@ func (c *comparison) byPath(ctx context.Context, all []*file) error {
 	for _, f := range unread {
 		files = append(files, f.File)
 	}
-	stored, err = c.storedSums(ctx, rows.Range{}, files)
+	stored, err = c.storedSums(ctx, rows.Range{}, slices.Values(files))
 	for _, f := range unread {
 		c.underPath[f] = int64(stored[c.Label(f.File)].rows)
 	}
@@ -254,13 +255,13 @@ func (c *comparison) byPath(ctx context.Context, all []*file) error {
 type tally struct{ rows, hashes uint64 }
 
 // storedSums returns what the target has of some files, by their labels.
-func (c *comparison) storedSums(ctx context.Context, r rows.Range, files []rows.File) (map[uint64]tally, error) {
-	stored := make(map[uint64]tally, len(files))
-	if len(files) == 0 {
-		return stored, nil
-	}
-	for _, f := range files {
+func (c *comparison) storedSums(ctx context.Context, r rows.Range, files iter.Seq[rows.File]) (map[uint64]tally, error) {
+	stored := map[uint64]tally{}
+	for f := range files {
 		stored[c.Label(f)] = tally{}
+	}
+	if len(stored) == 0 {
+		return nil, nil
 	}
 	return stored, c.check.scanner.StoredSums(ctx, c.Method, r, files, func(s clickhouse.Sum) {
 		if before, wanted := stored[s.Label]; wanted {

@@ -14,23 +14,20 @@ type column struct {
 	*comparison
 	r       int
 	history *viewHistory
-	places  map[*file]int
-	total   Target
-	holes   Holes
+	// next is the place of the first compared file that has not been judged. They come in the same order.
+	next  int
+	total Target
+	holes Holes
 	// earlier counts the files that were read before the view existed.
 	earlier int64
 }
 
 func (c *check) columns() (columns []*column) {
 	for _, m := range c.comparisons {
-		places := make(map[*file]int, m.compared)
-		for place, f := range m.files[:min(m.compared, len(m.files))] {
-			places[f] = place
-		}
 		for r, route := range m.Routes {
 			if c.means(route) {
 				columns = append(columns, &column{
-					comparison: m, r: r, history: m.historyOf(r), places: places,
+					comparison: m, r: r, history: m.historyOf(r),
 					holes: Holes{Method: m.Method, Route: route},
 					total: Target{View: route.Name(), Table: m.Name, PathColumn: m.PathColumn, LeftOut: m.LeftOut},
 				})
@@ -99,8 +96,9 @@ func (c *check) judgeFile(f *file, columns []*column, repairs *Repairs) File {
 
 func (c *column) judge(f *file) *judgement {
 	j := &judgement{comparison: c.comparison, viewHistory: c.history, file: f, route: c.Routes[c.r]}
-	if place, isCompared := c.places[f]; isCompared {
-		j.finding, j.unreadable = c.findings[c.owner(place, c.r)], c.unreadable[place]
+	if c.next < c.compared && c.files[c.next] == f {
+		j.finding, j.unreadable = c.findings[c.owner(c.next, c.r)], c.unreadable[c.next]
+		c.next++
 	}
 	if j.judge(); j.state == Pending {
 		j.Missing = 0
@@ -130,7 +128,7 @@ func (c *column) note(j *judgement, repairs *Repairs) bool {
 	repairs.ViewIsNew = repairs.ViewIsNew || j.isBackfilled()
 	c.holes.Gaps = append(c.holes.Gaps, rows.Gap{
 		File: j.file.File, Rows: j.Missing, IsWhole: j.state == Missing,
-		Shortfalls: c.shortfalls[c.owner(c.places[j.file], c.r)],
+		Shortfalls: c.shortfalls[c.owner(c.next-1, c.r)],
 	})
 	return true
 }

@@ -62,10 +62,11 @@ func TestStateIsTheFirstThatTheFactsProve(t *testing.T) {
 
 func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 	const (
-		at      = " at 2026-01-02 11:59:30 UTC (30s ago)"
-		wasRead = "ch-1 read it" + at + ": 7 rows."
-		match   = " --table logs.events --match in/a.csv -o "
-		under   = "It sorts under the watermark in/z.csv, so the queue will not read it. " +
+		at       = " at 2026-01-02 11:59:30 UTC (30s ago)"
+		wasRead  = "ch-1 read it" + at + ": 7 rows."
+		match    = " --table logs.events --match in/a.csv -o "
+		toRepair = "to insert those of its rows that are missing: keepermig plan repair" + match + "repair.json"
+		under    = "It sorts under the watermark in/z.csv, so the queue will not read it. " +
 			"It arrived at 2026-01-02 11:59:00 UTC (1m0s ago)"
 	)
 	for name, c := range map[string]struct {
@@ -75,7 +76,8 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		"read twice": {
 			func(f *facts) { f.Read, f.tries = node, []clickhouse.Try{read, read} },
 			"It was read 2 times. A target that deduplicates has its rows once at most; " +
-				"any other may have them again. " + wasRead + " " + wasRead, "",
+				"any other may have them again. " + wasRead + " " + wasRead,
+			"to see that its rows have arrived: keepermig verify --table logs.events --match in/a.csv",
 		},
 		"written again": {
 			func(f *facts) { f.Read, f.tries, f.object.Modified = node, []clickhouse.Try{read}, now },
@@ -90,13 +92,13 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		},
 		"passed within the logs' reach": {
 			func(f *facts) { f.Over, f.Watermark = s3queue.Present, node },
-			under + ", and as far as the logs show was never read.", "if its rows are missing, " + s3queue.LateRows,
+			under + ", and as far as the logs show was never read.", toRepair,
 		},
 		"passed beyond the logs' reach": {
 			func(f *facts) { f.Over, f.Watermark, f.remembered = s3queue.Present, node, now },
 			under + ". No log or cache shows a read of it, but they do not reach so far, " +
 				"or not every replica was asked: it may well have been read.",
-			"if its rows are missing, " + s3queue.LateRows,
+			toRepair,
 		},
 	} {
 		if got := unreadFile(c.edit).tell(); got.Detail != c.detail || got.Remedy.Text != c.remedy {
