@@ -9,7 +9,8 @@ import (
 
 // ToRepair says how to get the rows of some of a queue's files that it will not read. match is a value of --match.
 func ToRepair(queue, match string) text.Command {
-	return text.Keepermig("plan repair --table " + text.Shell(queue) + " --match " + text.Shell(match) + " -o repair.json")
+	return text.Keepermig("plan repair --table " + text.Shell(queue) + " --match " + text.Shell(match) +
+		" -o repair.json")
 }
 
 // lateRows is ToRepair for files that lie under a watermark. With several it takes all, since it finds them anew.

@@ -95,8 +95,11 @@ func serverSections(spec ReplicaSpec) (string, error) {
 `, spec.Dir, portOf(interserver)), err
 }
 
-// ClusterName is what ON CLUSTER takes on the real server. In ShardedClusterName each replica is a shard.
-const ClusterName, ShardedClusterName = "lab", "shards"
+// These are what ON CLUSTER takes on the real server. In ShardedClusterName each replica is a shard.
+const (
+	ClusterName        = "lab"
+	ShardedClusterName = "shards"
+)
 
 func clusterConfig(replicas []ReplicaSpec) string {
 	var members, shards string

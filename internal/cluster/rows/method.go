@@ -54,8 +54,9 @@ func labelOf(column string) string {
 
 var (
 	wrapperType = regexp.MustCompile(`^(?:LowCardinality|Nullable)\((.*)\)$`)
-	plainType   = regexp.MustCompile(`^(U?Int\d+|Float\d+|Bool|String|FixedString\(\d+\)|Date(32|Time.*)?|UUID|IPv[46])$`)
-	boundable   = regexp.MustCompile(`^(LowCardinality\()?(U?Int(8|16|32|64)|String|Date(32|Time.*)?)\)?$`)
+	plainType   = regexp.MustCompile(
+		`^(U?Int\d+|Float\d+|Bool|String|FixedString\(\d+\)|Date(32|Time.*)?|UUID|IPv[46])$`)
+	boundable = regexp.MustCompile(`^(LowCardinality\()?(U?Int(8|16|32|64)|String|Date(32|Time.*)?)\)?$`)
 )
 
 func innerType(name string) string {

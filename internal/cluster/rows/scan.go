@@ -175,7 +175,8 @@ func (s *Scanner) Exist(ctx context.Context, batch []File) ([]bool, error) {
 }
 
 // StoredSums sums up what each site of a target has in a range: by file if there is a PathColumn, or else as one.
-func (s *Scanner) StoredSums(ctx context.Context, m Method, r Range, files iter.Seq[File], visit func(clickhouse.Sum)) error {
+func (s *Scanner) StoredSums(ctx context.Context, m Method, r Range, files iter.Seq[File],
+	visit func(clickhouse.Sum)) error {
 	where, otherLabels := s.rowsNaming(m, r, files)
 	return s.scan(ctx, m, func(reader *clickhouse.RowReader, label, table string) error {
 		sql := "SELECT " + m.sums(label, false) + " FROM " + table + where + groupBy(m.PathColumn)

@@ -255,7 +255,8 @@ func (c *comparison) byPath(ctx context.Context, all []*file) error {
 type tally struct{ rows, hashes uint64 }
 
 // storedSums returns what the target has of some files, by their labels.
-func (c *comparison) storedSums(ctx context.Context, r rows.Range, files iter.Seq[rows.File]) (map[uint64]tally, error) {
+func (c *comparison) storedSums(ctx context.Context, r rows.Range,
+	files iter.Seq[rows.File]) (map[uint64]tally, error) {
 	stored := map[uint64]tally{}
 	for f := range files {
 		stored[c.Label(f)] = tally{}

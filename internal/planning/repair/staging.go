@@ -80,8 +80,8 @@ func (s *staging) attach(store clickhouse.Relation) Stage {
 		partitions, err := staged.Partitions(ctx)
 		script := Script{Server: store.Server}
 		for _, id := range partitions {
-			script.Statements = append(script.Statements,
-				plain("ALTER TABLE "+store.SQLName()+" ATTACH PARTITION ID "+ddl.String(id)+" FROM "+staged.SQLName())...)
+			attach := "ALTER TABLE " + store.SQLName() + " ATTACH PARTITION ID " + ddl.String(id)
+			script.Statements = append(script.Statements, plain(attach+" FROM "+staged.SQLName())...)
 		}
 		return script, err
 	}
