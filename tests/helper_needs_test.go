@@ -40,7 +40,7 @@ var needs = []need{
 			// The model has no server like 24.8, on which keepermig moves no queue.
 			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
 			// There a failed file is not tried again as the scenario expects.
-			"FileThatAWatermarkHasPassed",
+			"FileThatAWatermarkHasPassed", "RepairBringsInFilesUnder", "SkippedFailedAndUnread",
 			// It does not show a queue's path.
 			"PathsOfEveryKind",
 			// It takes no signature in an Azure URL, and has no JSON type.
@@ -81,7 +81,7 @@ var needs = []need{
 	},
 	{
 		what: "SYSTEM PAUSE, and what else came with 26.7", has: since(lab.Engine267),
-		inSQL: `SYSTEM (PAUSE|STOP|START) `,
+		inSQL: `SYSTEM (PAUSE|STOP|START) |move_preserve_path`,
 		scenarios: []string{
 			".*[Pp]aused", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE", "ReplicatedReplica",
 			"ReplicatedUnderRepeatedKills", "ReplicatedShardsMove", "ModelPause", "BlockedOutput",

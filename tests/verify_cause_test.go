@@ -114,7 +114,7 @@ func TestVerifyNamesAnOverwrittenObjectAndRepairLeavesIt(t *testing.T) {
 			nextSecond()
 			noError(t, q.Put(q.Key(1), 3))
 			noError(t, q.Put(q.Key(2), 5))
-			o.contains(q.blames(q.Key(2), verify.Partial, "overwritten").Remedy.Text, "plan replay")
+			o.contains(q.blames(q.Key(2), verify.Partial, "overwritten").Remedy.Text, "delete the old rows")
 			o.fails(3, "overwritten", q.planOf("repair")...)
 			q.hasTotal("SELECT count() FROM $rows", 9)
 		})
@@ -139,6 +139,7 @@ func TestADifferenceThatSomethingElseExplainsIsUnknownAndNotRepaired(t *testing.
 			"an UPDATE"},
 		"changed": {plain, all, []string{"ALTER TABLE $db.changed_view MODIFY QUERY SELECT file, row + 1 AS row " +
 			"FROM $queue"}, "created or changed at"},
+		"parted": {plain, all, []string{"ALTER TABLE $db.parted DETACH PARTITION tuple()"}, "detached parts"},
 		"joins":  {plain, "SELECT file, row FROM $queue AS q LEFT JOIN $db.names AS n ON n.id = q.row", nil, "a JOIN"},
 		"among":  {plain, all + " WHERE row NOT IN (SELECT id FROM $db.names)", nil, "the table"},
 		"groups": {plain, "SELECT file, max(row) AS row FROM $queue GROUP BY file", nil, "the aggregate function"},
@@ -273,4 +274,46 @@ func TestRowsThatAPolicyHidesAreNotMissing(t *testing.T) {
 		f.Targets[2].State); got != "unknown unknown partial" {
 		t.Errorf("%+v", f)
 	}
+}
+
+func TestADifferenceThatAChangedNullTableExplainsIsNotRepaired(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{Replicas: o.cluster.Replicas[:1]})
+	q.builds("CREATE TABLE $db.feed (file String, row UInt32, version UInt8 DEFAULT 3) ENGINE = Null",
+		"CREATE TABLE $db.kept (file String, row UInt32, version UInt8) ENGINE = MergeTree ORDER BY row",
+		"CREATE MATERIALIZED VIEW $db.second TO $db.kept AS SELECT * FROM $db.feed",
+		"CREATE MATERIALIZED VIEW $db.first TO $db.feed AS SELECT file, row FROM $queue")
+	nextSecond()
+	q.feed(1)
+	nextSecond()
+	q.run("ALTER TABLE $db.feed MODIFY COLUMN version UInt8 DEFAULT 4")
+	q.blames(q.Key(1), verify.Unknown, ".feed was created or altered since")
+	o.fails(3, "unknown", q.planOf("repair")...)
+}
+
+func TestEqualRowsThatTwoFilesLackOrThatAnotherViewBrings(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{Replicas: o.cluster.Replicas[:1]})
+	noError(t, q.Store.Put(q.Bucket, "in/a.csv", []byte("shared,1\na,1\n")))
+	noError(t, q.Store.Put(q.Bucket, "in/b.csv", []byte("shared,1\nb,22\n")))
+	q.awaitRead()
+	q.deletes("$rows", "file = 'shared'")
+	o.fails(3, "together with in/b.csv", q.planOf("repair", "--match", "a.csv")...)
+	q.repairs()
+	q.hasTotal("SELECT countIf(file = 'shared') FROM $rows", 2)
+
+	q.run("CREATE TABLE $db.other (file String, row UInt32) ENGINE = Null",
+		"CREATE MATERIALIZED VIEW $db.other_view TO $rows AS SELECT * FROM $db.other",
+		"INSERT INTO $db.other VALUES ('a', 1)")
+	q.blames("in/a.csv", verify.Unknown, "another view also writes")
+}
+
+func TestRepairOfAFileThatLacksOneRowAndRepeatsAnother(t *testing.T) {
+	o := onShared(t)
+	q := o.queue(lab.QueueSpec{Select: "_path AS file, row", Replicas: o.cluster.Replicas[:1]})
+	q.feed(2)
+	q.loses(1, "row = 1")
+	q.run("INSERT INTO $rows SELECT * FROM $rows WHERE row = 2 AND file = " + ddl.String(q.Key(1)))
+	o.contains(q.repairs(), "1 row inserted")
+	q.blames(q.Key(1), verify.Repeated, "")
 }

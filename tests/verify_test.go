@@ -54,7 +54,10 @@ func TestVerifyNeedsYesAboveItsLimitAndReadsNothingWithout(t *testing.T) {
 	noError(t, q.AwaitIdle(t.Context()))
 	o.cluster.S3.InterceptBucket(q.Bucket, func(w http.ResponseWriter, r *http.Request) bool {
 		if !r.URL.Query().Has("list-type") {
-			t.Errorf("%s was read", r.URL)
+			if r.Method != http.MethodHead {
+				t.Errorf("%s was read", r.URL)
+			}
+			return false
 		}
 		fmt.Fprintf(w, `<?xml version="1.0"?><ListBucketResult><IsTruncated>false</IsTruncated><Contents><Key>%s</Key>`+
 			`<LastModified>2026-12-01T00:00:00.000Z</LastModified><ETag>"0"</ETag><Size>20000000000</Size></Contents>`+

@@ -207,7 +207,8 @@ func (r Repair) job(ctx context.Context, planID string, s s3queue.Survey, checke
 		"explains that"
 	for _, holes := range found.Holes {
 		if t := holes.Method.Target; len(t.LeftOut) > 0 {
-			job.Warnings = append(job.Warnings, fmt.Sprintf("In %s, %s will get the values of the time of the repair.",
+			job.Warnings = append(job.Warnings, fmt.Sprintf(
+				"In %s, %s will get the values that the view gives now, which may not be those of the first read.",
 				t.Name, text.Some(t.LeftOut, 5)))
 		}
 	}

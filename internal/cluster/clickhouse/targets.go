@@ -97,10 +97,18 @@ func (l Relation) HasRowPolicy(ctx context.Context) (found bool, err error) {
 	return found, err
 }
 
+// HasDetachedParts reports whether someone has detached parts of the table. One that the server has set aside as
+// broken has a reason, and does not count.
+func (l Relation) HasDetachedParts(ctx context.Context) (found bool, err error) {
+	err = l.Server.one(ctx, "SELECT toBool(count() > 0) FROM system.detached_parts"+l.where()+" AND reason = ''", &found)
+	return found, err
+}
+
 // Deed is a kind of statement that bears on a table's rows.
 type Deed string
 
-// The deeds. Deleted also stands for TRUNCATE and for a partition that was dropped or detached.
+// The deeds. Deleted also stands for TRUNCATE and for a partition that was dropped or detached,
+// and Updated for one that was replaced.
 const (
 	Created      Deed = "CREATE"
 	Dropped      Deed = "DROP"
@@ -147,7 +155,8 @@ func (l Relation) Logged(ctx context.Context, since time.Time) ([]Event, error) 
 			toString(query_kind) = 'Create', if(match(q, '\\bCREATE\\b'), 'CREATE', 'ATTACH'),
 			toString(query_kind) = 'Drop', multiIf(match(q, '\\bDETACH\\b'), 'DETACH',
 				match(q, '\\bTRUNCATE\\b'), 'DELETE', 'DROP'),
-			match(q, '\\bMODIFY\\s+QUERY\\b'), 'MODIFY QUERY', match(q, '\\bUPDATE\\b'), 'UPDATE',
+			match(q, '\\bMODIFY\\s+QUERY\\b'), 'MODIFY QUERY',
+			match(q, '\\bUPDATE\\b|\\bREPLACE\\s+PARTITION\\b'), 'UPDATE',
 			match(q, '\\bDELETE\\b|\\b(DROP|DETACH)\\s+PART'), 'DELETE', '') AS deed,
 			toInt64(toUnixTimestamp(event_time)), toBool(has(tables, %s))
 		FROM (SELECT query_kind, event_time, tables, upper(query) AS q FROM system.query_log

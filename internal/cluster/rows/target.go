@@ -226,6 +226,9 @@ func (t *Target) findOtherViews(ctx context.Context) error {
 	return nil
 }
 
+// Tables are all that shape its rows: the Copies, and those that the rows pass through.
+func (t *Target) Tables() []clickhouse.Relation { return slices.Concat(t.Copies, t.onTheWay) }
+
 // IsDistributed reports whether the target is read through a Distributed table.
 func (t *Target) IsDistributed() bool {
 	_, hasFront := t.Routes[0].front()
@@ -284,8 +287,19 @@ func (t *Target) AwaitRows(ctx context.Context, patience time.Duration, report f
 	return nil
 }
 
-// FindRowPolicy adds a doubt if a policy filters what our user sees of the target.
-func (t *Target) FindRowPolicy(ctx context.Context) error {
+// FindHiddenRows adds a doubt if the target may have rows that a query does not show: in a part that someone has
+// detached, or behind a policy that filters what our user sees.
+func (t *Target) FindHiddenRows(ctx context.Context) error {
+	for _, table := range t.Copies {
+		found, err := table.HasDetachedParts(ctx)
+		if found {
+			t.doubt("%s has detached parts at %s, which may hold them; attach or drop those", t.Name,
+				table.Server.Address)
+		}
+		if found || err != nil {
+			return err
+		}
+	}
 	for _, table := range slices.Concat(t.Copies, t.sites) {
 		found, err := table.HasRowPolicy(ctx)
 		if found {

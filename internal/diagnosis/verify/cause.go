@@ -131,6 +131,9 @@ func (j *judgement) obstacleToRepair() text.Hint {
 	case willBeForgotten:
 		return text.Hintf("the tree's limit or TTL will have the queue read it again, so a repair would repeat its "+
 			"rows; see reingest-risk in %s", text.Keepermig("inspect "+c.Flag()))
+	case j.SharesMissing && j.lackingTwin() != "":
+		return text.Hintf("repair it together with %s, which lacks equal rows; once one of the two has them back, "+
+			"whose they are cannot be told", j.lackingTwin())
 	case j.route.Unwritable() != "":
 		return text.Plain("insert its rows by hand, since " + j.route.Unwritable())
 	}

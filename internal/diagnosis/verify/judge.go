@@ -188,8 +188,8 @@ func (j *judgement) explanation() string {
 	case j.mayHaveExpired:
 		return "a TTL of " + j.Name + " may have deleted them"
 	case isUpdated && !update.Before(read):
-		return fmt.Sprintf("an UPDATE or a change of a column at %s may have altered the rows of %s", text.Time(update),
-			j.Name)
+		return fmt.Sprintf("an UPDATE, a REPLACE PARTITION or a change of a column at %s may have altered the rows "+
+			"of %s", text.Time(update), j.Name)
 	case j.check.memory.hasOwnTimeZone:
 		return "our user has another session_timezone than the server, and may read times differently"
 	case j.file.IsMoved && j.check.scanner.Definition.HiveColumns && j.check.scanner.Access.KeyBeforeMove("key") == "":
@@ -211,10 +211,10 @@ func (j *judgement) changeOfForm() string {
 		return ""
 	}
 	const noControl = "no other file of that time shows that the rows have the same form as then"
-	for _, table := range j.Copies {
+	for _, table := range j.Tables() {
 		if read.from < table.Changed.Unix() && isOldForm(table.Changed) {
-			return fmt.Sprintf("%s was created or altered since, at %s, and %s", j.Name, text.Time(table.Changed),
-				noControl)
+			return fmt.Sprintf("%s was created or altered since, at %s, and %s", table.FullName(),
+				text.Time(table.Changed), noControl)
 		}
 	}
 	if changed := j.check.memory.queueChanged; read.from < changed.Unix() && isOldForm(changed) {
@@ -235,7 +235,7 @@ func (j *judgement) readerOutOfSight() string {
 		len(f.past.reads) > 0 {
 		return ""
 	}
-	wasReadElsewhere := f.past.Read != nil && f.read.from > c.memory.since.Unix()
+	wasReadElsewhere := f.past.Read != nil && (f.read.from > c.memory.since.Unix() || !c.Subject.Tree.HasRegistry)
 	mayHaveBeen := !c.Subject.Tree.HasRegistry && len(c.servers) == 1 && f.standing == tree.Passed && !j.cameLate()
 	if wasReadElsewhere || mayHaveBeen {
 		return "none of the given servers has read it, and this release does not show which others have the queue; " +
@@ -283,6 +283,9 @@ func (j *judgement) ifNotPinned() bool {
 			text.Count(j.foreign[f], "row"))
 	case j.Missing == 0 && j.mayHaveTwins && !wasTriedAgain:
 		return j.is(Unknown, "%s, but an object that was not chosen or is gone may have equal rows", j.difference())
+	case j.Missing == 0 && j.HasOtherViews && !wasTriedAgain:
+		return j.is(Unknown, "%s, but another view also writes to %s, and may have brought equal rows", j.difference(),
+			j.Name)
 	case j.Missing < j.expected || len(f.past.reads) > 0 || f.Key > j.check.tree.FirstWatermark:
 		return false
 	case !f.Object.Modified.Before(j.check.Subject.Tree.Created):

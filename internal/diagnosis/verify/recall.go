@@ -150,7 +150,7 @@ func (c *check) recallTarget(ctx context.Context, m *comparison, since time.Time
 	if !m.CanBeRead() {
 		return nil
 	}
-	if err := m.FindRowPolicy(ctx); err != nil {
+	if err := m.FindHiddenRows(ctx); err != nil {
 		return err
 	}
 	for _, table := range m.Copies {

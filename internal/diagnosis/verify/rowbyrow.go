@@ -53,8 +53,8 @@ func (c *comparison) rowByRow(ctx context.Context, places []int, r rows.Range, w
 	for i := 0; c.PathColumn != "" && i < len(places); i++ {
 		f := c.files[places[i]]
 		c.foreign[f] = c.underPath[f]
-		for _, found := range c.findingsOf(places[i]) {
-			c.foreign[f] -= found.expected - found.Missing + found.Extra
+		for r, found := range c.findingsOf(places[i]) {
+			c.foreign[f] -= found.expected - found.Missing + result.Owners[c.owner(places[i], r)].Extra
 		}
 	}
 	if c.check.Repairing == nil {
@@ -115,10 +115,12 @@ func (m matching) roles() []multiset.Role {
 	for place, f := range m.files {
 		for r, route := range m.Routes {
 			switch repairing := m.check.Repairing; {
-			case f.standing.IsUnread() || f.isSkipped || (place >= m.compared && f.standing == tree.GivenUp):
+			case f.standing.IsUnread() || f.isSkipped:
 				roles[m.owner(place, r)] = multiset.Optional
 			case repairing != nil && repairing.Holes.Has(HoleID(route, f.Key)):
 				roles[m.owner(place, r)] = multiset.Lacking
+			case f.standing == tree.GivenUp && (place >= m.compared || repairing != nil):
+				roles[m.owner(place, r)] = multiset.Optional
 			}
 		}
 	}
@@ -169,6 +171,16 @@ func (m matching) settleWithOthers(ctx context.Context) (multiset.Result, error)
 	m.mayHaveTwins = len(witnesses) < others.count || m.check.hasLostObjects
 	m.isExplained = result.Explained >= total
 	return result, err
+}
+
+// lackingTwin names a file that was not chosen, and that lacks a row which some other file lacks too.
+func (c *comparison) lackingTwin() (key string) {
+	for place := c.compared; place < len(c.files); place++ {
+		if slices.ContainsFunc(c.findingsOf(place), func(f finding) bool { return f.SharesMissing && f.Missing > 0 }) {
+			return c.files[place].Key
+		}
+	}
+	return ""
 }
 
 func (m matching) keepShortfalls(result multiset.Result) error {

@@ -159,6 +159,10 @@ func (c *column) notes() (notes []text.Hint) {
 	if c.r > 0 {
 		return notes
 	}
+	if c.HasOtherViews {
+		notes = append(notes, text.Hintf("A view that does not come from %s also writes to %s. If it has brought rows "+
+			"that equal this queue's in every compared column, those can hide a loss.", c.check.Name, c.Name))
+	}
 	if views := c.Downstream(); len(views) > 0 {
 		notes = append(notes, text.Hintf("What %s passes on to %s was not checked.", c.Name, text.Some(views, 5)))
 	}

@@ -70,7 +70,7 @@ func (b *bulk) lookAtRows(ctx context.Context) error {
 	}
 	switch {
 	case before.Rows > 0 && m.round.Missing > before.Missing-before.Rows, m.inVain > mostInVain:
-		return fault.Errorf("%s were still missing after an insert, so no more is inserted; see %s",
+		return fault.Errorf("the targets still lack %s after an insert, so no more is inserted; see %s",
 			text.Count(m.round.Missing, "row"), text.Keepermig("verify --table "+text.Shell(b.job.Name())))
 	case m.round.Missing > 0:
 		return nil
