@@ -17,6 +17,9 @@ type Traits struct {
 	ListsDropped bool
 	// LiteralPaths says that the server expands no macro in a keeper_path, so that {shard} is a node's name.
 	LiteralPaths bool
+	// SkipsNamedObject says that s3() gives no row for an object that it names without a glob, if it was told to
+	// ignore one that is missing.
+	SkipsNamedObject bool
 	// HidesOwners says that a table can own a tree that shows no sign of it: the server keeps no registry,
 	// or may take a table out of it at a DETACH or a shutdown.
 	HidesOwners bool
@@ -47,16 +50,17 @@ type Probes struct {
 func (p Probes) Traits() Traits {
 	v := parseVersion(p.Version)
 	return Traits{
-		KeepsCache:      v.before(25, 5),
-		NoAlter:         v.before(24, 10),
-		ListsDropped:    v.before(25, 4),
-		LiteralPaths:    v.before(25, 6),
-		HidesOwners:     v.before(25, 9),
-		OffersReadFiles: v.before(26, 3),
-		FinishesFiles:   v.before(26, 2) && !p.ShowsDeduplication,
-		NoAuxiliary:     v.before(26, 2),
-		RingCrashes:     !v.hasRingFix(),
-		NoPause:         !p.ParsesPause,
+		KeepsCache:       v.before(25, 5),
+		NoAlter:          v.before(24, 10),
+		ListsDropped:     v.before(25, 4),
+		LiteralPaths:     v.before(25, 6),
+		SkipsNamedObject: v.before(25, 5),
+		HidesOwners:      v.before(25, 9),
+		OffersReadFiles:  v.before(26, 3),
+		FinishesFiles:    v.before(26, 2) && !p.ShowsDeduplication,
+		NoAuxiliary:      v.before(26, 2),
+		RingCrashes:      !v.hasRingFix(),
+		NoPause:          !p.ParsesPause,
 	}
 }
 

@@ -81,7 +81,7 @@ var needs = []need{
 	},
 	{
 		what: "SYSTEM PAUSE, and what else came with 26.7", has: since(lab.Engine267),
-		inSQL: `SYSTEM (PAUSE|STOP|START) |move_preserve_path`,
+		inSQL: `SYSTEM (PAUSE|STOP|START) [^M]|move_preserve_path`,
 		scenarios: []string{
 			".*[Pp]aused", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE", "ReplicatedReplica",
 			"ReplicatedUnderRepeatedKills", "ReplicatedShardsMove", "ModelPause", "BlockedOutput",

@@ -106,6 +106,9 @@ func (q *queue) randomViews(random *rand.Rand, seed int) (tables []string) {
 		name, engine := fmt.Sprint("t", i), targetEngines[random.IntN(len(targetEngines))]
 		query := strings.NewReplacer("$mark", pathMarks[random.IntN(len(pathMarks))], "$feed",
 			"$db.feed").Replace(viewShapes[i])
+		if strings.HasPrefix(engine, "Replicated") && !q.o.hasUsers() { // such a build has no replication either
+			engine = targetEngines[0]
+		}
 		if engine == "" {
 			statements = append(statements,
 				"CREATE MATERIALIZED VIEW $db."+name+" ENGINE = MergeTree ORDER BY n AS "+query)

@@ -87,7 +87,8 @@ func TestVerifyAsAUserWhoMayOnlyRead(t *testing.T) {
 
 	// A target that each replica has a part of cannot be judged without one of them.
 	for _, f := range (&queue{Queue: q.Queue, o: o.only(q.Replicas[0])}).verified().Files {
-		if f.State != verify.Unknown {
+		// On 24.8 the given replica's own log may show that the file with the hole is its own.
+		if f.State != verify.Unknown && (f.Key != q.Key(2) || o.cluster.Engine() != lab.Engine248) {
 			t.Errorf("with one replica given: %+v", f)
 		}
 	}
@@ -158,9 +159,9 @@ func TestVerifyAndRepairReachEveryKindOfStoreAndKey(t *testing.T) {
 				spec.Engine = func(bucket string) string {
 					o.everywhere(fmt.Sprintf("CREATE NAMED COLLECTION logs_bucket AS url = '%s/%s/in/**.csv', "+
 						"access_key_id = '%s', "+
-						"secret_access_key = '%s', format = 'CSV'", o.cluster.S3.URL(), bucket, lab.AccessKey,
+						"secret_access_key = '%s'", o.cluster.S3.URL(), bucket, lab.AccessKey,
 						lab.SecretKey))
-					return "S3Queue(logs_bucket)"
+					return "S3Queue(logs_bucket, format = 'CSV')"
 				}
 			}
 			q := o.queue(spec)

@@ -63,9 +63,6 @@ func (c *Create) Reading(format string, layout Layout, keys []string) string {
 	return c.function(format, layout, folder+"{"+strings.Join(names, ",")+"}")
 }
 
-// ReadsNoOther reports whether the function from Reading names one key, and so needs no filter on _path.
-func (c *Create) ReadsNoOther(keys []string) bool { return len(keys) == 1 && c.canName(keys[0]) }
-
 // DirectoryListing is Listing for a named collection whose address, which we
 // cannot read, turns out to be that of a directory. marker is the key of the empty
 // object that stands for it, if there is one. It is "" if there is no such listing.

@@ -76,6 +76,9 @@ func (r *Replica) RowReader(ctx context.Context, limits Limits) (*RowReader, err
 		}
 	}
 	reader := &RowReader{server: r, reading: overrides(profile, tuned, wholeListing, wholeTables)}
+	if id.Traits.SkipsNamedObject {
+		reader.reading["s3_ignore_file_doesnt_exist"], reader.reading["azure_ignore_file_doesnt_exist"] = "0", "0"
+	}
 	reader.writing = overrides(profile, tunedInserts, wholeInserts)
 	maps.Copy(reader.writing, reader.reading)
 	reader.LongestInsert = int(number(tunedInserts["max_query_size"]))

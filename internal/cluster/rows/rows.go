@@ -128,12 +128,8 @@ func (r Reader) source(d Definition, files []File, virtual []string) string {
 			settings += ", " + s.Name + " = " + s.Value
 		}
 	}
-	from := r.Access.Reading(r.Format, d.Layout, keys)
-	// On 24.8 this filter would leave out an object that the address names without a glob.
-	if !r.Access.ReadsNoOther(keys) {
-		from += " WHERE _path IN " + ddl.Strings(paths)
-	}
-	rows := fmt.Sprintf("(SELECT %s FROM %s SETTINGS %s)", strings.Join(columns, ", "), from, settings)
+	rows := fmt.Sprintf("(SELECT %s FROM %s WHERE _path IN %s SETTINGS %s)", strings.Join(columns, ", "),
+		r.Access.Reading(r.Format, d.Layout, keys), ddl.Strings(paths), settings)
 	if !slices.Contains(virtual, "_path") {
 		return rows
 	}
