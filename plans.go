@@ -50,21 +50,47 @@ func (c *Cluster) PlanSkip(
 		op.Skip{Queues: choice.Choice(queues), Match: match, Before: before, Vouched: vouched})
 }
 
+// PlanPause plans to keep queues from reading until they are resumed.
+func (c *Cluster) PlanPause(ctx context.Context, queues Queues, reason string) (plan.Plan, error) {
+	return op.Plan(ctx, c.servers, op.Pause{Queues: choice.Choice(queues), Reason: reason})
+}
+
+// PlanResume plans to let paused queues read again. unknown is for a tree that came back from a backup, and may be "".
+func (c *Cluster) PlanResume(
+	ctx context.Context, queues Queues, unknown plan.Fate, vouched ...plan.Vouch,
+) (plan.Plan, error) {
+	return op.Plan(ctx, c.servers,
+		op.Resume{Queues: choice.Choice(queues), Recovering: op.Recovering{Unknown: unknown, Vouched: vouched}})
+}
+
+// PlanRebuild plans to work out the progress of queues whose trees are lost. unknown may be "".
+func (c *Cluster) PlanRebuild(
+	ctx context.Context, queues Queues, unknown plan.Fate, vouched ...plan.Vouch,
+) (plan.Plan, error) {
+	return op.Plan(ctx, c.servers,
+		op.Rebuild{Queues: choice.Choice(queues), Recovering: op.Recovering{Unknown: unknown, Vouched: vouched}})
+}
+
 // Restore says which backup to write back, and where.
 type Restore struct {
 	// From is the backup's file.
 	From string
 	// To and ToPath name another Keeper or path than the one that it was taken from.
 	To, ToPath string
-	// Open lets tables read from a tree that would otherwise come back fenced.
+	// Open lets tables read from a tree that would otherwise come back paused.
 	Open bool
 	// ForgetHosts are servers that are gone for good.
 	ForgetHosts []string
+	// Unknown says what becomes of a file that may or may not have been read since the backup.
+	Unknown plan.Fate
 }
 
 // PlanRestore plans to write a backup back.
 func (c *Cluster) PlanRestore(ctx context.Context, r Restore) (plan.Plan, error) {
-	request, err := op.Restore(r).Read()
+	request, err := op.Restore{
+		From: r.From, To: r.To, ToPath: r.ToPath, Open: r.Open, ForgetHosts: r.ForgetHosts,
+		Recovering: op.Recovering{Unknown: r.Unknown},
+	}.Read()
 	if err != nil {
 		return plan.Plan{}, err
 	}

@@ -82,6 +82,8 @@ type JobOutcome struct {
 	Skipped bool
 	// Paused is how long ingestion was stopped.
 	Paused time.Duration
+	// IsPaused says that the queue was last seen under a recorded pause, and so reads nothing.
+	IsPaused bool
 	// Nodes counts what a clean-up has deleted or a restore has written.
 	Nodes   int64
 	Backups []string

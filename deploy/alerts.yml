@@ -14,6 +14,7 @@ groups:
       - alert: QueueIsBehind
         expr: |
           keepermig_queue_oldest_unread_seconds > 900
+          unless on (keeper, path, table) keepermig_queue_lag_state{state="paused"} == 1
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -77,6 +78,13 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "A plan has held {{ $labels.path }} for a week; prune it or roll it back"
+      - alert: QueuePauseIsForgotten
+        expr: |
+          time() - keepermig_queue_paused_since_seconds > 86400
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.by }} paused {{ $labels.path }} over a day ago ({{ $labels.reason }}); run keepermig plan resume"
       - alert: KeepermigScanIsStale
         expr: |
           keepermig_scan_age_seconds > 600

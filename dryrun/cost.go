@@ -120,7 +120,7 @@ func (v *preview) costOf(effect protocol.Bulk) cost {
 		if e.Side == protocol.Target {
 			return cost{deleted: s3queue.Usage{Nodes: v.st.Target.Znodes, Bytes: v.st.Target.Bytes}}
 		}
-	case protocol.LoadBackup, protocol.WriteSkipped:
+	case protocol.LoadBackup, protocol.WriteSkipped, protocol.WriteReads:
 		return cost{written: whole, read: whole}
 	}
 	return cost{}

@@ -14,6 +14,13 @@ type Names struct {
 	words   []string
 }
 
+// NamesOf returns the set of the names that a function adds.
+func NamesOf(fill func(add func(name string)) error) (n Names, err error) {
+	err = fill(func(name string) { addName(&n, name) })
+	n.sort()
+	return n, err
+}
+
 // Len is the number of names.
 func (n Names) Len() int { return len(n.numbers) + len(n.words) }
 

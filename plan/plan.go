@@ -51,3 +51,6 @@ var ErrBadInput = fault.ErrBadInput
 
 // Migrate plans a migration without asking any server. The survey must cover the tables' trees and their targets.
 func Migrate(s s3queue.Survey, m Migration) (Plan, error) { return m.From(s) }
+
+// Fate is what becomes of a file that may or may not have been read: "read" or "skip".
+type Fate = plan.Fate

@@ -11,6 +11,7 @@ import (
 // accidents looks for the ways in which a queue that seems to run loses or doubles rows.
 func (e *examination) accidents() {
 	e.twoTrees()
+	e.leftProgress()
 	e.renamed()
 	e.movesIntoGlob()
 	e.lateKeys()
@@ -20,15 +21,16 @@ func (e *examination) accidents() {
 
 // IsAccident reports whether a finding says that the queue is losing, doubling or passing over rows.
 func (f Finding) IsAccident() bool {
-	return slices.Contains([]Code{TwoTrees, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache},
-		f.Code)
+	return slices.Contains([]Code{
+		TwoTrees, LeftProgress, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache,
+	}, f.Code)
 }
 
 func (e *examination) twoTrees() {
 	for _, mine := range e.q.Tables {
 		for _, other := range e.Queues {
 			// The two trees of a move were read one after the other, and only one is open at a time.
-			if !e.q.Open || !other.Open || other.Location == e.q.Location || e.q.isPeerOf(other) ||
+			if !e.q.Reads() || !other.Reads() || other.Location == e.q.Location || e.q.isPeerOf(other) ||
 				other.isPeerOf(e.q) {
 				continue
 			}
@@ -118,8 +120,8 @@ func (e *examination) movesIntoGlob() {
 func (e *examination) lateKeys() {
 	if late := e.q.LateKeys; late.Count > 0 {
 		e.add(LateKeys, Error, Usage{},
-			text.Hintf("if keys do not always rise, the queue must be unordered; to bring the rows in: %s",
-				e.lateRows(late)),
+			text.Hintf("if keys do not always rise, convert the queue with plan migrate --mode unordered; "+
+				"to bring the rows in: %s", e.lateRows(late)),
 			"%s arrived under the watermark, and will never be read: %s", late.Size("object"), late)
 	}
 }

@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks, or has loaded files that lie
-// under them. It is written with the watermarks, and copied with the progress, so no such plan can run twice.
+// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks, has loaded files that lie
+// under them, has recovered a tree's progress, or has made it forget keys.
+// It is written with the watermarks, and copied with the progress, so no such plan can run twice.
 // Servers ignore it.
 const AdjustmentsNode = "adjustments"
 
@@ -24,6 +25,19 @@ type Adjustment struct {
 	Moves   []Move    `json:"moves"`
 	// Loaded is a set of hashes of keys under a watermark, whose rows a repair has seen in every target.
 	Loaded []byte `json:"loaded,omitempty"`
+	// Forgotten spans the keys outside the queue's glob that a clean-up has taken from an unordered tree.
+	Forgotten *KeyRange `json:"forgotten,omitempty"`
+}
+
+// KeyRange is the least and the greatest of some keys.
+type KeyRange struct {
+	First string `json:"first"`
+	Last  string `json:"last"`
+}
+
+// MayHaveForgotten reports whether the queue may have read an object, and have been made to forget that.
+func (a Adjustment) MayHaveForgotten(key string, written time.Time) bool {
+	return a.Forgotten != nil && a.Forgotten.First <= key && key <= a.Forgotten.Last && !written.After(a.Time)
 }
 
 // Move is a change of one watermark. An empty key is no watermark.
@@ -64,13 +78,18 @@ const skipperPrefix = "skipped by keepermig plan "
 
 // SkippedPayload is that of a file which a plan marks as read.
 func SkippedPayload(key, planID string, at time.Time) []byte {
-	return payload(key, skipperPrefix+planID, at)
+	return payload(key, skipperPrefix+planID, "", at)
 }
 
-// WatermarkPayload is that of a watermark which a plan sets.
-func WatermarkPayload(key string, at time.Time) []byte { return payload(key, "", at) }
+// ReadPayload is that of a watermark which a plan sets, or of a file that a plan has found to be read.
+func ReadPayload(key string, at time.Time) []byte { return payload(key, "", "", at) }
 
-func payload(key, processor string, at time.Time) []byte {
+// FailedPayload is that of a file which a plan has found to have failed.
+func FailedPayload(key, exception string, at time.Time) []byte {
+	return payload(key, "", exception, at)
+}
+
+func payload(key, processor, exception string, at time.Time) []byte {
 	data, _ := json.Marshal(struct {
 		Key       string `json:"file_path"`
 		Exception string `json:"last_exception"`
@@ -79,7 +98,7 @@ func payload(key, processor string, at time.Time) []byte {
 		// A server before 26.1 cannot read the payload without this key, and then reads no file at all.
 		Processing string `json:"processing_id"`
 		Retries    int64  `json:"retries"`
-	}{Key: key, Timestamp: at.Unix(), Processor: processor})
+	}{Key: key, Exception: exception, Timestamp: at.Unix(), Processor: processor})
 	return data
 }
 

@@ -45,12 +45,16 @@ const (
 	UnboundedTracking Code = "unbounded-tracking"
 	UnseenTree        Code = "unseen-tree"
 	MovedAway         Code = "tombstone"
+	Paused            Code = "paused"
+	LeftProgress      Code = "left-progress"
 )
 
 // The codes of rules that mend no finding. An operation may also declare its own.
 const (
 	// DepartedFiles is the processed nodes of objects that are gone, which only a bucket listing shows.
 	DepartedFiles Code = "departed-files"
+	// OutsideGlob is the processed nodes of keys that the queue's glob no longer matches.
+	OutsideGlob Code = "outside-glob"
 	// Replay and Skip are changes of a queue's progress that the operator asks for.
 	Replay Code = "replay"
 	Skip   Code = "skip"
@@ -63,7 +67,7 @@ func Codes() []Code {
 		NearLimit, ReingestRisk, Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced,
 		MisroutedAux, MalformedPayload, MissingTree, InMaintenance, PassedUnread, MissingMetadata, TwoTrees,
 		RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects, UnboundedTracking, UnseenTree,
-		MovedAway,
+		MovedAway, Paused, LeftProgress,
 	}
 }
 
@@ -124,14 +128,15 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 			q.Tables[0].FullName(), MetadataNode)
 	case q.RawMetadata == nil && len(q.Tables) > 0:
 		e.add(MissingTree, Error, Usage{},
-			text.Hintf("check --keeper; if it is right, restore a backup of the tree; %s", seeRestore),
-			"%s resolves here, but this Keeper has no such tree; "+
-				"at its next ATTACH the table would read the whole bucket again", q.Tables[0].FullName())
+			q.ToRecover(),
+			"do not restart the server, and do not detach or attach the table: %s resolves here, but this Keeper has "+
+				"no such tree, so after either it would read the whole bucket again", q.Tables[0].FullName())
 	case q.Tombstone != nil:
 		e.tombstone()
 	case q.LacksMetadata():
 		e.withoutMetadata()
 	case q.Exists:
+		e.paused()
 		e.owners()
 		e.inUse()
 		e.fence()
@@ -165,33 +170,36 @@ func (e *examination) inUse() {
 	e.claims()
 	e.limits()
 	e.setup()
-	e.accidents()
+	if !e.q.Paused {
+		e.accidents()
+	}
 }
 
 // inMaintenance goes on with the tree that the queue runs on. The other one is only a copy.
 func (e *examination) inMaintenance() {
-	q := e.q
+	q, hold := e.q, e.q.Hold.Acting()
+	e.paused()
 	switch reading := slices.IndexFunc(q.Tables, func(t Table) bool { return len(t.Views) > 0 }); {
-	case q.Hold.Stopping() && q.attended(e.Taken):
+	case hold.Stopping() && q.attended(e.Taken):
 	case q.Open && len(q.Tables) > 0:
 		e.ghosts()
 		e.inUse()
 		for i, f := range e.findings {
-			if slices.ContainsFunc(f.Remedy.Commands, isPlanning) {
+			if slices.ContainsFunc(f.Remedy.Commands, hold.bars) {
 				e.findings[i].Remedy = text.Hintf("once the plan is pruned or rolled back, %s", f.Remedy)
 			}
 		}
 	case !q.Open && reading >= 0 && !q.attended(e.Taken) && !e.handedOverSince(q):
-		e.add(Fenced, Error, Usage{}, q.Hold.SeeStatus(),
+		e.add(Fenced, Error, Usage{}, hold.SeeStatus(),
 			"%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
-			q.Tables[reading].FullName(), q.Tables[reading].Host, q.Hold.Plan)
+			q.Tables[reading].FullName(), q.Tables[reading].Host, hold.Plan)
 	}
-	if q.Hold.Stopping() && !q.attended(e.Taken) {
-		e.add(InMaintenance, Error, Usage{}, text.Hintf("attach nothing by hand; %s", q.Hold.SeeStatus()),
-			"plan %s has begun a cutover here and no run is at work, so ingestion may be stopped", q.Hold.Plan)
+	if hold.Stopping() && !q.attended(e.Taken) {
+		e.add(InMaintenance, Error, Usage{}, text.Hintf("attach nothing by hand; %s", hold.SeeStatus()),
+			"plan %s has begun a cutover here and no run is at work, so ingestion may be stopped", hold.Plan)
 		return
 	}
-	e.add(InMaintenance, Info, Usage{}, q.Hold.SeeStatus(), "plan %s holds this tree", q.Hold.Plan)
+	e.add(InMaintenance, Info, Usage{}, hold.SeeStatus(), "plan %s holds this tree", hold.Plan)
 }
 
 // handedOverSince reports whether a cutover came between the look at the tables and that at the trees.
@@ -224,8 +232,11 @@ func (e *examination) cleanOlderThan(code Code, usual time.Duration) text.Comman
 	return e.clean(code).With("--older-than " + e.criteria.OlderThan.Truncate(time.Second).String())
 }
 
-func isPlanning(c text.Command) bool {
-	return strings.HasPrefix(string(c), string(text.Keepermig("plan ")))
+// bars reports whether a command cannot be planned while a tree has the hold.
+func (h Hold) bars(c text.Command) bool {
+	operation, plans := strings.CutPrefix(string(c), string(text.Keepermig("plan ")))
+	operation, _, _ = strings.Cut(operation, " ")
+	return plans && (!h.AdmitsGuest() || slices.Contains([]string{"migrate", "alter", "clean"}, operation))
 }
 
 func (e *examination) whole() Usage { return Usage{e.q.Znodes, e.q.Bytes} }

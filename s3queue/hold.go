@@ -53,6 +53,8 @@ type Hold struct {
 	PeerFounded time.Time `json:"peer_founded,omitzero"`
 	// Kept is set if the tree's skeleton is to stay until a clean-up names it.
 	Kept bool `json:"kept,omitempty"`
+	// Guest is the hold of another plan, which is at work on the tree while this plan waits for its prune.
+	Guest *Hold `json:"guest,omitempty"`
 }
 
 // PollCount notes how often tables had polled a tree at some moment, so that a later poll can be noticed.
@@ -102,6 +104,77 @@ func (h Hold) Stopping() bool { return h.Stage == HoldDraining || h.Stage == Hol
 // Binding reports whether the hold must outlast the run that made it. One that
 // is not binding is only a lock.
 func (h Hold) Binding() bool { return h.Peer != nil || h.Stage != "" }
+
+// AdmitsGuest reports whether the hold's plan has moved the queue to this tree and is at rest. A plan that leaves the
+// queue on the tree may then run. A rollback copies the tree as it finds it, and so keeps what that plan has done.
+func (h Hold) AdmitsGuest() bool { return h.Received && h.Stage == HoldConfirmed }
+
+// Acting returns the guest's hold while that plan has work left here, and otherwise the hold itself.
+func (h Hold) Acting() Hold {
+	if h.Guest != nil && h.Guest.Binding() {
+		return *h.Guest
+	}
+	return h
+}
+
+// IsAtRest reports whether no plan is stopping the queue. The hold may be nil.
+func (h *Hold) IsAtRest() bool { return h == nil || !h.Acting().Stopping() }
+
+// Of returns one plan's own part of the hold, or the zero Hold.
+func (h Hold) Of(planID string) Hold {
+	switch {
+	case h.Plan == planID:
+		h.Guest = nil
+		return h
+	case h.IsGuest(planID):
+		return *h.Guest
+	}
+	return Hold{}
+}
+
+// IsGuest reports whether the plan is the guest.
+func (h Hold) IsGuest(planID string) bool { return h.Guest != nil && h.Guest.Plan == planID }
+
+// With returns the hold with a plan's own part replaced.
+func (h Hold) With(planID string, own Hold) Hold {
+	if !h.IsGuest(planID) {
+		return own
+	}
+	h.Guest = &own
+	return h
+}
+
+// Without returns what is left of the hold once a plan has let go. It is nil unless that plan was the guest.
+func (h Hold) Without(planID string) *Hold {
+	if !h.IsGuest(planID) {
+		return nil
+	}
+	h.Guest = nil
+	return &h
+}
+
+// Rival returns the other plan whose hold keeps a plan off the tree, or "".
+func (h Hold) Rival(planID string, mayBeGuest bool) string {
+	switch acting := h.Acting(); {
+	case acting.Plan == planID, !acting.Binding(), acting.Stage == HoldSkeleton, mayBeGuest && acting.AdmitsGuest():
+		return ""
+	default:
+		return acting.Plan
+	}
+}
+
+// LockedBy returns the hold once a plan that has no Rival has locked the tree.
+func (h Hold) LockedBy(planID string) Hold {
+	switch {
+	case !h.Binding():
+		h.Plan = planID
+	case h.Plan == planID:
+		h.Guest = nil
+	case h.AdmitsGuest() && !h.IsGuest(planID):
+		h.Guest = &Hold{Plan: planID}
+	}
+	return h
+}
 
 // SeeStatus is the remedy that finds the file of the hold's plan, and says where that stands.
 func (h Hold) SeeStatus() text.Hint {

@@ -108,7 +108,7 @@ func RoleOf(mode Mode, rel string) Role {
 	switch top {
 	case MetadataNode:
 		return pick(!nested, RoleSkeleton)
-	case RegistryNode, HoldNode, CleanupLockNode, "alter_settings_lock", "drop":
+	case RegistryNode, HoldNode, StandInNode, CleanupLockNode, "alter_settings_lock", "drop":
 		return RoleLocal
 	case ProcessingNode, PersistentProcessingNode:
 		if nested {
@@ -128,6 +128,8 @@ func RoleOf(mode Mode, rel string) Role {
 			return RoleSkeleton
 		}
 		return pick(isDecimal(rest), RoleProgress)
+	case PauseNode:
+		return pick(!nested, RoleProgress)
 	case AdjustmentsNode:
 		return pick(!strings.Contains(rest, "/"), RoleProgress)
 	case BucketsNode:

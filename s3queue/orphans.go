@@ -35,6 +35,10 @@ func (s Survey) Owner(q Queue, criteria Criteria) Observation {
 	if len(q.Tables) > 0 {
 		return Seen("", "%s on %s uses it", q.Tables[0].FullName(), q.Tables[0].Host)
 	}
+	if q.Paused && !criteria.Disowns(q.Location) {
+		return Seen("if the queue is never to be resumed, name its tree with --path in a clean-up, and add "+noOwnerFlag,
+			"its queue is %s", q.Pause)
+	}
 	if len(s.Replicas) == 0 {
 		return Unseen("add each replica with --clickhouse", "no replica was asked")
 	}

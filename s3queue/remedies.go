@@ -85,3 +85,9 @@ func (q Queue) toMove(advice text.Hint) text.Hint {
 	}
 	return advice
 }
+
+// ToRecover says how a queue whose tree is gone gets its progress back.
+func (q Queue) ToRecover() text.Hint {
+	return text.Hintf("check --keeper. If it is right, restore a backup (%s), or work the progress out anew: %s",
+		seeRestore, text.Keepermig("plan rebuild --table "+text.Shell(q.Tables[0].FullName())+" -o rebuild.json"))
+}

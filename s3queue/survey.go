@@ -190,9 +190,10 @@ type Table struct {
 	MovePrefix    string `json:"-"`
 	MovesIntoGlob bool   `json:"-"`
 	// Targets are the tables that its views write to, MissingTargets those that are not
-	// attached, and Severed the views that get nothing from it. They are filled only for findings.
-	Targets, MissingTargets []string      `json:"-"`
-	Severed                 []SeveredView `json:"-"`
+	// attached, and Severed the views that get nothing from it. ViewChain is its views, and all that those feed.
+	// They are filled only for findings, a pause and its end.
+	Targets, MissingTargets, ViewChain []string      `json:"-"`
+	Severed                            []SeveredView `json:"-"`
 	// Inferred is set if the server does not say where the tree is, and
 	// Location was worked out from the DDL.
 	Inferred *Inference `json:"-"`
@@ -267,12 +268,17 @@ type Queue struct {
 
 	// Tombstone is set if one stands in place of the metadata. Children and RawMetadata then leave that node out.
 	Tombstone *Tombstone `json:"tombstone,omitempty"`
-	// Exists says whether the root does; Open, whether ProcessingNode does.
+	// Exists says whether the root does. Open says that the tree has the queue: it has ProcessingNode, or is Paused.
 	Exists bool `json:"exists"`
 	Open   bool `json:"open"`
+	// Paused says that the Pause is in force. The old tree of a queue that was moved in a pause has only the record.
+	Paused bool   `json:"paused"`
+	Pause  *Pause `json:"pause,omitempty"`
 	// Unread, if not empty, says why the tree could not be read.
 	Unread string `json:"unread,omitempty"`
 
+	// AdjustedBy names the plans that have left an Adjustment.
+	AdjustedBy []string `json:"-"`
 	// Children counts the nodes directly under the root.
 	Children    int      `json:"-"`
 	RawMetadata []byte   `json:"-"`

@@ -29,6 +29,8 @@ type queue struct {
 	*lab.Queue
 	o          *operator
 	stopWriter func() error
+	// plans counts the files that applies has written.
+	plans int
 }
 
 func (o *operator) queue(spec lab.QueueSpec) *queue {

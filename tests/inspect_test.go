@@ -145,6 +145,7 @@ var findingCases = map[s3queue.Code]findingCase{
 	s3queue.MissingTree: {cause: func(q *queue) {
 		noError(q.o.T, q.o.cluster.Ensemble("default").Remove(q.Path+"/metadata"))
 	}},
+	s3queue.Paused:        {cause: (*queue).pause},
 	s3queue.UnseenTree:    {cause: func(q *queue) { q.o.put("default", q.Path+"/keepermig", `{"version":99}`) }},
 	s3queue.InMaintenance: {cause: func(q *queue) { q.plan(); q.o.ok(prepare...) }},
 	s3queue.AbandonedClaim: {
@@ -175,7 +176,8 @@ var findingCases = map[s3queue.Code]findingCase{
 func TestFindings(t *testing.T) {
 	t.Parallel()
 	for _, code := range s3queue.Codes() {
-		if code == s3queue.LateKeys { // it takes lag
+		// The first takes lag, and the second has TestQueueWithNoPathIsRestoredOntoItsOldTree.
+		if code == s3queue.LateKeys || code == s3queue.LeftProgress {
 			continue
 		}
 		t.Run(string(code), func(t *testing.T) {

@@ -60,7 +60,7 @@ func TestRestoreOntoAnotherKeeper(t *testing.T) {
 			o.everywhere("DROP TABLE " + q.SQLName("") + " SYNC")
 			restore := []string{"plan", "restore", "--from", "events.backup", "--to", "aux", "-o", planFile}
 
-			o.contains(o.ok(restore...), "comes back fenced")
+			o.contains(o.ok(restore...), "comes back paused")
 			o.ok(applyPlan...)
 			if !o.exists("aux", q.Path+"/metadata") || o.exists("aux", q.Path+"/processing") {
 				t.Error("without --open the tree is not there and fenced")

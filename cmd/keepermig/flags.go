@@ -107,11 +107,13 @@ func aboveZero[T int | time.Duration](flag string, value T) error {
 // vouchUsage has the help of each flag by which an operator vouches for something.
 var vouchUsage = map[plan.Vouch]string{
 	plan.Removal:            "the objects will be gone from the bucket before the queue forgets them",
-	plan.AcceptRowChanges:   "go on if the views' rows change, or if no object can be compared",
+	plan.AcceptRowChanges:   "go on although rows would change or be left out, or cannot be compared",
 	plan.KeysRise:           "the keys under an ordered queue's other glob only rise",
 	plan.NewContent:         "the objects have changed, so no target will drop their rows",
 	plan.AcceptRepeatedRows: "go on although some rows of a failed file may have arrived",
 	plan.NoOwner:            "no server, also none that is stopped, has a table on the --path",
+	plan.FewerViews:         "go on although the queue has fewer views than at its pause",
+	plan.BucketIsCopy:       "the queue's new bucket is a copy of the one that it had at its pause",
 	plan.OldTreeIsGone:      "end a prune whose old tree was removed by other means",
 }
 

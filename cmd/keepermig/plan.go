@@ -24,7 +24,7 @@ func newPlan(t *terminal) spec {
 		exits:   planExits,
 		subcommands: []spec{
 			newPlanMigrate(t), newPlanAlter(t), newPlanClean(t), newPlanRetry(t), newPlanReplay(t), newPlanSkip(t),
-			newPlanRepair(t), newPlanRestore(t),
+			newPlanRepair(t), newPlanPause(t), newPlanResume(t), newPlanRestore(t), newPlanRebuild(t),
 		},
 	}
 }
@@ -62,7 +62,8 @@ func newPlanMigrate(t *terminal) spec {
 	return spec{
 		name: "migrate", usage: "plan to move queues to another Keeper or path",
 		about: "A tree moves with every table on every replica that uses it, so give all the replicas. " +
-			"--to default moves a queue back. --mode ordered also converts an unordered queue.",
+			"--to default moves a queue back. --mode also converts it. A queue that becomes unordered " +
+			"then reads the keys that came late.",
 		example: "keepermig plan migrate --table logs.events --to aux -o move.json",
 		exits:   planExits,
 		flags: append(queueFlags("move the queue"),
@@ -71,7 +72,11 @@ func newPlanMigrate(t *terminal) spec {
 			&cli.StringFlag{Name: "to-path", Usage: "the new `PATH`, for a single tree; by default it stays"},
 			&cli.StringSliceFlag{Name: "leave-behind", Usage: "go on without the replica `HOST`, which is down"},
 			&cli.BoolFlag{Name: "keep-fence", Usage: "let a table be created on the old path, and read nothing"},
-			&cli.StringFlag{Name: "mode", Usage: "convert to `MODE`, which can only be ordered"},
+			&cli.StringFlag{Name: "mode", Usage: "convert to `MODE`, which is ordered or unordered"},
+			&cli.Int64Flag{
+				Name: "tracked-files-limit", Usage: "let a queue that becomes unordered track `N` files; 0 is no limit",
+			},
+			unknownFlag(),
 			&cli.IntFlag{Name: "buckets", Value: 4, Usage: "give a converted queue `N` buckets"},
 			durationFlag("max-disorder", time.Minute, "past keys may have been `TIME` late"),
 			&cli.IntFlag{Name: "attempts", Value: 5, Usage: "try a conversion's cutover `N` times"},
@@ -86,13 +91,18 @@ func migrationOptions(c *cli.Context) (op.Migration, error) {
 		To: c.String("to"), ToPath: c.String("to-path"),
 		LeaveBehind: c.StringSlice("leave-behind"), KeepFence: c.Bool("keep-fence"),
 	}
-	mode, err := wordOf(c, "mode", "", s3queue.Ordered)
-	switch {
+	mode, err := wordOf(c, "mode", "", s3queue.Ordered, s3queue.Unordered)
+	unknown, errUnknown := unknownOf(c)
+	switch err := cmp.Or(err, errUnknown); {
 	case err != nil:
 		return m, err
 	case (len(chosenQueues(c).Tables) > 0) == c.Bool("all"):
 		return m, fault.BadInput("give either --table DB.TABLE or --all")
-	case mode == "" && (c.IsSet("buckets") || c.IsSet("max-disorder") || c.IsSet("attempts") ||
+	case mode != s3queue.Unordered && (c.IsSet("tracked-files-limit") || c.IsSet("unknown")):
+		return m, fault.BadInput("--tracked-files-limit and --unknown need --mode unordered")
+	case c.Int64("tracked-files-limit") < 0:
+		return m, fault.BadInput("--tracked-files-limit cannot be negative; 0 is no limit")
+	case mode != s3queue.Ordered && (c.IsSet("buckets") || c.IsSet("max-disorder") || c.IsSet("attempts") ||
 		c.IsSet("vouch-for-order")):
 		return m, fault.BadInput("--buckets, --max-disorder, --attempts and --vouch-for-order need --mode ordered")
 	case c.Int("buckets") < 2 || c.Int("buckets") > 1024:
@@ -100,7 +110,12 @@ func migrationOptions(c *cli.Context) (op.Migration, error) {
 			"--buckets must be from 2 to 1024: with one bucket, ordered mode duplicates rows across replicas")
 	case c.Int("attempts") < 1:
 		return m, fault.BadInput("--attempts must be at least 1")
-	case mode != "":
+	case mode == s3queue.Unordered:
+		m.Unordered = &op.Unordering{Unknown: unknown}
+		if c.IsSet("tracked-files-limit") {
+			m.Unordered.Limit = new(c.Int64("tracked-files-limit"))
+		}
+	case mode == s3queue.Ordered:
 		m.Ordered = &plan.Conversion{
 			Buckets: c.Int("buckets"), MaxDisorder: c.Duration("max-disorder"), Attempts: c.Int("attempts"),
 			Vouched: c.Bool("vouch-for-order"),
@@ -147,7 +162,8 @@ func newPlanClean(t *terminal) spec {
 		about: "By default: stale-unordered, orphan-tree, stale-retry-marker, ghost-registration, " +
 			"missing-metadata, and a skeleton or tombstone that --path names. Only with --only: abandoned-claim, " +
 			"which stops the queue for seconds; departed-files, which forgets objects that are no longer " +
-			"in the bucket; and passed-unread, which forgets files that a watermark has passed.",
+			"in the bucket; outside-glob, which forgets keys that the queue's glob no longer matches; " +
+			"and passed-unread, which forgets files that a watermark has passed.",
 		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
 		exits:   planExits,
 		flags: append(scopeFlags(),
@@ -232,35 +248,4 @@ func (t *terminal) planSkip(c *cli.Context) (err error) {
 	return t.makePlan(c, op.Skip{
 		Queues: chosenQueues(c), Match: c.String("match"), Before: before, Vouched: vouchesOf(c),
 	})
-}
-
-func newPlanRestore(t *terminal) spec {
-	return spec{
-		name: "restore", usage: "plan to write a backup back",
-		about: "It brings back a tree that is gone, or what a clean-up removed. It never overwrites a live " +
-			"tree. An orphan's backup opens its fenced skeleton again, with the tables detached first. " +
-			"A migration's backup, and any that goes to another Keeper or path, is fenced without --open.",
-		example: "keepermig plan restore --from events.backup -o restore.json",
-		exits:   planExits,
-		flags: []cli.Flag{
-			&cli.StringFlag{Name: "from", Usage: "the `BACKUP` file"},
-			&cli.StringFlag{Name: "to", Usage: "restore onto the Keeper that ClickHouse calls `NAME`"},
-			&cli.StringFlag{Name: "to-path", Usage: "restore at `PATH`"},
-			&cli.BoolFlag{Name: "open", Usage: "let tables read from the restored tree"},
-			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
-			planFileFlag(),
-		},
-		run: t.planRestore,
-	}
-}
-
-func (t *terminal) planRestore(c *cli.Context) error {
-	request, err := op.Restore{
-		From: c.String("from"), To: c.String("to"), ToPath: c.String("to-path"), Open: c.Bool("open"),
-		ForgetHosts: c.StringSlice("forget-host"),
-	}.Read()
-	if err != nil {
-		return err
-	}
-	return t.makePlan(c, request)
 }

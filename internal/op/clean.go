@@ -28,7 +28,8 @@ func defaultCleanCodes() []s3queue.Code {
 
 // CleanCodes lists what can be cleaned.
 func CleanCodes() []s3queue.Code {
-	return append(defaultCleanCodes(), s3queue.AbandonedClaim, s3queue.DepartedFiles, s3queue.PassedUnread)
+	return append(defaultCleanCodes(), s3queue.AbandonedClaim, s3queue.DepartedFiles, s3queue.OutsideGlob,
+		s3queue.PassedUnread)
 }
 
 // NoWait is the OlderThan of a Cleanup that takes a tree or a claim however lately it has changed.
@@ -42,6 +43,8 @@ type Cleanup struct {
 	// Departed holds, for each tree, what a bucket listing showed to be gone, and Listed the evidence.
 	Departed map[s3queue.Location]s3queue.Usage
 	Listed   map[s3queue.Location]string
+	// Unmatched holds, for each tree, the tracked files that lie outside its glob.
+	Unmatched map[s3queue.Location]s3queue.Usage
 }
 
 // judging returns the criteria by which the clean-up judges a tree.
@@ -80,6 +83,11 @@ func (r Clean) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 	var refused []plan.Refused
 	if err == nil && slices.Contains(cleanup.Only, s3queue.DepartedFiles) {
 		refused, err = findDeparted(ctx, c, &s, &cleanup, len(scope.Tables) > 0)
+	}
+	if err == nil && slices.Contains(cleanup.Only, s3queue.OutsideGlob) {
+		var more []plan.Refused
+		more, err = findOutsideGlob(ctx, c, s, &cleanup)
+		refused = append(refused, more...)
 	}
 	if err == nil && slices.Contains(cleanup.Only, s3queue.AbandonedClaim) {
 		err = c.FindPassedClaims(ctx, &s)
@@ -140,15 +148,13 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 	if q.Tombstone != nil && (!c.Names(q.Location) || !c.wants(s3queue.MovedAway)) {
 		return nil
 	}
-	if usage := c.Departed[q.Location]; usage.Nodes > 0 {
-		findings = append(findings, s3queue.Finding{Code: s3queue.DepartedFiles, Usage: usage})
-	}
+	findings = append(findings, c.counted(q)...)
 	for _, f := range findings {
 		if removesTree(f.Code) && c.wants(f.Code) && c.wholeTree(q, f) {
 			return nil
 		}
 	}
-	if len(q.Tables) == 0 && c.Names(q.Location) {
+	if len(q.Tables) == 0 && (c.Names(q.Location) || q.Paused) {
 		if owner := c.survey.Owner(q, c.Criteria); owner.Presence == s3queue.Present {
 			c.leave(q, owner.Why, owner.Remedy)
 		}
@@ -182,6 +188,14 @@ func (c *cleaning) tree(q s3queue.Queue) error {
 	return nil
 }
 
+// counted returns as findings what was counted only because the clean-up asks for it.
+func (c *cleaning) counted(q s3queue.Queue) []s3queue.Finding {
+	return slices.DeleteFunc([]s3queue.Finding{
+		{Code: s3queue.DepartedFiles, Usage: c.Departed[q.Location]},
+		{Code: s3queue.OutsideGlob, Usage: c.Unmatched[q.Location]},
+	}, func(f s3queue.Finding) bool { return f.Nodes == 0 })
+}
+
 func finding(findings []s3queue.Finding, code s3queue.Code) *s3queue.Finding {
 	if i := slices.IndexFunc(findings, func(f s3queue.Finding) bool { return f.Code == code }); i >= 0 {
 		return &findings[i]
@@ -198,6 +212,10 @@ func (c *cleaning) part(q s3queue.Queue, f s3queue.Finding) (err error) {
 		err = planClaims(&job, c.survey, q)
 	case s3queue.DepartedFiles:
 		planDeparted(&job, c.survey, q)
+	case s3queue.OutsideGlob:
+		job.Tables, job.Evidence = tablesOf(c.survey, q), noTableListsThem
+		job.Warnings = []string{"From then on, an alter that widens the glob over these keys is refused, " +
+			"since the queue would read their objects again."}
 	case s3queue.PassedUnread:
 		job.Rule.Keys = q.Passed
 	}
@@ -213,7 +231,7 @@ func (c *cleaning) part(q s3queue.Queue, f s3queue.Finding) (err error) {
 		return nil
 	}
 	job.Warnings = append(job.Warnings, warningOfKeys(job.Rule.Keys)...)
-	job.Evidence = cmp.Or(hazard.Why, c.Listed[q.Location])
+	job.Evidence = cmp.Or(hazard.Why, job.Evidence, c.Listed[q.Location])
 	c.Jobs = append(c.Jobs, job)
 	return nil
 }

@@ -39,9 +39,11 @@ type Picking struct {
 	Ghosts []s3queue.Registration
 	// Sources lists the queue's objects, also while its tables are detached.
 	Sources func() ([]bucket.Source, error)
+	// Objects is the first of the Sources.
+	Objects func() (survey.Objects, error)
 	// Note and Evidence each write a line of the journal.
 	Note, Evidence func(string)
-	// Selected is set by a Picker whose Write is protocol.ShiftWatermarks, to the moves that this makes.
+	// Selected is set by a Picker whose Write moves watermarks, to those moves.
 	Selected tree.Matches
 }
 

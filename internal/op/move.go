@@ -41,8 +41,9 @@ type Migration struct {
 	To string
 	// ToPath, for a single tree, replaces its path. It may hold macros.
 	ToPath string
-	// Ordered, if set, converts unordered queues.
+	// Ordered, if set, converts unordered queues, and Unordered ordered ones.
 	Ordered     *plan.Conversion
+	Unordered   *Unordering
 	LeaveBehind []string
 	// KeepFence has prune leave the old tree's fenced skeleton.
 	KeepFence bool
@@ -102,7 +103,9 @@ func (r Migrate) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error)
 		return plan.Plan{}, err
 	}
 	err = refusals.Sift(func(job *plan.Job) (err error) {
-		if job.Kind == plan.KindConvert {
+		if job.Recovery != nil {
+			job.Recovery, job.Size, err = planRecovery(ctx, c, *job, nil)
+		} else if job.Kind == plan.KindConvert {
 			job.Evidence, err = inOrder(ctx, c, s.Queue(job.Source), *job.Conversion)
 		}
 		return err
@@ -141,6 +144,8 @@ func (m Migration) target(s s3queue.Survey, q s3queue.Queue) (s3queue.Location, 
 	if m.ToPath == "" {
 		if m.converts(q) && target == q.Location {
 			target.Path += "_ordered"
+		} else if m.unorders(q) && target == q.Location {
+			target.Path += "_unordered"
 		}
 		return target, nil
 	}
@@ -253,6 +258,9 @@ func (m Migration) job(p *plan.Plan, s s3queue.Survey, q s3queue.Queue, target s
 	job.Warnings = migrationWarnings(s, q, job)
 	if m.converts(q) {
 		return planConversion(withSize(job, q), q, m.Ordered)
+	}
+	if m.unorders(q) {
+		return planUnordering(withSize(job, q), q, *m.Unordered)
 	}
 	return withSize(job, q), nil
 }

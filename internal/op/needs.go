@@ -33,12 +33,12 @@ func VetWithChanges(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, j
 	for _, job := range jobs {
 		st := job.Locate(*s)
 		goesBack := undo && job.Copies() && st.Stage == plan.Moved && Decode(job).CheckRollback(st) == nil
-		goesOn := !undo && job.Redefines() && !st.Stage.Committed() && !st.Stage.Interrupted() &&
-			Decode(job).Check(st) == nil
+		changes := job.Redefines() || (job.Kind == plan.KindResume && st.Source.Pause != nil)
+		goesOn := !undo && changes && !st.Stage.Committed() && !st.Stage.Interrupted() && Decode(job).Check(st) == nil
 		if !goesBack && !goesOn {
 			continue
 		}
-		_, err := vet.Judge{Cluster: c, Undo: undo}.Change(ctx, job, st)
+		_, err := Judge(ctx, c, job, st, undo)
 		live := st.Tables[0].Old.Table
 		if undo {
 			live = st.Tables[0].New.Table
@@ -51,4 +51,13 @@ func VetWithChanges(ctx context.Context, c *survey.Cluster, s *s3queue.Survey, j
 	}
 	survey.AssignTables(s)
 	return nil
+}
+
+// Judge makes those checks of an alter, a rollback or a resume that need the bucket, and returns their evidence.
+func Judge(ctx context.Context, c *survey.Cluster, job plan.Job, st plan.State, undo bool) (string, error) {
+	if job.Kind == plan.KindResume {
+		return vet.Resumption(ctx, c, job)
+	}
+	verdict, err := vet.Judge{Cluster: c, Undo: undo}.Change(ctx, job, st)
+	return verdict.Evidence, err
 }

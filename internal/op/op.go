@@ -42,6 +42,8 @@ type Description struct {
 	Result func(nodes int64, stage plan.Stage) string
 	// AfterRollback, if set, replaces the usual words after a rollback. It follows the queue's name.
 	AfterRollback string
+	// Afterwards, if set, says what the operator does once the job is finished.
+	Afterwards text.Hint
 	// TableSettings, if set, is the clause with which the operator must create a table once the job is done.
 	TableSettings string
 }
@@ -115,12 +117,13 @@ func flawOf(job plan.Job, planID string) string {
 }
 
 // parts says which of its optional parts a job has, beside a Rule.
-type parts struct{ conversion, alteration, selection, backup, repair bool }
+type parts struct{ conversion, alteration, selection, backup, repair, pause, recovery bool }
 
 func partsOf(job plan.Job) parts {
 	return parts{
 		conversion: job.Conversion != nil, alteration: job.Alteration != nil, backup: job.Backup != nil,
 		selection: job.Rule != nil && job.Rule.Selection != nil, repair: job.Repair != nil,
+		pause: job.Pause != nil, recovery: job.Recovery != nil,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
@@ -158,6 +159,22 @@ func planWithVetting(
 	return makePlan()
 }
 
+// sealVetted is planWithVetting for jobs that have been made already.
+func sealVetted(
+	ctx context.Context, c *survey.Cluster, s s3queue.Survey, p plan.Plan, refused []plan.Refused,
+) (plan.Plan, error) {
+	return planWithVetting(ctx, c, &s, func() (plan.Plan, error) {
+		fresh := p
+		fresh.Jobs = slices.Clone(p.Jobs)
+		for i, job := range fresh.Jobs {
+			if len(job.Tables) > 0 { // only now are the members of a Replicated database known
+				fresh.Jobs[i].Tables = tablesOf(s, s.Queue(job.Source))
+			}
+		}
+		return checkAndSeal(fresh, s, refused...)
+	})
+}
+
 func open(ctx context.Context, c *survey.Cluster, q s3queue.Queue) (tree.Queue, []bucket.Source, error) {
 	t, err := c.Tree(ctx, q)
 	if err != nil {
@@ -202,7 +219,15 @@ func surveyQueues(ctx context.Context, c *survey.Cluster, scope survey.Scope) (s
 	if err != nil {
 		return s, err
 	}
+	s.Queues = slices.DeleteFunc(s.Queues, isWayBack)
 	return s, s.Sighted()
+}
+
+// isWayBack reports whether a tree is the old one of a move that waits for its prune. A glob also matches the tables
+// that are parked there.
+func isWayBack(q s3queue.Queue) bool {
+	return q.InMaintenance() && !q.Open && len(q.Tables) > 0 &&
+		!slices.ContainsFunc(q.Tables, func(t s3queue.Table) bool { return ddl.WithoutSpareSuffix(t.Name) == t.Name })
 }
 
 // destination takes a Keeper's name as people copy it from a keeper_path: with its colon, or with the path too.

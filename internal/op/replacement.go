@@ -106,7 +106,7 @@ func movesWith(j plan.Job, earlier []plan.Job, q s3queue.Queue) error {
 	case first.Source.Keeper != j.Source.Keeper:
 		return fault.Refuse("Leave this queue out", "the trees of %s are on different Keepers, %s and %s", j.Name(),
 			first.Source, j.Source)
-	case first.Source != j.Source && j.Kind == plan.KindConvert:
+	case first.Source != j.Source && j.Kind == plan.KindConvert && j.Mode == s3queue.Unordered:
 		return fault.Refuse("Move the queue as it is, without --mode",
 			"%s has several trees, each with a watermark of its own, "+
 				"and in a Replicated database one CREATE would give them all the same", j.Name())
@@ -137,15 +137,7 @@ func migrationWarnings(s s3queue.Survey, q s3queue.Queue, job plan.Job) []string
 			out = append(out, fmt.Sprintf("With or without a migration (%s): %s.", f.Code, f.Message))
 		}
 	}
-	if len(q.PassedClaims) > 0 {
-		out = append(out, "The cutover deletes claims that have no owner, "+
-			"and with them the last record of files that a watermark has passed: "+
-			strings.Join(q.PassedClaims, ", "))
-	} else if q.UnnamedClaims != "" {
-		out = append(out, "The cutover deletes claims that have no owner. "+
-			"One may be the last record of a file that a watermark has passed, "+
-			"but its file cannot be named: "+q.UnnamedClaims)
-	}
+	out = append(out, warningsOfClaims(q)...)
 	if job.KeepsSkeleton(plan.State{Survey: s, Source: q}) != "" {
 		out = append(out,
 			fmt.Sprintf("Prune leaves a fenced skeleton at %s, "+
@@ -165,6 +157,19 @@ func migrationWarnings(s s3queue.Survey, q s3queue.Queue, job plan.Job) []string
 			"and rollback is refused until that replica answers. "+joins)
 	}
 	return slices.Compact(out)
+}
+
+// warningsOfClaims is for a job that fences the tree.
+func warningsOfClaims(q s3queue.Queue) []string {
+	switch {
+	case len(q.PassedClaims) > 0:
+		return []string{"The cutover deletes claims that have no owner, and with them the last record of files that " +
+			"a watermark has passed: " + strings.Join(q.PassedClaims, ", ")}
+	case q.UnnamedClaims != "":
+		return []string{"The cutover deletes claims that have no owner. One may be the last record of a file that a " +
+			"watermark has passed, but its file cannot be named: " + q.UnnamedClaims}
+	}
+	return nil
 }
 
 // serverWarnings are about the servers' releases of ClickHouse.

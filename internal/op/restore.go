@@ -35,12 +35,14 @@ func (r restore) Describe() Description {
 			return ""
 		case !isWhole(*r.Backup):
 			return text.Count(nodes, "znode") + " restored"
+		case r.Backup.Purpose == string(s3queue.Fenced):
+			return "the fenced skeleton is restored"
 		case !r.Backup.Open:
-			return "the whole tree is restored, and fenced, so a table on it reads nothing"
+			return "the whole tree is restored, and paused, so a table on it reads nothing until plan resume"
 		}
 		return "the whole tree is restored"
 	}
-	if r.Backup.From != nil {
+	if r.Backup.From != nil || (isWhole(*r.Backup) && r.Source.EndsInUUID()) {
 		d.TableSettings = tableSettings(r.Job)
 	}
 	return d
@@ -52,6 +54,7 @@ func (r restore) writeBack() protocol.WriteBack {
 	b, purpose := *r.Backup, s3queue.Code(r.Backup.Purpose)
 	return protocol.WriteBack{
 		WholeTree: isWhole(b), Refills: func(q s3queue.Queue) bool { return refills(b, q) },
+		Opens: b.Open, ComesBackPaused: isWhole(b) && !b.Open && purpose != s3queue.Fenced,
 		// Entries come back only where a clean-up took them. Those of dropped tables
 		// would make the tree outlive its next DROP.
 		WithRegistry: b.From == nil && (purpose == s3queue.OrphanTree || purpose == s3queue.GhostRegistration),
@@ -114,9 +117,13 @@ func overwritesNothing(c plan.Checker) error {
 	case len(q.Around) > 0:
 		return fault.Refuse("Move that queue first", "%s lies inside another queue's tree, %s", c.Source, q.Around[0])
 	case len(q.Tables) > 0:
-		return fault.Refuse("Restore is for a tree that is gone. Detach or drop the table on every replica first",
-			"%s on %s uses %s, and restore never overwrites a live tree",
-			q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
+		if q.Mode != "" {
+			return treeIsThere(q.Tables[0].FullName(), q)
+		}
+		return c.StalePlan("%s on %s has come to %s", q.Tables[0].FullName(), q.Tables[0].Host, c.Source)
+	case q.Paused:
+		return fault.Refuse(text.Hintf("Choose another --to-path, or use that tree: %s", q.ToResume()),
+			"%s is not empty: its queue is %s", c.Source, q.Pause)
 	case q.Hold == nil && q.Children > 0, q.Children > 1 && !c.HoldOn(q).Binding():
 		return fault.Refuse(text.Hintf("If no table uses it, remove it first: %s",
 			s3queue.CleanByName(c.Source).With("--older-than 1s")),

@@ -2,75 +2,21 @@ package op
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file plans a restore or a reopen, whichever the backup and the tree call for.
-
-// Restore asks for a backup to be written back.
-type Restore struct {
-	// From is the backup's file.
-	From string
-	// To and ToPath name another Keeper or path than the one that it was taken from.
-	To, ToPath string
-	// Open lets tables read from a tree that would otherwise come back fenced.
-	Open bool
-	// ForgetHosts are servers that are gone for good.
-	ForgetHosts []string
-}
-
-func (Restoration) validate() (survey.Need, error) { return survey.NeedKeeper, nil }
-
-// Read verifies the backup, and returns the Request to restore it.
-func (r Restore) Read() (Restoration, error) {
-	if r.From == "" {
-		return Restoration{}, fault.BadInput("give --from BACKUP; a plan's backups are in the .run directory beside it")
-	}
-	to, err := destination(r.To, r.ToPath)
-	if err != nil {
-		return Restoration{}, err
-	}
-	restoration, err := readBackup(r.From, r.Open)
-	if err == nil && to != (s3queue.Location{}) {
-		restoration, err = elsewhere(restoration, to, r.Open)
-	}
-	restoration.ForgetHosts = r.ForgetHosts
-	return restoration, err
-}
-
-func (r Restoration) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
-	if _, err := c.Keeper(ctx, r.Tree.Keeper); err != nil {
-		return plan.Plan{}, err
-	}
-	s, err := ask(ctx, c, r.ForgetHosts, "--forget-host")
-	if err == nil {
-		err = c.ReadTrees(ctx, &s, []s3queue.Location{r.Tree}, survey.Scope{})
-	}
-	// The first round may find a tombstone. A Keeper that is lost, which is why people restore, shows no twin.
-	for round := 0; round < 2 && err == nil && r.Open; round++ {
-		err = c.ReadTrees(ctx, &s, slices.DeleteFunc(r.twins(s), func(at s3queue.Location) bool {
-			return !c.Answers(ctx, at.Keeper)
-		}), survey.Scope{})
-	}
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	return planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return r.FromSurvey(s) })
-}
+// This file makes the job for one backup: a restore or a reopen, whichever the backup and the tree call for.
 
 // Restoration is a backup to be written back.
 type Restoration struct {
@@ -79,12 +25,14 @@ type Restoration struct {
 	Tree     s3queue.Location
 	Metadata []byte
 	Size     s3queue.Usage
+	// Registry is the one in the backup.
+	Registry s3queue.Registry
 	// ForgetHosts are servers that the operator declares gone for good.
 	ForgetHosts []string
 }
 
 // readBackup verifies a backup and says what restoring it means. A migration's
-// backup comes back fenced unless open is set, because its queue lives elsewhere.
+// backup comes back paused unless open is set, because its queue lives elsewhere.
 func readBackup(file string, open bool) (Restoration, error) {
 	file, err := filepath.Abs(file)
 	if err != nil {
@@ -100,13 +48,14 @@ func readBackup(file string, open bool) (Restoration, error) {
 		Tree:     s3queue.ParseLocation(backup.Keeper + ":" + backup.Path),
 		Metadata: backup.Note, Size: s3queue.Usage{Nodes: backup.Digest.Nodes, Bytes: backup.Digest.Bytes},
 	}
+	r.Registry = s3queue.Registry(local[s3queue.RegistryNode].Data)
 	_, wasOpen := local[s3queue.ProcessingNode]
 	r.Open = isWhole(r.Backup) && (open ||
 		(wasOpen && (r.Purpose == plan.PurposeManual || r.Purpose == string(s3queue.OrphanTree))))
 	return r, err
 }
 
-// elsewhere turns a restoration to another Keeper or path, where it is fenced unless open is set.
+// elsewhere turns a restoration to another Keeper or path, where it is paused unless open is set.
 // An empty part stays as it was.
 func elsewhere(r Restoration, to s3queue.Location, open bool) (Restoration, error) {
 	if to.Path != "" && (!path.IsAbs(to.Path) || path.Clean(to.Path) == "/" || strings.ContainsAny(to.Path, "{}") ||
@@ -123,29 +72,42 @@ func elsewhere(r Restoration, to s3queue.Location, open bool) (Restoration, erro
 	return r, nil
 }
 
-// FromSurvey makes the plan from a survey that covers the tree.
+// FromSurvey makes the plan that writes the backup as it is, from a survey that covers the tree.
 func (r Restoration) FromSurvey(s s3queue.Survey) (plan.Plan, error) {
+	p := plan.New(s.Taken)
+	job, err := r.job(p.ID, s)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	p.Jobs, p.Notes = append(p.Jobs, job), r.notes(job)
+	return checkAndSeal(p, s)
+}
+
+func (r Restoration) job(planID string, s s3queue.Survey) (plan.Job, error) {
 	metadata, err := s3queue.ParseMetadata(r.Metadata)
 	if err != nil {
 		err = fault.BadInput("%s is not the backup of a queue: %v", r.File, err)
 	}
 	if err := cmp.Or(r.isRestorable(), err, r.opensNoSecondTree(s)); err != nil {
-		return plan.Plan{}, err
+		return plan.Job{}, err
 	}
-	p, q := plan.New(s.Taken), s.Queue(r.Tree)
-	job := newJob(p.ID, plan.KindRestore, s3queue.Queue{Location: r.Tree, Mode: metadata.Mode, RawMetadata: r.Metadata})
-	job.Backup, job.Size, job.Warnings = &r.Backup, r.Size, r.warnings(s)
+	q := s.Queue(r.Tree)
+	job := newJob(planID, plan.KindRestore,
+		s3queue.Queue{Location: r.Tree, Mode: metadata.Mode, RawMetadata: r.Metadata})
+	job.Backup, job.Size, job.Warnings = &r.Backup, r.Size, r.warnings(s, false)
 	if reopens(r.Backup, q) {
 		job.Kind, job.Tables, job.LeftBehind = plan.KindReopen, tablesOf(s, q), absent(s, q, r.ForgetHosts)
 	}
-	if r.From != nil {
-		p.Notes = []text.Hint{
-			text.Hintf("Once it is restored, create the table on every replica as it was, but with: %s",
-				tableSettings(job)),
-		}
+	return job, nil
+}
+
+func (r Restoration) notes(job plan.Job) []text.Hint {
+	if r.From == nil {
+		return nil
 	}
-	p.Jobs = append(p.Jobs, job)
-	return checkAndSeal(p, s)
+	return []text.Hint{
+		text.Hintf("Once it is restored, create the table on every replica as it was, but with: %s", tableSettings(job)),
+	}
 }
 
 // unrestorable is an operation whose backup may do harm if it is put back.
@@ -177,21 +139,30 @@ func (r Restoration) isRestorable() error {
 	return nil
 }
 
-func (r Restoration) warnings(s s3queue.Survey) []string {
+func (r Restoration) warnings(s s3queue.Survey, catchesUp bool) (warnings []string) {
 	if !isWhole(r.Backup) {
 		return nil
 	}
-	warnings := []string{fmt.Sprintf(
-		"The backup is from %s. A table created on this tree reads every object that is not in it.",
-		text.Time(r.Taken))}
+	q := s.Queue(r.Tree)
+	if !catchesUp && r.Open {
+		warnings = append(warnings, fmt.Sprintf("The backup is from %s. It could not be brought up to date, since no "+
+			"table of the queue is there to ask. A table created on this tree reads every object that is not in it.",
+			text.Time(r.Taken)))
+	}
+	if r.Tree.EndsInUUID() && len(q.Tables) == 0 {
+		warnings = append(warnings, s3queue.UnnamedPathWarning(r.Tree))
+	}
 	if !r.Open && r.Purpose == string(s3queue.OrphanTree) {
 		warnings = append(warnings, "The orphan was fenced already, "+
 			"so an interrupted clean-up may have deleted part of it. Prefer that clean-up's backup.")
 	}
-	if !r.Open && r.Purpose != string(s3queue.Fenced) {
-		warnings = append(warnings,
-			"The tree comes back fenced, so no table reads from it, and no later plan opens it. "+
-				"If the queue runs nowhere else, plan with --open instead.")
+	switch {
+	case r.Open || r.Purpose == string(s3queue.Fenced):
+	case q.IsSkeleton():
+		warnings = append(warnings, "The progress goes back into a skeleton that a plan has left. That stays fenced.")
+	default:
+		warnings = append(warnings, "The tree comes back paused, so no table reads from it. Once its tables and "+
+			"views are there, plan resume adds what has been read since the backup, and opens it.")
 	}
 	if s.SomeKeepsCache() {
 		warnings = append(warnings, cacheOutlivesFence)
@@ -218,7 +189,7 @@ func (r Restoration) twins(s s3queue.Survey) (twins []s3queue.Location) {
 
 func (r Restoration) opensNoSecondTree(s s3queue.Survey) error {
 	for _, at := range r.twins(s) {
-		if q := s.Queue(at); r.Open && q.Open && len(q.Tables) > 0 {
+		if q := s.Queue(at); r.Open && q.Reads() && len(q.Tables) > 0 {
 			return fault.Refuse(text.Hintf("To take the queue to %s, move it: %s", r.Tree.String(),
 				s3queue.MoveCommand(q.Tables[0].FullName(), r.Tree)),
 				"%s still runs on %s. Two open trees on one bucket read every file twice", q.Tables[0].FullName(), at)

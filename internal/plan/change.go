@@ -13,8 +13,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Change is a live table giving way to another on the same progress: to the successor in an alter, or to the parked
-// table in a rollback. Both directions pass the same three checks. Check judges the statements, CheckObjects what
+// Change is a live table giving way to another on the same progress: to the successor in an alter, to the parked
+// table in a rollback, or to what a paused queue has become. All pass the same three checks.
+// Check judges the statements, CheckObjects what
 // the bucket holds, and CheckRows what the two definitions make of real objects.
 type Change struct {
 	Job Job
@@ -24,6 +25,9 @@ type Change struct {
 	// Outgoing and Incoming have their secrets hidden.
 	Outgoing, Incoming *ddl.Create
 	Undo               bool
+	// Resumes says that Outgoing is the statement at a pause, and Incoming that of the Table. IsOnCopy says that the
+	// Table's bucket is another, and has been shown to be a copy.
+	Resumes, IsOnCopy bool
 	// Planned is the replica's part of the job.
 	Planned TableState
 }
@@ -50,6 +54,36 @@ func (j Job) Changes(st State, undo bool) (changes []Change, err error) {
 	}
 	return changes, nil
 }
+
+// ChangeInPause returns the Change from a table's statement at its pause to its present one. It leaves out what the
+// plans that have run in the pause have changed safely: a stop's settings, and the mode.
+func (j Job) ChangeInPause(t TableState, q s3queue.Queue, pausedDDL string) (Change, error) {
+	c := Change{Job: j, Table: *t.Old.Table, Queue: q, Resumes: true, Planned: t}
+	paused, errPaused := ddl.Parse(pausedDDL)
+	present, errPresent := ddl.Parse(c.Table.DDL)
+	if err := cmp.Or(errPaused, errPresent); err != nil {
+		return c, fmt.Errorf("a statement of %s on %s cannot be read: %w", t.FullName(), t.Host, err)
+	}
+	taken := []string{ddl.PathSetting, ddl.DeduplicationSetting, ddl.HashRingSetting}
+	if then := s3queue.Declared(paused.Setting); then.Mode != q.Mode {
+		taken = append(taken, "mode", "buckets", ddl.WatermarkSetting, "tracked_files_limit", "tracked_file_ttl_sec")
+	} else { // an ALTER in the pause has changed the tree's metadata too
+		m := &c.Queue.Metadata
+		m.Limit, m.TTLSeconds, m.AfterProcessing = then.Limit, then.TTLSeconds, then.AfterProcessing
+	}
+	var settings []ddl.Setting
+	for _, name := range taken {
+		if slices.Contains(present.SettingNames(), name) {
+			settings = append(settings, present.Literal(name))
+		}
+	}
+	outgoing, err := ddl.Parse(paused.Rewrite(ddl.Name(t.Database, t.Name), settings))
+	c.Outgoing, c.Incoming = outgoing, present
+	return c, err
+}
+
+// ChangesBucket reports whether the incoming table reads from another bucket, or reaches one by another address.
+func (c Change) ChangesBucket() bool { return c.Outgoing.Place() != c.Incoming.Place() }
 
 func (j Job) incomingDDL(t TableState, undo bool) string {
 	if !undo {
@@ -116,6 +150,10 @@ func (c Change) refuse(remedy text.Hint, format string, args ...any) error {
 		remedy = text.Hintf("Put back what was changed since the cutover, if anything was. Or keep the queue as it "+
 			"is: %s", text.Keepermig("apply PLAN --through prune"))
 	}
+	if c.Resumes {
+		remedy = text.Hintf("Create the table again as it was at the pause, which this shows: %s",
+			text.Keepermig("inspect --table "+text.Shell(c.Table.FullName())+" --format json"))
+	}
 	return fault.Refuse(remedy, format, args...)
 }
 
@@ -124,7 +162,7 @@ const newQueue = "Create a second queue for that, with a keeper_path of its own"
 func (c Change) sameMode() error {
 	mode, name := s3queue.Mode(strings.ToLower(c.Incoming.Setting("mode"))), c.Table.FullName()
 	switch {
-	case mode == c.Queue.Mode, c.Undo && mode == "":
+	case mode == c.Queue.Mode, (c.Undo || c.Resumes) && mode == "":
 		return nil
 	case mode == "":
 		return fault.Refuse("Add mode = '"+string(c.Queue.Mode)+"' to the file's SETTINGS",
@@ -136,8 +174,7 @@ func (c Change) sameMode() error {
 			"%s would have another mode, and its tracked files mean nothing to an ordered queue", c.incoming())
 	}
 	return c.refuse(
-		text.Plain("Keep the mode. The only change that keeps a queue's place is from unordered, by plan migrate "+
-			"--mode ordered"),
+		text.Plain("Keep the mode, or convert the queue first with plan migrate --mode"),
 		"the mode of %s would change from %s to %s, and it would read the bucket again", name, c.Queue.Mode, mode)
 }
 
@@ -148,7 +185,7 @@ func (c Change) sameBucket() error {
 		return c.refuse(text.Plain(newQueue),
 			"%s would turn from %s into %s, and its progress is about another store's objects",
 			c.Table.FullName(), c.Outgoing.Engine, c.Incoming.Engine)
-	case before != after && before != "" && after != "":
+	case before != after && before != "" && after != "" && !c.IsOnCopy:
 		return c.OtherBucket(before, after)
 	}
 	return nil
@@ -238,6 +275,8 @@ func (c Change) sameDrain() error {
 	switch planned, err := ddl.Parse(c.Planned.DDL); {
 	case err != nil:
 		return err
+	case c.Resumes: // there is only one table to stop
+		return nil
 	// A drain may have left both off on the parked table, and the cutover puts them back as the plan has them.
 	case c.Undo && (c.Planned.CanPause || planned.UsesHashRing() == c.Outgoing.UsesHashRing()):
 		return nil
@@ -291,9 +330,9 @@ func (c Change) movers() []*ddl.Create {
 	return movers
 }
 
-// ChangesObjects reports whether the incoming table has another address or glob.
+// ChangesObjects reports whether the incoming table has another address or glob. A copy has the same objects.
 func (c Change) ChangesObjects() bool {
-	return c.Outgoing.Source() != c.Incoming.Source() || c.Outgoing.Place() != c.Incoming.Place()
+	return !c.IsOnCopy && (c.Outgoing.Source() != c.Incoming.Source() || c.ChangesBucket())
 }
 
 // progressCarriesOver judges the target once it is this job's and has the metadata that a server has written.

@@ -150,9 +150,12 @@ func (c Checker) TreesAreReadable() error {
 			return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "%s cannot be read: %s", q.Location,
 				q.Unread)
 		}
-		if q.InMaintenance() && q.Hold.Plan != c.PlanID && c.State.Stage != Finished && c.State.Stage != Pruning {
+		if q.Hold == nil || c.State.Stage == Finished || c.State.Stage == Pruning {
+			continue
+		}
+		if rival := q.Hold.Rival(c.PlanID, c.MayBeGuest()); rival != "" {
 			return fault.Refuse("Finish that plan with apply --through prune, or undo it with rollback",
-				"%s is held by plan %s", q.Location, q.Hold.Plan)
+				"%s is held by plan %s", q.Location, rival)
 		}
 	}
 	return nil
@@ -160,7 +163,11 @@ func (c Checker) TreesAreReadable() error {
 
 // TreesAreInSight refuses if a table uses one of the job's trees and Keeper shows nothing there, as it does when it was
 // given with a wrong root.
+// A job that builds its tree is for just that case.
 func (c Checker) TreesAreInSight() error {
+	if c.Builds() {
+		return nil
+	}
 	st := &c.State
 	for _, t := range st.Tables {
 		for _, side := range []struct {
@@ -180,6 +187,9 @@ func (c Checker) TreesAreInSight() error {
 
 // HasPlannedMetadata refuses unless a tree's metadata means what it meant when the plan was made, but for some keys.
 func (c Checker) HasPlannedMetadata(q s3queue.Queue, ignore ...string) error {
+	if c.Builds() && (q.Mode == "" || c.Backup == nil) { // only a server can write the metadata of a rebuilt tree
+		return nil
+	}
 	if changes := s3queue.MetadataChanges([]byte(c.Metadata), q.RawMetadata, ignore...); len(changes) > 0 {
 		return c.StalePlan("the metadata of %s changed: %s", q.Location, strings.Join(changes, "; "))
 	}
@@ -228,7 +238,7 @@ func (c Checker) deduplicationChanged(t TableState) error {
 // offBehindFence names the hash ring, if it is off on a table of a fenced tree. An undo
 // puts deduplication back behind the fence, and the ring only once that is lifted.
 func offBehindFence(q s3queue.Queue, t *s3queue.Table) []string {
-	if q.Open || t.HashRing || q.Hold == nil || !q.Hold.Stopping() {
+	if q.Open || t.HashRing || q.Hold.IsAtRest() {
 		return nil
 	}
 	return []string{ddl.HashRingSetting}

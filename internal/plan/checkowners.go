@@ -24,7 +24,8 @@ func (c Checker) sourceOwners() error {
 		return err
 	}
 	for _, t := range c.State.Tables {
-		if t.Old.Table != nil && c.State.Source.HasRegistry &&
+		// A table enters a tree that the job has built only once it is attached again.
+		if t.Old.Table != nil && c.State.Source.HasRegistry && !c.Builds() &&
 			!slices.ContainsFunc(c.State.Source.Entries(), t.Old.Table.Registered) {
 			return fault.Refuse("Check that --keeper names the ensemble and root that the server uses; "+
 				"if it does, detach and attach the table",

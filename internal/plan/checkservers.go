@@ -141,3 +141,14 @@ func WithinListing(q s3queue.Queue, limit int) error {
 
 // BytesPerListedName is what one child adds to Keeper's reply to a listing.
 const BytesPerListedName = 24
+
+// MayStayFenced refuses unless the tables can be attached behind a fence for as long as a pause lasts, and will read
+// all files afterwards.
+func (c Checker) MayStayFenced(remedyForCache, remedyForRing string) error {
+	for _, t := range c.State.Tables {
+		if t.On.Traits.RingCrashes && t.usesHashRing() {
+			return fault.Refuse(remedyForRing, "%s on %s uses the hash ring. %s", t.FullName(), t.Host, RingCrash)
+		}
+	}
+	return c.DetachEmptiesCache(remedyForCache, "It would never read the files that it has met behind the fence")
+}

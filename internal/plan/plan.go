@@ -57,6 +57,11 @@ const (
 	KindStoppedEdit Kind = "release"
 	// KindRepair inserts rows that the queue's targets lack.
 	KindRepair Kind = "repair"
+	// KindPause keeps a queue from reading until a KindResume.
+	KindPause  Kind = "pause"
+	KindResume Kind = "resume"
+	// KindRebuild works out the progress of a queue whose tree is gone.
+	KindRebuild Kind = "rebuild"
 	// KindRestore writes a backup back.
 	KindRestore Kind = "restore"
 	// KindReopen gives an orphan's fenced skeleton its progress back, and lifts the fence.
@@ -95,6 +100,9 @@ type Job struct {
 	Alteration  *Alteration  `json:"alteration,omitempty"`
 	Vouched     []Vouch      `json:"vouched,omitempty"`
 	Repair      *Repair      `json:"repair,omitempty"`
+	// Pause is the record that the job is to write or, in a resume, the one that it is to remove.
+	Pause    *s3queue.Pause `json:"pause,omitempty"`
+	Recovery *Recovery      `json:"recovery,omitempty"`
 
 	// altered is set on a second cutover, to the alteration that it completes.
 	altered *Alteration
@@ -119,6 +127,12 @@ func (j Job) Redefines() bool { return j.Alteration != nil }
 
 // Seeds reports whether a server builds the job's target, as it creates the successor.
 func (j Job) Seeds() bool { return j.HasStep(StepSeed) || j.Redefines() }
+
+// MayBeGuest reports whether the job can run on the tree of a migration that waits for its prune.
+func (j Job) MayBeGuest() bool { return !j.Migrates() }
+
+// Builds reports whether the job builds its queue's tree, which is gone, and works out the progress for it.
+func (j Job) Builds() bool { return j.Recovery != nil && j.Recovery.TreeIsGone }
 
 // Touches reports whether one of the job's trees is at a location, or lies around or inside it.
 func (j Job) Touches(at s3queue.Location) bool {
@@ -177,13 +191,15 @@ type Table struct {
 // FullName is the table's name as --table takes it.
 func (t Table) FullName() string { return t.Database + "." + t.Name }
 
-// Conversion holds the choices for a queue that becomes ordered.
+// Conversion holds the choices for a queue that changes its mode.
 type Conversion struct {
 	Buckets int `json:"buckets"`
 	// MaxDisorder is how much later than a greater key a past key may have arrived.
 	MaxDisorder time.Duration `json:"max_disorder_ns"`
 	// Attempts bounds the cutovers tried while unread files lie under the watermark.
 	Attempts int `json:"attempts"`
+	// Limit is the tracked_files_limit of a queue that becomes unordered, for which the fields above are not set.
+	Limit int64 `json:"tracked_files_limit,omitempty"`
 	// Vouched is the operator's word that keys only rise, for where the history does not show it.
 	Vouched bool `json:"vouched,omitempty"`
 }

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/keepermig/keepermig/s3queue"
+import (
+	"slices"
+
+	"github.com/keepermig/keepermig/s3queue"
+)
 
 // This file alone answers how far a job has come. Everything here follows from a State: from what the job has
 // noted in its holds on the two trees, and from which table has the queue's name on each replica.
@@ -66,7 +70,8 @@ func (j *Job) Transit(st *State) Transit {
 func (j *Job) AtRest(st *State) bool {
 	source, target := j.HoldOn(st.Source), j.HoldOn(st.Target)
 	switch {
-	case j.HasStep(StepRestore) && st.Source.Mode == j.Mode: // this tree was fenced before the plan
+	// This tree was fenced, or gone, before the plan.
+	case j.HasStep(StepRestore) && st.Source.Mode == j.Mode, j.Builds() && st.Source.Unread == "":
 		return !source.Stopping()
 	case st.Source.Open && st.Source.Mode == j.Mode:
 		return !source.Stopping() && (!source.Received || source.Stage == s3queue.HoldConfirmed)
@@ -149,6 +154,24 @@ func (t Transit) stage() Stage {
 		return Swapping
 	}
 	return CuttingOver
+}
+
+// IsSeenDone reports whether the tree shows the result of a job that pauses or resumes its queue, or recovers its
+// progress. Most other edits leave no trace, so that only the journal knows them to be done.
+func (j Job) IsSeenDone(st State) bool {
+	q := st.Source
+	switch {
+	case !q.Open || j.HoldOn(q).Binding():
+		return false
+	case j.Pause != nil && j.HasStep(StepOpen):
+		return q.Pause == nil
+	case j.Pause != nil:
+		return q.Paused
+	case j.Recovery != nil:
+		return slices.Contains(q.AdjustedBy, j.PlanID) &&
+			(q.Pause == nil || q.Pause.Plan != j.PlanID || !q.Pause.MayLackReads)
+	}
+	return false
 }
 
 // joinStage goes by the tables alone, since a join leaves no hold on either tree.

@@ -131,8 +131,8 @@ func (j Job) locateTable(t Table, st State) TableState {
 
 // HoldOn returns the job's own hold on a tree, or the zero Hold.
 func (j Job) HoldOn(q s3queue.Queue) s3queue.Hold {
-	if q.Hold == nil || q.Hold.Plan != j.PlanID {
+	if q.Hold == nil {
 		return s3queue.Hold{}
 	}
-	return *q.Hold
+	return q.Hold.Of(j.PlanID)
 }

@@ -59,6 +59,10 @@ const (
 	StepDiscard  StepName = "discard"
 	StepCompare  StepName = "compare"
 	StepInsert   StepName = "insert"
+	// StepPause writes a pause's record, and StepOpen removes one. StepAttach is StepResume for a queue that stays paused.
+	StepPause  StepName = "pause"
+	StepOpen   StepName = "open"
+	StepAttach StepName = "attach"
 	// StepReturn is the whole second cutover of an altered queue.
 	StepReturn StepName = "return"
 	// StepReady opens every cutover, while ingestion still runs. No plan lists it.
@@ -89,6 +93,17 @@ func (p Phase) steps(stop bool, names []StepName) (steps []Step) {
 // HasStep reports whether the job has a step of that name.
 func (j Job) HasStep(name StepName) bool {
 	return slices.ContainsFunc(j.Steps, func(s Step) bool { return s.Name == name })
+}
+
+// NameOf returns the job's own name for a step of the protocol.
+func (j Job) NameOf(step StepName) StepName {
+	switch {
+	case step == StepResume && j.HasStep(StepAttach):
+		return StepAttach
+	case step == StepPause && j.HasStep(StepOpen):
+		return StepOpen
+	}
+	return step
 }
 
 // Stops reports whether the job stops ingestion at some step.

@@ -20,6 +20,10 @@ const (
 	Removal Vouch = "vouch-for-removal"
 	// NoOwner says that no table can come back to the trees that a clean-up names.
 	NoOwner Vouch = "vouch-for-no-owner"
+	// FewerViews lets a queue resume with fewer views than it had at its pause.
+	FewerViews Vouch = "accept-fewer-views"
+	// BucketIsCopy says that a queue's other bucket has the objects of the one that it read before its pause.
+	BucketIsCopy Vouch = "vouch-for-copy"
 	// OldTreeIsGone lets a prune end although nothing shows that it has deleted the old tree.
 	OldTreeIsGone Vouch = "old-tree-is-gone"
 )

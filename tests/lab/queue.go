@@ -198,6 +198,19 @@ func (q *Queue) Put(key string, rows int) error {
 	return q.Store.Put(q.Bucket, key, b.Bytes())
 }
 
+// MoveTo writes every object again into another bucket, which gets all later ones too.
+func (q *Queue) MoveTo(bucket string) error {
+	q.mu.Lock()
+	written := maps.Clone(q.written)
+	q.Bucket = bucket
+	q.mu.Unlock()
+	err := q.Store.CreateBucket(bucket)
+	for key, rows := range written {
+		err = cmp.Or(err, q.Put(key, rows))
+	}
+	return err
+}
+
 // NextKey reserves the next object's name.
 func (q *Queue) NextKey() string {
 	q.mu.Lock()

@@ -24,9 +24,11 @@ var wholeListing = map[string]string{
 
 // tunedListing is set where our user may. By default a server tries 500 times, for most
 // of an hour, to reach a store that is away. Small blocks keep our own memory small. And 26.3
-// takes a named argument with an empty value for a comparison, rewrites it, and fails.
+// takes a named argument with an empty value for a comparison, rewrites it, and fails. With several threads, releases
+// before 26.7 begin to download a large object even for a listing.
 var tunedListing = map[string]string{
 	"s3_retry_attempts": "4", "max_block_size": "8192", "optimize_empty_string_comparisons": "0",
+	"max_download_threads": "1",
 }
 
 // listing is a SELECT on a table's objects. It leaves out the settings that an older server lacks.

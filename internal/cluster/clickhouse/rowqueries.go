@@ -63,6 +63,7 @@ func (r *Replica) RowReader(ctx context.Context, limits Limits) (*RowReader, err
 		"max_bytes_before_external_group_by": strconv.FormatInt(limits.Memory/4, 10),
 	}
 	tuned := maps.Clone(tunedListing)
+	delete(tuned, "max_download_threads") // these queries do read the objects
 	delete(tuned, "max_block_size")
 	var names []string
 	for _, settings := range []map[string]string{wholeListing, wholeTables, wholeInserts, tunedInserts, tuned,

@@ -100,7 +100,8 @@ func (l Relation) HasRowPolicy(ctx context.Context) (found bool, err error) {
 // HasDetachedParts reports whether someone has detached parts of the table. One that the server has set aside as
 // broken has a reason, and does not count.
 func (l Relation) HasDetachedParts(ctx context.Context) (found bool, err error) {
-	err = l.Server.one(ctx, "SELECT toBool(count() > 0) FROM system.detached_parts"+l.where()+" AND reason = ''", &found)
+	query := "SELECT toBool(count() > 0) FROM system.detached_parts" + l.where() + " AND reason = ''"
+	err = l.Server.one(ctx, query, &found)
 	return found, err
 }
 

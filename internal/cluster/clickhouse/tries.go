@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -61,14 +62,53 @@ func (t Try) isSame(other Try) bool {
 	return t.Key == other.Key && t.Failed == other.Failed && t.Began.Equal(other.Began)
 }
 
-// readsOf keeps a query to the files that a table, or one with a name like it, has read.
-func (m memoryOf) readsOf(t s3queue.Table) string {
-	where := m.where + " AND status = 'Processed' AND processing_start_time IS NOT NULL"
+// entriesOf keeps a query to the entries of a table, or of one with a name like it.
+func (m memoryOf) entriesOf(t s3queue.Table) string {
 	if m.isLog {
-		return where + " AND database = " + ddl.String(t.Database) + " AND startsWith(table, " + ddl.String(t.Name) +
-			")"
+		return "(toString(uuid) = " + ddl.String(t.UUID) + " OR (database = " + ddl.String(t.Database) +
+			" AND startsWith(table, " + ddl.String(t.Name) + ")))"
 	}
-	return where + " AND endsWith(trim(TRAILING '/' FROM zookeeper_path), " + ddl.String(t.Location.Path) + ")"
+	return "endsWith(trim(TRAILING '/' FROM zookeeper_path), " + ddl.String(t.Location.Path) + ")"
+}
+
+// readsOf keeps a query to the files that such a table has read.
+func (m memoryOf) readsOf(t s3queue.Table) string {
+	return m.where + " AND status = 'Processed' AND processing_start_time IS NOT NULL AND " + m.entriesOf(t)
+}
+
+// Troubles streams the files that the server remembers a table to have begun, and not to have read to the end.
+// hasRows says that some rows were taken from the file, which may have arrived.
+func (r *Replica) Troubles(ctx context.Context, t s3queue.Table, visit func(key string, hasRows bool)) error {
+	for _, m := range r.memories(t.Engine) {
+		rest := "(status != 'Processed' OR exception != '') AND (rows_processed > 0 OR exception != '') AND " +
+			m.entriesOf(t)
+		if err := m.each(ctx, m.owner+", "+m.key+", toBool(rows_processed > 0)", rest, func(scan scanner) error {
+			var owner, key string
+			var hasRows bool
+			err := scan(&owner, &key, &hasRows)
+			if m.owns(t, owner) {
+				visit(key, hasRows)
+			}
+			return err
+		}); ifKept(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// FlushLogs has the server write its logs now, and reports whether our user may.
+func (r *Replica) FlushLogs(ctx context.Context) bool {
+	may, _ := r.granted(ctx, "SYSTEM FLUSH LOGS ON *.*")
+	return may && r.query(ctx, readTimeout, Statement{SQL: "SYSTEM FLUSH LOGS"}, nil) == nil
+}
+
+// AwaitLogs returns once the server's logs have all that it has done so far.
+func (r *Replica) AwaitLogs(ctx context.Context) error {
+	if r.FlushLogs(ctx) {
+		return nil
+	}
+	return wait.Sleep(ctx, flushLimit)
 }
 
 // ReadKeys streams the latest keys that the server remembers a table to have read, and returns the time from which on

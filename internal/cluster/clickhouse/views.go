@@ -2,13 +2,14 @@ package clickhouse
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// DescribeViews fills in the Targets, MissingTargets and Severed of the server's tables.
+// DescribeViews fills in the Targets, MissingTargets, ViewChain and Severed of the server's tables.
 func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) error {
 	if !slices.ContainsFunc(tables, func(t s3queue.Table) bool { return len(t.Views) > 0 }) {
 		return nil
@@ -60,7 +61,9 @@ type catalog struct {
 
 func (c catalog) describe(t *s3queue.Table) {
 	t.Targets, t.Severed = nil, nil
-	t.MissingTargets = c.missingTargets(t.Views, map[string]bool{})
+	chain := map[string]bool{}
+	t.MissingTargets = c.missingTargets(t.Views, chain)
+	t.ViewChain = slices.Sorted(maps.Keys(chain))
 	for _, name := range t.Views {
 		view := c.views[name]
 		if database, table, found := view.Target(); found {

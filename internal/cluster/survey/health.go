@@ -133,7 +133,7 @@ func (c *Cluster) checkTree(ctx context.Context, q *s3queue.Queue, cached map[st
 	if err == nil && q.Hold != nil {
 		q.Heartbeat, err = t.Heartbeat(ctx, *q.Hold)
 	}
-	if err != nil || !q.Open || q.Mode == s3queue.Exclusive {
+	if err != nil || !q.Reads() || q.Mode == s3queue.Exclusive {
 		return err
 	}
 	q.StaleCaches, err = c.StaleCaches(ctx, *q, cached)
@@ -191,7 +191,7 @@ func blankAmong(ctx context.Context, t tree.Queue, keys []string) (blank []strin
 // CheckBucket fills in what the start of the listing shows. It lists nothing for a queue
 // that keeps its objects, unless a cache is stale: that matters only if the object is there.
 func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
-	if !q.Open || len(q.Tables) == 0 || q.Mode == s3queue.Exclusive ||
+	if !q.Reads() || len(q.Tables) == 0 || q.Mode == s3queue.Exclusive ||
 		(q.Metadata.KeepsObjects() && len(q.StaleCaches) == 0) {
 		return nil
 	}

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/base/keyset"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -46,6 +48,31 @@ func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, failures []stri
 	})
 }
 
+// RaiseWatermarks moves the watermarks of a queue that is stopped over files that it has read. Unlike Adjust it leaves no
+// note, by which those files would count as skipped. It can be run again after an interruption.
+func (q Queue) RaiseWatermarks(ctx context.Context, moves []s3queue.Move, at time.Time) error {
+	const movesAtOnce = 200
+	for moves := range slices.Chunk(moves, movesAtOnce) {
+		var paths []string
+		for _, m := range moves {
+			paths = append(paths, m.Node, q.parentMark(m.Node))
+		}
+		if err := q.Update(ctx, func() ([]keeper.Op, error) {
+			w := adjusting{Queue: q, Adjustment: s3queue.Adjustment{Time: at}, found: nodeSet{}}
+			err := q.gather(ctx, paths, w.found)
+			for i := 0; err == nil && i < len(moves); i++ {
+				if w.keyAt(moves[i].Node) != moves[i].To {
+					err = w.move(moves[i])
+				}
+			}
+			return w.ops, err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // parentMark is the bucket's watermark above a partition's, or "".
 func (q Queue) parentMark(node string) string {
 	if !q.Partitioned || path.Base(path.Dir(node)) != s3queue.ProcessedNode {
@@ -68,23 +95,30 @@ func (w *adjusting) ensure(at string, data []byte) {
 	}
 }
 
+// keyAt is the key of a watermark as it was found, or "".
+func (w *adjusting) keyAt(node string) string {
+	if w.parentMark(node) != "" {
+		return string(w.found[node].Data)
+	}
+	file, _ := s3queue.ParseFile(w.found[node].Data)
+	return file.Key
+}
+
 func (w *adjusting) move(m s3queue.Move) error {
 	n, exists := w.found[m.Node]
-	now, data := string(n.Data), []byte(m.To)
-	parent := w.parentMark(m.Node)
+	data, parent := []byte(m.To), w.parentMark(m.Node)
 	if parent == "" {
-		file, _ := s3queue.ParseFile(n.Data)
-		now, data = file.Key, s3queue.WatermarkPayload(m.To, w.Time)
+		data = s3queue.ReadPayload(m.To, w.Time)
 	}
 	switch {
-	case now != m.From:
+	case w.keyAt(m.Node) != m.From:
 		return fmt.Errorf("%w: %s", ErrWatermarkMoved, m.Node)
 	case m.To == "" && n.Stat.Children == 0:
 		w.ops = append(w.ops, keeper.Delete(m.Node, n.Stat.Version))
 	case exists:
 		w.ops = append(w.ops, keeper.Set(m.Node, data, n.Stat.Version))
 	case parent != "":
-		w.ensure(parent, s3queue.WatermarkPayload(m.To, w.Time))
+		w.ensure(parent, s3queue.ReadPayload(m.To, w.Time))
 		fallthrough
 	default:
 		w.ensure(m.Node, data)
@@ -95,7 +129,8 @@ func (w *adjusting) move(m s3queue.Move) error {
 // Adjustments are those of one tree, oldest first.
 type Adjustments []s3queue.Adjustment
 
-func (q Queue) adjustments(ctx context.Context) (all Adjustments, err error) {
+// Adjustments reads them.
+func (q Queue) Adjustments(ctx context.Context) (all Adjustments, err error) {
 	var nodes []keeper.Node
 	err = q.Children(ctx, s3queue.AdjustmentsNode, func(n keeper.Node) error {
 		nodes = append(nodes, n)
@@ -120,6 +155,11 @@ func (all Adjustments) skipOf(node, key string) *s3queue.Adjustment {
 		}
 	}
 	return nil
+}
+
+// MayHaveForgotten reports whether a clean-up may have made the tree forget that it has read an object.
+func (all Adjustments) MayHaveForgotten(o bucket.Object) bool {
+	return slices.ContainsFunc(all, func(a s3queue.Adjustment) bool { return a.MayHaveForgotten(o.Key, o.Modified) })
 }
 
 // latest is the id of the plan that came last, or "".

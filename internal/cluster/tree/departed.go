@@ -63,3 +63,13 @@ func (q Queue) Departed(ctx context.Context, sources []bucket.Source, visit Visi
 	}
 	return r.missing(ctx, sources[0], visit)
 }
+
+// OutsideGlob picks the processed nodes of the keys that a glob does not match.
+func (q Queue) OutsideGlob(ctx context.Context, matches func(key string) bool, visit Visit) error {
+	return q.Children(ctx, s3queue.ProcessedNode, func(n keeper.Node) error {
+		if file, tracked := s3queue.FileOf(n.Name(), n.Data); tracked && !matches(file.Key) {
+			return visit(n)
+		}
+		return nil
+	})
+}

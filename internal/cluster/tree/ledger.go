@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/keyset"
@@ -53,10 +54,42 @@ func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
 	}
 	if err == nil {
-		l.adjustments, err = q.adjustments(ctx)
+		l.adjustments, err = q.Adjustments(ctx)
 		l.loaded = l.adjustments.loaded()
 	}
 	return l, err
+}
+
+// LedgerOf is the Ledger that the tree would have once a backup of it is loaded.
+func (q Queue) LedgerOf(backup *keeper.Backup) (l Ledger, err error) {
+	namesUnder := func(dir string) (keeper.Names, error) {
+		return keeper.NamesOf(func(add func(string)) error {
+			return backup.Each(func(n keeper.Node) error {
+				if path.Dir(n.Path) == dir {
+					add(n.Name())
+				}
+				return nil
+			})
+		})
+	}
+	if l.failed, err = namesUnder(s3queue.FailedNode); err != nil {
+		return l, err
+	}
+	if q.Mode != s3queue.Ordered {
+		l.processed, err = namesUnder(s3queue.ProcessedNode)
+		return l, err
+	}
+	l.WatermarkIndex = WatermarkIndex{scheme: q.Scheme, keys: map[string]s3queue.File{}}
+	return l, cmp.Or(q.schemeErr, backup.Each(func(n keeper.Node) error {
+		file, notJSON := s3queue.ParseFile(n.Data)
+		if notJSON != nil { // a partition's watermark is a bare key
+			file = s3queue.File{Key: string(n.Data)}
+		}
+		if q.Scheme.WatermarkOf(file.Key) == n.Path {
+			l.keys[n.Path] = file
+		}
+		return nil
+	}))
 }
 
 // Standings lists the objects in key order, and gives each with the tree. It leaves out empty

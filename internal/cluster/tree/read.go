@@ -45,7 +45,9 @@ func Read(
 	if err != nil || root.Children > maxRootChildren {
 		return r.out, err
 	}
-	for _, read := range []func(context.Context) error{r.root, r.registry, r.claims, r.buckets, r.processed, r.failed} {
+	for _, read := range []func(context.Context) error{
+		r.root, r.registry, r.claims, r.buckets, r.processed, r.failed, r.adjusters,
+	} {
 		if err := read(ctx); err != nil {
 			return r.out, err
 		}
@@ -102,6 +104,7 @@ func (r *reader) root(ctx context.Context) error {
 	if n, found := r.top[s3queue.ProcessingNode]; found {
 		r.out.Open, r.out.Opened = true, n.Stat.Created
 	}
+	r.pause()
 	if n, found := r.top[s3queue.HoldNode]; found {
 		delete(r.top, n.Path)
 		if hold, err := s3queue.ParseHold(n.Data); err == nil {
@@ -123,6 +126,33 @@ func (r *reader) root(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (r *reader) pause() {
+	n, found := r.top[s3queue.PauseNode]
+	if !found {
+		return
+	}
+	pause, err := s3queue.ParsePause(n.Data)
+	if err != nil {
+		r.out.Unread = err.Error()
+		return
+	}
+	r.out.Pause = &pause
+	if standIn, found := r.top[s3queue.StandInNode]; found && !r.out.Open {
+		r.out.Open, r.out.Paused, r.out.Opened = true, true, standIn.Stat.Created
+	}
+}
+
+func (r *reader) adjusters(ctx context.Context) error {
+	if r.top[s3queue.AdjustmentsNode].Stat.Children == 0 {
+		return nil
+	}
+	names, err := r.list(ctx, s3queue.AdjustmentsNode)
+	for i := range names.Len() {
+		r.out.AdjustedBy = append(r.out.AdjustedBy, names.At(i))
+	}
+	return err
 }
 
 func (r *reader) malformed(n keeper.Node) {

@@ -58,7 +58,7 @@ func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
 	}
 	var adjustments Adjustments
 	if q.Mode == s3queue.Ordered {
-		if adjustments, err = q.adjustments(ctx); err != nil {
+		if adjustments, err = q.Adjustments(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -178,14 +178,14 @@ func (q Queue) Heartbeat(ctx context.Context, seen s3queue.Hold) (last time.Time
 		}
 		return nil
 	})
-	if err != nil || !last.IsZero() || !seen.Stopping() {
+	if err != nil || !last.IsZero() || !seen.Acting().Stopping() {
 		return last, err
 	}
 	n, err := q.Get(ctx, s3queue.HoldNode)
 	if err := ignoreMissing(err); err != nil {
 		return last, err
 	}
-	if hold, err := s3queue.ParseHold(n.Data); err == nil && hold.Stopping() {
+	if hold, err := s3queue.ParseHold(n.Data); err == nil && hold.Acting().Stopping() {
 		return last, nil
 	}
 	return time.Now(), nil

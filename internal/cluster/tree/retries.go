@@ -107,7 +107,7 @@ func (q Queue) acquit(ctx context.Context, all []RetryCounter) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	adjustments, err := q.adjustments(ctx)
+	adjustments, err := q.Adjustments(ctx)
 	var readAt map[string]time.Time
 	if err == nil && q.LastReads != nil {
 		readAt, err = q.LastReads(ctx, keys)

@@ -181,7 +181,7 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 		Data: s3queue.SkippedPayload(o.Key, s.PlanID, s.now),
 	}
 	if !s.Unread {
-		n.Data = s3queue.WatermarkPayload(o.Key, s.now)
+		n.Data = s3queue.ReadPayload(o.Key, s.now)
 	}
 	s.found.add(o.Key, n)
 	s.found.Objects.Add(version)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestOnlyAFilesOwnNodeUnderAnOrderedTreeIsStale(t *testing.T) {
-	name, data := s3queue.NodeName("in/a.csv"), s3queue.WatermarkPayload("in/a.csv", time.Unix(1, 0))
+	name, data := s3queue.NodeName("in/a.csv"), s3queue.ReadPayload("in/a.csv", time.Unix(1, 0))
 	for what, c := range map[string]struct {
 		mode     s3queue.Mode
 		path     string

@@ -57,8 +57,7 @@ func (e *evidence) attended() bool { return !e.before.Tree.Heartbeat.Equal(e.Tre
 func (e *evidence) inCutover() *verdict {
 	stopped := func(s Subject) bool {
 		reason := s.Obstacle().Reason
-		return reason == Detached || reason == Fenced || s.SeemsPaused() ||
-			(s.Tree.Hold != nil && s.Tree.Hold.Stopping())
+		return reason == Detached || reason == Fenced || s.SeemsPaused() || !s.Tree.Hold.IsAtRest()
 	}
 	// One that was stopped at only one of the looks has just been stopped or started.
 	if (!stopped(e.before) && !stopped(e.Subject)) || !e.attended() {
@@ -71,6 +70,8 @@ func (e *evidence) inCutover() *verdict {
 func (e *evidence) obstructed() *verdict {
 	now, before := e.Obstacle(), e.before.Obstacle()
 	switch {
+	case now.Reason == OnPause:
+		return &verdict{Paused, now, true}
 	case now.Reason == "" && (before.Reason == "" || e.count != nil):
 		return nil
 	case now.Reason == "" || before.Reason == "":
@@ -113,10 +114,10 @@ func (e *evidence) paused() *verdict {
 	if !e.before.SeemsPaused() || !e.SeemsPaused() || e.Tree.Polls != e.before.Tree.Polls || running >= betweenLooks {
 		return nil
 	}
-	if e.Tree.InMaintenance() && e.Tree.Hold.Stopping() {
-		return stalled(NotPolling, e.Tree.Hold.SeeStatus(),
+	if !e.Tree.Hold.IsAtRest() {
+		return stalled(NotPolling, e.Tree.Hold.Acting().SeeStatus(),
 			"it has stopped polling on %s: plan %s paused it, and no run is at work",
-			hostsOf(e.readers()), e.Tree.Hold.Plan)
+			hostsOf(e.readers()), e.Tree.Hold.Acting().Plan)
 	}
 	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s, as after SYSTEM PAUSE or STOP",
 		hostsOf(e.readers()))

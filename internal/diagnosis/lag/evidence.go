@@ -113,6 +113,9 @@ func (e *evidence) result() Queue {
 		Hosts: hostList(e.Members), Findings: e.findings(), Notes: e.allNotes(v), Reads: map[int64]int64{},
 		SeenPolling: e.seenPolling(),
 	}
+	if q.State == Paused {
+		q.Pause = e.Tree.Pause
+	}
 	if len(q.Findings) > 0 && q.Cause == "" {
 		q.Cause, q.Reason, q.Remedy = q.Findings[0].Message, Accident, q.Findings[0].Remedy
 	}

@@ -22,12 +22,14 @@ const (
 	Behind State = "behind"
 	// Stalled will not catch up by itself.
 	Stalled State = "stalled"
+	// Paused reads nothing on purpose, after plan pause.
+	Paused State = "paused"
 	// Unknown shows no fault, but its files could not be counted.
 	Unknown State = "unknown"
 )
 
 // States lists them, worst first.
-func States() []State { return []State{Stalled, Unknown, Behind, Current} }
+func States() []State { return []State{Stalled, Unknown, Behind, Paused, Current} }
 
 // Reason names a kind of cause. Reasons never change.
 type Reason string
@@ -35,6 +37,7 @@ type Reason string
 // The reasons.
 const (
 	Cutover         Reason = "cutover"
+	OnPause         Reason = "paused"
 	Detached        Reason = "detached"
 	Fenced          Reason = "fenced"
 	MissingTree     Reason = "missing-tree"
@@ -81,7 +84,8 @@ type Queue struct {
 	Reason         Reason    `json:"cause_code"`
 	Remedy         text.Hint `json:"remedy"`
 
-	OldestUnread string `json:"oldest_unread,omitempty"`
+	Pause        *s3queue.Pause `json:"pause,omitempty"`
+	OldestUnread string         `json:"oldest_unread,omitempty"`
 	// Failed counts the listed objects that the queue has given up on.
 	Failed    *int64     `json:"failed"`
 	LastRead  *time.Time `json:"last_read"`
@@ -108,6 +112,8 @@ type Queue struct {
 // IsOverdue reports whether a file has waited so long, or may have, or whether files are used up without arriving.
 func (q Queue) IsOverdue(age time.Duration) bool {
 	switch {
+	case q.State == Paused:
+		return false
 	case q.Reason == Renamed, q.Reason == ViewThrows, q.Reason == FilesFail, q.Reason == Storage:
 		return true
 	case q.OldestUnreadSeconds == nil:

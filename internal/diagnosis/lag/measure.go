@@ -133,7 +133,7 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 	if e.count.settled > q.LateKeys.Count || (len(q.Tables) > 0 && q.Tables[0].MovePrefix != "") {
 		bucketErr = cluster.CheckBucket(ctx, &q)
 	}
-	if e.count.unread > 0 && q.Open {
+	if e.count.unread > 0 && q.Reads() {
 		waiting := map[string][]string{}
 		for _, t := range q.Tables {
 			waiting[t.Address] = e.count.oldestKeys()

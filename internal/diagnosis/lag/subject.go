@@ -52,6 +52,8 @@ func (s Subject) Listers() (tables []s3queue.Table) {
 func (s Subject) reasonOf(m Member) Reason {
 	known := s.Tree.Unread == ""
 	switch {
+	case s.Tree.Paused && s.Tree.Hold.IsAtRest():
+		return OnPause
 	case m.Unloaded != "":
 		return NotLoaded
 	case m.Detached:
@@ -77,7 +79,7 @@ func (s Subject) readers() []Member {
 
 // obstacles groups the members that cannot read by their reason.
 func (s Subject) obstacles() (all []Obstacle) {
-	for _, reason := range []Reason{Renamed, MissingTree, Fenced, NotLoaded, Detached, NoView, MissingTarget} {
+	for _, reason := range []Reason{OnPause, Renamed, MissingTree, Fenced, NotLoaded, Detached, NoView, MissingTarget} {
 		members := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return s.reasonOf(m) != reason })
 		if len(members) > 0 {
 			all = append(all, s.obstacle(reason, members))
@@ -93,7 +95,7 @@ func (s Subject) Obstacle() Obstacle {
 	readElsewhere := slices.ContainsFunc(s.Unasked, func(entry s3queue.Registration) bool {
 		return slices.Contains(s.Tree.Polling, entry)
 	})
-	if len(all) == 0 || (all[0].Reason != Renamed && (len(s.readers()) > 0 || (readElsewhere && s.Tree.Open))) {
+	if len(all) == 0 || (all[0].Reason != Renamed && (len(s.readers()) > 0 || (readElsewhere && s.Tree.Reads()))) {
 		return Obstacle{}
 	}
 	first := all[0]
@@ -111,8 +113,11 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 		o.Cause = fmt.Sprintf(
 			"it was renamed under its view %s on %s, so it marks files as read and discards their rows",
 			first.Severed[0].Name, on)
+	case OnPause:
+		o.Cause, o.Remedy = "it is "+s.Tree.Pause.String(), s.Tree.ToResume()
 	case MissingTree:
-		o.Cause = fmt.Sprintf("Keeper %s has no tree at %s, or --keeper is wrong", s.Tree.Keeper, s.Tree.Path)
+		o.Cause = fmt.Sprintf("Keeper %s has no tree at %s, or --keeper is wrong. Do not restart the server, "+
+			"which would then read the whole bucket again", s.Tree.Keeper, s.Tree.Path)
 	case Fenced:
 		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on,
 			s3queue.ProcessingNode)
@@ -128,8 +133,8 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 		o.Remedy = text.Plain("create or attach " + first.MissingTargets[0])
 	}
 	if s.Tree.InMaintenance() && (reason == Fenced || reason == Detached) {
-		o.Cause += ", and plan " + s.Tree.Hold.Plan + " holds it"
-		o.Remedy = text.Hintf("attach nothing by hand; %s", s.Tree.Hold.SeeStatus())
+		o.Cause += ", and plan " + s.Tree.Hold.Acting().Plan + " holds it"
+		o.Remedy = text.Hintf("attach nothing by hand; %s", s.Tree.Hold.Acting().SeeStatus())
 	}
 	return o
 }

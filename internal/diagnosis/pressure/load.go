@@ -135,7 +135,7 @@ func rank(s s3queue.Survey, lags []lag.Queue, roundTrip time.Duration, replicate
 	loads := []Load{}
 	for _, q := range s.Queues {
 		// A table that is parked behind a fence asks next to nothing.
-		if len(q.Tables) == 0 || (q.Exists && !q.Open) {
+		if len(q.Tables) == 0 || (q.Exists && !q.Reads()) {
 			continue
 		}
 		d := demandOf(q, lags, roundTrip, time.Now())

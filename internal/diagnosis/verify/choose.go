@@ -119,12 +119,17 @@ func (c *check) chooseFiles(ctx context.Context) (err error) {
 		}
 	}
 	s.addGone()
+	c.endCatalog()
+	slices.SortFunc(c.files, inReadingOrder)
+	return nil
+}
+
+// endCatalog comes once every file has been added.
+func (c *catalog) endCatalog() {
 	c.others.trim()
 	slices.Sort(c.names)
 	all := len(c.names)
 	c.fileNamesAreUnique, c.names = len(slices.Compact(c.names)) == all, nil
-	slices.SortFunc(c.files, inReadingOrder)
-	return nil
 }
 
 // inReadingOrder keeps the moved objects together, since they are reached in another way.
@@ -294,6 +299,9 @@ func (c *check) archive() survey.Objects {
 func (c *check) describe(f *file, o bucket.Object, isMoved bool) {
 	f.Object, f.IsMoved = o, isMoved
 	f.standing = c.ledger.Standing(f.Key)
+	if c.isKnownRead != nil && c.isKnownRead(o) {
+		f.standing = tree.Done
+	}
 	if (isMoved || f.isGone) && f.standing == tree.Waiting && f.read.isKnown { // the tree has forgotten it
 		f.standing = tree.Done
 	}

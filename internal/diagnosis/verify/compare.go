@@ -288,7 +288,7 @@ func (c *comparison) byFingerprints(ctx context.Context) error {
 	}
 	if err := c.check.scanner.StoredSums(ctx, c.Method, c.keyRange, nil, func(s clickhouse.Sum) {
 		has = tally{has.rows + s.Rows, has.hashes + s.Hashes}
-	}); err != nil || (want == has && len(copies) == 0) {
+	}); err != nil || (want == has && len(copies) == 0 && !c.check.isSearch()) {
 		return err
 	}
 	return c.rowByRow(ctx, places, c.keyRange, copies)

@@ -232,7 +232,7 @@ func (j *judgement) changeOfForm() string {
 func (j *judgement) readerOutOfSight() string {
 	f, c := j.file, j.check
 	if !c.survey.SomeHidesOwners() || j.IsDistributed() || j.Table().IsReplicated() || j.Missing == 0 ||
-		len(f.past.reads) > 0 {
+		c.isSearch() || len(f.past.reads) > 0 {
 		return ""
 	}
 	wasReadElsewhere := f.past.Read != nil && (f.read.from > c.memory.since.Unix() || !c.Subject.Tree.HasRegistry)

@@ -44,7 +44,8 @@ func (c *comparison) rowByRow(ctx context.Context, places []int, r rows.Range, w
 		return err
 	}
 	result, err := m.settle(ctx, witnesses)
-	if err == nil && c.PathColumn == "" && !c.check.isControl && slices.ContainsFunc(c.findings, finding.differs) {
+	needsOthers := slices.ContainsFunc(c.findings, finding.differs) || c.check.isSearch()
+	if err == nil && c.PathColumn == "" && !c.check.isControl && needsOthers {
 		result, err = m.settleWithOthers(ctx)
 	}
 	if err != nil {

@@ -94,12 +94,18 @@ func (c *check) judgeFile(f *file, columns []*column, repairs *Repairs) File {
 	return result
 }
 
-func (c *column) judge(f *file) *judgement {
+// nextJudgement has the findings of the next file, and no state yet.
+func (c *column) nextJudgement(f *file) *judgement {
 	j := &judgement{comparison: c.comparison, viewHistory: c.history, file: f, route: c.Routes[c.r]}
 	if c.next < c.compared && c.files[c.next] == f {
 		j.finding, j.unreadable = c.findings[c.owner(c.next, c.r)], c.unreadable[c.next]
 		c.next++
 	}
+	return j
+}
+
+func (c *column) judge(f *file) *judgement {
+	j := c.nextJudgement(f)
 	if j.judge(); j.state == Pending {
 		j.Missing = 0
 	}

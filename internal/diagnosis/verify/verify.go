@@ -143,10 +143,8 @@ func (r Request) knowsView(checks []*check) error {
 func (r Request) announce(log progress.Reporter, checks []*check) error {
 	var objects, bytes int64
 	for _, c := range checks {
-		own, size := c.toRead()
+		own, size := c.announce(log)
 		objects, bytes = objects+own, bytes+size
-		log.Infof("%s: reading %s (%s) through %s", c.Name, text.Count(own, "object"), text.Bytes(size),
-			text.Count(c.routeCount(), "view"))
 	}
 	if r.Unlimited || (objects <= MostObjects && bytes <= MostBytes) {
 		return nil
@@ -154,6 +152,14 @@ func (r Request) announce(log progress.Reporter, checks []*check) error {
 	return fault.Refuse("Add --yes to read them, or choose fewer with --since or --match",
 		"this would read %s (%s), and without --yes it reads at most %s and %s", text.Count(objects, "object"),
 		text.Bytes(bytes), text.Count(MostObjects, "object"), text.Bytes(MostBytes))
+}
+
+// announce says how much is about to be read, and returns that.
+func (c *check) announce(log progress.Reporter) (objects, bytes int64) {
+	objects, bytes = c.toRead()
+	log.Infof("%s: reading %s (%s) through %s", c.Name, text.Count(objects, "object"), text.Bytes(bytes),
+		text.Count(c.routeCount(), "view"))
+	return objects, bytes
 }
 
 // check is the work on one queue.
@@ -178,6 +184,8 @@ type check struct {
 	memory      memory
 	// isControl is set for a few other files that are compared only to see whether their rows are whole.
 	isControl bool
+	// isKnownRead is set by a Search. It knows of reads that the tree does not show.
+	isKnownRead func(bucket.Object) bool
 }
 
 // chooseServers leaves out those whose queue of the same name is another shard's.
@@ -203,7 +211,15 @@ func (c *check) prepare(ctx context.Context) (err error) {
 	if c.objects, err = c.cluster.Objects(ctx, table, format); err != nil {
 		return err
 	}
-	statement := c.objects.Statement()
+	if err := c.trace(ctx); err != nil {
+		return err
+	}
+	return c.chooseFiles(ctx)
+}
+
+// trace readies the reading of the objects, and finds the targets.
+func (c *check) trace(ctx context.Context) error {
+	table, format, statement := c.Listers()[0], c.Subject.Tree.Metadata.Format, c.objects.Statement()
 	c.scanner = &rows.Scanner{
 		Reader: rows.Reader{
 			Replica: c.cluster.Replica(table.Address), Access: statement, Format: format,
@@ -212,10 +228,7 @@ func (c *check) prepare(ctx context.Context) (err error) {
 		Definition: rows.DefinitionOf(statement, format), Limits: c.Limits,
 	}
 	c.scanner.Archive, _ = statement.Archive()
-	if err := c.findTargets(ctx, table); err != nil {
-		return err
-	}
-	return c.chooseFiles(ctx)
+	return c.findTargets(ctx, table)
 }
 
 func (c *check) refuseWhatCannotBeRead() error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Table builds the statements of one table of a job.
@@ -65,11 +66,33 @@ func (t Table) spareWithUUID() string {
 
 func (t Table) settings(watermark string) []ddl.Setting {
 	settings := []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(t.table.KeeperPath)}}
-	if c := t.job.Conversion; c != nil {
+	switch c := t.job.Conversion; {
+	case c == nil:
+	case t.job.Mode == s3queue.Ordered:
+		settings = append(settings, t.unordered(c.Limit)...)
+	default:
 		settings = append(settings,
 			ddl.Setting{Name: "mode", Value: "'ordered'"},
 			ddl.Setting{Name: "buckets", Value: strconv.Itoa(c.Buckets)},
 			ddl.Setting{Name: ddl.WatermarkSetting, Value: ddl.String(watermark)})
+	}
+	return settings
+}
+
+// unordered also unsets what only an ordered queue heeds, and a TTL that the ordered queue has not heeded: with it,
+// kept objects would be read again.
+func (t Table) unordered(limit int64) []ddl.Setting {
+	settings := []ddl.Setting{
+		{Name: "mode", Value: "'unordered'"}, {Name: "tracked_files_limit", Value: strconv.FormatInt(limit, 10)},
+	}
+	unset := []ddl.Setting{{Name: "buckets", Value: "0"}, {Name: ddl.WatermarkSetting, Value: "''"}}
+	if s3queue.Declared(t.Create.Setting).KeepsObjects() {
+		unset = append(unset, ddl.Setting{Name: "tracked_file_ttl_sec", Value: "0"})
+	}
+	for _, setting := range unset {
+		if t.Create.Setting(setting.Name) != "" {
+			settings = append(settings, setting)
+		}
 	}
 	return settings
 }

@@ -83,7 +83,8 @@ func (h *hearing) hold(ctx context.Context) (verdict Verdict, err error) {
 		return verdict, err
 	}
 	h.parsesAlike = h.parsesAlike && !h.ChangesParsing()
-	if h.parsesAlike && !h.NeedsListing() && !h.Job.Redefines() {
+	hasOtherAccess := h.Job.Redefines() || (h.Resumes && h.Outgoing.Access() != h.Incoming.Access())
+	if h.parsesAlike && !h.NeedsListing() && !hasOtherAccess {
 		return verdict, nil
 	}
 	lack, err := h.lookIntoBucket(ctx)
@@ -159,6 +160,9 @@ func (h *hearing) revealIncoming(ctx context.Context) (*ddl.Create, error) {
 	if _, isHidden := errors.AsType[*clickhouse.Unrevealed](err); !isHidden {
 		return revealed, err
 	}
+	if h.Resumes {
+		return nil, err
+	}
 	if live, hidden := h.revealOutgoing(ctx); hidden == nil && h.Outgoing.Access() == h.Incoming.Access() {
 		if revealed, unlike := h.Incoming.Fill(live); unlike == nil {
 			return revealed, nil
@@ -168,6 +172,9 @@ func (h *hearing) revealIncoming(ctx context.Context) (*ddl.Create, error) {
 }
 
 func (h *hearing) revealOutgoing(ctx context.Context) (*ddl.Create, error) {
+	if h.Resumes {
+		return h.Outgoing.Fill(h.access)
+	}
 	var files []string
 	if h.Undo && h.Job.Redefines() {
 		files = []string{h.Job.Alteration.File}

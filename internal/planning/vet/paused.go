@@ -35,8 +35,9 @@ func (v *vetting) notPaused(ctx context.Context, t *s3queue.Table) error {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s on %s seems to be paused: %s. This would start it, "+
 				"and keepermig starts no queue that it has not stopped", t.FullName(), t.Host, sign),
-			Remedy: text.Plain("When the queue may read again, run this on " + t.Host + " and try again: " +
-				ddl.Unpause(text.SQLName(t.Database, t.Name))),
+			Remedy: text.Hintf("When the queue may read again, run %s on %s and try again. "+
+				"Other plans do work under keepermig's own pause; see %s",
+				ddl.Unpause(text.SQLName(t.Database, t.Name)), t.Host, text.Keepermig("plan pause --help")),
 		})
 	}
 	return err
@@ -65,7 +66,7 @@ func (v *vetting) signOfPause(ctx context.Context, t s3queue.Table, q s3queue.Qu
 		return "", err
 	case keepsMarker:
 		return "it has a view, and has ceased to poll its bucket", nil
-	case thorough && len(t.Views) > 0 && q.Open && len(q.Claims) == 0:
+	case thorough && len(t.Views) > 0 && q.Reads() && len(q.Claims) == 0:
 		return v.overdueFile(ctx, t, q)
 	}
 	return "", nil

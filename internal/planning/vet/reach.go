@@ -33,6 +33,10 @@ func (h *hearing) list(ctx context.Context) error {
 			return err
 		}
 	}
+	adjustments, err := q.Adjustments(ctx)
+	if err != nil {
+		return err
+	}
 	h.sample.takesAllUnread = q.Mode == s3queue.Ordered
 	var listed int64
 	err = q.Standings(ctx, h.objects, func(o bucket.Object, ledger *tree.Ledger) error {
@@ -41,6 +45,9 @@ func (h *hearing) list(ctx context.Context) error {
 		isNew, err := before.lacks(o, h.Change)
 		if isNew {
 			h.bringsIn(o, standing, before)
+			if standing.IsUnread() && adjustments.MayHaveForgotten(o) {
+				h.reach.Forgotten.Add(o.Key)
+			}
 			if standing.IsUnread() && q.Mode == s3queue.Unordered && before.mayHaveMoved(o.Key, ledger) {
 				h.reach.Namesakes.Add(o.Key)
 			}
@@ -95,6 +102,10 @@ func (h *hearing) bringsIn(o bucket.Object, standing tree.Standing, before *outg
 func (h *hearing) compareListings(before *outgoingObjects, listed int64) error {
 	// A queue that removes what it reads may well have an empty bucket, and a parked table has had its glob before.
 	if listed == 0 && !h.Undo && (len(before.keys) > 0 || h.Queue.Metadata.KeepsObjects()) {
+		if h.Resumes {
+			return fault.Refuse("Correct it, or plan again once the first is there",
+				"the new glob of %s matches no object", h.Table.FullName())
+		}
 		return fault.BadInput("the glob in %s matches no object; correct it, or plan again once the first is there",
 			h.Job.Alteration.File)
 	}

@@ -36,6 +36,8 @@ type needs struct {
 	list bool
 	// starts is set for a job that would get a paused table reading.
 	starts bool
+	// recordsReads is set for a job that writes what the servers' caches show into the tree.
+	recordsReads bool
 	// redefines is set for an alter job, and donor is a file that may hold the table's secrets.
 	redefines *redefinition
 	donor     string
@@ -57,8 +59,12 @@ func (i Intent) needs(job plan.Job, stage plan.Stage, listsBucket bool) needs {
 		n.list = listsBucket
 	default:
 		n.Stop, n.list = job.Stops(), listsBucket
+		n.Create = job.Builds() && job.Backup == nil // a scratch table
+		n.Drop = n.Create
 	}
-	n.starts = n.Stop || (job.JoinsLiveTree() && n.Exchange)
+	// An operator who has lost a tree does well to stop its queue by hand, and asks for the start with this job.
+	n.starts = (n.Stop && !job.Builds()) || (job.JoinsLiveTree() && n.Exchange)
+	n.recordsReads = job.Recovery != nil && !job.Migrates()
 	if job.Redefines() && n.Stop {
 		n.redefines = &redefinition{job, stage}
 	}
@@ -71,6 +77,7 @@ func (i Intent) needs(job plan.Job, stage plan.Stage, listsBucket bool) needs {
 func (n needs) with(other needs) needs {
 	n.Stop, n.Create, n.Exchange = n.Stop || other.Stop, n.Create || other.Create, n.Exchange || other.Exchange
 	n.Drop, n.list, n.starts = n.Drop || other.Drop, n.list || other.list, n.starts || other.starts
+	n.recordsReads = n.recordsReads || other.recordsReads
 	n.redefines, n.donor = cmp.Or(n.redefines, other.redefines), cmp.Or(n.donor, other.donor)
 	return n
 }
@@ -196,7 +203,7 @@ func (v *vetting) statements(ctx context.Context, t *s3queue.Table, n needs) (er
 			return err
 		}
 	}
-	if n.Stop {
+	if n.Stop && !n.recordsReads {
 		if err := v.unrecordedReads(ctx, t); err != nil {
 			return err
 		}

@@ -104,6 +104,7 @@ func (d *driver) interpret() {
 	d.followSecondCutover()
 	d.observed = d.shards.observe(d.observer.snapshot)
 	d.stage, d.unseen, d.stopped = d.observed.Stage(), d.observed.Whole(), d.observed.MayBeStopped()
+	d.isPaused = d.observed[0].Source.Paused || d.observed[0].Target.Paused
 	d.pause.observe(d.observed.StoppedSince())
 }
 

@@ -107,7 +107,7 @@ func (e *Executor) verdict(ctx context.Context, runErr error) error {
 		return worst
 	}
 	for _, d := range e.drivers {
-		if !d.pause.restarted.IsZero() && d.began.Interrupted() {
+		if !d.pause.restarted.IsZero() && d.began.Interrupted() && !d.isPaused {
 			return &Restarted{Err: worst, Queue: d.job.Name()}
 		}
 	}
@@ -130,6 +130,8 @@ type JobOutcome struct {
 	Skipped bool
 	// Paused is how long ingestion was stopped.
 	Paused time.Duration
+	// IsPaused says that the queue was last seen under a recorded pause.
+	IsPaused bool
 	// Nodes counts what a clean-up deleted or a restore wrote.
 	Nodes   int64
 	Backups []string
@@ -147,7 +149,7 @@ func (e *Executor) outcome(ctx context.Context) Outcome {
 		for _, s := range d.shards {
 			out = append(out, JobOutcome{
 				Job: *s.planned, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived,
-				Err:     d.result(ctx, nil),
+				Err: d.result(ctx, nil), IsPaused: d.isPaused,
 				Skipped: d.isSkipped(), Paused: d.pause.total, Nodes: s.performer.nodes, Backups: s.performer.backups,
 			})
 		}
@@ -162,6 +164,7 @@ type jobState struct {
 	unseen       error
 	// stopped is rule 3's verdict.
 	stopped  bool
+	isPaused bool
 	prepared bool
 	// pruned says that this run has done the part of prune that comes before a second cutover.
 	pruned bool

@@ -57,7 +57,7 @@ func (j JobStatus) Paused() time.Duration {
 // Ingestion is the worst of the replicas', or "" for a job with no table.
 func (j JobStatus) Ingestion() (worst protocol.Ingestion) {
 	for _, r := range j.Replicas {
-		if worst == "" || worst == protocol.Running || r.Ingestion == protocol.Stopped {
+		if worst == "" || worst == protocol.Running || worst == protocol.Paused || r.Ingestion == protocol.Stopped {
 			worst = r.Ingestion
 		}
 	}
@@ -98,7 +98,7 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 		if err := o.Job.At(o.State).TreesAreInSight(); err != nil {
 			status.Notes = append(status.Notes, text.Hintf("the stage may be wrong: %v", err))
 		}
-		if journal[i+1].Finished {
+		if journal[i+1].Finished || o.Job.IsSeenDone(o.State) {
 			o.Stage = plan.Finished
 		}
 		status.Jobs = append(status.Jobs, statusOf(p.Jobs[i], o, journal[i+1].Paused))

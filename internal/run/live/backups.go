@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/run/apply"
@@ -77,6 +78,7 @@ func (b *bulk) pick(ctx context.Context, q tree.Queue, ghosts []s3queue.Registra
 		Servers: b.cluster.servers, Tree: q, Queue: b.observed.Source, Visit: visit,
 		Stopping: b.observed.Memory.Began(), Ghosts: ghosts,
 		Sources:  func() ([]bucket.Source, error) { return b.sources(ctx, q.Format) },
+		Objects:  func() (survey.Objects, error) { return b.objects(ctx, 0, q.Format) },
 		Note:     func(note string) { b.notef(nil, "%s", note) },
 		Evidence: func(evidence string) { b.notef(nil, "%s%s", apply.EvidencePrefix, evidence) },
 	}
@@ -86,7 +88,7 @@ func (b *bulk) pick(ctx context.Context, q tree.Queue, ghosts []s3queue.Registra
 }
 
 func (b *bulk) restore(ctx context.Context, e protocol.LoadBackup) error {
-	backup, err := b.cluster.files.openBackup(*b.job.Backup)
+	backup, err := b.backupToLoad(ctx)
 	if err != nil {
 		return err
 	}

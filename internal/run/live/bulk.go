@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,10 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return source.explainGuard(ctx, b.writeSkipped(ctx, e), protocol.ErrChanged)
 	case protocol.MoveWatermarks:
 		return source.explainGuard(ctx, b.moveWatermarks(ctx, e), protocol.ErrChanged)
+	case protocol.WriteReads:
+		return b.sides[e.Side].explainGuard(ctx, b.writeReads(ctx, e), protocol.ErrChanged)
+	case protocol.NoteForgotten:
+		return source.explainGuard(ctx, b.noteForgotten(ctx), protocol.ErrChanged)
 	case protocol.FindRows:
 		return b.findRows(ctx, e)
 	case protocol.NoteLoaded:
@@ -82,7 +87,11 @@ func (b *bulk) bar(label string, total int64) (func(int), func()) {
 
 // queue is a side's tree in the mode that the plan found.
 func (b *bulk) queue(side protocol.Side) (tree.Queue, error) {
-	return tree.Open(b.sides[side].Tree, []byte(b.job.Metadata))
+	metadata := b.job.Metadata
+	if b.job.Builds() { // a rebuild's plan has only a draft
+		metadata = cmp.Or(string(b.observed.Source.RawMetadata), b.scratchMetadata, metadata)
+	}
+	return tree.Open(b.sides[side].Tree, []byte(metadata))
 }
 
 func (b *bulk) znodes(side protocol.Side) int64 {
@@ -140,7 +149,9 @@ func (b *bulk) catchUp(ctx context.Context, e protocol.CatchUp) error {
 		return err
 	}
 	if local := rules.Skip; e.OnlyFailures {
-		rules.Skip = func(rel string) bool { return local(rel) || !strings.HasPrefix(rel+"/", s3queue.FailedNode+"/") }
+		rules.Skip = func(rel string) bool {
+			return local(rel) || (!strings.HasPrefix(rel+"/", s3queue.FailedNode+"/") && rel != s3queue.PauseNode)
+		}
 	}
 	to, err := b.writable(ctx, e.From.Other(), nil, cleanupGuard)
 	if err != nil {

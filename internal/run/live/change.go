@@ -2,9 +2,11 @@ package live
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/run/apply"
@@ -123,6 +125,7 @@ func (w *writes) remove(rels ...string) (count int64) {
 }
 
 func (w *writes) all(c protocol.Change, hold s3queue.Hold, version int32, metadata string) {
+	c, metadata = w.pause(c), cmp.Or(c.Metadata, metadata)
 	w.registry(c)
 	w.claims(c.Claims)
 	w.fence(c.Fencing)
@@ -134,15 +137,31 @@ func (w *writes) all(c protocol.Change, hold s3queue.Hold, version int32, metada
 		w.ensure(s3queue.MetadataNode, []byte(metadata))
 	}
 	if c.Hold != nil {
-		hold = *c.Hold
+		hold = hold.With(w.tree.planID, *c.Hold)
 	}
 	if c.Ends == protocol.KeepHold {
 		w.add(keeper.Set(s3queue.HoldNode, hold.Bytes(), version))
 		return
 	}
 	w.remove(firstReleasesChild)
-	w.add(keeper.Delete(w.tree.lockNode, keeper.AnyVersion), keeper.Delete(s3queue.HoldNode, version))
+	w.add(keeper.Delete(w.tree.lockNode, keeper.AnyVersion), w.tree.letGo(hold, version))
 	w.root(c)
+}
+
+// pause writes or deletes the record of a pause, and returns the change as that record allows it. Only a run that has
+// the tree's lock writes the record, so it cannot change before the transaction is made.
+func (w *writes) pause(c protocol.Change) protocol.Change {
+	switch {
+	case c.Pause != nil:
+		pause := *c.Pause
+		if pause.Since.IsZero() {
+			pause.By, pause.Since = w.tree.owner.User+"@"+w.tree.owner.Host, time.Now().UTC()
+		}
+		w.ensure(s3queue.PauseNode, pause.Bytes())
+	case c.EndsPause:
+		w.remove(s3queue.PauseNode)
+	}
+	return c.KeepingPause(c.Fencing == protocol.Lift && w.get(s3queue.PauseNode) != nil)
 }
 
 func (w *writes) root(c protocol.Change) {
@@ -183,8 +202,11 @@ func (w *writes) pollingMarkers() (paths []string) {
 func (w *writes) fence(fence protocol.Fencing) {
 	switch fence {
 	case protocol.Fence:
-		w.remove(s3queue.ProcessingNode, s3queue.PersistentProcessingNode)
+		w.remove(s3queue.ProcessingNode, s3queue.PersistentProcessingNode, s3queue.StandInNode)
+	case protocol.LiftToPause:
+		w.ensure(s3queue.StandInNode, nil)
 	case protocol.Lift:
+		w.remove(s3queue.StandInNode)
 		w.ensure(s3queue.ProcessingNode, nil)
 		w.ensure(s3queue.PersistentProcessingNode, nil)
 	}

@@ -5,6 +5,7 @@ package live
 
 import (
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
@@ -52,7 +53,9 @@ func (c *Cluster) Open(job *plan.Job, number int) (apply.Trees, apply.Replicas) 
 }
 
 // HasTables reports whether a plan works on tables, and not on trees alone.
-func HasTables(p plan.Plan) bool { return len(p.Jobs) > 0 && len(p.Jobs[0].Tables) > 0 }
+func HasTables(p plan.Plan) bool {
+	return slices.ContainsFunc(p.Jobs, func(job plan.Job) bool { return len(job.Tables) > 0 || job.Recovery != nil })
+}
 
 // Needs says which servers a plan cannot be run without.
 func Needs(p plan.Plan) survey.Need {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
@@ -40,8 +39,8 @@ func (t *lockedTree) lockWithoutWriting(ctx context.Context) error {
 			return nil, nil
 		case err != nil:
 			return nil, err
-		case hold.Binding() && hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
-			return nil, fault.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
+		case hold.Rival(t.planID, false) != "":
+			return nil, t.refuseRival(hold, false)
 		}
 		ops, err := t.deadLockDeletes(ctx)
 		if !hold.Binding() {

@@ -139,20 +139,30 @@ func (t *lockedTree) locking(ctx context.Context, effect protocol.Lock, held boo
 		ops, err := t.firstWrites(ctx, effect)
 		return append(ops, keeper.Create(s3queue.HoldNode, hold.Bytes()), mine), err
 	}
-	switch {
-	case err != nil:
+	if err := cmp.Or(err, t.refuseRival(hold, effect.AsGuest)); err != nil {
 		return nil, err
-	case !hold.Binding():
-		hold.Plan = t.planID
-	case hold.Plan != t.planID && hold.Stage != s3queue.HoldSkeleton:
-		return nil, fault.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, hold.Plan)
 	}
-	bump := keeper.Set(s3queue.HoldNode, hold.Bytes(), version)
+	bump := keeper.Set(s3queue.HoldNode, hold.LockedBy(t.planID).Bytes(), version)
 	if held {
 		return []keeper.Op{bump}, nil
 	}
 	ops, err := t.deadLockDeletes(ctx)
 	return append(ops, mine, bump), err
+}
+
+func (t *lockedTree) refuseRival(hold s3queue.Hold, asGuest bool) error {
+	if rival := hold.Rival(t.planID, asGuest); rival != "" {
+		return fault.Refuse("Finish that plan or roll it back", "%s is held by plan %s", t.Location, rival)
+	}
+	return nil
+}
+
+// letGo is the write that takes the plan's own part out of a hold.
+func (t *lockedTree) letGo(hold s3queue.Hold, version int32) keeper.Op {
+	if host := hold.Without(t.planID); host != nil {
+		return keeper.Set(s3queue.HoldNode, host.Bytes(), version)
+	}
+	return keeper.Delete(s3queue.HoldNode, version)
 }
 
 // firstWrites are those that go with the creation of a hold.
@@ -304,8 +314,8 @@ func (t *lockedTree) unlock() {
 	_ = t.Update(ctx, func() ([]keeper.Op, error) {
 		hold, version, err := t.hold(ctx)
 		ops := []keeper.Op{keeper.Delete(t.lockNode, keeper.AnyVersion)}
-		if !hold.Binding() {
-			ops = append(ops, keeper.Delete(s3queue.HoldNode, version))
+		if !hold.Binding() || (hold.IsGuest(t.planID) && !hold.Guest.Binding()) {
+			ops = append(ops, t.letGo(hold, version))
 		}
 		return ops, err
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
-	"github.com/keepermig/keepermig/internal/planning/vet"
+	"github.com/keepermig/keepermig/internal/op"
 	"github.com/keepermig/keepermig/internal/run/apply"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/keeper"
@@ -18,9 +18,9 @@ import (
 )
 
 func (b *bulk) judgeChange(ctx context.Context, e protocol.JudgeChange) error {
-	verdict, err := vet.Judge{Cluster: b.cluster.servers, Undo: e.Undo}.Change(ctx, *b.job, b.observed.State)
-	if err == nil && verdict.Evidence != "" {
-		b.notef(nil, "%s%s", apply.EvidencePrefix, verdict.Evidence)
+	evidence, err := op.Judge(ctx, b.cluster.servers, *b.job, b.observed.State, e.Undo)
+	if err == nil && evidence != "" {
+		b.notef(nil, "%s%s", apply.EvidencePrefix, evidence)
 	}
 	return err
 }

@@ -29,6 +29,8 @@ type trees struct {
 	selected tree.Matches
 	caughtUp keeper.Changes
 	mending  mending
+	// scratchMetadata is what a server has written for the scratch table of a rebuild.
+	scratchMetadata string
 }
 
 func (t *trees) Perform(

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
@@ -48,17 +49,27 @@ func (b *bulk) findWatermark(ctx context.Context, e protocol.FindWatermark) erro
 
 // sources is survey.Cluster.Sources for tables that may be detached.
 func (b *bulk) sources(ctx context.Context, format string) (sources []bucket.Source, err error) {
-	for i, t := range b.observed.Tables {
-		revealed, err := b.replicas.reveal(ctx, i, t.On.Address)
+	for i := range b.observed.Tables {
+		objects, err := b.objects(ctx, i, format)
 		if err != nil {
 			return nil, err
 		}
-		sources = append(sources, b.cluster.servers.Source(t.On.Address, revealed, format))
-		if revealed.Collection() == "" {
+		sources = append(sources, objects)
+		if objects.Statement().Collection() == "" {
 			break
 		}
 	}
 	return sources, nil
+}
+
+// objects lists those of one of the job's tables.
+func (b *bulk) objects(ctx context.Context, table int, format string) (survey.Objects, error) {
+	address := b.observed.Tables[table].On.Address
+	revealed, err := b.replicas.reveal(ctx, table, address)
+	if err != nil {
+		return survey.Objects{}, err
+	}
+	return b.cluster.servers.Source(address, revealed, format), nil
 }
 
 func (b *bulk) countWatermarks(ctx context.Context, watermark string) error {

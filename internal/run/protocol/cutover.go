@@ -165,10 +165,12 @@ var fenceRules = []rule{
 		name: "delete-claims", step: plan.StepDetach, next: deleteClaims,
 		why: "Record and delete the claims that remain. They have no living owner.",
 	},
-	{
-		name: "fence", step: plan.StepFence, next: fence, undoneBy: lift,
-		why: "Delete the empty processing node of {from}. No table anywhere can claim a file from that tree any more.",
-	},
+	fenceRule,
+}
+
+var fenceRule = rule{
+	name: "fence", step: plan.StepFence, next: fence, undoneBy: lift,
+	why: "Delete the empty processing node of {from}. No table anywhere can claim a file from that tree any more.",
 }
 
 var commitRules = slices.Concat(

@@ -18,6 +18,8 @@ type Edit struct {
 	IsNeeded func(plan.State) bool
 	// Hazard looks for what would make the edit unsafe. Nodes are picked only while that is shown to be absent.
 	Hazard func(plan.State) s3queue.Observation
+	// LeavesPause is for SetPause and RecordReads. It returns the pause that the tree is to have, or nil.
+	LeavesPause func(plan.State) *s3queue.Pause
 	// FenceStays is for DeleteTree. It says why a fenced skeleton must stay in the tree's place, or "".
 	FenceStays func(plan.State) string
 }
@@ -69,6 +71,11 @@ func (v *view) conclude() (Action, error) {
 	// A run from another machine may have taken the job up again since our journal's last line.
 	st := v.State
 	st.KnownFinished = v.Memory.Finished && v.hold(Source).Stage != s3queue.HoldDeleting
+	edit, isEdit := v.recipe.(Edit)
+	// A pause whose queue has been resumed since must not pass for done.
+	if v.Job.Pause != nil && v.Job.Recovery == nil && !v.goal.Undo {
+		st.KnownFinished = false
+	}
 	switch {
 	case v.did(removePicked) || v.did(finishRestore) || v.did(keepFence):
 		return Action{Effect: Done{Finished: true}}, nil
@@ -84,10 +91,13 @@ func (v *view) conclude() (Action, error) {
 	if v.goal.Undo {
 		return Action{}, v.op.CheckRollback(st)
 	}
+	if v.Job.IsSeenDone(st) && !v.Memory.began {
+		return Action{Effect: Done{Finished: true}}, nil
+	}
 	if err := planHolds(v); err != nil {
 		return Action{}, err
 	}
-	if edit, is := v.recipe.(Edit); is && !v.did(backUpPicked) && !edit.IsNeeded(st) {
+	if isEdit && !v.did(backUpPicked) && !edit.IsNeeded(st) {
 		return Action{Effect: Done{Finished: true, NotFound: !v.Source.Exists}}, nil
 	}
 	return Action{}, nil

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
@@ -74,6 +75,8 @@ type Lock struct {
 	// WithoutWriting is for a Keeper that takes only checks and deletes. It shuts out
 	// no later run: instead, this run's writes fail once any other has locked the tree.
 	WithoutWriting bool
+	// AsGuest lets it take the tree of a migration that waits for its prune.
+	AsGuest bool
 	// The rest is done with it only if the tree has no hold yet.
 	Hold s3queue.Hold
 	// Founds creates the root, or takes an empty one or a tombstone.
@@ -91,6 +94,8 @@ const (
 	LeaveFence Fencing = iota
 	Fence
 	Lift
+	// LiftToPause creates the s3queue.StandInNode of a paused tree. No rule asks for it; see Change.KeepingPause.
+	LiftToPause
 )
 
 // Ending is what a Change removes beside what it names.
@@ -116,9 +121,13 @@ type Change struct {
 	HasRegistry          bool
 	// Claims are deleted, each only if it is still the one that was observed.
 	Claims []s3queue.Claim
-	// WritesMetadata gives the tree the job's metadata.
+	// WritesMetadata gives the tree the job's metadata, or else the Metadata that a server has written for it.
 	WritesMetadata bool
-	Ends           Ending
+	Metadata       string
+	// Pause, if set, replaces the record of a pause, and EndsPause deletes that. Neither touches the fence.
+	Pause     *s3queue.Pause
+	EndsPause bool
+	Ends      Ending
 	// Tombstone goes with EmptyRoot. It is written over the metadata, so that the path is never empty.
 	Tombstone *s3queue.Tombstone
 
@@ -126,6 +135,21 @@ type Change struct {
 	SameRegistry *s3queue.Registry
 	// UnderCleanupLock demands that we have held the tree's cleanup lock throughout.
 	UnderCleanupLock bool
+}
+
+// KeepingPause returns the change as it is to be made on a tree that has the record of a pause, or has none.
+// Whoever makes a Change calls it within the transaction. So no commit, undo or rollback can start a paused queue,
+// whatever its run has observed.
+func (c Change) KeepingPause(hasRecord bool) Change {
+	pin := []s3queue.Registration{s3queue.PausePin()}
+	switch isPaused := c.Pause != nil || (hasRecord && !c.EndsPause); {
+	case c.Fencing != Lift:
+	case isPaused:
+		c.Fencing, c.Register = LiftToPause, slices.Concat(c.Register, pin)
+	default:
+		c.Unregister = slices.Concat(c.Unregister, pin)
+	}
+	return c
 }
 
 // ending returns the last change of a tree, which leaves that tombstone or, with none, nothing.
@@ -272,7 +296,8 @@ type Copy struct{}
 
 // CatchUp makes the other tree equal to From, deletions included.
 type CatchUp struct {
-	From         Side
+	From Side
+	// OnlyFailures is for a tree of the other mode. The record of a pause goes along too.
 	OnlyFailures bool
 	// SinceLast reads only what is new since the last CatchUp. That is exact only
 	// if nothing has been evicted since, for a file can be evicted and read again.
@@ -300,7 +325,8 @@ type Erase struct {
 // RehearseSelection finds the files of a replay or a skip, only to see that it would not be refused.
 type RehearseSelection struct{}
 
-// JudgeChange puts an alter or a rollback through the checks of a plan.Change that need the bucket. It only reads.
+// JudgeChange puts an alter, a rollback or a resume through the checks of a plan.Change that need the bucket.
+// It only reads.
 type JudgeChange struct{ Undo bool }
 
 // ProveKeeper shows that every replica has the target's Keeper, before a statement that needs it enters a log.
@@ -311,6 +337,15 @@ type WriteSkipped struct{ SameRegistry *s3queue.Registry }
 
 // MoveWatermarks moves the source's across the files of the last backup, unless the plan has done so before.
 type MoveWatermarks struct{ SameRegistry *s3queue.Registry }
+
+// WriteReads writes into a side the files that the last backup has as read, or raises the watermarks over them.
+type WriteReads struct {
+	Side         Side
+	SameRegistry *s3queue.Registry
+}
+
+// NoteForgotten records on the source which keys the last backup is about to take from it.
+type NoteForgotten struct{}
 
 // FindRows gives the next script of a repair. It goes on with those that its last look at the targets has called for,
 // unless one may have failed, and it must look Afresh. Before it looks, it waits until no earlier INSERT runs.
@@ -329,6 +364,7 @@ type Clear struct {
 type RemoveParents struct{ Count int }
 
 // LoadBackup writes the job's backup into the source. It overwrites nothing unless the tree is Fresh.
+// A job with no backup gets that of an empty tree, which a server builds for a scratch table.
 type LoadBackup struct{ Fresh bool }
 
 func (Done) effect()              {}
@@ -353,6 +389,8 @@ func (JudgeChange) effect()       {}
 func (ProveKeeper) effect()       {}
 func (WriteSkipped) effect()      {}
 func (MoveWatermarks) effect()    {}
+func (WriteReads) effect()        {}
+func (NoteForgotten) effect()     {}
 func (FindRows) effect()          {}
 func (NoteLoaded) effect()        {}
 func (Clear) effect()             {}
@@ -372,6 +410,8 @@ func (JudgeChange) changesSource() bool       { return false }
 func (ProveKeeper) changesSource() bool       { return false }
 func (WriteSkipped) changesSource() bool      { return true }
 func (MoveWatermarks) changesSource() bool    { return true }
+func (e WriteReads) changesSource() bool      { return e.Side == Source }
+func (NoteForgotten) changesSource() bool     { return true }
 func (FindRows) changesSource() bool          { return false }
 func (NoteLoaded) changesSource() bool        { return true }
 func (Clear) changesSource() bool             { return false }

@@ -104,6 +104,10 @@ func (f *future) apply(effect Effect) (result Result) {
 				succeed(t)
 			}
 		}
+	case CatchUp:
+		f.trees[e.From.Other()].Pause = f.trees[e.From].Pause
+	case WriteReads:
+		f.trees[e.Side].AdjustedBy = append(slices.Clip(f.trees[e.Side].AdjustedBy), f.job.PlanID)
 	case FindWatermark:
 		fine := s3queue.Observation{Presence: s3queue.Absent}
 		result.Frontier = Frontier{Watermark: UnknownWatermark, Omission: fine, Disorder: fine}
@@ -133,6 +137,7 @@ func (f *future) plannedInserts() *Script {
 func (f *future) lock(e Lock) {
 	q := &f.trees[e.Side]
 	if q.Hold != nil && q.Hold.Binding() {
+		q.Hold = new(q.Hold.LockedBy(f.job.PlanID))
 		return
 	}
 	e.Hold.Plan = f.job.PlanID
@@ -149,11 +154,17 @@ func (f *future) lock(e Lock) {
 
 func (f *future) change(c Change) {
 	q := &f.trees[c.Side]
-	if c.Hold != nil {
+	c = c.KeepingPause(q.Pause != nil)
+	if c.Hold != nil && q.Hold != nil {
+		q.Hold = new(q.Hold.With(f.job.PlanID, *c.Hold))
+	} else if c.Hold != nil {
 		q.Hold = c.Hold
 	}
+	if c.Pause != nil || c.EndsPause {
+		q.Pause = c.Pause
+	}
 	if c.Fencing != LeaveFence {
-		q.Open = c.Fencing == Lift
+		q.Open, q.Paused = c.Fencing != Fence, c.Fencing == LiftToPause
 	}
 	for _, entry := range c.Register {
 		q.HasRegistry, q.Registry = true, q.Registry.With(entry)
@@ -170,7 +181,9 @@ func (f *future) change(c Change) {
 	}
 	switch c.Ends {
 	case DropHold:
-		q.Hold = nil
+		if q.Hold != nil {
+			q.Hold = q.Hold.Without(f.job.PlanID)
+		}
 	case EmptyRoot, RemoveRoot:
 		*q = s3queue.Queue{Location: q.Location, Exists: c.Ends == EmptyRoot, Tombstone: c.Tombstone}
 	}
@@ -326,6 +339,9 @@ func (f *future) add(r *s3queue.Replica, t s3queue.Table) {
 		}
 		if !q.Exists {
 			q.Exists, q.Open, q.Mode = true, true, s3queue.Ordered
+			if f.job.Mode == s3queue.Ordered {
+				q.Mode = s3queue.Unordered
+			}
 			if f.job.Redefines() {
 				f.change(Change{Side: Side(side), WritesMetadata: true})
 			}

@@ -82,7 +82,7 @@ func lock(s Side) func(*view) (Effect, error) {
 			v.warning = text.Plain("Keeper is at its memory limit, so this clean-up goes on with checks and " +
 				"deletes alone")
 		}
-		return Lock{Side: s, WithoutWriting: v.Memory.keeperFull}, nil
+		return Lock{Side: s, WithoutWriting: v.Memory.keeperFull, AsGuest: v.Job.MayBeGuest()}, nil
 	}
 }
 

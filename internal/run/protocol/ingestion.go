@@ -18,6 +18,8 @@ const (
 	Running Ingestion = "running"
 	Stopped Ingestion = "stopped"
 	Unknown Ingestion = "unknown"
+	// Paused is attached on a tree whose pause is recorded. No plan counts that as a stop of its own.
+	Paused Ingestion = "paused"
 )
 
 // live returns the side whose table has the queue's name on a replica.
@@ -59,6 +61,8 @@ func (o *Observed) Ingestion(i int) (state Ingestion, detail string) {
 		return Stopped, "drained or draining on " + q.String()
 	case o.marked(t, side) && hold.Plan == "": // a wrong --keeper can show a conversion's target, which is open
 		return Unknown, "on " + q.String() + ", which shows no sign of this plan's cutover"
+	case q.Paused:
+		return Paused, "on " + q.String() + ", " + q.Pause.String()
 	case len(p.Table.Views) == 0:
 		return Running, "on " + q.String() + ", but with no view"
 	}
@@ -93,7 +97,7 @@ func (o *Observed) MayBeStopped() bool {
 		if t.On == nil || (!inCutover && !o.showsCutover(t) && !o.movedOntoSilentKeeper(t)) {
 			continue
 		}
-		if state, _ := o.Ingestion(i); state != Running {
+		if state, _ := o.Ingestion(i); state != Running && state != Paused {
 			return true
 		}
 	}

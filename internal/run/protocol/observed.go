@@ -96,8 +96,8 @@ func (o *Observed) tree(s Side) *s3queue.Queue {
 
 // hold is the job's own hold on a tree, or the zero Hold.
 func (o *Observed) hold(s Side) s3queue.Hold {
-	if q := o.tree(s); q.Hold != nil && q.Hold.Plan == o.Job.PlanID {
-		return *q.Hold
+	if q := o.tree(s); q.Hold != nil {
+		return q.Hold.Of(o.Job.PlanID)
 	}
 	return s3queue.Hold{}
 }

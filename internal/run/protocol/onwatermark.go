@@ -31,9 +31,7 @@ var OnWatermark = &Replace{
 			onlyIf(func(v *view) bool { return !v.did(countWatermarks) }, in(plan.StepRehearse, seedRules...)...),
 			in(plan.StepRehearse, rule{name: "watermarks-are-set", next: require(watermarksAreSet)}),
 			in(plan.StepRehearse, discardTargetRules...),
-			in(plan.StepRehearse, rule{
-				name: endRehearsal, next: noteRehearsed, learn: cutoverEnded, why: "Note that the CREATE works.",
-			}),
+			in(plan.StepRehearse, endRehearsalRule),
 		)...),
 	),
 	ready: onlyIf(hasNotSeeded, in(plan.StepReady, slices.Concat(
@@ -49,13 +47,18 @@ var OnWatermark = &Replace{
 		in(plan.StepSeed, seedRules...),
 		in(plan.StepSeed,
 			rule{name: "watermarks-are-set", next: require(watermarksAreSet)},
-			rule{
-				name: "adopt-target", next: adoptTarget,
-				why: "Fence and pin the tree that the server has built, until the failures are carried over.",
-			},
+			adoptTargetRule,
 		),
 	),
 }
+
+var (
+	endRehearsalRule = rule{name: endRehearsal, next: noteRehearsed, learn: cutoverEnded, why: "Note that the CREATE works."}
+	adoptTargetRule  = rule{
+		name: "adopt-target", next: adoptTarget,
+		why: "Fence and pin the tree that the server has built, until the failures are carried over.",
+	}
+)
 
 type watermarkFacts struct {
 	// frontier is what the last listing showed, and watermarks how many of the target's buckets have its key.

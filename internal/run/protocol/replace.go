@@ -8,7 +8,8 @@ import (
 )
 
 // Replace is the Recipe that hands a queue to successors on a new tree. Every Replace has the same cutover, rollback
-// and prune. They differ in how the new tree gets the queue's progress: see OnCopy, OnNewMetadata and OnWatermark.
+// and prune. They differ in how the new tree gets the queue's progress: see OnCopy, OnNewMetadata, OnWatermark
+// and OnListedFiles.
 type Replace struct {
 	// prepare makes the new tree and tables, as far as that can be done beforehand.
 	prepare []rule

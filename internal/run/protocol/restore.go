@@ -14,28 +14,36 @@ import (
 type WriteBack struct {
 	// WholeTree says that the backup holds a whole tree, and not only what an Edit has removed.
 	WholeTree bool
-	// Refills reports whether a tree is what is left of the one in the backup, and lacks only its progress.
+	// Refills, if set, reports whether a tree is what is left of the one in the backup, and lacks only its progress.
 	Refills func(s3queue.Queue) bool
 	// WithRegistry puts the backup's entries back into the registry.
 	WithRegistry bool
+	// ComesBackPaused is for a whole tree that is not to be opened at once.
+	ComesBackPaused bool
+	// Opens lets tables read from a whole tree.
+	Opens bool
 }
 
 type backupFacts struct {
 	// registry is the one in the backup that this run has loaded, if the backup has one.
 	registry *s3queue.Registry
+	// metadata is what a server has written for a job that has no backup.
+	metadata string
 }
 
 const finishRestore Transition = "finish-restore"
 
-var writeBackRules = in(plan.StepRestore,
-	rule{name: "found-tree", next: foundTree, why: "Create {from}, without metadata."},
-	loadBackupRule,
-	rule{name: finishRestore, next: finishTree, why: "Leave the tree to its tables."},
-)
+var writeBackRules = in(plan.StepRestore, slices.Concat(
+	[]rule{foundTreeRule, loadBackupRule},
+	onlyIf(func(v *view) bool { return v.Job.Recovery != nil }, recordReadsRules(Source)...),
+	[]rule{{name: finishRestore, next: finishTree, why: "Leave the tree to its tables."}},
+)...)
+
+var foundTreeRule = rule{name: "found-tree", next: foundTree, why: "Create {from}, without metadata."}
 
 var loadBackupRule = rule{
 	name: "load-backup", next: loadBackup,
-	learn: func(v *view, o outcome) { v.Memory.registry = o.Registry },
+	learn: func(v *view, o outcome) { v.Memory.backupFacts = backupFacts{o.Registry, o.Metadata} },
 	why:   "Create the nodes of the backup that do not exist. None is overwritten.",
 }
 
@@ -59,16 +67,22 @@ func (v *view) phaseOf(name plan.StepName) plan.Phase {
 	return v.Job.Steps[slices.IndexFunc(v.Job.Steps, func(s plan.Step) bool { return s.Name == name })].Phase
 }
 
-// writeBackRecipe is for the rules that only a WriteBack or a Reopen has.
+// writeBackRecipe is for the rules that load a backup. An Edit has those only if it builds its tree.
 func (v *view) writeBackRecipe() WriteBack {
-	if reopen, is := v.recipe.(Reopen); is {
-		return reopen.WriteBack
+	switch recipe := v.recipe.(type) {
+	case Reopen:
+		return recipe.WriteBack
+	case WriteBack:
+		return recipe
 	}
-	return v.recipe.(WriteBack)
+	return WriteBack{WholeTree: true}
 }
 
 // refills reports whether the tree is there, and the backup brings back only its progress.
-func (v *view) refills() bool { return v.Source.IsSkeleton() || v.writeBackRecipe().Refills(v.Source) }
+func (v *view) refills() bool {
+	refills := v.writeBackRecipe().Refills
+	return v.Source.IsSkeleton() || (refills != nil && refills(v.Source))
+}
 
 func (v *view) createsTree() bool { return v.writeBackRecipe().WholeTree && !v.refills() }
 
@@ -98,8 +112,12 @@ func finishTree(v *view) (Effect, error) {
 			}
 		}
 	}
-	if v.Job.Backup.Open {
-		change.Fencing = Lift
+	change.Metadata = v.Memory.metadata
+	switch recipe := v.writeBackRecipe(); {
+	case recipe.Opens:
+		change.Fencing, change.EndsPause = Lift, true
+	case recipe.ComesBackPaused:
+		change.Fencing, change.Pause = Lift, v.pauseOfRestored()
 	}
 	return change, nil
 }

@@ -39,6 +39,8 @@ type Result struct {
 	Script *Script
 	// Registry is the one in a restored backup, if that has one.
 	Registry *s3queue.Registry
+	// Metadata is that of a scratch table's tree.
+	Metadata string
 }
 
 // TableResult is how an effect went for one table.

@@ -95,7 +95,7 @@ func (v *view) consult(r *rule) (Action, error) {
 		return Action{}, err
 	}
 	return Action{
-		Transition: r.name, Shard: v.shard, Step: r.step, Effect: effect, Resumes: v.resumes,
+		Transition: r.name, Shard: v.shard, Step: v.Job.NameOf(r.step), Effect: effect, Resumes: v.resumes,
 		Warning: v.warning, Evidence: v.evidence, From: v.from().Location, To: v.to().Location,
 		rule: r, view: v,
 	}, nil
@@ -148,11 +148,11 @@ func Rules() []Rule {
 		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, lastCheckRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
 		abandonRules, writeBackRules, refillRules, openRules)
-	for _, r := range []*Replace{OnCopy, OnWatermark, OnNewMetadata} {
+	for _, r := range []*Replace{OnCopy, OnWatermark, OnListedFiles, OnNewMetadata} {
 		rules = slices.Concat(rules, r.prepare, r.ready, r.seed)
 	}
 	writes := []*Write{DeleteNodes, DeleteClaims, RemoveGhosts, DeleteTree, ForgetFiles, SkipFiles, ShiftWatermarks,
-		InsertRows}
+		InsertRows, SetPause, RecordReads, ForgetAndNote}
 	for _, w := range writes {
 		rules = slices.Concat(rules, w.beforeStop, w.rules)
 	}

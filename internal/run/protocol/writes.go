@@ -20,7 +20,7 @@ const (
 	removePicked Transition = "remove-picked"
 )
 
-// These are the writes, beside DeleteTree. A running queue can take only the first two.
+// These are the writes, beside DeleteTree. A running queue can take only the first three.
 var (
 	// DeleteNodes deletes the picked nodes.
 	DeleteNodes = &Write{rules: []rule{backUpPickedRule, deletePickedRule}, onlyDeletes: true}
@@ -28,6 +28,15 @@ var (
 	RemoveGhosts = &Write{rules: []rule{
 		{name: backUpPicked, step: plan.StepBackUp, next: backUpGhosts, learn: noteGhosts, why: backUpPickedRule.why},
 		lastWrite(plan.StepRemove, removeGhosts, deletePickedRule.why),
+	}}
+	// ForgetAndNote is DeleteNodes for files that a later plan must know to have been read.
+	ForgetAndNote = &Write{rules: []rule{
+		backUpPickedRule,
+		{
+			name: "note-forgotten", step: plan.StepRemove, why: "Note on {from} which keys it is about to forget.",
+			next: func(v *view) (Effect, error) { return v.once(NoteForgotten{}) },
+		},
+		deletePickedRule,
 	}}
 	// DeleteClaims is DeleteNodes for claims. A fence under paused tables deletes those, so the backup comes first.
 	DeleteClaims = &Write{beforeFence: onlyIf(fencesFirst, backUpPickedRule), rules: DeleteNodes.rules}

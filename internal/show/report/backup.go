@@ -8,8 +8,11 @@ import (
 )
 
 // Backup says what has been written.
-func Backup(out Screen, at s3queue.Location, backup *keeper.Backup) error {
+func Backup(out Screen, q s3queue.Queue, backup *keeper.Backup) error {
 	p := out.page()
-	p.Paragraph("", fmt.Sprintf("Backed up %s to %s and verified it: %s.", at, backup.File, backup.Digest))
+	p.Paragraph("", fmt.Sprintf("Backed up %s to %s and verified it: %s.", q.Location, backup.File, backup.Digest))
+	if q.EndsInUUID() && (len(q.Tables) == 0 || q.Tables[0].HasUnnamedPath()) {
+		p.Paragraph("Note: ", s3queue.UnnamedPathWarning(q.Location))
+	}
 	return p.flush()
 }

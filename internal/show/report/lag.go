@@ -40,6 +40,8 @@ func figuresOfLag(q lag.Queue) lagFigures {
 		f.Oldest, f.CatchUp = "-", "-"
 	case q.State == lag.Stalled, q.Reason == lag.Overrun:
 		f.CatchUp = "never"
+	case q.State == lag.Paused:
+		f.CatchUp = "once resumed"
 	case q.Reason == lag.Resting:
 		f.CatchUp = "next poll"
 	}

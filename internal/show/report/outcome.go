@@ -84,11 +84,7 @@ func (p *page) queueOutcome(r Run) {
 		default:
 			line += "."
 		}
-		if o.Paused > 0 {
-			line += " Ingestion was stopped for " + text.Duration(o.Paused) + "."
-		} else if o.Worked {
-			line += " This run did not stop ingestion."
-		}
+		line += stopOf(o)
 		p.Paragraph("", line)
 		for _, backup := range o.Backups {
 			p.Paragraph("  Backup: ", backup)
@@ -100,6 +96,9 @@ func (p *page) queueOutcome(r Run) {
 					", and so stops ingestion for seconds once more. Give it your --window.")
 			}
 		}
+		if o.Stage == plan.Finished && !r.Rollback && !about.Afterwards.IsZero() {
+			p.Hint("  ", about.Afterwards)
+		}
 		if o.Arrived && o.Worked && !r.Rollback && about.TableSettings != "" {
 			p.Statement("  Create its table with: ", about.TableSettings)
 		}
@@ -108,6 +107,21 @@ func (p *page) queueOutcome(r Run) {
 		p.Paragraph("", "The plan has nothing to do.")
 	}
 	p.next(r)
+}
+
+// stopOf says for how long a run has stopped a queue, and whether that reads now.
+func stopOf(o keepermig.JobOutcome) string {
+	switch {
+	case o.IsPaused:
+		return " The queue is paused, and reads nothing."
+	case o.Job.Pause != nil || o.Job.Builds(): // it read nothing before either
+		return ""
+	case o.Paused > 0:
+		return " Ingestion was stopped for " + text.Duration(o.Paused) + "."
+	case o.Worked:
+		return " This run did not stop ingestion."
+	}
+	return ""
 }
 
 const leavesNoTrace = "Such a plan leaves no mark, so it may have run before; " +

@@ -34,6 +34,7 @@ var queueGauges = []struct {
 	{"in_maintenance", "1 while a keepermig plan holds the tree.", func(q s3queue.Queue) int64 {
 		return oneIf(q.InMaintenance())
 	}},
+	{"paused", "1 while the queue is paused by keepermig.", func(q s3queue.Queue) int64 { return oneIf(q.Paused) }},
 }
 
 func gauge(registry *prometheus.Registry, name, help string, labels ...string) *prometheus.GaugeVec {
@@ -65,6 +66,13 @@ func Metrics(s s3queue.Survey) prometheus.Gatherer {
 			if q.Unread == "" {
 				vec.WithLabelValues(labels(q)...).Set(float64(g.value(q)))
 			}
+		}
+	}
+	pauses := gauge(registry, "queue_paused_since_seconds", "The Unix time at which a paused queue was paused.",
+		"keeper", "path", "table", "by", "reason")
+	for _, q := range s.Queues {
+		if q.Paused {
+			pauses.WithLabelValues(labels(q, q.Pause.By, q.Pause.Reason)...).Set(float64(q.Pause.Since.Unix()))
 		}
 	}
 	byCode := gauge(registry, "findings", "Findings on all trees, by code.", "code")

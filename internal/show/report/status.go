@@ -41,7 +41,7 @@ func (p *page) jobStatus(job apply.JobStatus) {
 		job.Stage, cmp.Or(string(job.Step), "none")))
 	for _, r := range job.Replicas {
 		severity := s3queue.Info
-		if r.Ingestion != protocol.Running {
+		if r.Ingestion != protocol.Running && r.Ingestion != protocol.Paused {
 			severity = s3queue.Error
 		}
 		state := "ingestion " + string(r.Ingestion)

@@ -1,0 +1,92 @@
+package reads
+
+import (
+	"cmp"
+	"context"
+	"hash/maphash"
+	"slices"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/keyset"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/diagnosis/lag"
+)
+
+// memory is what all of a queue's servers remember, in their logs and their caches. A cache also has the files that
+// its table could not claim, but with no rows, and those count for nothing.
+type memory struct {
+	seed maphash.Seed
+	// reads are sorted by their keys, and then the latest first.
+	reads []read
+	// troubled are the files whose try has not ended well, and begun those of them from which rows were taken.
+	troubled, begun *keyset.Set
+	// since is the time from which on every server remembers every read. It is zero if there is none.
+	since time.Time
+}
+
+// read is the hash of a key, and the Unix time at which the read ended.
+type read struct {
+	key uint64
+	at  int64
+}
+
+// recall asks each server. Only with forCoverage does it find out how far back they remember.
+func recall(ctx context.Context, cluster *survey.Cluster, queue lag.Subject, forCoverage bool) (memory, error) {
+	m := memory{seed: maphash.MakeSeed(), troubled: &keyset.Set{}, begun: &keyset.Set{}}
+	forCoverage = forCoverage && len(queue.Unasked) == 0 && len(queue.Listers()) == len(queue.Members)
+	for _, member := range queue.Members {
+		if member.DDL == "" {
+			continue
+		}
+		if err := m.ask(ctx, cluster, member, forCoverage); err != nil {
+			return m, err
+		}
+	}
+	slices.SortFunc(m.reads, func(a, b read) int { return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(b.at, a.at)) })
+	return m, nil
+}
+
+func (m *memory) ask(ctx context.Context, cluster *survey.Cluster, t lag.Member, forCoverage bool) error {
+	server := cluster.Replica(t.Address)
+	// An attached table's cache has the reads that its log has yet to get.
+	if t.Detached && forCoverage {
+		if err := server.AwaitLogs(ctx); err != nil {
+			return err
+		}
+	} else if t.Detached {
+		server.FlushLogs(ctx)
+	}
+	if err := server.ReadsSince(ctx, t.Table, time.Time{}, func(key string, at time.Time) {
+		m.reads = append(m.reads, read{maphash.String(m.seed, key), at.Unix()})
+	}); err != nil {
+		return err
+	}
+	if err := server.Troubles(ctx, t.Table, func(key string, hasRows bool) {
+		if m.troubled.Add(key); hasRows {
+			m.begun.Add(key)
+		}
+	}); err != nil || !forCoverage {
+		return err
+	}
+	since, err := server.RemembersSince(ctx, t.Table)
+	// What an earlier table has read may be in the log under another name.
+	table, errTable := server.Relation(ctx, t.FullName())
+	m.since = slices.MaxFunc([]time.Time{m.since, since, table.Changed}, time.Time.Compare)
+	return cmp.Or(err, errTable)
+}
+
+func (m *memory) lastRead(key string) (at time.Time, found bool) {
+	i, found := slices.BinarySearchFunc(m.reads, maphash.String(m.seed, key), func(r read, key uint64) int {
+		return cmp.Compare(r.key, key)
+	})
+	if !found {
+		return at, false
+	}
+	return time.Unix(m.reads[i].at, 0), true
+}
+
+// covers reports whether every server remembers all the time since the object arrived.
+func (m *memory) covers(o bucket.Object) bool {
+	return !m.since.IsZero() && !o.Modified.Before(m.since)
+}

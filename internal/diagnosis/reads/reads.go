@@ -1,0 +1,238 @@
+// Package reads works out which of a bucket's objects a queue has read, where its tree cannot say: because the tree is
+// lost or comes from a backup, or because it is ordered and keeps no record of single files. It only reads.
+//
+// An object is proved read by a server's log or cache, or by its rows in the targets. It is proved unread if those
+// rows are provably absent, or if every server remembers all the time since it arrived. Any other is unknown.
+//
+// It may import s3queue, keeper and the base, cluster and diagnosis packages.
+package reads
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keepermig/keepermig/internal/base/keyset"
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/internal/diagnosis/verify"
+	"github.com/keepermig/keepermig/s3queue"
+)
+
+// Request names a queue. Its Ledger may be nil, and is then read from the tree. Its IsKnownRead is not the caller's.
+type Request struct {
+	verify.Searched
+	// Converts asks about the objects under an ordered queue's watermarks, for an unordered tree. Otherwise the
+	// question is about those that the Ledger has as unread.
+	Converts bool
+	// Planned, if set, is what an earlier look has found. It stands in for the caches, which a DETACH has emptied.
+	Planned *Sets
+	// MarksUnknown counts the objects that stay unknown as read.
+	MarksUnknown bool
+	// NotBefore is the least time that a new node gets, so that a server evicts those of a backup first.
+	NotBefore time.Time
+}
+
+// Sets hold what verify.Version gives for each object of a kind.
+type Sets struct{ Read, Unread, Unknown *keyset.Set }
+
+// Result is what was found of the objects in question.
+type Result struct {
+	Sets Sets
+	// ByRows counts those of Read that only their rows have shown to be read.
+	Read, Unread, Unknown, Failed s3queue.Keys
+	ByRows                        int64
+	// Settled and Waiting count the objects that were not in question: those that the tree has as done with, and those
+	// above the watermarks of a queue that Converts.
+	Settled, Waiting int64
+	// Moves raise an ordered queue's watermarks, and Gaps are the unread keys that they would pass.
+	Moves []s3queue.Move
+	Gaps  s3queue.Keys
+}
+
+// Find lists the bucket once. It visits each node that the tree must be given, beside the watermarks.
+func Find(ctx context.Context, cluster *survey.Cluster, r Request, visit tree.Visit) (Result, error) {
+	f := &finding{
+		Request: r, cluster: cluster, visit: visit, now: time.Now(), greatest: map[string]string{},
+		inOrder: map[string][]bucket.Object{},
+		Result:  Result{Sets: Sets{&keyset.Set{}, &keyset.Set{}, &keyset.Set{}}},
+	}
+	if err := f.list(ctx); err != nil {
+		return f.Result, err
+	}
+	if err := f.settleDoubted(ctx); err != nil {
+		return f.Result, err
+	}
+	f.raiseWatermarks()
+	return f.Result, nil
+}
+
+// finding is a Result in the making.
+type finding struct {
+	Request
+	Result
+	cluster *survey.Cluster
+	visit   tree.Visit
+	now     time.Time
+	memory  memory
+	search  *verify.Search
+
+	// doubted are the objects that only their rows can settle.
+	doubted []bucket.Object
+	// inOrder holds, by watermark, the objects that have arrived before every greater key so far.
+	inOrder map[string][]bucket.Object
+	// greatest holds, by watermark, the greatest key that is found to be read, and left the keys that are left unread.
+	greatest map[string]string
+	left     []string
+}
+
+func (f *finding) list(ctx context.Context) error {
+	if f.Converts {
+		// The queue may be running, so the servers are asked only once its watermarks have been read.
+		return f.Tree.Standings(ctx, f.Objects, func(o bucket.Object, ledger *tree.Ledger) error {
+			if f.search == nil {
+				if err := f.begin(ctx, ledger); err != nil {
+					return err
+				}
+			}
+			return f.placePassed(o)
+		})
+	}
+	err := f.begin(ctx, f.Ledger)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(f.Objects.List(ctx, func(o bucket.Object) {
+		if o.Size > 0 && err == nil {
+			err = f.placeUnrecorded(o)
+		}
+	}), err)
+}
+
+func (f *finding) begin(ctx context.Context, ledger *tree.Ledger) (err error) {
+	if f.Ledger = ledger; ledger == nil {
+		f.Ledger = &tree.Ledger{}
+		if *f.Ledger, err = f.Tree.Ledger(ctx); err != nil {
+			return err
+		}
+	}
+	f.IsKnownRead = f.isProvedRead
+	f.search = verify.NewSearch(f.cluster, f.Searched)
+	f.memory, err = recall(ctx, f.cluster, f.Subject, f.Planned == nil)
+	return err
+}
+
+func (f *finding) isProvedRead(o bucket.Object) bool {
+	// A queue that removes its objects may get a new one under a key that it has read.
+	at, isLogged := f.memory.lastRead(o.Key)
+	return (isLogged && (f.Tree.KeepsObjects() || !at.Before(o.Modified))) ||
+		(f.Planned != nil && f.Planned.Read.Has(verify.Version(o)))
+}
+
+// isBeforeStart reports whether an ordered queue was told to leave the object out.
+func (f *finding) isBeforeStart(o bucket.Object) bool {
+	return f.Tree.Mode == s3queue.Ordered && o.Key <= f.Tree.FirstWatermark
+}
+
+// placeUnrecorded is for a tree that may lack reads.
+func (f *finding) placeUnrecorded(o bucket.Object) error {
+	switch {
+	case !f.Ledger.Standing(o.Key).IsUnread(), f.isBeforeStart(o):
+		f.Settled++
+		f.search.PassOver(o)
+	case f.isProvedRead(o):
+		f.search.PassOver(o)
+		return f.isRead(o)
+	default:
+		f.doubted = append(f.doubted, o)
+	}
+	return nil
+}
+
+// placePassed is for an ordered queue that Converts. A key that has arrived before every greater key was listed no later
+// than those, so the watermark cannot have passed it unread. That spares the reading of most old objects.
+func (f *finding) placePassed(o bucket.Object) error {
+	standing, node := f.Ledger.Standing(o.Key), f.Ledger.WatermarkNode(o.Key)
+	if standing.IsUnread() {
+		f.Waiting++
+		f.search.PassOver(o)
+		return nil
+	}
+	earlier := f.inOrder[node]
+	for len(earlier) > 0 && !earlier[len(earlier)-1].Modified.Before(o.Modified) {
+		f.doubted, earlier = append(f.doubted, earlier[len(earlier)-1]), earlier[:len(earlier)-1]
+	}
+	f.inOrder[node] = earlier
+	switch {
+	case f.Ledger.HasFailed(o.Key): // that record goes along
+		f.Settled++
+		f.search.PassOver(o)
+	case standing == tree.Done, f.isBeforeStart(o), f.Ledger.WasSkipped(o), f.isProvedRead(o):
+		f.search.PassOver(o)
+		return f.isRead(o)
+	case standing == tree.GivenUp, f.wouldBeRemembered(o), f.Planned != nil && f.wasDoubted(o):
+		f.doubted = append(f.doubted, o)
+	default:
+		f.inOrder[node] = append(earlier, o)
+	}
+	return nil
+}
+
+// wouldBeRemembered reports whether some server would show a read of the object, had there been one.
+func (f *finding) wouldBeRemembered(o bucket.Object) bool {
+	return f.Planned == nil && f.memory.covers(o)
+}
+
+func (f *finding) wasDoubted(o bucket.Object) bool {
+	return f.Planned.Unread.Has(verify.Version(o)) || f.Planned.Unknown.Has(verify.Version(o))
+}
+
+func (f *finding) settleDoubted(ctx context.Context) error {
+	for _, objects := range f.inOrder {
+		for _, o := range objects {
+			f.search.PassOver(o)
+			if err := f.isRead(o); err != nil {
+				return err
+			}
+		}
+	}
+	if f.inOrder = nil; len(f.doubted) == 0 {
+		return nil
+	}
+	slices.SortFunc(f.doubted, func(a, b bucket.Object) int { return strings.Compare(a.Key, b.Key) })
+	sightings, err := f.search.LookFor(ctx, f.doubted)
+	for i := 0; err == nil && i < len(sightings); i++ {
+		err = f.settle(f.doubted[i], sightings[i])
+	}
+	return err
+}
+
+// settle lets the rows decide. Only where they cannot does it go by what the servers remember.
+func (f *finding) settle(o bucket.Object, sighting verify.Sighting) error {
+	version := verify.Version(o)
+	wasBegun := f.memory.begun.Has(o.Key) || sighting == verify.SomeRows
+	switch {
+	case sighting == verify.GivesNoRow:
+		return nil
+	case sighting == verify.AllRows:
+		f.ByRows++
+		return f.isRead(o)
+	case sighting == verify.NoRows:
+	case sighting == verify.Unreadable && f.memory.troubled.Has(o.Key):
+		return f.hasFailed(o)
+	case wasBegun:
+		return f.isUnknown(o)
+	case f.Planned == nil && !f.memory.covers(o), f.Planned != nil && f.Planned.Unknown.Has(version):
+		return f.isUnknown(o)
+	// The queue has run since the plan was made. A file that it has passed since then stays as it was.
+	case f.Planned != nil && f.Converts && !f.Planned.Unread.Has(version):
+		return f.isRead(o)
+	}
+	f.Unread.Add(o.Key)
+	f.Sets.Unread.Add(version)
+	f.left = append(f.left, o.Key)
+	return nil
+}

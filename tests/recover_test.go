@@ -1,0 +1,168 @@
+package tests
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/keepermig/keepermig/s3queue"
+	"github.com/keepermig/keepermig/tests/lab"
+)
+
+// These tests are about queues whose tree is lost. Among them are the recipes of docs/recovering.md.
+
+func TestRebuildKilledAtEachStep(t *testing.T) {
+	t.Parallel()
+	for name, spec := range map[string]lab.QueueSpec{
+		"Atomic": {}, "Replicated ordered": {Replicated: true, Settings: ordered},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := onShared(t)
+			q := o.idle(spec)
+			q.losesTree()
+			noError(t, q.Write(5, 3))
+			o.fails(4, "do not restart", "inspect", "--table", q.Name(), "--fail-on", "error")
+			o.contains(o.ok(q.planOf("rebuild")...), "10 files found to be read, 5 found to be unread")
+			o.ok("apply", planFile, "--dry-run")
+			o.killsAt([]string{
+				"do:load-backup", "do:pause-built", "after:restore", "after:drain", "after:detach", "after:backup",
+				"after:mark", "after:fence", "after:open", "sql:ATTACH",
+			}, applyPlan...)
+			o.ok(applyPlan...)
+			q.exact()
+			q.livesOn("default", "aux")
+			o.contains(o.ok(applyPlan...), "nothing to do")
+			o.fails(3, "never overwrites a live tree", q.planOf("rebuild", "-o", "again.json")...)
+		})
+	}
+}
+
+// forgetsReads leaves the servers with no log and no cache of what the queue has read.
+func (q *queue) forgetsReads() {
+	q.o.Helper()
+	noError(q.o.T, q.Reload(q.o.Context()))
+	if q.flushLogs(); q.o.hasUsers() {
+		nextSecond()
+		q.run("TRUNCATE TABLE system.s3queue_log")
+	}
+}
+
+func TestRebuildGoesByRowsAndElseAsks(t *testing.T) {
+	o := onOwn(t, lab.Options{})
+	plain := o.idle(lab.QueueSpec{Settings: settings{"tracked_files_limit": "12"}})
+	summed := o.queue(lab.QueueSpec{})
+	summed.builds("DROP TABLE $view SYNC", "CREATE TABLE $db.total (n UInt64) ENGINE = SummingMergeTree ORDER BY tuple()",
+		"CREATE MATERIALIZED VIEW $db.sum TO $db.total AS SELECT count() AS n FROM $queue")
+	noError(t, summed.Write(4, 3))
+	summed.awaitRead()
+	gapped := o.idle(lab.QueueSpec{Settings: ordered})
+	gapped.loses(1, "1")
+	for _, q := range []*queue{plain, summed, gapped} {
+		q.forgetsReads()
+	}
+	for _, q := range []*queue{plain, summed, gapped} {
+		q.losesTree()
+	}
+
+	noError(t, plain.Write(1, 3))
+	o.contains(plain.applies("rebuild"), "10 files found to be read (10 by their rows alone), 1 found to be unread")
+	plain.feed(0)
+
+	summed.refuses("whether "+summed.Name()+" has read 4 files", summed.planOf("rebuild")...)
+	o.contains(summed.applies("rebuild", "--unknown", "skip"), "4 unknown and marked as read")
+	noError(t, summed.Write(1, 3))
+	summed.awaitRead()
+	summed.hasTotal("SELECT sum(n) FROM $db.total", 15)
+
+	gapped.refuses(gapped.Key(1), gapped.planOf("rebuild")...)
+}
+
+func TestRebuildOverTheLimitIsRefused(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{Settings: settings{
+		"tracked_files_limit": "8", "cleanup_interval_min_ms": "600000", "cleanup_interval_max_ms": "600000",
+	}})
+	q.losesTree()
+	q.refuses("over its tracked_files_limit of 8", q.planOf("rebuild")...)
+}
+
+func TestRestoreAddsWhatWasReadSinceTheBackup(t *testing.T) {
+	o := onOwn(t, lab.Options{})
+	attached, detached := o.idle(lab.QueueSpec{}), o.idle(lab.QueueSpec{Settings: ordered})
+	kept := o.idle(lab.QueueSpec{})
+	for range 2 {
+		o.contains(o.ok("backup", "--all", "-o", "nightly"), "verified")
+		attached.feed(3)
+		detached.feed(3)
+	}
+	if files := must(os.ReadDir(o.path("nightly")))(t); len(files) != 6 {
+		t.Fatalf("two backups of three queues have left %v", files)
+	}
+	attached.losesTree()
+	detached.losesTree()
+	detached.run("DETACH TABLE $queue PERMANENTLY SYNC")
+	noError(t, attached.Write(2, 3))
+	noError(t, detached.Write(2, 3))
+
+	o.contains(o.ok("plan", "restore", "--from", "nightly", "-o", planFile),
+		"3 files found to be read, 2 found to be unread", kept.Path+" is left alone")
+	o.ok("apply", planFile, "--dry-run")
+	o.stopAt("after:mark", applyPlan...).kill()
+	o.contains(o.ok(applyPlan...), "Now attach "+detached.Name())
+	detached.run("ATTACH TABLE $queue")
+	attached.exact()
+	detached.exact()
+}
+
+func TestQueueThatARestartHasStartedAnewIsPausedAndRebuilt(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	q.losesTree()
+	q.dropView()
+	noError(t, q.Reload(t.Context()))
+	o.fails(3, "plan pause", q.planOf("rebuild")...)
+	q.pause()
+	q.createView()
+	q.applies("rebuild")
+	q.isPaused()
+	q.resume()
+	q.exact()
+}
+
+func TestQueueIsHandedToANewClusterWithANewKeeper(t *testing.T) {
+	old := onOwn(t, lab.Options{})
+	q := old.busy(lab.QueueSpec{})
+	q.pause()
+	old.ok("backup", "--table", q.Name(), "-o", "events.backup")
+	rows := q.rowsAsValues()
+
+	o := newOperator(t, sharedCluster(t, lab.DefaultEngine()))
+	o.contains(o.ok("plan", "restore", "--from", old.path("events.backup"), "-o", planFile), "comes back paused")
+	o.ok(applyPlan...)
+	q.o, q.Replicas = o, o.cluster.Replicas
+	q.createView()
+	o.sql(q.Replicas[0], q.expand("INSERT INTO $rows VALUES ")+rows)
+	q.isPaused()
+	q.resume()
+	q.exact()
+	old.contains(old.ok("inspect"), "paused by")
+}
+
+func TestQueueWithNoPathIsRestoredOntoItsOldTree(t *testing.T) {
+	o := onShared(t)
+	q, r := o.lone(lab.QueueSpec{Settings: settings{"keeper_path": ""}})
+	path := q.resolved(r)
+	o.contains(o.start("", "backup", "--table", q.Name(), "-o", "q.backup").ends(0).String(), "keeper_path")
+	q.run("DROP TABLE $view SYNC", "DROP TABLE $queue SYNC")
+	o.contains(o.ok("plan", "restore", "--from", "q.backup", "-o", planFile), "keeper_path = '"+path+"'")
+	o.ok(applyPlan...)
+
+	// RESTORE DATABASE does this: the table gets a new UUID, and with it a new tree.
+	o.sql(r, q.DDL(q.SQLName("")))
+	if codes := o.codes("--table", q.Name()); !slices.Contains(codes, s3queue.LeftProgress) {
+		t.Errorf("got %v", codes)
+	}
+	q.recreate(func() { q.Settings["keeper_path"] = "'" + strings.TrimPrefix(path, "default:") + "'" })
+	q.exact()
+}
