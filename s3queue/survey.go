@@ -2,6 +2,7 @@ package s3queue
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -194,6 +195,9 @@ type Table struct {
 	// They are filled only for findings, a pause and its end.
 	Targets, MissingTargets, ViewChain []string      `json:"-"`
 	Severed                            []SeveredView `json:"-"`
+	// DroppedViews are those of its Views that no longer exist. A server keeps such a name if the view is dropped
+	// after its queue was renamed, and the queue then reads nothing.
+	DroppedViews []string `json:"-"`
 	// Inferred is set if the server does not say where the tree is, and
 	// Location was worked out from the DDL.
 	Inferred *Inference `json:"-"`
@@ -228,6 +232,11 @@ func (t Table) FullName() string { return t.Database + "." + t.Name }
 func (t Table) Registered(entry Registration) bool {
 	same := entry.Table == t.UUID || (t.UUID == zeroUUID && entry.hasName(t.Database, t.Name))
 	return same && Replica{Host: t.Host, ServerUUID: t.ServerUUID}.Wrote(entry)
+}
+
+// Registration is the entry that a table with a UUID makes as it is attached.
+func (t Table) Registration() Registration {
+	return Registration{Host: t.Host, Table: t.UUID, Server: strings.TrimPrefix(t.ServerUUID, zeroUUID)}
 }
 
 // Usage is a share of a tree.

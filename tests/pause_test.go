@@ -1,10 +1,10 @@
 package tests
 
 import (
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
@@ -66,7 +66,7 @@ func TestPauseShowsEverywhereAndOutlivesItsTables(t *testing.T) {
 		o.contains(o.ok(args...), "paused by", "an <upgrade>")
 	}
 	o.contains(o.ok("inspect", "--format", "prometheus"), "keepermig_queue_paused_since_seconds{", "an <upgrade>")
-	o.contains(o.ok("lag", "--format", "prometheus"), `state="paused"} 1`)
+	o.contains(o.ok("lag", "--format", "prometheus"), `state="paused",table="`+q.Name()+`"} 1`)
 	o.contains(o.ok("plan", "pause", "--table", q.Name()), "is already paused")
 
 	noError(t, q.Replicas[0].Restart(t.Context()))
@@ -127,9 +127,11 @@ func renameQueue(q *queue) {
 	view, rows := q.SQLName("_view0"), q.SQLName("_rows0")
 	q.run("RENAME TABLE $queue TO $db.clicks")
 	q.Table = "clicks"
-	q.o.fails(3, "view", q.planOf("resume")...)
+	q.refuses("still selects from", q.planOf("resume")...)
 	q.run("DROP TABLE "+view+" SYNC", "RENAME TABLE "+rows+" TO $rows")
 	q.createView()
+	q.refuses("still counts the dropped view", q.planOf("resume")...)
+	q.run("CREATE MATERIALIZED VIEW "+view+" TO $rows AS SELECT file, row FROM $queue", "DROP TABLE "+view+" SYNC")
 }
 
 func changeDatabase(q *queue) {
@@ -164,7 +166,7 @@ func TestResumeRefusesWhatWouldCostRows(t *testing.T) {
 
 	q.run("DETACH TABLE " + q.SQLName("_view1"))
 	q.refuses("--accept-fewer-views", resume...)
-	q.refuses("--accept-fewer-views", applyPlan...)
+	q.refuses("the plan is stale", applyPlan...)
 	o.ok(append(resume, "--accept-fewer-views", "-o", "fewer.json")...)
 	q.run("ATTACH TABLE " + q.SQLName("_view1"))
 
@@ -274,21 +276,33 @@ func TestRepairsBetweenCutoverAndPruneOutliveTheRollback(t *testing.T) {
 	}
 }
 
-func TestPauseCostsKeeperNoMoreThanIdling(t *testing.T) {
+// A table caches each file that it could not claim, so it asks Keeper about a waiting file only once.
+func TestPauseAddsNoLoadOnKeeper(t *testing.T) {
 	o := onOwn(t, lab.Options{Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: true}}})
 	q := o.idle(lab.QueueSpec{})
-	q.pause()
-	noError(t, q.Write(200, 1))
-	q.isPaused()
-	var writes, polls atomic.Int64
+	var aboutFiles, polls atomic.Int64
 	o.cluster.Ensemble("default").Front.SetRule(func(r lab.Request) lab.Verdict {
 		if r.Mentions(q.Path + "/" + s3queue.ProcessingNode + "/") {
-			writes.Add(1)
-		} else if r.Mentions(q.Path + "/registry") {
+			aboutFiles.Add(1)
+		} else if r.Mentions(q.Path + "/" + s3queue.RegistryNode) {
 			polls.Add(1)
 		}
 		return lab.Verdict{}
 	})
-	time.Sleep(3 * time.Second)
-	t.Logf("%d claims tried, %d polls", writes.Load(), polls.Load())
+	awaitPolls := func() {
+		enough := polls.Load() + 20
+		o.eventually(func() error {
+			if polls.Load() < enough {
+				return errors.New("the tables have stopped polling")
+			}
+			return nil
+		})
+	}
+	q.pause()
+	noError(t, q.Write(100, 1))
+	awaitPolls()
+	tried := aboutFiles.Load()
+	if awaitPolls(); tried == 0 || aboutFiles.Load() != tried {
+		t.Errorf("the tables tried %d claims, and then went on to %d", tried, aboutFiles.Load())
+	}
 }

@@ -2,8 +2,8 @@ package tests
 
 import (
 	"os"
+	"path"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/keepermig/keepermig/s3queue"
@@ -105,7 +105,7 @@ func TestRestoreAddsWhatWasReadSinceTheBackup(t *testing.T) {
 	noError(t, attached.Write(2, 3))
 	noError(t, detached.Write(2, 3))
 
-	o.contains(o.ok("plan", "restore", "--from", "nightly", "-o", planFile),
+	o.contains(o.ok("plan", "restore", "--from", "nightly", "-o", planFile, "--full"),
 		"3 files found to be read, 2 found to be unread", kept.Path+" is left alone")
 	o.ok("apply", planFile, "--dry-run")
 	o.stopAt("after:mark", applyPlan...).kill()
@@ -132,8 +132,9 @@ func TestQueueThatARestartHasStartedAnewIsPausedAndRebuilt(t *testing.T) {
 
 func TestQueueIsHandedToANewClusterWithANewKeeper(t *testing.T) {
 	old := onOwn(t, lab.Options{})
-	q := old.busy(lab.QueueSpec{})
+	q := old.idle(lab.QueueSpec{})
 	q.pause()
+	noError(t, q.Write(3, 3))
 	old.ok("backup", "--table", q.Name(), "-o", "events.backup")
 	rows := q.rowsAsValues()
 
@@ -152,17 +153,17 @@ func TestQueueIsHandedToANewClusterWithANewKeeper(t *testing.T) {
 func TestQueueWithNoPathIsRestoredOntoItsOldTree(t *testing.T) {
 	o := onShared(t)
 	q, r := o.lone(lab.QueueSpec{Settings: settings{"keeper_path": ""}})
-	path := q.resolved(r)
+	own := q.resolved(r)
 	o.contains(o.start("", "backup", "--table", q.Name(), "-o", "q.backup").ends(0).String(), "keeper_path")
 	q.run("DROP TABLE $view SYNC", "DROP TABLE $queue SYNC")
-	o.contains(o.ok("plan", "restore", "--from", "q.backup", "-o", planFile), "keeper_path = '"+path+"'")
+	o.contains(o.ok("plan", "restore", "--from", "q.backup", "-o", planFile), "keeper_path = '"+own+"'")
 	o.ok(applyPlan...)
 
 	// RESTORE DATABASE does this: the table gets a new UUID, and with it a new tree.
 	o.sql(r, q.DDL(q.SQLName("")))
-	if codes := o.codes("--table", q.Name()); !slices.Contains(codes, s3queue.LeftProgress) {
+	if codes := o.codes("--path", path.Dir(own)); !slices.Contains(codes, s3queue.LeftProgress) {
 		t.Errorf("got %v", codes)
 	}
-	q.recreate(func() { q.Settings["keeper_path"] = "'" + strings.TrimPrefix(path, "default:") + "'" })
+	q.recreate(func() { q.Settings["keeper_path"] = "'" + own + "'" })
 	q.exact()
 }

@@ -114,11 +114,12 @@ func treeIsThere(queue string, q s3queue.Queue) error {
 
 func (r rebuild) CheckRollback(st plan.State) error {
 	q := st.Source
-	if !r.HoldOn(q).Binding() && !slices.Contains(q.AdjustedBy, r.PlanID) &&
-		(q.Pause == nil || q.Pause.Plan != r.PlanID) {
+	hasWritten := slices.Contains(q.AdjustedBy, r.PlanID) || (q.Pause != nil && q.Pause.Plan == r.PlanID)
+	if !hasWritten || r.HoldOn(q).Stage == s3queue.HoldRestoring {
 		return nil
 	}
-	return fault.Refuse(text.Hintf("If it is not finished, finish it with %s", text.Keepermig("apply PLAN")),
+	return fault.Refuse(text.Hintf("If the queue is still paused, finish the plan with %s, or see %s",
+		text.Keepermig("apply PLAN"), text.Keepermig("plan resume --help")),
 		"this plan has written to %s, and without that the queue would read its bucket again", r.Source)
 }
 

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -110,8 +111,7 @@ func (r Resume) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) 
 			return j, err
 		}
 		job := r.job("", s, q)
-		if j.evidence, err = vet.Resumption(ctx, c, job); err == nil && q.Pause.MayLackReads {
-			job.Recovery = &plan.Recovery{Queue: job.Name(), Unknown: r.Unknown}
+		if j.evidence, err = vet.Resumption(ctx, c, job); err == nil && job.Recovery != nil {
 			j.recovery, _, err = planRecovery(ctx, c, job, nil)
 		}
 		return j, err
@@ -143,7 +143,7 @@ func (r Resume) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue, evidence st
 		return
 	}
 	job := r.job(p.ID, s, q)
-	job.Evidence, job.Recovery = evidence, recovery
+	job.Evidence, job.Recovery = evidence, cmp.Or(recovery, job.Recovery)
 	p.Jobs = append(p.Jobs, job)
 }
 
@@ -152,6 +152,9 @@ func (r Resume) job(planID string, s s3queue.Survey, q s3queue.Queue) plan.Job {
 	job.Tables, job.Rule, job.Vouched, job.Pause = tablesOf(s, q), &plan.Rule{Code: resumeCode}, r.Vouched, q.Pause
 	if job.Pause == nil {
 		job.Pause = &s3queue.Pause{}
+	}
+	if job.Pause.MayLackReads {
+		job.Recovery = &plan.Recovery{Queue: job.Name(), Unknown: r.Unknown}
 	}
 	return job
 }

@@ -71,7 +71,7 @@ func (j *Job) AtRest(st *State) bool {
 	source, target := j.HoldOn(st.Source), j.HoldOn(st.Target)
 	switch {
 	// This tree was fenced, or gone, before the plan.
-	case j.HasStep(StepRestore) && st.Source.Mode == j.Mode, j.Builds() && st.Source.Unread == "":
+	case j.HasStep(StepRestore) && st.Source.Mode == j.Mode, j.Builds() && source.Stage == s3queue.HoldRestoring:
 		return !source.Stopping()
 	case st.Source.Open && st.Source.Mode == j.Mode:
 		return !source.Stopping() && (!source.Received || source.Stage == s3queue.HoldConfirmed)

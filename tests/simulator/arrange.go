@@ -35,6 +35,15 @@ func (w *world) makePlan() error {
 		return w.adopt(w.planSelection())
 	case Repair:
 		return w.adopt(w.planRepair())
+	case Pause:
+		return w.adopt(op.Pause{}.From(w.surveyOfQueue()))
+	case Resume:
+		return w.adopt(w.planResume())
+	case Rebuild:
+		w.source().remove()
+		return w.adopt(op.Rebuild{}.From(w.surveyOfQueue()))
+	case Unorder:
+		return w.adopt(w.planMigration(op.Migration{Unordered: &op.Unordering{}}))
 	case Restore:
 		w.saved = *w.source()
 		w.dropAll()
@@ -205,6 +214,9 @@ func (w *world) arrangeCleanup() op.Cleanup {
 	case Departed:
 		w.bucket.objects[0], w.bucket.objects[1] = nil, nil
 		c.Departed = map[s3queue.Location]s3queue.Usage{sourceTree: {Nodes: 2}}
+	case Outside:
+		w.bucket.objects[0], w.bucket.objects[1] = nil, nil
+		c.Unmatched = map[s3queue.Location]s3queue.Usage{sourceTree: {Nodes: 2}}
 	case Orphan, Remnant:
 		w.abandon()
 	case Skeleton:

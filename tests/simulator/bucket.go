@@ -11,17 +11,18 @@ type Cause string
 
 // The causes. Nothing else excuses a row or a stop.
 const (
-	killedMidFile    Cause = "a replica was killed in the middle of the file"
-	stoppedMidFile   Cause = "the operator detached or dropped the queue in the middle of the file"
-	viewTakenAway    Cause = "the operator took the view from a table that was reading"
-	viewOnLiveTree   Cause = "the operator put a view on the waiting table while its tree was open"
-	attachedByHand   Cause = "the operator attached a table by hand in a cutover"
-	liftedByHand     Cause = "the operator lifted a fence by hand in a cutover"
-	failedInTheDrain Cause = "the file failed while a server without PAUSE was being drained"
-	underWatermark   Cause = "the key came, or failed, under a watermark"
-	storeLied        Cause = "the store left the object out of a listing, and no key could be asked for by name"
-	cameAfterListing Cause = "the object came between the last listing of an alter or a rollback and its stop"
-	operatorStopped  Cause = "the operator stopped it"
+	killedMidFile     Cause = "a replica was killed in the middle of the file"
+	stoppedMidFile    Cause = "the operator detached or dropped the queue in the middle of the file"
+	viewTakenAway     Cause = "the operator took the view from a table that was reading"
+	viewOnLiveTree    Cause = "the operator put a view on the waiting table while its tree was open"
+	attachedByHand    Cause = "the operator attached a table by hand in a cutover"
+	liftedByHand      Cause = "the operator lifted a fence by hand in a cutover"
+	failedInTheDrain  Cause = "the file failed while a server without PAUSE was being drained"
+	underWatermark    Cause = "the key came, or failed, under a watermark"
+	storeLied         Cause = "the store left the object out of a listing, and no key could be asked for by name"
+	cameAfterListing  Cause = "the object came between the last listing of an alter or a rollback and its stop"
+	startedOnLostTree Cause = "a table was started while its tree was lost"
+	operatorStopped   Cause = "the operator stopped it"
 )
 
 // upload is one object. Its rows come in two blocks.

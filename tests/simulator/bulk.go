@@ -37,6 +37,12 @@ func (k *trees) bulk(effect protocol.Bulk, fate FaultKind) (result protocol.Resu
 		result.Nodes, result.Err = 1, k.moveWatermark(e, fate)
 	case protocol.Clear:
 		result.Err = k.write(e.Side, fate, func(t *tree) error { return k.clear(t, e) })
+	case protocol.WriteReads:
+		result.Nodes, result.Err = 1, k.writeReads(e, fate)
+	case protocol.NoteForgotten:
+		result.Err = k.write(protocol.Source, fate, func(t *tree) error { t.adjustedBy = k.own.PlanID; return nil })
+	case protocol.BuildEmptyTree:
+		result.Metadata, result.Err = k.buildEmptyTree()
 	case protocol.LoadBackup:
 		result.Registry, result.Nodes = &k.saved.registry, 1
 		result.Err = k.inTwoParts(protocol.Source, fate, func(t *tree, keys keySet) error {
@@ -65,7 +71,7 @@ func (t *tree) take(from progress, keys keySet) {
 	}
 	t.failed, t.retrying = t.failed&^keys|from.failed&keys, t.retrying&^keys|from.retrying&keys
 	if keys.has(1) {
-		t.watermark = from.watermark
+		t.watermark, t.pause = from.watermark, from.pause
 	}
 }
 
@@ -75,7 +81,7 @@ func (t *tree) refill(saved progress, keys keySet) {
 		saved.readAt[key] = cmp.Or(at, saved.readAt[key])
 	}
 	saved.failed, saved.retrying = saved.failed|t.failed, saved.retrying|t.retrying
-	saved.watermark = cmp.Or(t.watermark, saved.watermark)
+	saved.watermark, saved.pause = cmp.Or(t.watermark, saved.watermark), cmp.Or(t.pause, saved.pause)
 	t.take(saved, keys)
 }
 
@@ -139,6 +145,10 @@ func (k *trees) backUp(e protocol.BackUp) error {
 		k.backup.retrying = t.retrying &^ k.passedUnread(t)
 	case s3queue.PassedUnread:
 		k.backup.retrying = k.passedUnread(t)
+	case s3queue.Code(Rebuild), s3queue.Code(Resume), s3queue.Code(Unorder):
+		k.backup.progress = k.reads()
+	case s3queue.OutsideGlob:
+		k.backup.take(progress{readAt: t.readAt}, keysOutsideGlob)
 	case s3queue.DepartedFiles:
 		_, missing, omission := k.nextListing().sweep(t)
 		k.backup.take(progress{readAt: t.readAt}, missing)
@@ -171,6 +181,9 @@ func (k *trees) erase(e protocol.Erase, fate FaultKind) error {
 		if t.watermark == backup.watermark {
 			t.watermark = 0
 		}
+		if t.pause == backup.pause {
+			t.pause = nil
+		}
 		if (t.progress != progress{}) {
 			return errors.New("a node is not as in the backup, so it stays")
 		}
@@ -195,6 +208,7 @@ func (k *trees) clear(t *tree, e protocol.Clear) error {
 		k.failf("the queue's progress was deleted with no backup")
 	}
 	t.progress, t.open, t.claims, t.stale, t.cleanupLock = progress{}, false, nil, 0, nil
+	t.hasStandIn = false
 	return nil
 }
 

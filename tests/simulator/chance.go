@@ -43,9 +43,6 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 	if oneIn(2) {
 		s.Job = pick(random, otherJobs...)
 	}
-	if seed%50 == 49 {
-		s.Job = Repair
-	}
 	if onlyJob != "" {
 		s.Job = onlyJob
 	}
@@ -73,6 +70,10 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 		s.Disorder, s.Lagging, s.Vouched = oneIn(6), oneIn(4), oneIn(4)
 	case Replay, Skip, Repair:
 		s.Ordered, s.Retries = oneIn(2), false
+	case Pause, Resume, Rebuild:
+		s.Ordered, s.Retries = oneIn(3), s.Retries && s.Job != Rebuild
+	case Unorder:
+		s.Ordered, s.Retries = true, false
 	case Join:
 		s.Ordered = oneIn(4)
 	case Stale, Markers, Passed:
@@ -91,7 +92,11 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 		s.Ordered, s.DetachedDatabase = oneIn(4), oneIn(3)
 	}
 	s.chooseTopology(random)
-	if mayBeOld := slices.Contains([]Job{Move, Alter, Convert, Retry, Replay, Skip}, s.Job); mayBeOld && s.NoPause &&
+	s.Retries = s.Retries && ((s.Job != Pause && s.Job != Resume) || !s.TwoShards) // see world.finish
+	s.Paused = slices.Contains([]Job{Move, Alter, Convert, Unorder, Retry, Replay, Skip}, s.Job) && oneIn(8) &&
+		(s.Replicated || !s.TwoShards)
+	if mayBeOld := slices.Contains(
+		[]Job{Move, Alter, Convert, Retry, Replay, Skip, Pause, Resume, Rebuild, Unorder}, s.Job); mayBeOld && s.NoPause &&
 		!s.HashRing && !s.LeaveBehind && !s.DetachedDatabase && oneIn(3) {
 		s.OldServer, s.DeduplicationOff, s.Retries = true, true, false
 	}
@@ -99,7 +104,7 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 }
 
 func (s *Setup) chooseTopology(random *rand.Rand) {
-	mayBeSharded := slices.Contains([]Job{Move, Alter, Retry, Claims, Replay, Skip}, s.Job)
+	mayBeSharded := slices.Contains([]Job{Move, Alter, Retry, Claims, Replay, Skip, Pause, Resume}, s.Job)
 	s.TwoShards = mayBeSharded && !s.DetachedDatabase && !s.WrongRoot && random.IntN(8) == 0
 	// The replicas of a Replicated database need no join, and without PAUSE none may be left behind.
 	// They also share their tables, so none can be dropped or detached on just some.
@@ -115,7 +120,8 @@ var otherJobs = []Job{
 	Passed,
 	Ghost, Ghost, Departed, Departed, Orphan, Orphan, Orphan, Orphan, Remnant, Skeleton, Restore, Reopen, Reopen,
 	Reopen,
-	Replay, Replay, Replay, Skip, Skip, Skip,
+	Replay, Replay, Replay, Skip, Skip, Skip, Repair, Repair,
+	Pause, Pause, Pause, Resume, Resume, Resume, Rebuild, Rebuild, Rebuild, Unorder, Unorder, Outside,
 	Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter, Alter,
 }
 

@@ -136,6 +136,9 @@ func (w *world) readMoved(t *table) {
 
 // judgeChange makes the real checks of the statements and of the bucket. The model's rows are the same in any column.
 func (k *trees) judgeChange(e protocol.JudgeChange, observed *protocol.Observed) error {
+	if k.own.Kind == plan.KindResume { // the model changes no table in a pause
+		return nil
+	}
 	found, err := k.own.Changes(observed.State, e.Undo)
 	if err != nil || len(found) == 0 || k.setup.Job != Alter {
 		return err

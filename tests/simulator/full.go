@@ -43,7 +43,7 @@ func (k *trees) lockWithoutWriting(fate FaultKind) error {
 		return err
 	}
 	root := t.rootVersion
-	if err := k.awaitSilence(t); err != nil {
+	if err := k.awaitSilence(t, protocol.Lock{}); err != nil {
 		return err
 	}
 	k.rootAtLock = &root

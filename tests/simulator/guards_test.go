@@ -111,6 +111,9 @@ var guards = map[string]Guards{
 	"listing-is-whole": omit("listing-is-whole"),
 	"order-of-reads":   {NoHistory: true},
 
+	"no-plan-lifts-a-pause": {LiftsPause: true},
+	"reads-are-written":     omit("write-reads"),
+
 	"replay-only-once":         {ReplaysAgain: true},
 	"watermark-takes-no-other": {TakesOthers: true},
 }

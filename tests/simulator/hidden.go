@@ -22,6 +22,7 @@ func (w *world) attachDatabase(r *replica) (done bool) {
 	r.databaseDetached = false
 	for _, t := range r.tables {
 		if t.attached {
+			w.excuseStartOnLostTree()
 			w.attach(t)
 		}
 	}

@@ -87,7 +87,9 @@ type Guards struct {
 	TrustsListing, NoLookUp, NoHistory bool
 	// These let a replay take a file that has been read again, and a watermark take other files along.
 	ReplaysAgain, TakesOthers bool
-	NoDryRuns                 bool
+	// LiftsPause lets any plan lift the fence of a paused tree.
+	LiftsPause bool
+	NoDryRuns  bool
 }
 
 // Play plays a history, and returns its story and the first thing that it broke.
@@ -105,6 +107,9 @@ func (h *History) play(guards Guards, tally *Tally, story *story, chance *chance
 		return w.failure
 	} else if err != nil {
 		return fmt.Errorf("planning: %w", err)
+	}
+	if h.Setup.Paused {
+		w.pausesBetweenRuns()
 	}
 	for i := 0; w.failure == nil; i++ {
 		if chance != nil && i == len(h.Events) {
@@ -169,7 +174,7 @@ func (w *world) heal(back bool) {
 	// Without its journal a restore that is done cannot tell its own tree from another's.
 	err := w.finish(back)
 	isStale := w.log.grown && !w.job().Migrates()
-	if err != nil && (!isStale || exitCode(err) != 3) && (w.setup.Job != Restore || !w.source().open) {
+	if err != nil && !w.startedAnew && (!isStale || exitCode(err) != 3) && (w.setup.Job != Restore || !w.source().open) {
 		w.failf("once the faults have ended, neither apply nor rollback succeeds: %v", err)
 	}
 	attach()
@@ -181,6 +186,8 @@ func (w *world) heal(back bool) {
 		w.current = w.source()
 	}
 	w.mendAll()
+	w.rebuildIfLost()
+	w.endPause()
 	for _, each := range w.worlds {
 		each.judgeEnd()
 	}
@@ -190,6 +197,8 @@ func (w *world) heal(back bool) {
 func (w *world) finish(back bool) (err error) {
 	// A rollback of these would leave no queue to judge.
 	back = back && !slices.Contains([]Job{Join, Restore, Reopen, Orphan, Remnant}, w.setup.Job)
+	// The model has no plan for one of two queues, which it would take to end half a pause.
+	back = back && (!w.isFleet() || (w.setup.Job != Pause && w.setup.Job != Resume))
 	for range 4 {
 		if err = w.run(&Command{Rollback: back, Through: plan.Prune, KeepGoing: w.isFleet()}, nil); err == nil ||
 			w.leavesTheReturn(err) || w.hasNothingToUndo(err) {

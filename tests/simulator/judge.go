@@ -18,7 +18,7 @@ import (
 func (w *world) judgeGates() {
 	isCopy := w.job().Kind == plan.KindMove ||
 		(w.job().Kind == plan.KindAlter && w.target().hold != nil && !w.target().hold.Founded.IsZero())
-	if isCopy && w.source().open && w.target().open && !w.openedByHand {
+	if isCopy && w.source().hasQueue() && w.target().hasQueue() && !w.openedByHand {
 		w.failf("both trees are open")
 	}
 }
@@ -34,11 +34,14 @@ func (w *world) judgePoll(t *table) {
 
 func (w *world) judgeCommit(to *tree) {
 	from := w.current
-	if from.open {
+	if from.hasQueue() {
 		w.failf("the commit came while the other tree was open")
 	}
 	if w.job().Conversion == nil && from.progress != to.progress {
 		w.failf("the copy is not equal to the source at the commit")
+	}
+	if from.pause != to.pause {
+		w.failf("the record of the pause has not gone along with the queue")
 	}
 	w.excuseUnlisted(from, to)
 	w.current = to
@@ -66,7 +69,7 @@ func (w *world) whyNotReading(r *replica) string {
 		return "the queue is detached"
 	case !t.hasView():
 		return "the queue has no view"
-	case !t.tree.open:
+	case !t.tree.hasQueue():
 		return "the queue is behind a fence"
 	case t.tree != w.current:
 		return "the queue is on another tree than its progress"
@@ -199,6 +202,9 @@ func (p *process) stoppedByUs() string {
 		if p.job().Kind == plan.KindReopen && p.isAsReopeningFoundIt(r) {
 			continue
 		}
+		if p.job().Builds() && p.source().metadata == "" && p.isAsReopeningFoundIt(r) {
+			continue
+		}
 		if why := p.whyNotReading(r); r.inPlan && r.stoppedBy == "" && why != "" {
 			return "on " + r.host + " " + why
 		}
@@ -230,6 +236,9 @@ func (p *process) judgeGoal() {
 	if job.Rule != nil && job.Rule.Selection != nil && !c.Rollback && c.Through != plan.Prepare &&
 		c.Flags == RightFlags {
 		p.judgeSelected()
+	}
+	if !c.Rollback && c.Through != plan.Prepare && c.Flags == RightFlags {
+		p.judgePauseOrItsEnd()
 	}
 	if job.Repair != nil && !c.Rollback && c.Through == plan.Prune {
 		p.judgeRepaired()

@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,7 @@ func (k *trees) lock(e protocol.Lock, fate FaultKind) error {
 	}
 	t, err := k.side(e.Side)
 	if err == nil {
-		err = k.awaitSilence(t)
+		err = k.awaitSilence(t, e)
 	}
 	if err != nil {
 		return err
@@ -141,8 +142,8 @@ func (k *trees) lock(e protocol.Lock, fate FaultKind) error {
 }
 
 // awaitSilence refuses if another run is alive, and waits out the lease of one that is not.
-func (k *trees) awaitSilence(t *tree) error {
-	if t.hold != nil && t.hold.Binding() && t.hold.Plan != k.own.PlanID && t.hold.Stage != s3queue.HoldSkeleton {
+func (k *trees) awaitSilence(t *tree, e protocol.Lock) error {
+	if t.hold != nil && t.hold.Rival(k.own.PlanID, e.AsGuest) != "" {
 		return fault.Refuse("Finish that plan or roll it back", "the tree is held by another plan")
 	}
 	for _, l := range t.locks {
@@ -160,6 +161,7 @@ func (k *trees) awaitSilence(t *tree) error {
 func (k *trees) takeLock(t *tree, e protocol.Lock) error {
 	switch {
 	case t.hold != nil:
+		t.hold = new(t.hold.LockedBy(k.own.PlanID))
 	case !t.exists && !e.Founds:
 		return keeper.ErrNoNode
 	case e.Founds && (t.metadata != "" || t.hasRegistry):
@@ -168,7 +170,8 @@ func (k *trees) takeLock(t *tree, e protocol.Lock) error {
 		return protocol.ErrChanged
 	default:
 		e.Hold.Plan = k.own.PlanID
-		t.exists, t.hold, t.open = true, &e.Hold, t.open && !e.Fences
+		t.exists, t.hold = true, &e.Hold
+		t.open, t.hasStandIn = t.open && !e.Fences, t.hasStandIn && !e.Fences
 		if e.Pins {
 			t.hasRegistry, t.registry = true, t.registry.With(s3queue.Pin(k.own.PlanID))
 		}
@@ -186,6 +189,9 @@ func (k *trees) takeLock(t *tree, e protocol.Lock) error {
 }
 
 func (k *trees) change(t *tree, c protocol.Change) error {
+	if !k.guards.LiftsPause {
+		c = c.KeepingPause(t.pause != nil)
+	}
 	isGiven := func(held claim) bool {
 		return slices.ContainsFunc(c.Claims, func(seen s3queue.Claim) bool {
 			return seen.Node == held.node() && seen.Since.Equal(held.since)
@@ -200,7 +206,7 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 		return c.key != bucketLock && !isGiven(c)
 	}):
 		return fault.Refuse("Find that table", "something still claims files")
-	case c.Ends >= protocol.EmptyRoot && (t.progress != progress{} || t.open):
+	case c.Ends >= protocol.EmptyRoot && (t.progress != progress{} || t.hasQueue()):
 		return errors.New("the root has children")
 	}
 	t.version++
@@ -213,16 +219,20 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 	}
 	t.hasRegistry = t.hasRegistry || c.HasRegistry || len(c.Register) > 0
 	if c.WritesMetadata {
-		t.metadata, t.tombstone = k.own.Metadata, nil
+		t.metadata, t.tombstone = cmp.Or(c.Metadata, k.own.Metadata), nil
+	}
+	if c.Pause != nil || c.EndsPause {
+		t.pause = c.Pause
 	}
 	if c.Hold != nil && c.Hold.Received && !t.hold.Received {
 		k.judgeCommit(t)
 	}
 	if c.Hold != nil {
-		t.hold = c.Hold
+		t.hold = new(t.hold.With(k.own.PlanID, *c.Hold))
 	}
 	if c.Fencing != protocol.LeaveFence {
-		t.open = c.Fencing == protocol.Lift
+		t.open, t.hasStandIn = c.Fencing == protocol.Lift, c.Fencing == protocol.LiftToPause
+		k.judgePause(t)
 		k.judgeGates()
 	}
 	k.end(t, c)
@@ -232,7 +242,9 @@ func (k *trees) change(t *tree, c protocol.Change) error {
 func (k *trees) end(t *tree, c protocol.Change) {
 	switch c.Ends {
 	case protocol.DropHold:
-		t.hold, t.locks, t.cleanupLock = nil, nil, nil
+		if t.locks, t.cleanupLock = nil, nil; t.hold != nil {
+			t.hold = t.hold.Without(k.own.PlanID)
+		}
 	case protocol.EmptyRoot, protocol.RemoveRoot:
 		t.remove()
 		t.exists, t.tombstone = c.Ends == protocol.EmptyRoot, c.Tombstone
@@ -273,8 +285,8 @@ func (k *trees) Unlock() {
 			continue
 		}
 		t.locks, t.cleanupLock = nil, nil
-		if !t.hold.Binding() {
-			t.hold = nil
+		if !t.hold.Binding() || (t.hold.IsGuest(k.own.PlanID) && !t.hold.Guest.Binding()) {
+			t.hold = t.hold.Without(k.own.PlanID)
 			t.version++
 		}
 	}

@@ -135,6 +135,7 @@ func (w *world) addMember() {
 		r := w.addReplica(false)
 		w.log.grown, w.isMeddledWith = true, true
 		r.unlisted = w.random.IntN(2) == 0
+		w.excuseStartOnLostTree()
 		w.takeSharedMetadata(r)
 	}
 }

@@ -32,13 +32,14 @@ const (
 	DetachesDatabase  Deed = "detaches-database"
 	AttachesDatabase  Deed = "attaches-database"
 	UploadsLateKey    Deed = "uploads-late-key"
+	PausesQueue       Deed = "pauses-queue"
 )
 
 var deeds = []Deed{
 	Waits, EndsOutages, ViewsWaiting, QueriesWaiting, DropsWaiting, DetachesWaiting, AltersWaiting, OpensCopy,
 	AttachesQueue,
 	DetachesQueue, DropsQueue, AltersQueue, DropsView, Exchanges, ChangesMacro, RepointsAuxiliary, RestartsReplica,
-	DetachesDatabase, AttachesDatabase, UploadsLateKey,
+	DetachesDatabase, AttachesDatabase, UploadsLateKey, PausesQueue,
 }
 
 // meddle does a deed on a replica if it can be done there, and reports whether it could.
@@ -54,6 +55,8 @@ func (w *world) meddle(deed Deed, r *replica) bool {
 		return true
 	case UploadsLateKey:
 		return w.uploadLateKey()
+	case PausesQueue:
+		return w.pausesAsGuest()
 	case AttachesDatabase:
 		return slices.ContainsFunc(w.replicas, w.attachDatabase)
 	}
@@ -120,7 +123,8 @@ func (w *world) meddleWithWaiting(deed Deed, t *table) bool {
 		r.strayView, r.strayedOnLiveTree = t.name, t.tree.open && (t.tree == w.current || t.removesObjects())
 	case deed == AltersWaiting && !w.setup.OldServer && t.attached && !t.tree.open && t.tree != w.current:
 		t.deduplicates = false
-	case deed == OpensCopy && t.tree == w.target() && w.source().open && !w.source().stopping() && w.job().Copies() &&
+	case deed == OpensCopy && t.tree == w.target() && w.source().open && t.tree.pause == nil &&
+		!w.source().stopping() && w.job().Copies() &&
 		r.strayView == "":
 		t.tree.open, w.openedByHand, w.openedInCutover = true, true, w.openedInCutover || t.tree.stopping()
 	case deed == DropsWaiting && w.mayDropWaiting(t) && w.attachByHand(t):
@@ -143,7 +147,7 @@ func (w *world) mayDropWaiting(t *table) bool {
 	return t.tree != w.current && t.tree.hold != nil && !w.target().stopping() || remade
 }
 
-func (t *tree) stopping() bool { return t.hold != nil && t.hold.Stopping() }
+func (t *tree) stopping() bool { return t.hold != nil && t.hold.Acting().Stopping() }
 
 func (w *world) plannedUUID(r *replica) string {
 	for _, t := range w.job().Tables {
@@ -293,6 +297,7 @@ func (w *world) mend(r *replica) {
 	}
 	// In a cutover, keepermig says to attach nothing by hand.
 	if !live.attached && !live.tree.stopping() {
+		w.excuseStartOnLostTree()
 		w.attach(live)
 	}
 }

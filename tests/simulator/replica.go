@@ -195,6 +195,7 @@ func (w *world) start(r *replica) {
 	r.up, r.started, r.databaseDetached = true, w.now, false
 	for _, t := range r.tables {
 		if t.attached {
+			r.world.excuseStartOnLostTree()
 			w.attach(t)
 		}
 	}

@@ -37,6 +37,7 @@ func (s *Setup) features() []feature {
 		{"no-log", &s.NoLog}, {"ordinary", &s.Ordinary}, {"keep-fence", &s.KeepFence}, {"keeper-full", &s.KeeperFull},
 		{"no-look-up", &s.NoLookUp}, {"deletes", &s.Deletes}, {"empty-object", &s.EmptyObject},
 		{"disorder", &s.Disorder}, {"lagging", &s.Lagging}, {"vouched", &s.Vouched}, {"other-path", &s.OtherPath},
+		{"paused", &s.Paused},
 	}
 }
 

@@ -33,6 +33,11 @@ const (
 	Skeleton Job = "fenced"
 	Restore  Job = "restore"
 	Reopen   Job = "reopen"
+	Pause    Job = "pause"
+	Resume   Job = "resume"
+	Rebuild  Job = "rebuild"
+	Unorder  Job = "unordered"
+	Outside  Job = "outside-glob"
 )
 
 // Macro says whether keeper_path holds one.
@@ -69,6 +74,8 @@ type Setup struct {
 	OtherPath bool
 	// NoSeeding is a server that ignores last_processed_path.
 	NoSeeding bool
+	// Paused has another plan pause the queue before the first command.
+	Paused bool
 
 	// DetachedDatabase and DetachedTable hide an owner. NoLog is a server with no query_log to show the first.
 	DetachedDatabase, DetachedTable, NoLog, Ordinary bool

@@ -199,7 +199,7 @@ func (w *world) createSuccessor(r *replica, s *logEntry) error {
 		t.deduplicates, t.hashRing, t.altered = original.deduplicates, original.hashRing, original.altered
 	}
 	if w.job().Conversion != nil {
-		t.ordered, t.watermark = true, watermarkOf(s.Watermark)
+		t.ordered, t.watermark = !w.setup.Ordered, watermarkOf(s.Watermark)
 	}
 	err := w.attachIfKeeperAnswers(t)
 	if err != nil {
@@ -250,7 +250,7 @@ func (s servers) Vet(context.Context, protocol.Vet, *protocol.Observed) error {
 		return fault.Refuse("Wait until the file is read", "a file is being retried, and there is no PAUSE")
 	}
 	for _, u := range s.bucket.uploads {
-		u.failedUnvetted = u.failedUnvetted && !s.lateFailures().has(u.key)
+		u.failedUnvetted = u.failedUnvetted && (!s.current.open || !s.lateFailures().has(u.key))
 	}
 	return nil
 }

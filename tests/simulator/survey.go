@@ -186,7 +186,11 @@ func (p *process) read(t *tree, at s3queue.Location) s3queue.Queue {
 	if !t.exists {
 		return q
 	}
-	q.Open, q.Hold, q.HasRegistry, q.Registry, q.Polls = t.open, t.hold, t.hasRegistry, t.registry, t.polls
+	q.Open, q.Hold, q.HasRegistry, q.Registry, q.Polls = t.hasQueue(), t.hold, t.hasRegistry, t.registry, t.polls
+	q.Pause, q.Paused = t.pause, t.hasStandIn && !t.open
+	if t.adjustedBy != "" {
+		q.AdjustedBy = []string{t.adjustedBy}
+	}
 	q.RawMetadata, q.Metadata = rawMetadataOf[t.metadata], metadataOf[t.metadata]
 	q.Mode, q.Processed, q.Failed, q.Stale.Nodes = q.Metadata.Mode, t.tracked().len(), t.failed.len(), t.stale
 	q.Created, q.Changed, q.Znodes = epoch.AddDate(0, 0, -9), epoch.AddDate(0, 0, -9), q.Processed+5

@@ -23,6 +23,7 @@ type progress struct {
 	failed, retrying keySet
 	// watermark is one more than the greatest key that an ordered queue has read.
 	watermark int
+	pause     *s3queue.Pause
 }
 
 func (p progress) tracked() (keys keySet) {
@@ -59,17 +60,18 @@ type lock struct {
 type tree struct {
 	ensemble, path string
 
-	exists, open bool
-	metadata     string
-	tombstone    *s3queue.Tombstone
-	hasRegistry  bool
-	registry     s3queue.Registry
-	polls        int64
-	claims       []claim
+	// open says that the tree has its processing node, and hasStandIn that it has a pause's node in place of that.
+	exists, open, hasStandIn bool
+	metadata                 string
+	tombstone                *s3queue.Tombstone
+	hasRegistry              bool
+	registry                 s3queue.Registry
+	polls                    int64
+	claims                   []claim
 	progress
 	// stale counts per-file nodes under an ordered tree.
 	stale int64
-	// adjustedBy is the plan that has moved the watermark.
+	// adjustedBy is the last plan that has left an adjustment.
 	adjustedBy string
 
 	hold *s3queue.Hold
@@ -87,6 +89,9 @@ const (
 )
 
 func (t *tree) ordered() bool { return metadataOf[t.metadata].Mode == s3queue.Ordered }
+
+// hasQueue reports whether the queue is on the tree, be it reading or paused.
+func (t *tree) hasQueue() bool { return t.open || t.hasStandIn }
 
 func (t *tree) remove() {
 	*t = tree{ensemble: t.ensemble, path: t.path, version: t.version + 1, rootVersion: t.rootVersion + 1}

@@ -72,6 +72,10 @@ type world struct {
 	// openedByHand says that the operator has given the copy a processing node, and openedInCutover that a rollback had
 	// fenced it.
 	openedByHand, openedInCutover bool
+	// mustStayPaused says that a plan other than the history's own has paused the queue.
+	mustStayPaused bool
+	// startedAnew says that a table was attached while its tree was lost, and not by keepermig.
+	startedAnew bool
 	// saved is the backup that a restore writes.
 	saved tree
 	// second is the second cutover of an altered queue, once that has begun.

@@ -179,7 +179,7 @@ func (r *Replica) remembered(
 	}
 	switch from, logs := r.logBegins(ctx, t); {
 	case rows >= mostLogged:
-	case logs && (from > 0 || rows == 0):
+	case logs && from > 0: // an empty log may have been truncated
 		earliest = min(earliest, from)
 	case rows == 0 && r.hasReadNothing(ctx):
 		earliest = started
@@ -194,8 +194,8 @@ func (r *Replica) remembered(
 // hasReadNothing is for a server that has had no cause to create its log.
 func (r *Replica) hasReadNothing(ctx context.Context) bool {
 	var read uint64
-	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event = 'ObjectStorageQueueReadFiles'",
-		&read) == nil && read == 0
+	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event IN ('ObjectStorageQueueReadFiles', "+
+		"'ObjectStorageQueuePullMicroseconds')", &read) == nil && read == 0
 }
 
 // logBegins returns the time of the first row in the log of all the server's queues, or zero, and whether a table

@@ -4,12 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// DescribeViews fills in the Targets, MissingTargets, ViewChain and Severed of the server's tables.
+// DescribeViews fills in the Targets, MissingTargets, ViewChain, DroppedViews and Severed of the server's tables.
 func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) error {
 	if !slices.ContainsFunc(tables, func(t s3queue.Table) bool { return len(t.Views) > 0 }) {
 		return nil
@@ -60,11 +61,15 @@ type catalog struct {
 }
 
 func (c catalog) describe(t *s3queue.Table) {
-	t.Targets, t.Severed = nil, nil
+	t.Targets, t.Severed, t.DroppedViews = nil, nil, nil
 	chain := map[string]bool{}
 	t.MissingTargets = c.missingTargets(t.Views, chain)
 	t.ViewChain = slices.Sorted(maps.Keys(chain))
 	for _, name := range t.Views {
+		database, _, _ := strings.Cut(name, ".")
+		if _, isAttached := c.readers[name]; !isAttached && !c.foreign[database] {
+			t.DroppedViews = append(t.DroppedViews, name)
+		}
 		view := c.views[name]
 		if database, table, found := view.Target(); found {
 			t.Targets = append(t.Targets, database+"."+table)

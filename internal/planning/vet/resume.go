@@ -99,9 +99,13 @@ func hasNoTwin(s s3queue.Survey, q s3queue.Queue, pause s3queue.Pause) error {
 func hasItsViews(job plan.Job, t s3queue.Table, paused s3queue.PausedTable) error {
 	switch least := max(1, len(paused.Views)); {
 	case len(t.Severed) > 0:
-		return fault.Refuse("Drop that view, and create it again on the queue's present name",
+		return fault.Refuse("Drop that view, and create it again under the same name, on the queue's present name",
 			"on %s the view %s still selects from %s, and not from %s. The queue would mark files as read, and "+
 				"discard their rows", t.Host, t.Severed[0].Name, t.Severed[0].Selects, t.FullName())
+	case len(t.DroppedViews) > 0:
+		return fault.Refuse("Create a view of that name on the queue, and drop it again if you do not want it; or "+
+			"restart the server", "%s still counts the dropped view %s among those of %s, since the queue was renamed "+
+			"under it. The queue would read nothing", t.Host, t.DroppedViews[0], t.FullName())
 	case len(t.MissingTargets) > 0:
 		return fault.Refuse("Create or attach that table", "on %s, a view of %s writes to %s, which is not there",
 			t.Host, t.FullName(), t.MissingTargets[0])

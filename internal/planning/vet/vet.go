@@ -220,7 +220,7 @@ func (v *vetting) retries(ctx context.Context, t *s3queue.Table) error {
 	// A server polls far more often than this, so an older counter's object is gone.
 	const recent = time.Hour
 	q := v.survey.Queue(t.Location)
-	if q.Mode == "" || !q.Open {
+	if q.Mode == "" || !q.Reads() {
 		return nil
 	}
 	queue, err := v.cluster.Tree(ctx, q)

@@ -88,7 +88,7 @@ func (b *bulk) pick(ctx context.Context, q tree.Queue, ghosts []s3queue.Registra
 }
 
 func (b *bulk) restore(ctx context.Context, e protocol.LoadBackup) error {
-	backup, err := b.backupToLoad(ctx)
+	backup, err := b.backupToLoad()
 	if err != nil {
 		return err
 	}

@@ -71,6 +71,8 @@ func (b *bulk) do(ctx context.Context, effect protocol.Bulk) (err error) {
 		return b.sides[e.Side].explainGuard(ctx, b.clear(ctx, e), protocol.ErrChanged)
 	case protocol.RemoveParents:
 		return target.RemoveParents(ctx, e.Count)
+	case protocol.BuildEmptyTree:
+		return b.buildEmptyTree(ctx)
 	case protocol.LoadBackup:
 		return source.explainGuard(ctx, b.restore(ctx, e), apply.ErrLockLost)
 	}
@@ -88,8 +90,8 @@ func (b *bulk) bar(label string, total int64) (func(int), func()) {
 // queue is a side's tree in the mode that the plan found.
 func (b *bulk) queue(side protocol.Side) (tree.Queue, error) {
 	metadata := b.job.Metadata
-	if b.job.Builds() { // a rebuild's plan has only a draft
-		metadata = cmp.Or(string(b.observed.Source.RawMetadata), b.scratchMetadata, metadata)
+	if b.job.Builds() && b.job.Backup == nil { // a rebuild's plan has only a draft
+		metadata = cmp.Or(string(b.observed.Source.RawMetadata), b.emptyMetadata(), metadata)
 	}
 	return tree.Open(b.sides[side].Tree, []byte(metadata))
 }

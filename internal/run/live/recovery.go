@@ -20,15 +20,27 @@ import (
 // This file has the effects that give a tree progress which no server has written there.
 
 // backupToLoad is the job's own, or for a rebuild that of an empty tree.
-func (b *bulk) backupToLoad(ctx context.Context) (*keeper.Backup, error) {
+func (b *bulk) backupToLoad() (*keeper.Backup, error) {
 	if b.job.Backup != nil {
 		return b.cluster.files.openBackup(*b.job.Backup)
 	}
+	return b.emptyTree, nil
+}
+
+func (b *bulk) buildEmptyTree(ctx context.Context) error {
 	backup, err := b.backUpScratchTree(ctx)
-	if err == nil {
-		b.scratchMetadata, b.report.Metadata = string(backup.Note), string(backup.Note)
+	if b.job.Backup == nil {
+		b.emptyTree = backup
 	}
-	return backup, err
+	b.report.Metadata = b.emptyMetadata()
+	return err
+}
+
+func (b *bulk) emptyMetadata() string {
+	if b.emptyTree == nil {
+		return ""
+	}
+	return string(b.emptyTree.Note)
 }
 
 // backUpScratchTree has a server build an empty tree for a table like the queue's, since only a server can write the

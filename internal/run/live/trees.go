@@ -29,8 +29,8 @@ type trees struct {
 	selected tree.Matches
 	caughtUp keeper.Changes
 	mending  mending
-	// scratchMetadata is what a server has written for the scratch table of a rebuild.
-	scratchMetadata string
+	// emptyTree is what a server has written for the scratch table of a rebuild.
+	emptyTree *keeper.Backup
 }
 
 func (t *trees) Perform(

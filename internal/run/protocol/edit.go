@@ -56,6 +56,8 @@ func (e Edit) nextWithStop(v *view) (Action, error) {
 		return v.resume(nil, uncommitted)
 	}
 	switch action, err := v.concludeAll(); {
+	case action.Effect == nil && err == nil && v.goal.Undo && v.hasHalfTree():
+		return v.follow(discardHalfTreeRules)
 	case action.Effect != nil || err != nil || v.goal.Undo:
 		return action, err
 	case v.goal.Through == plan.Prepare:

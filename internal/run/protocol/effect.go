@@ -364,8 +364,12 @@ type Clear struct {
 type RemoveParents struct{ Count int }
 
 // LoadBackup writes the job's backup into the source. It overwrites nothing unless the tree is Fresh.
-// A job with no backup gets that of an empty tree, which a server builds for a scratch table.
+// A job with no backup gets the empty tree.
 type LoadBackup struct{ Fresh bool }
+
+// BuildEmptyTree has a server build a tree beside the source for a scratch table, and keeps a copy of that.
+// It refuses unless we see the tree, since the source may then only seem to be lost.
+type BuildEmptyTree struct{}
 
 func (Done) effect()              {}
 func (Wait) effect()              {}
@@ -395,6 +399,7 @@ func (FindRows) effect()          {}
 func (NoteLoaded) effect()        {}
 func (Clear) effect()             {}
 func (RemoveParents) effect()     {}
+func (BuildEmptyTree) effect()    {}
 func (LoadBackup) effect()        {}
 
 func (Check) changesSource() bool             { return false }
@@ -416,4 +421,5 @@ func (FindRows) changesSource() bool          { return false }
 func (NoteLoaded) changesSource() bool        { return true }
 func (Clear) changesSource() bool             { return false }
 func (RemoveParents) changesSource() bool     { return false }
+func (BuildEmptyTree) changesSource() bool    { return false }
 func (LoadBackup) changesSource() bool        { return true }

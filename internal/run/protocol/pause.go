@@ -17,9 +17,8 @@ var (
 	// RecordReads is the Write that gives a tree the files which have been read, and which it lacks. If the tree is
 	// gone, it is first built and left paused, so that no interruption can open it with half its progress.
 	RecordReads = &Write{
-		beforeStop: append(onlyIf(mustBuild, in(plan.StepRestore, foundTreeRule, loadBackupRule, rule{
-			name: "pause-built", next: pauseBuilt, why: "Write its metadata, and leave it paused until it is whole.",
-		})...), judgeResumeRule),
+		beforeStop: append(onlyIf(mustBuild, in(plan.StepRestore, buildEmptyTreeRule, foundTreeRule, loadBackupRule,
+			pauseBuiltRule)...), judgeResumeRule),
 		rules: slices.Concat(recordReadsRules(Source), setPauseRules),
 	}
 )
@@ -74,14 +73,34 @@ func writeReadsRule(into Side) rule {
 	}
 }
 
+var pauseBuiltRule = rule{
+	name: "pause-built", next: pauseBuilt, why: "Write its metadata, and leave it paused until it is whole.",
+}
+
+// discardHalfTreeRules roll back a tree that has no metadata yet. No table can have read from it.
+var discardHalfTreeRules = in(plan.StepDiscard,
+	rule{name: "clear-half-tree", next: clearSkeleton, why: "Delete what has been written to {from}."},
+	rule{name: abandonTree, next: removeSkeleton, why: "Delete its root."},
+)
+
+func (v *view) hasHalfTree() bool {
+	return v.Job.Builds() && v.hold(Source).Stage == s3queue.HoldRestoring
+}
+
 func mustBuild(v *view) bool {
-	return v.Job.Builds() && (v.Source.Mode == "" || v.hold(Source).Stage == s3queue.HoldRestoring)
+	return v.hasHalfTree() || (v.Job.Builds() && v.Source.Mode == "")
 }
 
 func pauseBuilt(v *view) (Effect, error) {
 	change := v.edit(Source, func(h *s3queue.Hold) { h.Stage = "" })
 	change.WritesMetadata, change.Metadata = true, v.Memory.metadata
 	change.Pause, change.Fencing = v.pauseOfRestored(), Lift
+	// Without its entry, a table that is hidden before we have attached it would count as dropped.
+	for _, t := range v.State.Tables {
+		if own := t.Old.Table; own != nil && !own.Traits.HidesOwners {
+			change.Register = append(change.Register, own.Registration())
+		}
+	}
 	return change, nil
 }
 

@@ -34,16 +34,24 @@ type backupFacts struct {
 const finishRestore Transition = "finish-restore"
 
 var writeBackRules = in(plan.StepRestore, slices.Concat(
+	onlyIf(func(v *view) bool { return v.Job.Backup == nil }, buildEmptyTreeRule),
 	[]rule{foundTreeRule, loadBackupRule},
 	onlyIf(func(v *view) bool { return v.Job.Recovery != nil }, recordReadsRules(Source)...),
 	[]rule{{name: finishRestore, next: finishTree, why: "Leave the tree to its tables."}},
 )...)
 
+var buildEmptyTreeRule = rule{
+	name: "build-empty-tree", next: func(v *view) (Effect, error) { return v.once(BuildEmptyTree{}) },
+	learn: func(v *view, o outcome) { v.Memory.metadata = o.Metadata },
+	why: "Create a table like the queue, with no view and a path beside {from}, and drop it again. Its tree shows " +
+		"that the servers mean this Keeper, and what a new tree looks like.",
+}
+
 var foundTreeRule = rule{name: "found-tree", next: foundTree, why: "Create {from}, without metadata."}
 
 var loadBackupRule = rule{
 	name: "load-backup", next: loadBackup,
-	learn: func(v *view, o outcome) { v.Memory.backupFacts = backupFacts{o.Registry, o.Metadata} },
+	learn: func(v *view, o outcome) { v.Memory.registry = o.Registry },
 	why:   "Create the nodes of the backup that do not exist. None is overwritten.",
 }
 
@@ -52,6 +60,8 @@ func (WriteBack) next(v *view) (Action, error) {
 	switch {
 	case action.Effect != nil || err != nil:
 		return action, err
+	case v.goal.Undo && v.hasHalfTree():
+		return v.follow(discardHalfTreeRules)
 	case v.goal.Undo && v.hold(Source).Binding():
 		return Action{}, fault.Refuse(text.Hintf("Finish it with %s", text.Keepermig("apply PLAN")),
 			"%s is half restored, and no table can be created on it until it is whole", v.Job.Source)

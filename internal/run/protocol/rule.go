@@ -147,7 +147,7 @@ func Rules() []Rule {
 	rules := slices.Concat(guardRules, logRules, windowRules, returnRules,
 		stopRules, fenceRules, commitRules, swapRules, undoRules, discardRules, lastCheckRules, pruneRules,
 		joinPrepareRules, joinSwapRules, joinPruneRules, joinUndoRules,
-		abandonRules, writeBackRules, refillRules, openRules)
+		abandonRules, discardHalfTreeRules, writeBackRules, refillRules, openRules)
 	for _, r := range []*Replace{OnCopy, OnWatermark, OnListedFiles, OnNewMetadata} {
 		rules = slices.Concat(rules, r.prepare, r.ready, r.seed)
 	}
