@@ -58,6 +58,7 @@ linters:
           allow:
             - $gostd
             - github.com/dchest/siphash
+            - github.com/keepermig/keepermig/internal/base/ddl
             - github.com/keepermig/keepermig/internal/base/fault
             - github.com/keepermig/keepermig/internal/base/text
           deny: &no-io

@@ -2,7 +2,6 @@ package tests
 
 import (
 	"errors"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -83,7 +82,7 @@ func TestPauseShowsEverywhereAndOutlivesItsTables(t *testing.T) {
 	q.exact()
 	other.exact()
 	q.livesOn("default", "aux")
-	o.fails(3, "", applyPlan...)
+	o.fails(3, "the plan is stale", applyPlan...)
 }
 
 // These are the recipes of docs/pausing.md.
@@ -176,13 +175,12 @@ func TestResumeRefusesWhatWouldCostRows(t *testing.T) {
 	q.refuses("reads the same objects", resume...)
 	o.sql(q.Replicas[0], q.expand("DROP TABLE $db.second SYNC"))
 
-	usual := q.Engine
-	q.recreate(func() {
-		q.Engine = func(bucket string) string { return strings.Replace(usual(bucket), "'CSV'", "'CSVWithNames'", 1) }
-	})
+	q.run("DROP TABLE " + q.SQLName("_view1") + " SYNC")
+	q.recreate(func() { q.Settings = settings{"input_format_csv_skip_first_lines": "1"} })
 	q.isPaused()
-	o.fails(3, "", resume...)
-	q.recreate(func() { q.Engine = usual })
+	o.fails(3, "input_format_csv_skip_first_lines", resume...)
+	q.run("DROP TABLE " + q.SQLName("_view1") + " SYNC")
+	q.recreate(func() { q.Settings = nil })
 	q.resume()
 	q.exact()
 }

@@ -48,7 +48,7 @@ var fileChoiceNames = []string{"since", "until", "match", "keys-from"}
 // choosesFiles reports whether any flag does. With none, the last day's files are meant.
 func choosesFiles(c *cli.Context) bool { return slices.ContainsFunc(fileChoiceNames, c.IsSet) }
 
-// saveMemory has the garbage collected early. A verification keeps a little of every file, and has time to spare
+// saveMemory has the garbage collected early. It is for work that keeps a little of every file, and has time to spare
 // while it waits for a server.
 func saveMemory() { debug.SetGCPercent(25) }
 

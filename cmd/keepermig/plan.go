@@ -44,6 +44,7 @@ func (t *terminal) makePlan(c *cli.Context, request op.Request) error {
 		return err
 	}
 	defer servers.Close()
+	saveMemory()
 	p, err := op.Plan(c.Context, servers, request)
 	var kept string
 	if err == nil && c.String("output") != "" {

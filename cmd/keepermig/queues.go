@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -63,7 +64,11 @@ func unquoted(given []string) (names []string) {
 // loadPlan reads the plan that is the command's argument.
 func (t *terminal) loadPlan(c *cli.Context) (keepermig.SavedPlan, error) {
 	t.target = report.Target{File: c.Args().First(), Choice: chosenQueues(c)}
-	return keepermig.Load(t.target.File)
+	saved, err := keepermig.Load(t.target.File)
+	if err == nil && slices.ContainsFunc(saved.Jobs, func(job plan.Job) bool { return job.Recovery != nil }) {
+		saveMemory()
+	}
+	return saved, err
 }
 
 // loadPart is loadPlan, and finds the chosen part too.

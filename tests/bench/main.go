@@ -23,6 +23,7 @@ type options struct {
 	rounds, heapMB        int
 	lagFiles              int
 	selectedFiles         int
+	recoveredFiles        int
 	relayedFiles          int
 	verifiedObjects       int
 	gentle, fleet, verify bool
@@ -38,6 +39,7 @@ func main() {
 	flag.BoolVar(&o.fleet, "fleet", true, "also measure many small queues, and the pause of one")
 	flag.IntVar(&o.lagFiles, "lag", 1_000_000, "the number of objects on which to measure lag, or 0")
 	flag.IntVar(&o.selectedFiles, "select", 1_000_000, "the number of files to skip and to replay, or 0")
+	flag.IntVar(&o.recoveredFiles, "recover", 1_000_000, "the number of files to rebuild and to convert, or 0")
 	flag.IntVar(&o.relayedFiles, "dsn", 100_000, "the number of files to inspect by DSN alone, or 0")
 	flag.BoolVar(&o.verify, "verify", true, "also measure verify")
 	flag.IntVar(&o.verifiedObjects, "verify-objects", 100_000,
@@ -81,6 +83,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if err == nil && o.selectedFiles > 0 {
 		err = measureSelection(ctx, os.Stdout, o, binary)
+	}
+	if err == nil && o.recoveredFiles > 0 {
+		err = measureRecovery(ctx, os.Stdout, o, binary)
 	}
 	if err == nil && o.relayedFiles > 0 {
 		err = measureDSNAlone(ctx, os.Stdout, o, binary)

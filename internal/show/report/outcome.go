@@ -169,6 +169,7 @@ func (p *page) fleetOutcome(r Run) {
 	p.Table(rows)
 	p.causes(r)
 	p.Blank()
+	p.leftToDo(r)
 	if backups != "" {
 		p.Paragraph("Backups: ", backups)
 	}
@@ -182,6 +183,22 @@ func (p *page) fleetOutcome(r Run) {
 		p.Hint("To go on with all of them: ", r.command(r.again()).Hint())
 	case others:
 		p.Hint("To go on without what is refused: ", r.without(refused).command(r.again()).Hint())
+	}
+}
+
+// leftToDo says what the operator must do for each queue of a fleet that has been restored or rebuilt.
+func (p *page) leftToDo(r Run) {
+	for _, o := range r.Outcome {
+		if r.Rollback || !o.Arrived || (o.Job.Recovery == nil && o.Job.Backup == nil) {
+			continue
+		}
+		about := op.Decode(o.Job).Describe()
+		if o.Stage == plan.Finished && !about.Afterwards.IsZero() {
+			p.Hint("", about.Afterwards)
+		}
+		if about.TableSettings != "" {
+			p.Statement("Create a table with: ", about.TableSettings)
+		}
 	}
 }
 
