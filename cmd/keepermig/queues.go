@@ -65,7 +65,7 @@ func unquoted(given []string) (names []string) {
 func (t *terminal) loadPlan(c *cli.Context) (keepermig.SavedPlan, error) {
 	t.target = report.Target{File: c.Args().First(), Choice: chosenQueues(c)}
 	saved, err := keepermig.Load(t.target.File)
-	if err == nil && slices.ContainsFunc(saved.Jobs, func(job plan.Job) bool { return job.Recovery != nil }) {
+	if err == nil && slices.ContainsFunc(saved.Plan.Jobs, func(job plan.Job) bool { return job.Recovery != nil }) {
 		saveMemory()
 	}
 	return saved, err
