@@ -36,7 +36,8 @@ func (s Survey) Owner(q Queue, criteria Criteria) Observation {
 		return Seen("", "%s on %s uses it", q.Tables[0].FullName(), q.Tables[0].Host)
 	}
 	if q.Paused && !criteria.Disowns(q.Location) {
-		return Seen("if the queue is never to be resumed, name its tree with --path in a clean-up, and add "+noOwnerFlag,
+		return Seen(
+			"if the queue is never to be resumed, name its tree with --path in a clean-up, and add "+noOwnerFlag,
 			"its queue is %s", q.Pause)
 	}
 	if len(s.Replicas) == 0 {

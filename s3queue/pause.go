@@ -97,10 +97,11 @@ func (p Pause) Counterpart(t Table) (paused PausedTable, found bool) {
 func (s Survey) Twins(q Queue) (twins []Table) {
 	for _, r := range s.Replicas {
 		for _, other := range r.Tables {
-			if other.Location != q.Location && len(other.Views) > 0 && slices.ContainsFunc(q.Tables, func(t Table) bool {
+			isTwinOf := func(t Table) bool {
 				isShard := s.differsByMacro(t, other) && s.differsByMacro(other, t)
 				return t.Source != "" && t.Source == other.Source && !isShard
-			}) {
+			}
+			if other.Location != q.Location && len(other.Views) > 0 && slices.ContainsFunc(q.Tables, isTwinOf) {
 				twins = append(twins, other)
 			}
 		}

@@ -21,7 +21,8 @@ func TestPauseOfVersion1Opens(t *testing.T) {
 	if !found || len(renamed.Views) != 2 || renamed.DDL != p.Tables[0].DDL {
 		t.Errorf("a renamed table on ch-2 stands for %+v", renamed)
 	}
-	if _, err := s3queue.ParsePause(bytes.Replace(sample, []byte(`"version":1`), []byte(`"version":2`), 1)); err == nil {
+	later := bytes.Replace(sample, []byte(`"version":1`), []byte(`"version":2`), 1)
+	if _, err := s3queue.ParsePause(later); err == nil {
 		t.Error("a pause of a later version was read")
 	}
 }

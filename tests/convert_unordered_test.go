@@ -22,7 +22,8 @@ func TestConversionToUnorderedReadsTheLateKeys(t *testing.T) {
 				noError(t, q.Put(strings.Replace(q.Key(n+1), ".csv", "-late.csv", 1), 2))
 			}
 			q.staysAt(90)
-			q.refuses("over its tracked_files_limit of 20", q.planArgs("--mode", "unordered", "--tracked-files-limit", "20")...)
+			q.refuses("over its tracked_files_limit of 20",
+				q.planArgs("--mode", "unordered", "--tracked-files-limit", "20")...)
 			o.contains(q.plan("--mode", "unordered"), "30 files found to be read, 3 found to be unread")
 			o.ok("apply", planFile, "--dry-run")
 			q.stopWriter = q.StartWriter(150 * time.Millisecond)

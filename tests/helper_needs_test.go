@@ -31,7 +31,7 @@ var needs = []need{
 	{
 		what: "a registry, ALTER, a cache that a DETACH empties, or what else came by 25.5", has: since(lab.Engine255),
 		inSQL:  `MODIFY SETTING|enable_hash_ring_filtering|parallel_inserts|AzureQueue`,
-		inArgs: `^plan (migrate|alter|retry|replay)|--only abandoned-claim`,
+		inArgs: `^plan (migrate|alter|retry|replay|pause)|--only abandoned-claim`,
 		scenarios: []string{
 			// These rest on the registry. TestRealServerTellsADroppedQueue... cleans a tree without one.
 			"Orphan", "CleanOrphan$", "NothingIsAnOrphan", "CleanupsAtKeepersMemoryLimit",
@@ -41,6 +41,8 @@ var needs = []need{
 			"Model(LastDrop|Attach|Fenced|TableWithNoView)",
 			// There a failed file is not tried again as the scenario expects.
 			"FileThatAWatermarkHasPassed", "RepairBringsInFilesUnder", "SkippedFailedAndUnread",
+			// There a table must be detached, and its server restarted, before its tree is rebuilt.
+			"Rebuild", "RestoreAdds", "QueueThatARestart", "QueueWithNoPath",
 			// It does not show a queue's path.
 			"PathsOfEveryKind",
 			// It takes no signature in an Azure URL, and has no JSON type.

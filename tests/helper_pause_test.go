@@ -25,9 +25,9 @@ func (q *queue) pause() {
 	q.applies("pause", "--reason", "the night's work")
 }
 
-func (q *queue) resume(flags ...string) {
+func (q *queue) resume() {
 	q.o.Helper()
-	q.applies("resume", flags...)
+	q.applies("resume")
 }
 
 // isPaused offers files, and demands that none is read and that inspect says why.

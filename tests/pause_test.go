@@ -111,7 +111,8 @@ func TestPauseRecipes(t *testing.T) {
 }
 
 func rebuildTarget(q *queue) {
-	q.ddlOn("DROP TABLE $view SYNC", "CREATE TABLE $db.sorted (file String, row UInt32) ENGINE = MergeTree ORDER BY file")
+	q.ddlOn("DROP TABLE $view SYNC",
+		"CREATE TABLE $db.sorted (file String, row UInt32) ENGINE = MergeTree ORDER BY file")
 	q.run("INSERT INTO $db.sorted SELECT * FROM $rows")
 	q.ddlOn("DROP TABLE $rows SYNC")
 	q.refuses("Create or attach the views", q.planOf("resume")...)
@@ -240,7 +241,8 @@ func TestAlterLeavesAPauseInForce(t *testing.T) {
 func TestRepairsBetweenCutoverAndPruneOutliveTheRollback(t *testing.T) {
 	t.Parallel()
 	for name, spec := range map[string]lab.QueueSpec{
-		"unordered": {Settings: settings{"loading_retries": "0"}}, "Replicated ordered": {Replicated: true, Settings: ordered},
+		"unordered":          {Settings: settings{"loading_retries": "0"}},
+		"Replicated ordered": {Replicated: true, Settings: ordered},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := onShared(t)

@@ -52,7 +52,8 @@ func TestRebuildGoesByRowsAndElseAsks(t *testing.T) {
 	o := onOwn(t, lab.Options{})
 	plain := o.idle(lab.QueueSpec{Settings: settings{"tracked_files_limit": "12"}})
 	summed := o.queue(lab.QueueSpec{})
-	summed.builds("DROP TABLE $view SYNC", "CREATE TABLE $db.total (n UInt64) ENGINE = SummingMergeTree ORDER BY tuple()",
+	summed.builds("DROP TABLE $view SYNC",
+		"CREATE TABLE $db.total (n UInt64) ENGINE = SummingMergeTree ORDER BY tuple()",
 		"CREATE MATERIALIZED VIEW $db.sum TO $db.total AS SELECT count() AS n FROM $queue")
 	noError(t, summed.Write(4, 3))
 	summed.awaitRead()
@@ -165,5 +166,19 @@ func TestQueueWithNoPathIsRestoredOntoItsOldTree(t *testing.T) {
 		t.Errorf("got %v", codes)
 	}
 	q.recreate(func() { q.Settings["keeper_path"] = "'" + own + "'" })
+	q.exact()
+}
+
+func TestRealServerIsRebuiltOnceItHasRestartedWithoutTheTable(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine248, Replicas: 1})
+	q := o.idle(lab.QueueSpec{})
+	o.fails(3, "cache", q.planOf("pause")...)
+	q.losesTree()
+	noError(t, q.Write(2, 3))
+	o.fails(3, "DETACH it PERMANENTLY", q.planOf("rebuild")...)
+	q.run("DETACH TABLE $queue PERMANENTLY SYNC")
+	noError(t, q.Replicas[0].Restart(t.Context()))
+	o.contains(q.applies("rebuild"), "10 files found to be read")
+	q.run("ATTACH TABLE $queue")
 	q.exact()
 }

@@ -82,7 +82,9 @@ func pickReads(ctx context.Context, job plan.Job, p *Picking) error {
 		return err
 	}
 	r := job.Recovery
-	request.Planned = &reads.Sets{Read: keyset.Read(r.Read), Unread: keyset.Read(r.Unread), Unknown: keyset.Read(r.Unproved)}
+	request.Planned = &reads.Sets{
+		Read: keyset.Read(r.Read), Unread: keyset.Read(r.Unread), Unknown: keyset.Read(r.Unproved),
+	}
 	found, err := reads.Find(ctx, p.Servers, request, p.Visit)
 	if err == nil {
 		err = isSound(job, p.Tree.Metadata, found)
@@ -178,7 +180,8 @@ func summaryOf(found reads.Result, unknown plan.Fate) string {
 	}
 	if found.Unknown.Count > 0 {
 		fate := map[plan.Fate]string{plan.ReadUnknown: "left to be read", plan.SkipUnknown: "marked as read"}[unknown]
-		parts = append(parts, fmt.Sprintf("%s unknown and %s (%s)", text.Number(found.Unknown.Count), fate, found.Unknown))
+		parts = append(parts,
+			fmt.Sprintf("%s unknown and %s (%s)", text.Number(found.Unknown.Count), fate, found.Unknown))
 	}
 	if found.Gaps.Count > 0 {
 		parts = append(parts, fmt.Sprintf("%s passed unread (%s)", text.Number(found.Gaps.Count), found.Gaps))

@@ -58,7 +58,9 @@ func globOf(q s3queue.Queue) (matches func(key string) bool, err error) {
 }
 
 // findOutsideGlob counts such files in the unordered queues of a survey.
-func findOutsideGlob(ctx context.Context, c *survey.Cluster, s s3queue.Survey, cleanup *Cleanup) ([]plan.Refused, error) {
+func findOutsideGlob(
+	ctx context.Context, c *survey.Cluster, s s3queue.Survey, cleanup *Cleanup,
+) ([]plan.Refused, error) {
 	cleanup.Unmatched = map[s3queue.Location]s3queue.Usage{}
 	queues := slices.DeleteFunc(slices.Clone(s.Queues), func(q s3queue.Queue) bool {
 		return q.InMaintenance() || len(q.Tables) == 0 || q.Mode != s3queue.Unordered

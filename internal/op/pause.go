@@ -30,8 +30,9 @@ func (p pause) Steps() []plan.Step {
 
 func (p pause) Describe() Description {
 	return Description{
-		Label:         string(p.Kind),
-		Summary:       fmt.Sprintf("Pause %s at %s on %s, until it is resumed.", p.Name(), where(p.Source), hostsOf(p.Job)),
+		Label: string(p.Kind),
+		Summary: fmt.Sprintf("Pause %s at %s on %s, until it is resumed.",
+			p.Name(), where(p.Source), hostsOf(p.Job)),
 		Stages:        map[plan.Stage]string{plan.Finished: "has been paused"},
 		Afterwards:    toResume(p.Job),
 		AfterRollback: "is not paused by this plan.",

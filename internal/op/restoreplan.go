@@ -106,7 +106,8 @@ func (r Restoration) notes(job plan.Job) []text.Hint {
 		return nil
 	}
 	return []text.Hint{
-		text.Hintf("Once it is restored, create the table on every replica as it was, but with: %s", tableSettings(job)),
+		text.Hintf("Once it is restored, create the table on every replica as it was, but with: %s",
+			tableSettings(job)),
 	}
 }
 

@@ -145,7 +145,8 @@ func (r Restoration) caughtUp(
 	for _, t := range job.Tables {
 		if create, err := ddl.Parse(t.DDL); err == nil &&
 			!slices.Equal(create.ColumnNames(), s3queue.ColumnsIn(r.Metadata)) {
-			return job, fault.Refuse(text.Keepermig("plan rebuild --table "+text.Shell(t.FullName())+" -o rebuild.json"),
+			return job, fault.Refuse(
+				text.Keepermig("plan rebuild --table "+text.Shell(t.FullName())+" -o rebuild.json"),
 				"%s has other columns than when %s was taken, and could not be attached to that tree", t.FullName(),
 				r.File)
 		}
@@ -157,7 +158,8 @@ func (r Restoration) caughtUp(
 	return job, err
 }
 
-// unaskedOwners returns the backup's registered tables whose servers are gone for good, and refuses if there are others.
+// unaskedOwners returns the backup's registered tables whose servers are gone for good.
+// It refuses if there are others.
 func (r Restoration) unaskedOwners(s s3queue.Survey) (gone []s3queue.Registration, err error) {
 	for _, entry := range (s3queue.Queue{Registry: r.Registry}).Entries() {
 		switch {

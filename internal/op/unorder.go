@@ -40,7 +40,8 @@ func (u unorder) Describe() Description {
 	}
 	return Description{
 		Label: u.label(), Stages: noWayBack,
-		Summary: fmt.Sprintf("Convert %s on %s from ordered at %s to unordered with %s at %s. Under its watermarks: %s.",
+		Summary: fmt.Sprintf(
+			"Convert %s on %s from ordered at %s to unordered with %s at %s. Under its watermarks: %s.",
 			u.Name(), hostsOf(u.Job), where(u.Source), limit, where(u.Target), u.Recovery.Summary),
 	}
 }

@@ -25,7 +25,8 @@ type Reach struct {
 	Moved s3queue.Keys
 	// Namesakes are those of Added that have the name of a file which was read, and is gone from where it was.
 	Namesakes s3queue.Keys
-	// Forgotten are those of Added that the queue may have read, before a clean-up made it forget keys outside its glob.
+	// Forgotten are those of Added that the queue may have read, before a clean-up made it forget
+	// the keys outside its glob.
 	Forgotten s3queue.Keys
 	// Dropped counts the objects that only the outgoing glob matches. It is -1 if that is not known.
 	// Abandoned are the unread ones among them, in an ordered queue.

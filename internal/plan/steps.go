@@ -59,7 +59,8 @@ const (
 	StepDiscard  StepName = "discard"
 	StepCompare  StepName = "compare"
 	StepInsert   StepName = "insert"
-	// StepPause writes a pause's record, and StepOpen removes one. StepAttach is StepResume for a queue that stays paused.
+	// StepPause writes a pause's record, and StepOpen removes one.
+	// StepAttach is StepResume for a queue that stays paused.
 	StepPause  StepName = "pause"
 	StepOpen   StepName = "open"
 	StepAttach StepName = "attach"

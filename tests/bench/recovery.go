@@ -63,7 +63,8 @@ func (r *recovery) queueThatHasRead(ctx context.Context, settings map[string]str
 		func() error { return q.AwaitIdle(ctx) },
 		func() error {
 			return server.Exec(ctx, "DROP TABLE "+q.SQLName("_view0")+" SYNC", "SYSTEM FLUSH LOGS", fmt.Sprintf(
-				`INSERT INTO system.s3queue_log SELECT log.* REPLACE (printf('in/2026/12/events-%%09d.csv', number) AS file_name)
+				`INSERT INTO system.s3queue_log
+				SELECT log.* REPLACE (printf('in/2026/12/events-%%09d.csv', number) AS file_name)
 				FROM numbers(%d) AS n, (SELECT * FROM system.s3queue_log WHERE database = '%s' LIMIT 1) AS log`,
 				r.files, q.Database))
 		},

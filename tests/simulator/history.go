@@ -174,7 +174,8 @@ func (w *world) heal(back bool) {
 	// Without its journal a restore that is done cannot tell its own tree from another's.
 	err := w.finish(back)
 	isStale := w.log.grown && !w.job().Migrates()
-	if err != nil && !w.startedAnew && (!isStale || exitCode(err) != 3) && (w.setup.Job != Restore || !w.source().open) {
+	if err != nil && !w.startedAnew && (!isStale || exitCode(err) != 3) &&
+		(w.setup.Job != Restore || !w.source().open) {
 		w.failf("once the faults have ended, neither apply nor rollback succeeds: %v", err)
 	}
 	attach()

@@ -59,7 +59,9 @@ func (w *world) pausesBetweenRuns() bool {
 // pausesAsGuest pauses a queue that has been moved, and whose plan may not be pruned yet.
 func (w *world) pausesAsGuest() bool {
 	isAtEase := len(w.onTheWay) == 0 && !w.isMeddledWith && !w.misled && !w.isFleet() && !w.someLags() &&
-		!slices.ContainsFunc(w.replicas, func(r *replica) bool { return !r.up || r.away(w.now) || w.whyNotReading(r) != "" })
+		!slices.ContainsFunc(w.replicas, func(r *replica) bool {
+			return !r.up || r.away(w.now) || w.whyNotReading(r) != ""
+		})
 	for _, ensemble := range w.keepers {
 		isAtEase = isAtEase && *ensemble == outage{}
 	}

@@ -24,7 +24,8 @@ func Resumption(ctx context.Context, c *survey.Cluster, job plan.Job) (evidence 
 		return "", err
 	}
 	st := job.Locate(s)
-	if err := plan.First(job.At(st).ReplicasAnswer, func() error { return hasNoTwin(s, st.Source, *job.Pause) }); err != nil {
+	isAlone := func() error { return hasNoTwin(s, st.Source, *job.Pause) }
+	if err := plan.First(job.At(st).ReplicasAnswer, isAlone); err != nil {
 		return "", err
 	}
 	all, judged := []string{"each table has its views, and no other tree reads the same objects"}, map[string]bool{}

@@ -71,7 +71,8 @@ func (b *bulk) backUpScratchTree(ctx context.Context) (*keeper.Backup, error) {
 	if err := drop(); err != nil {
 		return nil, err
 	}
-	if err := run(revealed.Rewrite(name, []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(at.String())}})); err != nil {
+	create := revealed.Rewrite(name, []ddl.Setting{{Name: ddl.PathSetting, Value: ddl.String(at.String())}})
+	if err := run(create); err != nil {
 		return nil, err
 	}
 	backup, err := b.backUpEmptyTree(ctx, scratch, at)
@@ -100,7 +101,8 @@ func (b *bulk) backUpEmptyTree(ctx context.Context, scratch keeper.Tree, at s3qu
 	}
 	metadata, err := scratch.Get(ctx, s3queue.MetadataNode)
 	if errors.Is(err, keeper.ErrNoNode) {
-		return nil, fault.Refuse("Check that --keeper "+at.Keeper+"=... names the ensemble and root that the servers mean",
+		return nil, fault.Refuse(
+			"Check that --keeper "+at.Keeper+"=... names the ensemble and root that the servers mean",
 			"a server has created a table at %s, and we see no tree there. The queue's own tree may not be lost", at)
 	}
 	q, errOpen := tree.Open(scratch, metadata.Data)

@@ -17,10 +17,8 @@ var OnListedFiles = &Replace{
 			onlyIf(hasNotSeeded, in(plan.StepRehearse, discardTargetRules...)...),
 			pinAndBackUpRules,
 			in(plan.StepRehearse, rehearseExchangeRule, proveKeeperRule),
-			onlyIf(func(v *view) bool { return !v.did(seeSeeded) }, in(plan.StepRehearse, clearWayRule, createRule, rule{
-				name: seeSeeded, next: func(v *view) (Effect, error) { return v.once(Check{}) },
-				why: "See that every replica has created it.",
-			})...),
+			onlyIf(func(v *view) bool { return !v.did(seeSeeded) },
+				in(plan.StepRehearse, clearWayRule, createRule, seeSeededRule)...),
 			in(plan.StepRehearse, discardTargetRules...),
 			in(plan.StepRehearse, endRehearsalRule),
 		)...),
@@ -34,3 +32,8 @@ var OnListedFiles = &Replace{
 }
 
 const seeSeeded Transition = "see-seeded"
+
+var seeSeededRule = rule{
+	name: seeSeeded, next: func(v *view) (Effect, error) { return v.once(Check{}) },
+	why: "See that every replica has created it.",
+}

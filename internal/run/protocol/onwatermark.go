@@ -53,8 +53,10 @@ var OnWatermark = &Replace{
 }
 
 var (
-	endRehearsalRule = rule{name: endRehearsal, next: noteRehearsed, learn: cutoverEnded, why: "Note that the CREATE works."}
-	adoptTargetRule  = rule{
+	endRehearsalRule = rule{
+		name: endRehearsal, next: noteRehearsed, learn: cutoverEnded, why: "Note that the CREATE works.",
+	}
+	adoptTargetRule = rule{
 		name: "adopt-target", next: adoptTarget,
 		why: "Fence and pin the tree that the server has built, until the failures are carried over.",
 	}

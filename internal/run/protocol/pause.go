@@ -96,7 +96,7 @@ func pauseBuilt(v *view) (Effect, error) {
 	change.WritesMetadata, change.Metadata = true, v.Memory.metadata
 	change.Pause, change.Fencing = v.pauseOfRestored(), Lift
 	// Without its entry, a table that is hidden before we have attached it would count as dropped.
-	for _, t := range v.State.Tables {
+	for _, t := range v.Tables {
 		if own := t.Old.Table; own != nil && !own.Traits.HidesOwners {
 			change.Register = append(change.Register, own.Registration())
 		}
