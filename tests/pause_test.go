@@ -179,7 +179,7 @@ func TestResumeRefusesWhatWouldCostRows(t *testing.T) {
 	q.run("DROP TABLE " + q.SQLName("_view1") + " SYNC")
 	q.recreate(func() { q.Settings = settings{"input_format_csv_skip_first_lines": "1"} })
 	q.isPaused()
-	o.fails(3, "input_format_csv_skip_first_lines", resume...)
+	o.fails(3, "gives 6 rows, and would give 4", resume...)
 	q.run("DROP TABLE " + q.SQLName("_view1") + " SYNC")
 	q.recreate(func() { q.Settings = nil })
 	q.resume()

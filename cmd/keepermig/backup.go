@@ -23,8 +23,8 @@ import (
 func newBackup(t *terminal) spec {
 	return spec{
 		name: "backup", usage: "write a queue's tree to a compressed, checksummed file",
-		about: "The queue keeps running. A restore adds the files that it reads after the backup, as long as its " +
-			"tables are there to be asked. With --all, each run adds a file for every queue to a directory.",
+		about: "The queue keeps running. A restore adds the files that the queue has read since, as long " +
+			"as its tables are there to be asked. With --all, each run adds a file for every queue to a directory.",
 		example: "keepermig backup --table logs.events -o events.backup",
 		exits:   planExits,
 		flags: append(slices.Concat(paceFlags(), queueFlags("the one queue")),

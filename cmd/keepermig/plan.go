@@ -76,6 +76,7 @@ func newPlanMigrate(t *terminal) spec {
 			&cli.StringFlag{Name: "mode", Usage: "convert to `MODE`, which is ordered or unordered"},
 			&cli.Int64Flag{
 				Name: "tracked-files-limit", Usage: "let a queue that becomes unordered track `N` files; 0 is no limit",
+				DefaultText: "the limit in its statement",
 			},
 			unknownFlag(),
 			&cli.IntFlag{Name: "buckets", Value: 4, Usage: "give a converted queue `N` buckets"},

@@ -45,7 +45,7 @@ func (c Change) CheckRows(r Rehearsal) (evidence string, err error) {
 		return "both definitions parse an object in the same way", nil
 	}
 	var objection string
-	remedy := "Correct the file"
+	remedy := "Correct the statement"
 	switch {
 	case len(r.Failures) > 0:
 		objection = fmt.Sprintf("%s would fail on %s, which the present table can read (%s)",

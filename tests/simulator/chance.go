@@ -95,7 +95,8 @@ func randomSetup(random *rand.Rand, seed uint64) Setup {
 	s.Retries = s.Retries && ((s.Job != Pause && s.Job != Resume) || !s.TwoShards) // see world.finish
 	s.Paused = slices.Contains([]Job{Move, Alter, Convert, Unorder, Retry, Replay, Skip}, s.Job) && oneIn(8) &&
 		(s.Replicated || !s.TwoShards)
-	mayBeOld := slices.Contains([]Job{Move, Alter, Convert, Retry, Replay, Skip, Pause, Resume, Rebuild, Unorder}, s.Job)
+	mayBeOld := slices.Contains(
+		[]Job{Move, Alter, Convert, Retry, Replay, Skip, Pause, Resume, Rebuild, Unorder}, s.Job)
 	if mayBeOld && s.NoPause && !s.HashRing && !s.LeaveBehind && !s.DetachedDatabase && oneIn(3) {
 		s.OldServer, s.DeduplicationOff, s.Retries = true, true, false
 	}

@@ -48,8 +48,8 @@ func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, failures []stri
 	})
 }
 
-// RaiseWatermarks moves the watermarks of a queue that is stopped over files that it has read. Unlike Adjust it leaves no
-// note, by which those files would count as skipped. It can be run again after an interruption.
+// RaiseWatermarks moves the watermarks of a queue that is stopped over files that it has read. Unlike Adjust it
+// leaves no note, by which those files would count as skipped. It can be run again after an interruption.
 func (q Queue) RaiseWatermarks(ctx context.Context, moves []s3queue.Move, at time.Time) error {
 	const movesAtOnce = 200
 	for moves := range slices.Chunk(moves, movesAtOnce) {

@@ -152,8 +152,8 @@ func (f *finding) placeUnrecorded(o bucket.Object) error {
 	return nil
 }
 
-// placePassed is for an ordered queue that Converts. A key that has arrived before every greater key was listed no later
-// than those, so the watermark cannot have passed it unread. That spares the reading of most old objects.
+// placePassed is for an ordered queue that Converts. A key that has arrived before every greater key was listed
+// no later than those, so the watermark cannot have passed it unread. That spares the reading of most old objects.
 func (f *finding) placePassed(o bucket.Object) error {
 	standing, node := f.Ledger.Standing(o.Key), f.Ledger.WatermarkNode(o.Key)
 	if standing.IsUnread() {
