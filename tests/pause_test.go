@@ -124,6 +124,17 @@ func rebuildTarget(q *queue) {
 }
 
 func renameQueue(q *queue) {
+	rows := q.SQLName("_rows0")
+	q.run("DROP TABLE $view SYNC", "RENAME TABLE $queue TO $db.clicks")
+	q.Table = "clicks"
+	q.run("RENAME TABLE " + rows + " TO $rows")
+	q.createView()
+}
+
+// Before 26.7 a renamed queue has no view, which a resume refuses too.
+func TestResumeRefusesAQueueThatWasRenamedUnderItsView(t *testing.T) {
+	q := onRelease(t, lab.Engine267).idle(lab.QueueSpec{})
+	q.pause()
 	view, rows := q.SQLName("_view0"), q.SQLName("_rows0")
 	q.run("RENAME TABLE $queue TO $db.clicks")
 	q.Table = "clicks"
@@ -132,6 +143,8 @@ func renameQueue(q *queue) {
 	q.createView()
 	q.refuses("still counts the dropped view", q.planOf("resume")...)
 	q.run("CREATE MATERIALIZED VIEW "+view+" TO $rows AS SELECT file, row FROM $queue", "DROP TABLE "+view+" SYNC")
+	q.resume()
+	q.exact()
 }
 
 func changeDatabase(q *queue) {

@@ -116,7 +116,7 @@ func TestRestoreAddsWhatWasReadSinceTheBackup(t *testing.T) {
 	detached.exact()
 }
 
-func TestQueueThatARestartHasStartedAnewIsPausedAndRebuilt(t *testing.T) {
+func TestQueueThatARestartHasStartedAnewIsRebuiltInAPause(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
 	q.losesTree()
