@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks, has loaded files that lie
@@ -25,7 +26,7 @@ type Adjustment struct {
 	Moves   []Move    `json:"moves"`
 	// Loaded is a set of hashes of keys under a watermark, whose rows a repair has seen in every target.
 	Loaded []byte `json:"loaded,omitempty"`
-	// Forgotten spans the keys outside the queue's glob that a clean-up has taken from an unordered tree.
+	// Forgotten spans the keys outside the queue's glob that an unordered tree has lost, by a clean-up or a rebuild.
 	Forgotten *KeyRange `json:"forgotten,omitempty"`
 }
 
@@ -34,6 +35,9 @@ type KeyRange struct {
 	First string `json:"first"`
 	Last  string `json:"last"`
 }
+
+// AllKeys spans every key.
+var AllKeys = KeyRange{Last: string(unicode.MaxRune)}
 
 // MayHaveForgotten reports whether the queue may have read an object, and have been made to forget that.
 func (a Adjustment) MayHaveForgotten(key string, written time.Time) bool {

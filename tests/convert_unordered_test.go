@@ -24,7 +24,7 @@ func TestConversionToUnorderedReadsTheLateKeys(t *testing.T) {
 			q.staysAt(90)
 			q.refuses("over its tracked_files_limit of 20",
 				q.planArgs("--mode", "unordered", "--tracked-files-limit", "20")...)
-			o.contains(q.plan("--mode", "unordered"), "30 files found to be read, 3 found to be unread")
+			o.contains(q.plan("--mode", "unordered"), "30 files already read, 3 not yet read")
 			o.ok("apply", planFile, "--dry-run")
 			q.stopWriter = q.StartWriter(150 * time.Millisecond)
 			o.stopAt("do:write-reads", applyPlan...).kill()

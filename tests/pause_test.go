@@ -183,6 +183,10 @@ func TestResumeRefusesWhatWouldCostRows(t *testing.T) {
 	o.ok(append(resume, "--accept-fewer-views", "-o", "fewer.json")...)
 	q.run("ATTACH TABLE " + q.SQLName("_view1"))
 
+	o.sql(q.Replicas[1], q.expand("CREATE MATERIALIZED VIEW $db.extra TO $rows AS SELECT file, row FROM $queue"))
+	q.refuses("would depend on which replica", resume...)
+	o.sql(q.Replicas[1], q.expand("DROP TABLE $db.extra SYNC"))
+
 	q.twin("_twin", q.Path+"_twin")
 	o.sql(q.Replicas[0], q.expand("CREATE TABLE $db.void (file String) ENGINE = Null"),
 		q.expand("CREATE MATERIALIZED VIEW $db.second TO $db.void AS SELECT file FROM "+q.SQLName("_twin")))

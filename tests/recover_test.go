@@ -1,9 +1,11 @@
 package tests
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/keepermig/keepermig/s3queue"
@@ -23,7 +25,7 @@ func TestRebuildKilledAtEachStep(t *testing.T) {
 			q.losesTree()
 			noError(t, q.Write(5, 3))
 			o.fails(4, "do not restart", "inspect", "--table", q.Name(), "--fail-on", "error")
-			o.contains(o.ok(q.planOf("rebuild")...), "10 files found to be read, 5 found to be unread")
+			o.contains(o.ok(q.planOf("rebuild")...), "10 files already read, 5 not yet read")
 			o.ok("apply", planFile, "--dry-run")
 			o.killsAt([]string{
 				"do:load-backup", "do:pause-built", "after:restore", "after:drain", "after:detach", "after:backup",
@@ -67,7 +69,7 @@ func TestRebuildGoesByRowsAndElseAsks(t *testing.T) {
 	}
 
 	noError(t, plain.Write(1, 3))
-	o.contains(plain.applies("rebuild"), "10 files found to be read (10 by their rows alone), 1 found to be unread")
+	o.contains(plain.applies("rebuild"), "10 files already read (10 by their rows alone), 1 not yet read")
 	plain.feed(0)
 
 	summed.refuses("whether "+summed.Name()+" has read 4 files", summed.planOf("rebuild")...)
@@ -77,6 +79,48 @@ func TestRebuildGoesByRowsAndElseAsks(t *testing.T) {
 	summed.hasTotal("SELECT sum(n) FROM $db.total", 15)
 
 	gapped.refuses(gapped.Key(1), gapped.planOf("rebuild")...)
+}
+
+func TestRebuildDoesNotTakeTheRowsOfAnObjectThatIsGoneForAnothers(t *testing.T) {
+	o := onShared(t)
+	q, _ := o.lone(lab.QueueSpec{Settings: settings{"after_processing": "'delete'"}})
+	q.losesTree()
+	twin := fmt.Sprintf("%[1]s,0\n%[1]s,1\n%[1]s,2\n", q.Key(1))
+	noError(t, q.Store.Put(q.Bucket, "in/twin.csv", []byte(twin)))
+	q.refuses("has read 1 file: in/twin.csv", q.planOf("rebuild")...)
+	q.applies("rebuild", "--unknown", "read")
+	q.awaitRows(33)
+
+	q.losesTree()
+	o.fails(3, "is gone again", "apply", "rebuild-1.json", "--yes")
+}
+
+func TestRebuildTellsAnAlterThatItKnowsNoKeyOutsideTheGlob(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	wide := q.DDL(q.SQLName(""))
+	o.ok(q.planAlter(strings.Replace(wide, "in/**.csv", "in/00000*.csv", 1))...)
+	o.ok(applyAll...)
+	q.losesTree()
+	q.applies("rebuild")
+	o.fails(3, q.Key(10), append(q.planAlter(wide), "-o", "widen.json")...)
+}
+
+func TestRestoreAddsAFileThatWasRetriedAfterTheBackup(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{Settings: stoppableInARetry(settings{"loading_retries": "0"})})
+	q.fail("in/bad.csv")
+	q.fail("in/worse.csv")
+	o.ok("backup", "--table", q.Name(), "-o", "q.backup")
+	noError(t, q.Put("in/bad.csv", 2))
+	q.applies("retry", "--match", "in/bad.csv")
+	q.feed(0)
+	q.losesTree()
+	o.restore("q.backup")
+	if failed := o.files(q, "failed"); !slices.Equal(failed, []string{"in/worse.csv"}) {
+		t.Errorf("the tree has %v as failed", failed)
+	}
+	q.exact()
 }
 
 func TestRebuildOverTheLimitIsRefused(t *testing.T) {
@@ -107,7 +151,7 @@ func TestRestoreAddsWhatWasReadSinceTheBackup(t *testing.T) {
 	noError(t, detached.Write(2, 3))
 
 	o.contains(o.ok("plan", "restore", "--from", "nightly", "-o", planFile, "--full"),
-		"3 files found to be read, 2 found to be unread", kept.Path+" is left alone")
+		"3 files already read, 2 not yet read", kept.Path+" is left alone")
 	o.ok("apply", planFile, "--dry-run")
 	o.stopAt("after:mark", applyPlan...).kill()
 	o.contains(o.ok(applyPlan...), "Now attach "+detached.Name())
@@ -178,7 +222,7 @@ func TestRealServerIsRebuiltOnceItHasRestartedWithoutTheTable(t *testing.T) {
 	o.fails(3, "DETACH it PERMANENTLY", q.planOf("rebuild")...)
 	q.run("DETACH TABLE $queue PERMANENTLY SYNC")
 	noError(t, q.Replicas[0].Restart(t.Context()))
-	o.contains(q.applies("rebuild"), "10 files found to be read")
+	o.contains(q.applies("rebuild"), "10 files already read")
 	q.run("ATTACH TABLE $queue")
 	q.exact()
 }

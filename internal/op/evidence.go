@@ -93,7 +93,7 @@ func pickReads(ctx context.Context, job plan.Job, p *Picking) error {
 		return err
 	}
 	p.Evidence(summaryOf(found, r.Unknown))
-	p.Selected = tree.Matches{Keys: found.Read, Moves: found.Moves}
+	p.Selected = tree.Matches{Keys: found.Read, Moves: found.Moves, Failures: found.Mended}
 	return nil
 }
 
@@ -170,13 +170,13 @@ func Witness(ctx context.Context, c *survey.Cluster, job plan.Job) (s3queue.Tabl
 }
 
 func summaryOf(found reads.Result, unknown plan.Fate) string {
-	parts := []string{text.Count(found.Read.Count, "file") + " found to be read"}
+	parts := []string{text.Count(found.Read.Count, "file") + " already read"}
 	if found.ByRows > 0 {
 		parts[0] += fmt.Sprintf(" (%s by their rows alone)", text.Number(found.ByRows))
 	}
-	parts = append(parts, text.Number(found.Unread.Count)+" found to be unread")
+	parts = append(parts, text.Number(found.Unread.Count)+" not yet read")
 	if found.Failed.Count > 0 {
-		parts = append(parts, text.Number(found.Failed.Count)+" that have failed")
+		parts = append(parts, text.Number(found.Failed.Count)+" failed")
 	}
 	if found.Unknown.Count > 0 {
 		fate := map[plan.Fate]string{plan.ReadUnknown: "left to be read", plan.SkipUnknown: "marked as read"}[unknown]

@@ -231,7 +231,9 @@ func (r Rebuild) job(planID string, s s3queue.Survey, queue lag.Subject) (job pl
 		}
 		job.Metadata, job.Mode = string(draft), queue.Listers()[0].Declared.Mode
 		job.Warnings = []string{"The lost tree was the only record of which servers have this queue. " +
-			"Make sure that every one of them was given: one that was not would pass over files, or has read some."}
+			"Make sure that every one of them was given: one that was not would pass over files, or has read some.",
+			"It was also the only record of skipped files, which will be read, and of a replay that was still to " +
+				"come, which will not."}
 	}
 	if job.Mode == s3queue.Exclusive {
 		return job, fault.Refuse("Leave this queue out", "%s is in exclusive mode, which keeps its progress in memory",

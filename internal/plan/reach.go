@@ -25,8 +25,8 @@ type Reach struct {
 	Moved s3queue.Keys
 	// Namesakes are those of Added that have the name of a file which was read, and is gone from where it was.
 	Namesakes s3queue.Keys
-	// Forgotten are those of Added that the queue may have read, before a clean-up made it forget
-	// the keys outside its glob.
+	// Forgotten are those of Added that the queue may have read, before a clean-up or a rebuild made it
+	// forget the keys outside its glob.
 	Forgotten s3queue.Keys
 	// Dropped counts the objects that only the outgoing glob matches. It is -1 if that is not known.
 	// Abandoned are the unread ones among them, in an ordered queue.
@@ -57,8 +57,9 @@ func (c Change) CheckObjects(r Reach, now time.Time) error {
 	if r.Forgotten.Count > 0 && !c.Job.Vouches(AcceptRowChanges) {
 		return fault.Refuse("Narrow the glob, or take those objects away. If they were never read, or their rows may "+
 			"arrive again, add "+AcceptRowChanges.Flag(),
-			"the glob of %s brings in %s that a clean-up of outside-glob may have made the queue forget, "+
-				"so their rows would arrive twice: %s", c.incoming(), r.Forgotten.Size("object"), r.Forgotten)
+			"the glob of %s brings in %s that the queue may have read, and then forgotten in a rebuild or a clean-up "+
+				"of outside-glob, so their rows would arrive twice: %s",
+			c.incoming(), r.Forgotten.Size("object"), r.Forgotten)
 	}
 	return cmp.Or(c.hasRoom(r), c.remembersLongEnough(r, now), c.mayChangeWhatIsKept(r), c.staysInOrder(r))
 }

@@ -43,7 +43,7 @@ type Matches struct {
 	Adjustments int
 	// Inserted is no earlier than the last insert from any of the files. It is zero if none was read.
 	Inserted time.Time
-	// Moves and Failures are for an ordered queue. Failures are the paths of the nodes that say that the files failed.
+	// Moves are for an ordered queue. Failures are the paths of the nodes that say that the files failed.
 	Moves    []s3queue.Move
 	Failures []string
 }

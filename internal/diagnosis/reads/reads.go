@@ -51,6 +51,8 @@ type Result struct {
 	// Moves raise an ordered queue's watermarks, and Gaps are the unread keys that they would pass.
 	Moves []s3queue.Move
 	Gaps  s3queue.Keys
+	// Mended are the paths of the nodes that have a file as failed which has been read since.
+	Mended []string
 }
 
 // Find lists the bucket once. It visits each node that the tree must be given, beside the watermarks.
@@ -132,6 +134,13 @@ func (f *finding) isProvedRead(o bucket.Object) bool {
 		(f.Planned != nil && f.Planned.Read.Has(verify.Version(o)))
 }
 
+// isReadSinceFailure is for a file that a backup has as failed. It may have been mended and retried since.
+func (f *finding) isReadSinceFailure(o bucket.Object) bool {
+	at, isLogged := f.memory.lastRead(o.Key)
+	return (isLogged && !at.Before(o.Modified) && !at.Before(f.NotBefore.Truncate(time.Second))) ||
+		(f.Planned != nil && f.Planned.Read.Has(verify.Version(o)))
+}
+
 // isBeforeStart reports whether an ordered queue was told to leave the object out.
 func (f *finding) isBeforeStart(o bucket.Object) bool {
 	return f.Tree.Mode == s3queue.Ordered && o.Key <= f.Tree.FirstWatermark
@@ -140,6 +149,11 @@ func (f *finding) isBeforeStart(o bucket.Object) bool {
 // placeUnrecorded is for a tree that may lack reads.
 func (f *finding) placeUnrecorded(o bucket.Object) error {
 	switch {
+	case f.Ledger.HasFailed(o.Key) && f.isReadSinceFailure(o):
+		f.search.PassOver(o)
+		return f.isRead(o)
+	case f.Ledger.HasFailed(o.Key):
+		f.doubted = append(f.doubted, o)
 	case !f.Ledger.Standing(o.Key).IsUnread(), f.isBeforeStart(o):
 		f.Settled++
 		f.search.PassOver(o)
@@ -215,11 +229,16 @@ func (f *finding) settle(o bucket.Object, sighting verify.Sighting) error {
 	version := verify.Version(o)
 	wasBegun := f.memory.begun.Has(o.Key) || sighting == verify.SomeRows
 	switch {
-	case sighting == verify.GivesNoRow:
-		return nil
-	case sighting == verify.AllRows:
+	case sighting == verify.AllRows, sighting == verify.EqualRows && !f.seemsUnread(o):
 		f.ByRows++
 		return f.isRead(o)
+	case !f.Converts && f.Ledger.HasFailed(o.Key):
+		f.Settled++
+		return nil
+	case sighting == verify.GivesNoRow:
+		return nil
+	case sighting == verify.EqualRows:
+		return f.isUnknown(o)
 	case sighting == verify.NoRows:
 	case sighting == verify.Unreadable && f.memory.troubled.Has(o.Key):
 		return f.hasFailed(o)
@@ -235,4 +254,16 @@ func (f *finding) settle(o bucket.Object, sighting verify.Sighting) error {
 	f.Sets.Unread.Add(version)
 	f.left = append(f.left, o.Key)
 	return nil
+}
+
+// seemsUnread reports whether anything speaks against a read of an object that no server remembers.
+func (f *finding) seemsUnread(o bucket.Object) bool {
+	switch {
+	case f.memory.begun.Has(o.Key):
+		return false
+	case f.Planned == nil:
+		return f.memory.covers(o) || !f.Tree.KeepsObjects()
+	}
+	// Only a queue that Converts can have read anything since the plan was made.
+	return !f.Converts || f.wasDoubted(o)
 }

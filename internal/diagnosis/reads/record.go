@@ -14,6 +14,9 @@ import (
 
 func (f *finding) isRead(o bucket.Object) error {
 	f.Read.Add(o.Key)
+	if !f.Converts && f.Ledger.HasFailed(o.Key) {
+		f.Mended = append(f.Mended, f.Ledger.Failures(o.Key)...)
+	}
 	if f.Planned == nil {
 		f.Sets.Read.Add(verify.Version(o))
 	}

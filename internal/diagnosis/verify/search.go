@@ -44,7 +44,9 @@ const (
 	Unreadable
 	// GivesNoRow is for an object that no view takes a row from, so that it does not matter whether it is read.
 	GivesNoRow
+	// AllRows is for rows that name the object, and EqualRows for those that may also have come from one that is gone.
 	AllRows
+	EqualRows
 	NoRows
 	// SomeRows is for an object whose read was cut short.
 	SomeRows
@@ -129,6 +131,10 @@ func sight(f *file, columns []*column) Sighting {
 		return SomeRows
 	case found[AllRows]:
 		return AllRows
+	case found[EqualRows] && olderViewLacksRows:
+		return SomeRows
+	case found[EqualRows]:
+		return EqualRows
 	case found[NoRows] && (olderViewLacksRows || !found[Inconclusive]):
 		return NoRows
 	case found[Inconclusive], len(columns) == 0:
@@ -146,8 +152,10 @@ func (j *judgement) sighting() Sighting {
 		return Inconclusive
 	case j.expected == 0 && j.route.Lookup == "" && j.route.UnsteadyRows == "":
 		return GivesNoRow
-	case j.expected > 0 && j.Missing == 0:
+	case j.expected > 0 && j.Missing == 0 && j.PathColumn != "":
 		return AllRows
+	case j.expected > 0 && j.Missing == 0:
+		return EqualRows
 	case j.expected == 0, j.hasForeignRows(), len(j.check.unseenViews) > 0, j.explanation() != "":
 		return Inconclusive
 	case j.Missing == j.expected:

@@ -37,6 +37,9 @@ func Resumption(ctx context.Context, c *survey.Cluster, job plan.Job) (evidence 
 		if err := hasItsViews(job, *t.Old.Table, paused); err != nil {
 			return "", err
 		}
+		if err := isLikeItsPeers(job, *t.Old.Table, st.Source.Tables); err != nil {
+			return "", err
+		}
 		// Replicas are as a rule alike, and then the first speaks for all.
 		if likeness := fmt.Sprint(paused.DDL, t.Old.Table.DDL, t.Old.Table.Views); isKnown && !judged[likeness] {
 			judged[likeness] = true
@@ -89,7 +92,8 @@ func hasNoTwin(s s3queue.Survey, q s3queue.Queue, pause s3queue.Pause) error {
 				"%s on %s has the same objects as %s, and its tree %s cannot be read. If that is open, every file "+
 					"would arrive twice", twin.FullName(), twin.Host, q.Tables[0].FullName(), twin.Location)
 		case other.Reads() || other.Mode == "": // a table builds a missing tree anew at its next start
-			return fault.Refuse("Drop that table, or pause it",
+			return fault.Refuse(fmt.Sprintf("If it is a replica of this queue, create it again with "+
+				"keeper_path = '%s'. Otherwise drop it, or pause it", q.Location),
 				"%s on %s reads the same objects as %s, through the tree %s. Two open trees on one bucket read every "+
 					"file twice", twin.FullName(), twin.Host, q.Tables[0].FullName(), twin.Location)
 		}
@@ -120,6 +124,21 @@ func hasItsViews(job plan.Job, t s3queue.Table, paused s3queue.PausedTable) erro
 		"on %s the rows of %s go to %s, and at the pause they went to %d: %s. A view that comes later never gets the "+
 			"files that are read before it", t.Host, t.FullName(), text.Count(len(t.ViewChain), "view"),
 		len(paused.Views), text.Some(paused.Views, 10))
+}
+
+// isLikeItsPeers refuses a table whose views differ from another replica's, unless they did at the pause.
+func isLikeItsPeers(job plan.Job, t s3queue.Table, peers []s3queue.Table) error {
+	paused, isKnown := job.Pause.Counterpart(t)
+	for _, peer := range peers {
+		other, _ := job.Pause.Counterpart(peer)
+		if isKnown && peer.FullName() == t.FullName() && slices.Equal(paused.Views, other.Views) &&
+			!slices.Equal(t.ViewChain, peer.ViewChain) && !job.Vouches(plan.FewerViews) {
+			return fault.Refuse("Give every replica the same views. If you mean that, add "+plan.FewerViews.Flag(),
+				"the rows of %s go to %s on %s, and to %s on %s. A file's rows would depend on which replica reads it",
+				t.FullName(), text.Some(t.ViewChain, 10), t.Host, text.Some(peer.ViewChain, 10), peer.Host)
+		}
+	}
+	return nil
 }
 
 // judgeDefinition puts a table through the checks of an alter from its statement at the pause.

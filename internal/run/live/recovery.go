@@ -141,7 +141,11 @@ func (b *bulk) writeReads(ctx context.Context, e protocol.WriteReads) error {
 		b.notef(nil, "raised the watermark %s from %q to %q", m.Node, m.From, m.To)
 	}
 	// This note is how any machine sees that the job is done.
-	return q.Adjust(ctx, s3queue.Adjustment{Plan: b.job.PlanID, Code: b.job.Rule.Code, Time: now}, nil)
+	note := s3queue.Adjustment{Plan: b.job.PlanID, Code: b.job.Rule.Code, Time: now}
+	if b.job.Backup == nil && b.job.Builds() && q.Mode == s3queue.Unordered {
+		note.Forgotten = &s3queue.AllKeys // the lost tree may have had keys that lie outside today's glob
+	}
+	return q.Adjust(ctx, note, b.selected.Failures)
 }
 
 // noteForgotten leaves a note for each backup, since a later run of the plan may find more keys.

@@ -81,7 +81,11 @@ func (v *view) conclude() (Action, error) {
 	switch {
 	case v.did(removePicked) || v.did(finishRestore) || v.did(keepFence):
 		return Action{Effect: Done{Finished: true}}, nil
-	case v.goal.RunningOnly, v.did(abandonTree), st.KnownFinished && !v.goal.Undo:
+	case v.goal.RunningOnly, v.did(abandonTree):
+		return Action{Effect: Done{}}, nil
+	case st.KnownFinished && !v.goal.Undo && v.Job.Builds() && v.known(Source) && !v.Source.Exists:
+		return Action{}, v.Job.At(st).StalePlan("it has been applied, and %s is gone again", v.Job.Source)
+	case st.KnownFinished && !v.goal.Undo:
 		return Action{Effect: Done{}}, nil
 	}
 	if err := v.Whole(); err != nil {
