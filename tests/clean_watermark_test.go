@@ -44,7 +44,7 @@ func TestFileThatAWatermarkHasPassedKeepsItsRecord(t *testing.T) {
 	o.sql(replica, "SYSTEM FLUSH LOGS s3queue_log")
 
 	r := o.start("", "inspect", "--table", q.Name(), "--fail-on", "error").ends(4, "passed-unread", passed,
-		"copy each object")
+		"plan repair")
 	o.contains(r.stdout, "1 file that failed")
 	o.contains(o.clean("--table", q.Name()), "stale-retry-marker", "stays: "+passed)
 	o.ok(applyPlan...)

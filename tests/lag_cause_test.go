@@ -162,7 +162,7 @@ func TestLagFindsKeysUnderTheWatermark(t *testing.T) {
 	if f := l.Findings[0]; f.Code != s3queue.LateKeys || f.Severity != s3queue.Error || q.missing() != 1 {
 		t.Errorf("%+v", f)
 	}
-	o.contains(o.ok("why", "--table", q.Name(), late), "under-watermark", "was never read", "copy each object")
+	o.contains(o.ok("why", "--table", q.Name(), late), "under-watermark", "was never read", "plan repair")
 }
 
 func TestHealthyQueueRaisesNothingThroughAMigration(t *testing.T) {

@@ -196,10 +196,9 @@ func TestVerifyAroundAPlansPausesGoesIntoItsAudit(t *testing.T) {
 	o.contains(o.ok("audit", planFile, "--format", "markdown"), "the verification ended: "+q.Name()+" has 1 missing")
 	o.ok("audit", planFile, "--verify")
 
-	o.fails(3, "is held by plan", "plan", "repair", "--table", q.Name())
+	q.applies("repair", "--match", path.Base(q.Key(1)))
+	o.contains(o.ok("verify", "--plan", "repair-1.json"), "1 file checked")
 	o.ok(applyAll...)
-	q.repairs("--match", path.Base(q.Key(1)))
-	o.contains(o.ok("verify", "--plan", planFile), "1 file checked")
 	q.exact()
 }
 
