@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -163,7 +165,13 @@ var findingCases = map[s3queue.Code]findingCase{
 			q.track("failed", q.Key(10), ".retriable")
 			q.track("failed", q.Key(99), ".retriable")
 		},
-		cause: func(q *queue) { q.track("failed", q.Key(0), ".retriable") },
+		cause: func(q *queue) {
+			noError(q.o.T, q.Put(q.Key(0), 3))
+			// A repair takes only a file that was tried after the view was made.
+			soon := strconv.FormatInt(time.Now().Unix()+1, 10)
+			q.o.put("default", q.Path+"/failed/"+s3queue.NodeName(q.Key(0))+".retriable",
+				strings.Replace(filePayload(q.Key(0)), "1700000000", soon, 1))
+		},
 	},
 	s3queue.MissingMetadata: {lookAlike: (*queue).orphan, cause: func(q *queue) { q.remove("/metadata") }},
 	s3queue.MisroutedAux: {

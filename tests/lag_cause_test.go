@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -151,11 +152,22 @@ func TestLagOfFilesThatEveryCachePassesOver(t *testing.T) {
 
 func TestLagFindsKeysUnderTheWatermark(t *testing.T) {
 	q := onShared(t).idle(lab.QueueSpec{Settings: settings{"mode": "'ordered'", "buckets": "2"}})
+	// A log says nothing of the time before its first row, so each replica must have read before the key comes.
+	for _, r := range q.Replicas {
+		q.o.eventually(func() error {
+			q.feed(2)
+			if q.o.value(r, "SELECT count() FROM system.events WHERE event = 'ObjectStorageQueuePullMicroseconds'") == "0" {
+				return errors.New("a replica has read no file")
+			}
+			return nil
+		})
+	}
+	before := must(q.Rows(t.Context()))(t)
 	const late = "in/000000.csv"
 	noError(t, q.Put(late, 3))
 	// The watermarks move on, so that only the logs can tell.
 	noError(t, q.Write(10, 3))
-	q.awaitRows(60)
+	q.awaitRows(before + 30)
 	noError(t, q.AwaitIdle(t.Context()))
 	o := q.o.lister()
 	l := o.lags(q, lag.Current, lag.Accident, "1 object arrived under the watermark", late)
