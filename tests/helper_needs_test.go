@@ -92,6 +92,11 @@ var needs = []need{
 		},
 	},
 	{
+		what:      "the fault that loses rows when a view is detached during a batch",
+		has:       func(e lab.Engine) bool { return e != lab.Engine258 },
+		scenarios: []string{"VerifyNamesAViewThatWasDetached"},
+	},
+	{
 		what: "users, logs and replication in the lab's build", has: lab.DefaultBackend().Listens,
 		inSQL: `FLUSH LOGS|_log\b`,
 		scenarios: []string{

@@ -60,7 +60,10 @@ func (c Checker) noDetachedNamesake() error {
 			continue
 		}
 		for _, d := range r.Dormant {
-			if !d.Dropped && slices.ContainsFunc(c.Tables, func(t Table) bool { return t.FullName() == d.FullName() }) {
+			// A Replicated database lists its own replicas, and this job's DETACH reaches those of its other shards.
+			isInSameDatabase := c.Replication != nil && d.UUID == c.Tables[0].UUID
+			isNamesake := slices.ContainsFunc(c.Tables, func(t Table) bool { return t.FullName() == d.FullName() })
+			if !d.Dropped && isNamesake && !isInSameDatabase {
 				return fault.Refuse("Attach it and make a new plan, or attach it and drop it with SYNC",
 					"%s is detached on %s, which is not in the plan. This release takes a detached table out of "+
 						"the registry, so it may well use %s", d.FullName(), r.Host, c.Source)

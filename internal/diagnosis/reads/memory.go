@@ -49,13 +49,11 @@ func recall(ctx context.Context, cluster *survey.Cluster, queue lag.Subject, for
 
 func (m *memory) ask(ctx context.Context, cluster *survey.Cluster, t lag.Member, forCoverage bool) error {
 	server := cluster.Replica(t.Address)
-	// An attached table's cache has the reads that its log has yet to get.
-	if t.Detached && forCoverage {
-		if err := server.AwaitLogs(ctx); err != nil {
-			return err
-		}
-	} else if t.Detached {
+	// A DETACH empties the cache, so the latest reads may be on their way to the log and nowhere else.
+	if !forCoverage {
 		server.FlushLogs(ctx)
+	} else if err := server.AwaitLogs(ctx); err != nil {
+		return err
 	}
 	if err := server.ReadsSince(ctx, t.Table, time.Time{}, func(key string, at time.Time) {
 		m.reads = append(m.reads, read{maphash.String(m.seed, key), at.Unix()})
