@@ -156,7 +156,8 @@ func TestLagFindsKeysUnderTheWatermark(t *testing.T) {
 	for _, r := range q.Replicas {
 		q.o.eventually(func() error {
 			q.feed(2)
-			if q.o.value(r, "SELECT count() FROM system.events WHERE event = 'ObjectStorageQueuePullMicroseconds'") == "0" {
+			const reads = "SELECT count() FROM system.events WHERE event = 'ObjectStorageQueuePullMicroseconds'"
+			if q.o.value(r, reads) == "0" {
 				return errors.New("a replica has read no file")
 			}
 			return nil
