@@ -196,7 +196,8 @@ func TestQueueIsHandedToANewClusterWithANewKeeper(t *testing.T) {
 }
 
 func TestQueueWithNoPathIsRestoredOntoItsOldTree(t *testing.T) {
-	o := onShared(t)
+	// On the shared cluster another scenario's hidden table could be the old tree's owner.
+	o := onOwn(t, lab.Options{})
 	q, r := o.lone(lab.QueueSpec{Settings: settings{"keeper_path": ""}})
 	own := q.resolved(r)
 	o.contains(o.start("", "backup", "--table", q.Name(), "-o", "q.backup").ends(0).String(), "keeper_path")
