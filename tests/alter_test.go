@@ -36,6 +36,15 @@ func (q *queue) planAlter(statement string) []string {
 	return q.planOf("alter", "--ddl", q.ddlFile())
 }
 
+// narrowsGlob leaves the tenth file and later ones outside the glob, and returns the statement as it was.
+func (q *queue) narrowsGlob() (wide string) {
+	q.o.Helper()
+	wide = q.DDL(q.SQLName(""))
+	q.o.ok(q.planAlter(strings.Replace(wide, "in/**.csv", "in/00000*.csv", 1))...)
+	q.o.ok(applyAll...)
+	return wide
+}
+
 // isAltered demands the new definition on the queue's own path, and no trace of the plan.
 func (q *queue) isAltered() {
 	q.o.Helper()

@@ -43,9 +43,7 @@ func TestConversionToUnorderedReadsTheLateKeys(t *testing.T) {
 func TestKeysOutsideTheGlobAreForgottenAndAnAlterKnowsIt(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
-	wide := q.DDL(q.SQLName(""))
-	o.ok(q.planAlter(strings.Replace(wide, "in/**.csv", "in/00000*.csv", 1))...)
-	o.ok(applyAll...)
+	wide := q.narrowsGlob()
 	o.contains(q.applies("clean", "--only", "outside-glob"), "1 znode")
 	if left := o.files(q, "processed"); len(left) != 9 {
 		t.Fatalf("the tree has %v", left)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/keepermig/keepermig/s3queue"
@@ -98,9 +97,7 @@ func TestRebuildDoesNotTakeTheRowsOfAnObjectThatIsGoneForAnothers(t *testing.T) 
 func TestRebuildTellsAnAlterThatItKnowsNoKeyOutsideTheGlob(t *testing.T) {
 	o := onShared(t)
 	q := o.idle(lab.QueueSpec{})
-	wide := q.DDL(q.SQLName(""))
-	o.ok(q.planAlter(strings.Replace(wide, "in/**.csv", "in/00000*.csv", 1))...)
-	o.ok(applyAll...)
+	wide := q.narrowsGlob()
 	q.losesTree()
 	q.applies("rebuild")
 	o.fails(3, q.Key(10), append(q.planAlter(wide), "-o", "widen.json")...)

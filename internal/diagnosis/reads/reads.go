@@ -130,15 +130,17 @@ func (f *finding) begin(ctx context.Context, ledger *tree.Ledger) (err error) {
 func (f *finding) isProvedRead(o bucket.Object) bool {
 	// A queue that removes its objects may get a new one under a key that it has read.
 	at, isLogged := f.memory.lastRead(o.Key)
-	return (isLogged && (f.Tree.KeepsObjects() || !at.Before(o.Modified))) ||
-		(f.Planned != nil && f.Planned.Read.Has(verify.Version(o)))
+	return (isLogged && (f.Tree.KeepsObjects() || !at.Before(o.Modified))) || f.isReadInPlan(o)
+}
+
+func (f *finding) isReadInPlan(o bucket.Object) bool {
+	return f.Planned != nil && f.Planned.Read.Has(verify.Version(o))
 }
 
 // isReadSinceFailure is for a file that a backup has as failed. It may have been mended and retried since.
 func (f *finding) isReadSinceFailure(o bucket.Object) bool {
 	at, isLogged := f.memory.lastRead(o.Key)
-	return (isLogged && !at.Before(o.Modified) && !at.Before(f.NotBefore.Truncate(time.Second))) ||
-		(f.Planned != nil && f.Planned.Read.Has(verify.Version(o)))
+	return (isLogged && !at.Before(o.Modified) && !at.Before(f.NotBefore.Truncate(time.Second))) || f.isReadInPlan(o)
 }
 
 // isBeforeStart reports whether an ordered queue was told to leave the object out.

@@ -127,12 +127,10 @@ func sight(f *file, columns []*column) Sighting {
 	switch {
 	case found[Unreadable]:
 		return Unreadable
-	case found[SomeRows], found[AllRows] && olderViewLacksRows:
+	case found[SomeRows], (found[AllRows] || found[EqualRows]) && olderViewLacksRows:
 		return SomeRows
 	case found[AllRows]:
 		return AllRows
-	case found[EqualRows] && olderViewLacksRows:
-		return SomeRows
 	case found[EqualRows]:
 		return EqualRows
 	case found[NoRows] && (olderViewLacksRows || !found[Inconclusive]):
