@@ -47,6 +47,8 @@ func TestExchangeTooManyIsSeenAndUndone(t *testing.T) {
 	q.plan()
 	o.ok(applyPlan...)
 	o.sql(q.Replicas[0], "EXCHANGE TABLES "+q.SQLName("")+" AND "+q.spare(q.Replicas[0]))
+	// A poll that began before that EXCHANGE has lost its view, and would discard the rows of any file that it finds.
+	noError(t, q.AwaitIdle(t.Context()))
 	q.load()
 	o.contains(o.ok("status", planFile), "behind the fence")
 	o.finish(q)

@@ -232,7 +232,7 @@ func (q *Queue) Judge(ctx context.Context) (Tally, error) {
 	return q.Count(ctx)
 }
 
-// AwaitIdle waits until every poll that is running has ended. On a busy machine
+// AwaitIdle waits until every poll that is running has ended, also that of a plan's spare table. On a busy machine
 // the tasks of a queue with parallel inserts are seldom at rest all at once.
 func (q *Queue) AwaitIdle(ctx context.Context) error {
 	start := time.Now()
@@ -261,6 +261,7 @@ func (q *Queue) countOfBusy(engine Engine, waited time.Duration) string {
 	}
 	return fmt.Sprintf(`SELECT countIf(executing AND elapsed_ms >= %d) FROM system.background_schedule_pool
 		WHERE log_name = 'ObjectStorageQueueStreamingTask'
-		AND table_uuid IN (SELECT uuid FROM system.tables WHERE database = unhex('%x') AND name = unhex('%x'))`,
-		waited.Milliseconds(), q.Database, q.Table)
+		AND table_uuid IN (SELECT uuid FROM system.tables
+			WHERE database = unhex('%x') AND (name = unhex('%x') OR startsWith(name, unhex('%x'))))`,
+		waited.Milliseconds(), q.Database, q.Table, q.Table+"_keepermig_")
 }
