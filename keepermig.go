@@ -108,13 +108,15 @@ type SurveyOptions struct {
 }
 
 // Survey reads the replicas and the trees, and says what is wrong with each. It changes nothing.
+// If some replicas or Keepers do not answer, it goes on with the others, and its Notes say so.
 func (c *Cluster) Survey(ctx context.Context, o SurveyOptions) (s3queue.Survey, error) {
 	if err := c.servers.RequireToRead(ctx, o.needs()); err != nil {
 		return s3queue.Survey{}, err
 	}
 	scope := survey.Scope{
 		Choice: choice.Choice(o.Queues), Roots: o.Paths, Depth: tree.Sample, Checkup: survey.CheckBuckets,
-		Criteria: s3queue.Criteria{OlderThan: cmp.Or(o.OlderThan, s3queue.OrphanAge), Named: o.Paths},
+		Criteria:      s3queue.Criteria{OlderThan: cmp.Or(o.OlderThan, s3queue.OrphanAge), Named: o.Paths},
+		GoesOnWithout: true, RootsMustMatch: true,
 	}
 	if o.Exact {
 		scope.Depth = tree.Exact

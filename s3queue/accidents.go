@@ -14,7 +14,9 @@ func (e *examination) accidents() {
 	e.leftProgress()
 	e.renamed()
 	e.movesIntoGlob()
+	e.moveCollisions()
 	e.lateKeys()
+	e.overwritten()
 	e.leftovers()
 	e.staleCaches()
 }
@@ -22,7 +24,8 @@ func (e *examination) accidents() {
 // IsAccident reports whether a finding says that the queue is losing, doubling or passing over rows.
 func (f Finding) IsAccident() bool {
 	return slices.Contains([]Code{
-		TwoTrees, LeftProgress, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache,
+		TwoTrees, LeftProgress, RenamedUnderView, MoveIntoGlob, LateKeys, UndeletedObjects, StaleCache, Overwritten,
+		MoveCollision,
 	}, f.Code)
 }
 
@@ -115,6 +118,36 @@ func (e *examination) movesIntoGlob() {
 			return
 		}
 	}
+}
+
+// moveCollisions is about ClickHouse #114847.
+func (e *examination) moveCollisions() {
+	pairs := e.q.MoveCollisions
+	if pairs.Count == 0 {
+		return
+	}
+	t := e.q.Tables[0]
+	remedy := "on every replica: ALTER TABLE " + text.SQLName(t.Database, t.Name) +
+		" MODIFY SETTING after_processing_move_preserve_path = 1"
+	if t.Traits.NoPause {
+		remedy = "give each object a name that no other folder has, or upgrade to ClickHouse 26.7 and set " +
+			"after_processing_move_preserve_path = 1"
+	}
+	e.add(MoveCollision, Error, Usage{}, text.Plain(remedy),
+		"after_processing = 'move' drops an object's folders, so objects of the same name replace each other in "+
+			"the archive: %s. Their rows do arrive, but only the last object of each name is kept", pairs)
+}
+
+func (e *examination) overwritten() {
+	keys := e.q.Overwritten
+	if keys.Count == 0 {
+		return
+	}
+	e.add(Overwritten, Warning, Usage{},
+		text.Hintf("write new data under new keys. To see what each one needs: %s",
+			text.Keepermig("why "+e.selector()+" "+text.Shell(keys.Examples[0]))),
+		"the bucket has %s that grew or got overwritten after being read: %s. "+
+			"The queue goes by the key, and does not read the new content", keys.Size("object"), keys)
 }
 
 func (e *examination) lateKeys() {

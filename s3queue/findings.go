@@ -47,6 +47,9 @@ const (
 	MovedAway         Code = "tombstone"
 	Paused            Code = "paused"
 	LeftProgress      Code = "left-progress"
+	NotReading        Code = "not-reading"
+	Overwritten       Code = "overwritten-objects"
+	MoveCollision     Code = "move-collision"
 )
 
 // The codes of rules that mend no finding. An operation may also declare its own.
@@ -67,7 +70,7 @@ func Codes() []Code {
 		NearLimit, ReingestRisk, Oversized, MetadataMismatch, SharedPath, NestedPath, UnsafeOrdered, Fenced,
 		MisroutedAux, MalformedPayload, MissingTree, InMaintenance, PassedUnread, MissingMetadata, TwoTrees,
 		RenamedUnderView, MoveIntoGlob, LateKeys, StaleCache, UndeletedObjects, UnboundedTracking, UnseenTree,
-		MovedAway, Paused, LeftProgress,
+		MovedAway, Paused, LeftProgress, NotReading, Overwritten, MoveCollision,
 	}
 }
 
@@ -83,8 +86,8 @@ const (
 
 func (s Severity) rank() int { return slices.Index([]Severity{Info, Warning, Error}, s) }
 
-// atLeast reports whether s is as severe as other.
-func (s Severity) atLeast(other Severity) bool { return s.rank() >= other.rank() }
+// AtLeast reports whether s is as severe as other.
+func (s Severity) AtLeast(other Severity) bool { return s.rank() >= other.rank() }
 
 // Finding is one thing about a tree that a DBA should know.
 type Finding struct {
@@ -157,6 +160,9 @@ type examination struct {
 // unseen keeps a tree that was not read from passing for a healthy one.
 func (e *examination) unseen() {
 	remedy := "give that Keeper with --keeper " + text.Shell(e.q.Keeper+"=HOST:PORT") + ", or with --server-config"
+	if !strings.HasPrefix(e.q.Unread, "no Keeper named") {
+		remedy = "bring that Keeper back, or check its address in --keeper"
+	}
 	if e.q.Exists {
 		remedy = "use the keepermig that made the plan which holds it"
 	}
@@ -171,6 +177,7 @@ func (e *examination) inUse() {
 	e.limits()
 	e.setup()
 	if !e.q.Paused {
+		e.halted()
 		e.accidents()
 	}
 }
@@ -298,7 +305,7 @@ func (s Survey) Count(severity Severity) int {
 	count := 0
 	for _, q := range s.Queues {
 		for _, f := range q.Findings {
-			if f.Severity.atLeast(severity) {
+			if f.Severity.AtLeast(severity) {
 				count++
 			}
 		}

@@ -54,6 +54,10 @@ type Health struct {
 	Leftovers Keys
 	// Rewritten are such objects that were written after their key was read.
 	Rewritten Keys
+	// Overwritten were written after their key was read, in the bucket of a queue that keeps its objects.
+	Overwritten Keys
+	// MoveCollisions are pairs of keys, as in "a/x.csv and b/x.csv", that the queue moves onto one name.
+	MoveCollisions Keys
 	// LateKeys came under a watermark. Only a whole listing shows them.
 	LateKeys Keys
 	// ListsMoved says that the listing shows a key in the directory that objects are moved to.

@@ -44,6 +44,9 @@ func (s Survey) Owner(q Queue, criteria Criteria) Observation {
 		return Unseen("add each replica with --clickhouse", "no replica was asked")
 	}
 	var all []Observation
+	for _, address := range s.Unreachable {
+		all = append(all, Unseen("inspect again when it is back", "the replica at %s does not answer", address))
+	}
 	for _, r := range s.Replicas {
 		if r.Blind != "" {
 			all = append(all, Unseen("see the notes, then inspect again", "%s may be hiding tables from us", r.Host))

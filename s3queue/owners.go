@@ -59,6 +59,10 @@ func (s Survey) TableOf(entry Registration, q Queue, criteria Criteria) Observat
 	case slices.Contains(criteria.ForgetHosts, entry.Host):
 		return RuledOut("--forget-host says that %s is gone", entry.Host)
 	}
+	if len(s.Unreachable) > 0 {
+		return Unseen("inspect again when every replica answers", "its registry names %s, which we could not ask",
+			entry.Host)
+	}
 	return Unseen(text.Hintf("add that server with --clickhouse; if it is gone for good: %s",
 		CleanByName(q.Location).With("--forget-host "+text.Shell(entry.Host))),
 		"its registry names %s, which we did not ask", entry.Host)

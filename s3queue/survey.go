@@ -14,6 +14,8 @@ type Survey struct {
 	Replicas []Replica `json:"replicas"`
 	// Queues has one element for each tree, heaviest first.
 	Queues []Queue `json:"queues"`
+	// Unreachable holds the addresses of the replicas that were given and did not answer, if it went on without them.
+	Unreachable []string `json:"unreachable,omitempty"`
 	// Notes say what the survey could not see.
 	Notes []text.Hint `json:"notes,omitempty"`
 }
@@ -61,6 +63,10 @@ type Replica struct {
 	// DatabaseEngines holds their engines, by name, and DatabaseUUIDs their UUIDs. They are nil if not known.
 	DatabaseEngines map[string]string `json:"-"`
 	DatabaseUUIDs   map[string]string `json:"-"`
+	// LazyDatabases names those that have lazy_load_tables.
+	LazyDatabases []string `json:"-"`
+	// StreamingOff names a server setting that keeps all its queues from reading, if one is on.
+	StreamingOff string `json:"-"`
 	// Memberships holds, by name, the Replicated databases that it was asked about and could answer for.
 	Memberships map[string]Membership `json:"-"`
 	// DetachedDatabase is looked for only where something would rest on a table being gone.
@@ -71,6 +77,12 @@ type Replica struct {
 	Dormant []DormantTable `json:"-"`
 	// CachedTrees are those of which it has file states. It is filled only if the cache outlives a DETACH.
 	CachedTrees []Location `json:"-"`
+}
+
+// CanPauseIn reports whether SYSTEM PAUSE works on the queues of a database. In one with lazy_load_tables, a restart
+// puts each table behind a proxy, which does not pass that statement on.
+func (r Replica) CanPauseIn(database string) bool {
+	return r.CanPause && !slices.Contains(r.LazyDatabases, database)
 }
 
 // SomeHidesOwners reports whether a server has that trait.
@@ -195,9 +207,16 @@ type Table struct {
 	// They are filled only for findings, a pause and its end.
 	Targets, MissingTargets, ViewChain []string      `json:"-"`
 	Severed                            []SeveredView `json:"-"`
+	// ReadOnlyTargets are the tables at any depth of its ViewChain that take no INSERT.
+	ReadOnlyTargets []string `json:"-"`
 	// DroppedViews are those of its Views that no longer exist. A server keeps such a name if the view is dropped
 	// after its queue was renamed, and the queue then reads nothing.
 	DroppedViews []string `json:"-"`
+	// NotLoaded says that its database has lazy_load_tables, and that nothing has used the table since the server
+	// started. StreamingOff is its Replica's. PausedBy names the user whose SYSTEM PAUSE or STOP holds, if that was
+	// looked for. See Halt.
+	NotLoaded              bool   `json:"-"`
+	StreamingOff, PausedBy string `json:"-"`
 	// Inferred is set if the server does not say where the tree is, and
 	// Location was worked out from the DDL.
 	Inferred *Inference `json:"-"`

@@ -11,6 +11,7 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/keeper"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 func matchFlag() cli.Flag {
@@ -44,7 +45,7 @@ func (t *terminal) files(c *cli.Context) error {
 		return err
 	}
 	return t.withServers(c, survey.NeedBoth, func(cluster *survey.Cluster) error {
-		s, err := cluster.Survey(c.Context, survey.Scope{Choice: queues})
+		s, err := cluster.Survey(c.Context, survey.Scope{Choice: queues, GoesOnWithout: true})
 		if err != nil {
 			return err
 		}
@@ -61,9 +62,11 @@ func (t *terminal) files(c *cli.Context) error {
 				if err != nil {
 					return nil, err
 				}
-				if !note.IsZero() {
-					t.log.Warnf("%s", note)
-					notes = append(notes, note.Text)
+				for _, note := range []text.Hint{note, onlyWatermarks(q, state, c.String("match"))} {
+					if !note.IsZero() {
+						t.log.Warnf("%s", note)
+						notes = append(notes, note.Text)
+					}
 				}
 			}
 			return notes, nil
@@ -73,4 +76,15 @@ func (t *terminal) files(c *cli.Context) error {
 		}
 		return report.Files(stdout(), listing)
 	})
+}
+
+// onlyWatermarks explains why a --match finds none of the files that an ordered queue has read.
+func onlyWatermarks(q s3queue.Queue, state survey.FileState, match string) text.Hint {
+	if q.Mode != s3queue.Ordered || match == "" || (state != "" && state != survey.Processed) {
+		return text.Hint{}
+	}
+	name := q.Tables[0].FullName()
+	return text.Hintf("%s is an ordered queue. It remembers only the last key that it has read, its watermark, so "+
+		"the earlier files are not listed. To see whether their rows have arrived: %s",
+		name, text.Keepermig("verify --table "+text.Shell(name)+" --match "+text.Shell(match)))
 }

@@ -37,7 +37,7 @@ func (t *terminal) watch(c *cli.Context) error {
 	}
 	scope := survey.Scope{
 		Choice: chosenQueues(c), Roots: c.StringSlice("path"), Criteria: criteriaOf(c),
-		Depth: tree.Glance, Checkup: survey.CheckCaches,
+		Depth: tree.Glance, Checkup: survey.CheckCaches, GoesOnWithout: true,
 	}
 	needs := survey.NeedKeeper
 	if c.Duration("lag-interval") > 0 {

@@ -14,8 +14,8 @@ import (
 func newWhy(t *terminal) spec {
 	return spec{
 		name: "why", usage: "tell what has become of a file, and what mends it",
-		about: "It takes keys, and s3:// or HTTP URLs. The state is processed, under-watermark, failed, " +
-			"processing, unread, outside-glob, not-in-bucket or unknown; all of them exit 0.",
+		about: "It takes keys, and s3:// or HTTP URLs. The state is processed, outside-glob, under-watermark, " +
+			"failed, processing, unread, not-in-bucket or unknown; all of them exit 0.",
 		example:  "keepermig why --table logs.events s3://logs/in/2026-12-01.csv",
 		argument: "KEY...",
 		exits:    []int{exitDone, exitFailed, exitUsage, exitRefused},

@@ -78,6 +78,7 @@ func (r Clean) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 	}
 	scope := survey.Scope{
 		Choice: r.Queues, Roots: r.Named, Depth: tree.Sample, Proves: true, Criteria: cleanup.judging(),
+		RootsMustMatch: true,
 	}
 	err = c.ReadScope(ctx, &s, scope.Everything())
 	var refused []plan.Refused

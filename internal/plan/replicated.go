@@ -133,7 +133,7 @@ func (j *Job) takeIn(r *s3queue.Replica, s s3queue.Survey) {
 	}
 	t.Host, t.Address = r.Host, r.Address
 	t.ServerUUID, t.DatabaseUUID = r.ServerUUID, r.DatabaseUUIDs[t.Database]
-	t.Member, t.CanPause, t.Joined = self, r.CanPause, true
+	t.Member, t.CanPause, t.Joined = self, r.CanPauseIn(t.Database), true
 	j.Tables = append(slices.Clip(j.Tables), t)
 	j.LeftBehind = slices.DeleteFunc(slices.Clone(j.LeftBehind), r.Wrote)
 	j.Replication.Members = append(slices.Clip(j.Replication.Members), self)

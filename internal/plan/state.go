@@ -71,6 +71,11 @@ func (t Table) Replica(s s3queue.Survey) *s3queue.Replica {
 			best, bestScore = &s.Replicas[i], score
 		}
 	}
+	// For this table, the server is then one that has no PAUSE.
+	if best != nil && best.CanPause && !best.CanPauseIn(t.Database) {
+		best = new(*best)
+		best.CanPause = false
+	}
 	return best
 }
 

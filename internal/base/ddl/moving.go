@@ -101,8 +101,11 @@ func (c *Create) MovedKey(key string) string {
 // KeyBeforeMove is the key that a moved object had, or "" if the move has dropped its folders.
 func (c *Create) KeyBeforeMove(moved string) string {
 	key := strings.TrimPrefix(moved, path.Join(c.Setting("after_processing_move_prefix"))+"/")
-	if c.MovedKey("folder/name") == c.MovedKey("name") {
+	if c.DropsFolders() {
 		return ""
 	}
 	return key
 }
+
+// DropsFolders reports whether the table's move would keep only the last part of an object's key.
+func (c *Create) DropsFolders() bool { return c.MovedKey("folder/name") == c.MovedKey("name") }

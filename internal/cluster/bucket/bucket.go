@@ -29,6 +29,12 @@ func (o Object) Path() string {
 	return o.Bucket + "/" + o.Key
 }
 
+// IsWrittenAfter reports whether the object has grown or been overwritten since a read, if its time is known.
+func (o Object) IsWrittenAfter(read time.Time) bool {
+	const slack = time.Second // the two times are whole seconds of two clocks
+	return !read.IsZero() && o.Modified.After(read.Add(slack))
+}
+
 // Read is the time from a server's first try at a file until it had read it.
 type Read struct {
 	Key      string

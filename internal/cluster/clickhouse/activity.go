@@ -164,25 +164,3 @@ func (m memoryOf) failures(ctx context.Context, owners func(string) []*Activity)
 			return err
 		})
 }
-
-// StorageError is the last that a server's queues got from an object store. The server keeps one of each kind.
-type StorageError struct {
-	Time    time.Time
-	Message string
-}
-
-// StorageErrors leaves out those of queries, such as our own listings.
-func (r *Replica) StorageErrors(ctx context.Context) (all []StorageError, err error) {
-	err = r.each(ctx,
-		`SELECT toInt64(toUnixTimestamp(last_error_time)), splitByChar('\n', last_error_message)[1] FROM system.errors
-		WHERE name IN ('S3_ERROR', 'AZURE_BLOB_STORAGE_ERROR')
-			AND match(last_error_message, 'While executing \\w+Queue|^Failed to check existence of key')`,
-		func(scan scanner) error {
-			var at int64
-			var message string
-			err := scan(&at, &message)
-			all = append(all, StorageError{time.Unix(at, 0), ddl.MaskText(message)})
-			return err
-		})
-	return all, ifKept(err)
-}

@@ -47,7 +47,7 @@ func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Re
 		err = r.readDormant(ctx, &earlier)
 	}
 	for _, read := range []func(context.Context, *s3queue.Replica) error{
-		r.readMacros, r.readDatabases, r.readTables, r.readDormant, r.readCachedTrees,
+		r.readMacros, r.readSwitches, r.readDatabases, r.readTables, r.readDormant, r.readCachedTrees,
 	} {
 		if err == nil {
 			err = read(ctx, &out)
@@ -125,6 +125,12 @@ func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
 	return err
 }
 
+// readSwitches looks for a server setting that keeps every queue from reading.
+func (r *Replica) readSwitches(ctx context.Context, out *s3queue.Replica) error {
+	return ifKept(r.one(ctx, `SELECT name FROM system.server_settings WHERE value IN ('1', 'true')
+		AND name IN ('s3queue_disable_streaming', 'disable_insertion_and_mutation') LIMIT 1`, &out.StreamingOff))
+}
+
 func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
 	err := r.each(ctx, `
 		SELECT database, table, toString(uuid), false FROM system.detached_tables
@@ -143,14 +149,23 @@ func (r *Replica) readDormant(ctx context.Context, out *s3queue.Replica) error {
 
 func (r *Replica) readDatabases(ctx context.Context, out *s3queue.Replica) error {
 	out.DatabaseEngines, out.DatabaseUUIDs = map[string]string{}, map[string]string{}
-	return r.each(ctx, "SELECT name, toString(uuid), engine FROM system.databases", func(scan scanner) error {
+	const sql = `SELECT name, toString(uuid), engine, toBool(match(engine_full, 'lazy_load_tables = ''?(1|true)'))
+		FROM system.databases`
+	return r.each(ctx, sql, func(scan scanner) error {
 		var name, uuid, engine string
-		err := scan(&name, &uuid, &engine)
+		var isLazy bool
+		err := scan(&name, &uuid, &engine, &isLazy)
+		if isLazy {
+			out.LazyDatabases = append(out.LazyDatabases, name)
+		}
 		out.Databases = append(out.Databases, uuid)
 		out.DatabaseEngines[name], out.DatabaseUUIDs[name] = engine, uuid
 		return err
 	})
 }
+
+// lazyProxy is the engine that a table of a database with lazy_load_tables shows until it is first used.
+const lazyProxy = "TableProxy"
 
 // A table may be a queue if its engine's name says so, or if it is no engine that can be declared, as that of a table
 // that has yet to load. ClickHouse 24.8 shows every queue as ObjectStorageQueue, so the name comes from the statement.
@@ -183,8 +198,18 @@ func (r *Replica) listTables(
 	ctx context.Context, out *s3queue.Replica, sql string,
 ) (tables []s3queue.Table, err error) {
 	err = r.each(ctx, sql, func(scan scanner) error {
-		t := s3queue.Table{Host: out.Host, Address: out.Address, ServerUUID: out.ServerUUID}
+		t := s3queue.Table{
+			Host: out.Host, Address: out.Address, ServerUUID: out.ServerUUID, StreamingOff: out.StreamingOff,
+		}
 		err := scan(&t.Database, &t.Name, &t.UUID, &t.Engine, &t.DDL, &t.Views)
+		if t.Engine == lazyProxy {
+			create, invalid := ddl.Parse(t.DDL)
+			if invalid == nil && !strings.Contains(create.Engine, "Queue") {
+				return err
+			} else if invalid == nil {
+				t.Engine, t.NotLoaded = create.Engine, true
+			}
+		}
 		switch t.Engine {
 		case "View":
 			out.Placeholders = append(out.Placeholders, t.Name)

@@ -44,6 +44,8 @@ type Error struct {
 	Message string
 	// Grant is the GRANT statement for which the server asked, if it did.
 	Grant string
+	// secretsFile is the operator's file with the secret that the storage has rejected, if that is what happened.
+	secretsFile string
 }
 
 // Unwrap makes a missing grant a refusal, whichever statement met it.
@@ -114,6 +116,10 @@ func (r *Replica) wrap(err error, secrets []string) error {
 	e.Message, _, _ = strings.Cut(e.Message, "\n")
 	e.Message, _, _ = strings.Cut(e.Message, ", Stack trace")
 	e.Message = strings.TrimSuffix(strings.ToValidUTF8(e.Message[:min(len(e.Message), 500)], ""), ".")
+	if file := r.secretFiles.of(secrets); file != "" && FromStorage(e) && DeniesAccess(e.Message) {
+		e.secretsFile = file
+		e.Message = "the secret in " + file + ", given with --secrets-from, is rejected: " + e.Message
+	}
 	if e.Code == codeAccessDenied {
 		e.Grant = r.grantAskedFor(e.Message)
 	}

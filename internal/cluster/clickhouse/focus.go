@@ -67,7 +67,7 @@ func (m *memory) recall(on s3queue.Replica, listed s3queue.Table) (s3queue.Table
 		return t, false
 	}
 	t.Database, t.Name = listed.Database, listed.Name
-	t.Views, t.DDL = listed.Views, now.Masked()
+	t.Views, t.DDL, t.NotLoaded = listed.Views, now.Masked(), listed.NotLoaded
 	return t, on.Resolve(now.Setting(ddl.PathSetting), identityOf(t)) == t.Location
 }
 

@@ -58,6 +58,7 @@ type Replica struct {
 	// leasesLapse is set once a lease has been seen to.
 	leasesLapse atomic.Bool
 	memory      memory
+	secretFiles secretFiles
 	unlisted    atomic.Pointer[unlisted]
 }
 

@@ -16,7 +16,13 @@ import (
 )
 
 // Unrevealed is the error for secrets that no source would give.
-type Unrevealed struct{ Reasons []string }
+type Unrevealed struct {
+	// Reasons has one for the server, one for the table's own file, and one for each of the operator's files.
+	Reasons []string
+}
+
+// OfGivenFiles returns why the operator's files would not do.
+func (u *Unrevealed) OfGivenFiles() []string { return u.Reasons[min(2, len(u.Reasons)):] }
 
 func (u *Unrevealed) Error() string { return strings.Join(u.Reasons, "; ") }
 
@@ -32,7 +38,7 @@ func (r *Replica) Reveal(
 	var shown, metadataPath string
 	s := Statement{
 		SQL: "SELECT create_table_query, " +
-			"metadata_path FROM system.tables WHERE engine LIKE '%Queue' AND toString(uuid) = " +
+			"metadata_path FROM system.tables WHERE " + mayBeQueue + " AND toString(uuid) = " +
 			ddl.String(tableUUID) +
 			" AND database IN (SELECT name FROM system.databases WHERE " + r.listable() + ")",
 	}
@@ -69,6 +75,9 @@ func (r *Replica) Reveal(
 		var revealed *ddl.Create
 		if err == nil {
 			revealed, err = reveal(masked, string(statement), wantedUUID, i == 0)
+		}
+		if err == nil && i > 0 {
+			r.secretFiles.note(revealed, file)
 		}
 		if err == nil {
 			return revealed, nil

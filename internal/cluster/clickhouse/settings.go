@@ -76,6 +76,8 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 		}
 		if t.Traits = out.Traits; own[ddl.PathSetting] != "" {
 			out.Tables = append(out.Tables, withSettings(t, own))
+		} else if slices.Contains(out.LazyDatabases, t.Database) { // the table of settings does not see past a proxy
+			addInferred(out, []s3queue.Table{t})
 		}
 	}
 	return err

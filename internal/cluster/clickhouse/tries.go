@@ -111,9 +111,11 @@ func (r *Replica) AwaitLogs(ctx context.Context) error {
 	return wait.Sleep(ctx, flushLimit)
 }
 
-// ReadKeys streams the latest keys that the server remembers a table to have read, and returns the time from which on
-// they are all.
-func (r *Replica) ReadKeys(ctx context.Context, t s3queue.Table, visit func(key string)) (since time.Time, err error) {
+// ReadKeys streams the latest keys that the server remembers a table to have read, each with the start of its read.
+// It returns the time from which on they are all.
+func (r *Replica) ReadKeys(
+	ctx context.Context, t s3queue.Table, visit func(key string, at time.Time),
+) (since time.Time, err error) {
 	return r.remembered(ctx, t, func(m memoryOf) (columns, rest string) {
 		return m.key + ", " + began + " AS t", fmt.Sprintf(" ORDER BY t DESC LIMIT %d", mostLogged)
 	}, visit)
@@ -148,13 +150,14 @@ func (r *Replica) ReadsSince(
 func (r *Replica) RemembersSince(ctx context.Context, t s3queue.Table) (time.Time, error) {
 	return r.remembered(ctx, t, func(memoryOf) (columns, rest string) {
 		return "'', min(" + began + ")", " GROUP BY o"
-	}, func(string) {})
+	}, func(string, time.Time) {})
 }
 
 // remembered runs a query for keys and times on the log and the cache.
 // It returns the next second if the server keeps no log and its cache is empty.
 func (r *Replica) remembered(
-	ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string), visit func(key string),
+	ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string),
+	visit func(key string, at time.Time),
 ) (time.Time, error) {
 	var started, now int64
 	if err := r.one(ctx, "SELECT toInt64(toUnixTimestamp(now())) AS n, n - toInt64(uptime())", &now,
@@ -170,7 +173,7 @@ func (r *Replica) remembered(
 			err := scan(&owner, &key, &at)
 			if m.owns(t, owner) {
 				earliest, rows = min(earliest, at), rows+1
-				visit(key)
+				visit(key, time.Unix(at, 0))
 			}
 			return err
 		}); ifKept(err) != nil {

@@ -43,7 +43,7 @@ func (n Needs) privileges(t s3queue.Table, create *ddl.Create, canPause bool) []
 // one replica. It asks each question once, however many tables raise it.
 type Vetter struct {
 	replica  *Replica
-	canPause bool
+	server   s3queue.Replica
 	shortens string
 	// voidLease is what would keep a lease from lapsing.
 	voidLease s3queue.Obstacle
@@ -64,13 +64,13 @@ const (
 )
 
 // Vetter reads our user's profile, and what depends on the queues that it will be asked about.
-func (r *Replica) Vetter(ctx context.Context, queues []s3queue.Table) (*Vetter, error) {
+func (r *Replica) Vetter(ctx context.Context, server s3queue.Replica, queues []s3queue.Table) (*Vetter, error) {
 	id, err := r.identify(ctx)
 	if err != nil {
 		return nil, err
 	}
 	v := &Vetter{
-		replica: r, canPause: id.CanPause, shortens: id.shortens, granted: map[string]bool{},
+		replica: r, server: server, shortens: id.shortens, granted: map[string]bool{},
 		probed: map[string]error{}, dependents: map[string][]string{},
 	}
 	if v.profile, err = r.profile(ctx, "readonly", "allow_ddl", tagSetting, hiveSetting, ddlTimeout,
@@ -103,7 +103,7 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 		return fmt.Errorf("the DDL of %s on %s cannot be read: %w", t.FullName(), t.Host, err)
 	}
 	t.Obstacles = append(t.Obstacles, v.profileObstacles(*t, create, needs)...)
-	for _, privilege := range needs.privileges(*t, create, v.canPause) {
+	for _, privilege := range needs.privileges(*t, create, v.server.CanPauseIn(t.Database)) {
 		if err := v.checkGrant(ctx, t, privilege); err != nil {
 			return err
 		}
@@ -229,13 +229,13 @@ func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
 func (v *Vetter) checkDrain(ctx context.Context, t *s3queue.Table) error {
 	const tasks = "the streaming tasks"
 	err := v.probe(t, tasks, func() error { _, err := v.replica.Tasks(ctx, t.UUID); return err })
-	if err == nil && !v.canPause {
+	if err == nil && !v.server.CanPauseIn(t.Database) {
 		err = v.probe(t, "the open files of "+t.Engine, func() error {
 			_, err := v.replica.Reads(ctx, t.Engine, t.Location, math.MaxInt64)
 			return err
 		})
 	}
-	if err != nil || v.probed[tasks] != nil {
+	if err != nil || v.probed[tasks] != nil || t.NotLoaded {
 		return err
 	}
 	seen, err := v.replica.AwaitTasks(ctx, t.UUID)

@@ -10,7 +10,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// DescribeViews fills in the Targets, MissingTargets, ViewChain, DroppedViews and Severed of the server's tables.
+// DescribeViews fills in what the server's tables have to say of their views and targets.
 func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) error {
 	if !slices.ContainsFunc(tables, func(t s3queue.Table) bool { return len(t.Views) > 0 }) {
 		return nil
@@ -28,7 +28,7 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 	if err != nil {
 		return ifKept(err)
 	}
-	c := catalog{views: views, readers: map[string][]string{}, foreign: map[string]bool{}}
+	c := catalog{views: views, readers: map[string][]string{}, foreign: map[string]bool{}, readOnly: map[string]bool{}}
 	err = r.each(ctx,
 		`SELECT concat(database, '.', name), false, arrayMap((d, t) -> concat(d, '.', t),
 			dependencies_database, dependencies_table)
@@ -45,10 +45,20 @@ func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) err
 	if err != nil {
 		return ifKept(err)
 	}
+	err = r.each(ctx, `SELECT concat(database, '.', table) FROM system.replicas
+			WHERE is_readonly AND database IN `+r.storedDatabases()+`
+		UNION ALL SELECT concat(database, '.', name) FROM system.tables WHERE database IN `+r.storedDatabases()+`
+			AND engine LIKE '%MergeTree' AND match(engine_full, 'table_readonly = (1|true)')`,
+		func(scan scanner) error {
+			var name string
+			err := scan(&name)
+			c.readOnly[name] = true
+			return err
+		})
 	for i := range tables {
 		c.describe(&tables[i])
 	}
-	return nil
+	return ifKept(err)
 }
 
 // catalog is a server's views and tables, by their full names.
@@ -58,13 +68,20 @@ type catalog struct {
 	readers map[string][]string
 	// foreign holds the databases that may reach out to another server for their tables, and are not judged.
 	foreign map[string]bool
+	// readOnly holds the tables that take no INSERT.
+	readOnly map[string]bool
 }
 
 func (c catalog) describe(t *s3queue.Table) {
-	t.Targets, t.Severed, t.DroppedViews = nil, nil, nil
+	t.Targets, t.Severed, t.DroppedViews, t.ReadOnlyTargets = nil, nil, nil, nil
 	chain := map[string]bool{}
 	t.MissingTargets = c.missingTargets(t.Views, chain)
 	t.ViewChain = slices.Sorted(maps.Keys(chain))
+	for _, name := range t.ViewChain {
+		if database, table, found := c.views[name].Target(); found && c.readOnly[database+"."+table] {
+			t.ReadOnlyTargets = append(t.ReadOnlyTargets, database+"."+table)
+		}
+	}
 	for _, name := range t.Views {
 		database, _, _ := strings.Cut(name, ".")
 		if _, isAttached := c.readers[name]; !isAttached && !c.foreign[database] {

@@ -64,8 +64,6 @@ func (c *Cluster) Files(
 		f := File{File: file, State: state}
 		if err != nil {
 			f.State, f.Time = Malformed, n.Stat.Modified.UTC()
-		} else if strings.HasSuffix(n.Path, s3queue.RetriableSuffix) {
-			f.State = Retrying
 		}
 		return emit(n, f)
 	}
@@ -75,13 +73,37 @@ func (c *Cluster) Files(
 	case state == Processing:
 		return c.claimed(ctx, q, t, emit)
 	case state == Failed:
-		return t.Children(ctx, s3queue.FailedNode, payload)
+		return failures(ctx, t, emit, payload)
 	case q.Mode == s3queue.Ordered:
 		return t.EachWatermark(ctx, func(n keeper.Node, file s3queue.File) error {
 			return emit(n, File{File: file, State: Watermark})
 		})
 	}
 	return t.Children(ctx, s3queue.ProcessedNode, payload)
+}
+
+// failures gives each file that has failed and has not been read since, once. other gets the nodes that name no file.
+func failures(
+	ctx context.Context, t tree.Queue, emit func(keeper.Node, File) error, other func(keeper.Node) error,
+) error {
+	ledger, err := t.FailureLedger(ctx)
+	if err != nil {
+		return err
+	}
+	return t.Children(ctx, s3queue.FailedNode, func(n keeper.Node) error {
+		file, err := s3queue.ParseFile(n.Data)
+		if err != nil {
+			return other(n)
+		}
+		isCounter := strings.HasSuffix(n.Path, s3queue.RetriableSuffix)
+		switch standing := ledger.Standing(file.Key); {
+		case standing == tree.Done, isCounter && ledger.HasFailed(file.Key):
+			return nil
+		case isCounter && standing != tree.GivenUp:
+			return emit(n, File{File: file, State: Retrying})
+		}
+		return emit(n, File{File: file, State: Failed})
+	})
 }
 
 func (c *Cluster) unread(

@@ -27,7 +27,7 @@ const (
 	CheckViews
 	// CheckCaches compares a sample of each server's cache with the tree.
 	CheckCaches
-	// CheckBuckets looks at the start of a bucket's listing, where a finding depends on it.
+	// CheckBuckets looks at the start of each bucket's listing.
 	CheckBuckets
 )
 
@@ -99,7 +99,8 @@ func unlistedNote(queues []s3queue.Queue, errs []error) []text.Hint {
 	why, remedy := Unlistable(errs[first])
 	return []text.Hint{
 		text.Hintf(
-			"The bucket of %s was not looked into, so objects that should have left it are not seen: %s. Next: %s.",
+			"The bucket of %s was not looked into, so objects that were overwritten or left behind are not seen: "+
+				"%s. Next: %s.",
 			names, why, remedy),
 	}
 }
@@ -188,11 +189,9 @@ func blankAmong(ctx context.Context, t tree.Queue, keys []string) (blank []strin
 	return blank, err
 }
 
-// CheckBucket fills in what the start of the listing shows. It lists nothing for a queue
-// that keeps its objects, unless a cache is stale: that matters only if the object is there.
+// CheckBucket fills in what the start of the listing shows.
 func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
-	if !q.Reads() || len(q.Tables) == 0 || q.Mode == s3queue.Exclusive ||
-		(q.Metadata.KeepsObjects() && len(q.StaleCaches) == 0) {
+	if !q.Reads() || len(q.Tables) == 0 || q.Mode == s3queue.Exclusive {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, peekLimit, fmt.Errorf("no listing within %s", peekLimit))
@@ -206,6 +205,16 @@ func (c *Cluster) CheckBucket(ctx context.Context, q *s3queue.Queue) error {
 	if err == nil && !q.Metadata.KeepsObjects() {
 		err = c.findLeftovers(ctx, q, objects, listed)
 		q.Leftovers.Partial, q.Rewritten.Partial = !whole, !whole
+	} else if err == nil {
+		first := make([]bucket.Object, len(listed))
+		for i, key := range listed {
+			first[i] = bucket.Object{Key: key, Modified: modified[key]}
+		}
+		q.Overwritten, err = c.Overwritten(ctx, *q, first)
+		q.Overwritten.Partial = !whole
+	}
+	if err == nil {
+		q.MoveCollisions, err = c.moveCollisions(ctx, *q, listed)
 	}
 	if err != nil {
 		return err

@@ -41,9 +41,13 @@ func (c *Cluster) Standings(
 // Unlistable says why a bucket could not be held against its tree, and what it would take.
 func Unlistable(err error) (why string, remedy text.Hint) {
 	refusal, isRefusal := errors.AsType[*fault.Refusal](err)
-	_, isHidden := errors.AsType[*clickhouse.Unrevealed](err)
+	hidden, isHidden := errors.AsType[*clickhouse.Unrevealed](err)
 	server, isServers := errors.AsType[*clickhouse.Error](err)
 	switch {
+	case isHidden && len(hidden.OfGivenFiles()) > 0:
+		return "the server hides the table's secrets, and --secrets-from does not have them (" +
+				text.Some(hidden.OfGivenFiles(), 3) + ")",
+			text.Plain("give --secrets-from a file with the table's present CREATE statement")
 	case isHidden:
 		return "the server hides the table's secrets, which a listing needs",
 			text.Plain("pass --secrets-from FILE with the table's CREATE statement, or run keepermig on the " +
@@ -53,6 +57,9 @@ func Unlistable(err error) (why string, remedy text.Hint) {
 			text.Plain("use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)")
 	case isServers && server.Grant != "":
 		return "our user may not list the bucket", text.Plain("have an administrator run: " + server.Grant)
+	case clickhouse.RejectedSecretsFile(err) != "":
+		return server.Message, text.Plain("put the table's present secret into " + clickhouse.RejectedSecretsFile(err) +
+			". The table itself has its own secret, which may well work")
 	case clickhouse.FromStorage(err):
 		return "the storage answers: " + server.Message,
 			text.Plain("check the table's credentials, the bucket's policy and the way from the server to the storage")

@@ -3,6 +3,7 @@ package survey
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -13,7 +14,9 @@ import (
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/tree"
+	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -37,7 +40,14 @@ type Scope struct {
 	Criteria s3queue.Criteria
 	Checkup  Checkup
 
+	// GoesOnWithout is for a report. If some replicas or Keepers do not answer, it goes on with the others.
+	GoesOnWithout bool
+	// RootsMustMatch makes it bad input if there is no tree under one of the Roots.
+	RootsMustMatch bool
+
 	excluded map[s3queue.Location]bool
+	// silent holds, by name, why the Keepers that are left out do not answer.
+	silent map[string]string
 }
 
 // Everything widens a scope that names nothing to all that can be found.
@@ -48,14 +58,48 @@ func (s Scope) Everything() Scope {
 	return s
 }
 
-// Survey reads the replicas, all of which must answer, and the trees in scope.
+// Survey reads the replicas and the trees in scope.
 func (c *Cluster) Survey(ctx context.Context, scope Scope) (s3queue.Survey, error) {
 	s, down := c.AskReplicas(ctx)
-	if len(down) > 0 {
-		return s, down[0]
+	for _, err := range down {
+		failure, is := errors.AsType[*clickhouse.Error](err)
+		// A server that answers with an error, as for a wrong password, needs the operator and not patience.
+		if !scope.GoesOnWithout || len(s.Replicas) == 0 || !is || failure.Code != 0 {
+			return s, err
+		}
+		s.Unreachable = append(s.Unreachable, failure.Address)
+		s.Notes = append(s.Notes, text.Hintf("A replica does not answer (%v). Its tables are not shown or checked, "+
+			"and no tree is called an orphan.", err))
+	}
+	if _, err := Choose(s, scope.Choice); err != nil && len(down) > 0 {
+		return s, down[0] // the table may be there
+	}
+	if scope.GoesOnWithout {
+		scope.silent = c.silentKeepers(ctx, &s)
 	}
 	err := c.ReadScope(ctx, &s, scope)
 	return s, err
+}
+
+// silentKeepers notes the ensembles that cannot be reached, and returns why. If none can be, it leaves that for the
+// survey to fail on.
+func (c *Cluster) silentKeepers(ctx context.Context, s *s3queue.Survey) map[string]string {
+	silent := map[string]string{}
+	for name, client := range c.Keepers {
+		if len(c.Keepers) == 1 {
+			break
+		}
+		if err := client.Connect(ctx); errors.Is(err, keeper.ErrUnreachable) {
+			silent[name] = err.Error()
+		}
+	}
+	if len(silent) == len(c.Keepers) {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(silent)) {
+		s.Notes = append(s.Notes, text.Hintf("A Keeper does not answer (%s). Its trees are not shown.", silent[name]))
+	}
+	return silent
 }
 
 // WarnOfNotes passes a survey's notes on, for a command whose output has no place for them.
@@ -102,6 +146,9 @@ func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 		remnants.Prefixes = append(remnants.Prefixes, r.QueuePrefix)
 	}
 	for _, root := range roots {
+		if scope.silent[root.Keeper] != "" {
+			continue
+		}
 		client, err := c.Keeper(ctx, root.Keeper)
 		if err != nil {
 			return err
@@ -120,7 +167,27 @@ func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 	if len(roots) == 0 {
 		return c.ReadTrees(ctx, s, slices.Collect(maps.Keys(wanted)), scope)
 	}
+	if err := c.checkRootsMatch(*s, scope, slices.Collect(maps.Keys(wanted))); err != nil {
+		return err
+	}
 	return c.readWithInnerTrees(ctx, s, wanted, scope)
+}
+
+// checkRootsMatch keeps a mistyped --path from passing for one under which all is well.
+func (c *Cluster) checkRootsMatch(s s3queue.Survey, scope Scope, found []s3queue.Location) error {
+	for _, given := range scope.Roots {
+		roots, _ := c.roots(s, Scope{Roots: []string{given}}) // they have been judged
+		matches := slices.ContainsFunc(roots, func(root s3queue.Location) bool {
+			return scope.silent[root.Keeper] != "" || slices.ContainsFunc(found, func(at s3queue.Location) bool {
+				return root == at || root.Contains(at)
+			})
+		})
+		if scope.RootsMustMatch && !matches {
+			return fault.BadInput("--path %s matches nothing: there is no queue's tree at or under it. "+
+				"For the trees that there are, see %s", given, text.Keepermig("inspect"))
+		}
+	}
+	return nil
 }
 
 // readWithInnerTrees lets a search go on into the trees that lie inside those just read.
@@ -195,6 +262,10 @@ func (c *Cluster) ReadTrees(ctx context.Context, s *s3queue.Survey, trees []s3qu
 		if c.client(at.Keeper) == nil {
 			unread := "no Keeper named " + at.Keeper + " was given" + text.DidYouMean(at.Keeper, c.KeeperNames())
 			queues[i] = s3queue.Queue{Location: at, Unread: unread}
+			continue
+		}
+		if why := scope.silent[at.Keeper]; why != "" {
+			queues[i] = s3queue.Queue{Location: at, Unread: why}
 			continue
 		}
 		client, err := c.Keeper(ctx, at.Keeper)

@@ -13,51 +13,46 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Standing is where a key stands in a Ledger.
-type Standing int
-
-// The standings.
-const (
-	// Waiting is neither read nor failed, although it may be claimed.
-	Waiting Standing = iota
-	// Retrying has failed, and will be tried again.
-	Retrying
-	// Done is tracked as read, is its own watermark, or was loaded by a repair.
-	Done
-	// Passed lies under a watermark, with no record of its own.
-	Passed
-	// GivenUp has failed for good, or has failed and been passed.
-	GivenUp
-)
-
-// IsUnread reports whether the queue has yet to read the file.
-func (s Standing) IsUnread() bool { return s == Waiting || s == Retrying }
-
 // Ledger is a queue's progress at one time, by names alone, to hold a bucket's listing against.
 type Ledger struct {
 	WatermarkIndex
 	processed, failed keeper.Names
 	adjustments       Adjustments
 	loaded            *keyset.Set
+	// readSinceRetry holds the keys whose retry counters are only left over.
+	readSinceRetry map[string]bool
 }
 
 // Ledger reads the failures first. A file that is retried and read meanwhile is then in both.
 func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
+	l, err = q.FailureLedger(ctx)
+	switch {
+	case err != nil:
+	case q.Mode != s3queue.Ordered:
+		l.processed, err = q.list(ctx, s3queue.ProcessedNode)
+	case l.doubt != nil:
+		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
+	}
+	return l, err
+}
+
+// FailureLedger is a Ledger that can place only the files which have failed. It does not list the read files.
+func (q Queue) FailureLedger(ctx context.Context) (l Ledger, err error) {
 	if l.failed, err = q.list(ctx, s3queue.FailedNode); err != nil {
 		return l, err
 	}
-	if q.Mode != s3queue.Ordered {
-		l.processed, err = q.list(ctx, s3queue.ProcessedNode)
-		return l, err
-	}
-	if l.WatermarkIndex, err = q.WatermarkIndex(ctx); err == nil && l.doubt != nil {
-		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
-	}
-	if err == nil {
+	if l.WatermarkIndex, err = q.WatermarkIndex(ctx); err == nil && q.Mode == s3queue.Ordered {
 		l.adjustments, err = q.Adjustments(ctx)
 		l.loaded = l.adjustments.loaded()
 	}
-	return l, err
+	if err != nil {
+		return l, err
+	}
+	l.readSinceRetry = map[string]bool{}
+	return l, q.retriesAmong(ctx, l.failed, func(counter RetryCounter) error {
+		l.readSinceRetry[counter.File.Key] = counter.Fate == Settled
+		return nil
+	})
 }
 
 // LedgerOf is the Ledger that the tree would have once a backup of it is loaded.
@@ -125,24 +120,27 @@ func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(b
 }
 
 // Standing places a key.
-func (l Ledger) Standing(key string) Standing {
+func (l Ledger) Standing(key string) Standing { return l.tracesOf(key).standing() }
+
+func (l Ledger) tracesOf(key string) traces {
 	name := s3queue.NodeName(key)
 	if l.processed.Index(name) >= 0 {
-		return Done
+		return traces{isRead: true}
 	}
 	mark, over := l.Watermark(key)
-	retried := l.failed.Words().Len() > 0 && l.failed.Index(name+s3queue.RetriableSuffix) >= 0
-	switch {
-	case over && (mark.Key == key || l.WasLoaded(key)):
-		return Done
-	case l.failed.Index(name) >= 0, over && retried:
-		return GivenUp
-	case over:
-		return Passed
-	case retried:
-		return Retrying
+	return traces{
+		isRead: over && (mark.Key == key || l.WasLoaded(key)), underWatermark: over,
+		hasFailed:        l.failed.Index(name) >= 0,
+		hasRetryCounter:  l.failed.Words().Len() > 0 && l.failed.Index(name+s3queue.RetriableSuffix) >= 0,
+		isReadSinceRetry: l.readSinceRetry[key],
 	}
-	return Waiting
+}
+
+// isGivenUpInTree goes by the tree alone, since the servers' memories change while a plan waits to be applied.
+func (l Ledger) isGivenUpInTree(key string) bool {
+	t := l.tracesOf(key)
+	t.isReadSinceRetry = false
+	return t.standing() == GivenUp
 }
 
 // HasFailed reports whether a key has failed for good.

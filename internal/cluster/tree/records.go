@@ -3,18 +3,21 @@ package tree
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"path"
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Record is all that a tree says of one key. A nil part is a node that is not there.
 type Record struct {
-	Key string
+	Key      string
+	Standing Standing
 	// Read is the file's own node, or the watermark if it is this very key.
 	Read *s3queue.File
 	// Failure is final, and Retry is not.
@@ -73,7 +76,62 @@ func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
 		}
 		records[i] = r
 	}
-	return records, nil
+	return records, q.place(ctx, records, adjustments)
+}
+
+// place gives each record its Standing.
+func (q Queue) place(ctx context.Context, records []Record, adjustments Adjustments) (err error) {
+	var passedRetries []string
+	for _, r := range records {
+		if r.Over == s3queue.Present && r.Retry != nil {
+			passedRetries = append(passedRetries, r.Key)
+		}
+	}
+	readAt, err := q.lastReads(ctx, passedRetries)
+	loaded := adjustments.loaded()
+	for i, r := range records {
+		over := r.Over == s3queue.Present
+		records[i].Standing = traces{
+			isRead: r.Read != nil || (over && loaded.Has(r.Key)), underWatermark: over,
+			hasFailed: r.Failure != nil, hasRetryCounter: r.Retry != nil,
+			isReadSinceRetry: r.Retry != nil && readAt.isSince(*r.Retry),
+		}.standing()
+	}
+	return err
+}
+
+// ReadTimes returns when the queue read some listed objects, by key. It leaves out the files that were skipped.
+// Of the files under an ordered queue's watermarks, it asks the servers about those that are younger than the mark.
+func (q Queue) ReadTimes(ctx context.Context, objects []bucket.Object) (map[string]time.Time, error) {
+	readAt, found := map[string]time.Time{}, nodeSet{}
+	if q.Mode != s3queue.Ordered {
+		paths := make([]string, len(objects))
+		for i, o := range objects {
+			paths[i] = s3queue.ProcessedNode + "/" + s3queue.NodeName(o.Key)
+		}
+		err := q.gather(ctx, paths, found)
+		for i, o := range objects {
+			if file := found.file(paths[i], o.Key); file != nil && file.SkippedBy == "" {
+				readAt[o.Key] = file.Time
+			}
+		}
+		return readAt, err
+	}
+	watermarks, err := q.WatermarkIndex(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var younger []string
+	for _, o := range objects {
+		if mark, over := watermarks.Watermark(o.Key); watermarks.At(o.Key) {
+			readAt[o.Key] = mark.Time
+		} else if over && o.IsWrittenAfter(mark.Time) {
+			younger = append(younger, o.Key)
+		}
+	}
+	remembered, err := q.lastReads(ctx, younger)
+	maps.Copy(readAt, remembered)
+	return readAt, err
 }
 
 // keyNodes are the paths at which a tree may speak of a key. lock is empty for a queue without buckets.

@@ -108,18 +108,33 @@ func (q Queue) acquit(ctx context.Context, all []RetryCounter) error {
 		return nil
 	}
 	adjustments, err := q.Adjustments(ctx)
-	var readAt map[string]time.Time
-	if err == nil && q.LastReads != nil {
-		readAt, err = q.LastReads(ctx, keys)
+	if err != nil {
+		return err
 	}
+	readAt, err := q.lastReads(ctx, keys)
 	loaded := adjustments.loaded()
 	for i, r := range all {
-		at, read := readAt[r.File.Key]
-		if r.Fate == PassedUnread && (loaded.Has(r.File.Key) || (read && !at.Before(r.File.Time))) {
+		if r.Fate == PassedUnread && (loaded.Has(r.File.Key) || readAt.isSince(r.File)) {
 			all[i].Fate = Settled
 		}
 	}
 	return err
+}
+
+// readTimes holds, by key, when the servers last read some files.
+type readTimes map[string]time.Time
+
+func (q Queue) lastReads(ctx context.Context, keys []string) (readTimes, error) {
+	if q.LastReads == nil || len(keys) == 0 {
+		return nil, nil
+	}
+	return q.LastReads(ctx, keys)
+}
+
+// isSince reports whether a file has been read since a failure.
+func (t readTimes) isSince(failure s3queue.File) bool {
+	at, isRead := t[failure.Key]
+	return isRead && !at.Before(failure.Time)
 }
 
 // StaleRetries picks the retry counters that are no file's only record.

@@ -156,7 +156,7 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 		return nil
 	}
 	// A failure that has been retried since is another file to a replay.
-	version := fmt.Sprint(o.Key, "\x00", o.Size, o.Modified.Unix(), standing == GivenUp)
+	version := fmt.Sprint(o.Key, "\x00", o.Size, o.Modified.Unix(), ledger.isGivenUpInTree(o.Key))
 	chosen := s.match(o.Key) && (s.Before.IsZero() || o.Modified.Before(s.Before)) && !s.isNewer(o.Modified) &&
 		(s.Objects == nil || s.Objects.Has(version))
 	if node := ledger.WatermarkNode(o.Key); node != "" {

@@ -18,7 +18,8 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 	if !q.KeepsObjects() {
 		return nil
 	}
-	files, err := q.someTracked(ctx)
+	const few = 20
+	files, err := q.SomeTracked(ctx, few)
 	files = slices.DeleteFunc(files, func(f s3queue.File) bool { return !source.Covers(f.Key) })
 	if err != nil || len(files) == 0 {
 		return err
@@ -48,12 +49,11 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 		"such as %s, so which are unread cannot be told", oldest.Key)
 }
 
-// someTracked reads a few of the files that the queue has read. It leaves out a watermark that the statement has set.
-func (q Queue) someTracked(ctx context.Context) (files []s3queue.File, err error) {
-	const few = 20
+// SomeTracked reads some of the files that the queue has read. It leaves out a watermark that the statement has set.
+func (q Queue) SomeTracked(ctx context.Context, most int) (files []s3queue.File, err error) {
 	if q.Mode == s3queue.Ordered {
 		err = q.EachWatermark(ctx, func(_ keeper.Node, file s3queue.File) error {
-			if file.Key != q.FirstWatermark && len(files) < few {
+			if file.Key != q.FirstWatermark && len(files) < most {
 				files = append(files, file)
 			}
 			return nil
@@ -64,7 +64,7 @@ func (q Queue) someTracked(ctx context.Context) (files []s3queue.File, err error
 	if err != nil {
 		return nil, err
 	}
-	err = q.fetch(ctx, s3queue.ProcessedNode, names.First(few), func(n keeper.Node) error {
+	err = q.fetch(ctx, s3queue.ProcessedNode, names.First(most), func(n keeper.Node) error {
 		if file, tracked := s3queue.FileOf(n.Name(), n.Data); tracked {
 			files = append(files, file)
 		}

@@ -41,8 +41,8 @@ func behind[W text.Words](reason Reason, remedy W, format string, args ...any) *
 // judge gives the first cause that is seen. Those that need no count come first.
 func (e *evidence) judge() verdict {
 	for _, rule := range []func() *verdict{
-		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.keeperUnseen, e.paused, e.abandoned,
-		e.notCounted, e.passedOver, e.keepsUp, e.waitsForKeeper, e.atWork, e.resting,
+		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.insertFails, e.keeperUnseen, e.paused,
+		e.abandoned, e.notCounted, e.passedOver, e.keepsUp, e.waitsForKeeper, e.atWork, e.resting,
 	} {
 		if v := rule(); v != nil {
 			return *v

@@ -12,8 +12,12 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// mostKept is how many of the oldest unread objects are kept by name.
-const mostKept = 200
+const (
+	// mostKept is how many of the oldest unread objects are kept by name.
+	mostKept = 200
+	// mostDone is how many of the newest read objects are checked for having been overwritten.
+	mostDone = 10_000
+)
 
 // count is a listing, held against the tree.
 type count struct {
@@ -32,7 +36,12 @@ type count struct {
 	held map[string]int64
 	// stillFailing holds those of some failed keys that have not been read since.
 	stillFailing map[string]bool
-	late         s3queue.Keys
+	// newestDone holds read objects, newest first, once it is trimmed. Overwriting an object makes it new.
+	newestDone []bucket.Object
+	// doneCutoff is the time of the last that a trim has kept.
+	doneCutoff time.Time
+	// late and overwritten are found only under watermarks.
+	late, overwritten s3queue.Keys
 }
 
 // countFiles tries each table in turn, since one replica may be cut off from the storage.
@@ -46,15 +55,20 @@ func countFiles(
 		err = cluster.Standings(ctx, s.Tree, table, func(o bucket.Object, ledger *tree.Ledger) error {
 			standing := ledger.Standing(o.Key)
 			c.add(o, standing, ledger)
-			if standing != tree.Passed || ledger.WasSkipped(o) {
-				return nil
+			mark, over := ledger.Watermark(o.Key)
+			switch {
+			case !over || ledger.WasSkipped(o):
+			case standing == tree.Passed:
+				return late.passed(ctx, o, mark)
+			case mark.Key == o.Key && o.IsWrittenAfter(mark.Time):
+				late.overwritten.Add(o.Key)
 			}
-			mark, _ := ledger.Watermark(o.Key)
-			return late.passed(ctx, o, mark)
+			return nil
 		})
 		if err == nil {
 			c.trim()
 			c.at = time.Now()
+			c.overwritten = late.overwritten
 			c.late, err = late.confirm(ctx)
 		}
 		if err == nil {
@@ -93,6 +107,12 @@ func (c *count) add(o bucket.Object, standing tree.Standing, ledger *tree.Ledger
 	if standing == tree.Done && o.Modified.After(c.newestRead) {
 		c.newestRead = o.Modified
 	}
+	if standing == tree.Done && o.Modified.After(c.doneCutoff) {
+		c.newestDone = append(c.newestDone, o)
+	}
+	if len(c.newestDone) >= 3*mostDone {
+		c.trim()
+	}
 }
 
 func (c *count) addUnread(o bucket.Object, ledger *tree.Ledger) {
@@ -118,6 +138,10 @@ func (c *count) addUnread(o bucket.Object, ledger *tree.Ledger) {
 func (c *count) trim() {
 	slices.SortStableFunc(c.oldest, func(a, b bucket.Object) int { return a.Modified.Compare(b.Modified) })
 	c.oldest = c.oldest[:min(len(c.oldest), mostKept)]
+	if len(c.newestDone) > mostDone {
+		slices.SortFunc(c.newestDone, func(a, b bucket.Object) int { return b.Modified.Compare(a.Modified) })
+		c.newestDone, c.doneCutoff = c.newestDone[:mostDone], c.newestDone[mostDone-1].Modified
+	}
 }
 
 // age is that of the oldest unread object. It is not known if one has no time.

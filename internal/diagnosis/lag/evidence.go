@@ -86,19 +86,13 @@ func (e *evidence) storageError() (message string, ofAnyQueue bool) {
 		if err != nil {
 			continue
 		}
-		// Our own listing may have taken the place of the queue's error since the first look.
-		for _, l := range []look{e.second, e.first} {
-			server := l.servers[m.Address]
-			for _, failure := range server.errors {
-				if server.at.Sub(failure.Time) > m.Polling.Rest(e.idle())+pollSlack ||
-					failure.Time.Before(e.lastRead()) {
-					continue
-				}
-				ofAnyQueue = true
-				if create.IsNamedIn(failure.Message) {
-					return m.Host + " reports: " + strings.TrimSuffix(failure.Message, ": While executing "+m.Engine),
-						true
-				}
+		for _, failure := range e.errorsSinceLastPoll(m) {
+			if !failure.IsOfQueueStorage() {
+				continue
+			}
+			ofAnyQueue = true
+			if create.IsNamedIn(failure.Message) {
+				return m.Host + " reports: " + strings.TrimSuffix(failure.Message, ": While executing "+m.Engine), true
 			}
 		}
 	}
@@ -112,6 +106,9 @@ func (e *evidence) result() Queue {
 		Table: e.Name, State: v.State, Cause: v.Cause, Reason: v.Reason, Remedy: v.Remedy, Location: e.Tree.Location,
 		Hosts: hostList(e.Members), Findings: e.findings(), Notes: e.allNotes(v), Reads: map[int64]int64{},
 		SeenPolling: e.seenPolling(),
+	}
+	if q.Reason == Unexplained || q.Reason == NotPolling {
+		q.ServerErrors = e.serverErrors()
 	}
 	if q.State == Paused {
 		q.Pause = e.Tree.Pause
@@ -187,6 +184,9 @@ func (e *evidence) allNotes(v verdict) (notes []text.Hint) {
 				notes = append(notes, text.Plain(o.Cause))
 			}
 		}
+	}
+	if failures := e.insertFailures(); v.State != Stalled && len(failures) > 0 {
+		notes = append(notes, text.Hintf("%s; %s", failures[0].Cause, failures[0].Remedy))
 	}
 	if len(e.Unasked) > 0 {
 		notes = append(notes, text.Plain("the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+

@@ -17,7 +17,7 @@ const checkStorage = "check the table's credentials, the bucket's policy and the
 func (e *evidence) storageAway() *verdict {
 	// A queue that has read since then has a way to the storage that we lack.
 	if failure, is := errors.AsType[*clickhouse.Error](e.uncounted); is && clickhouse.FromStorage(failure) &&
-		!e.lastRead().After(e.countEnded) {
+		clickhouse.RejectedSecretsFile(failure) == "" && !e.lastRead().After(e.countEnded) {
 		return stalled(Storage, checkStorage, "%s, so the bucket cannot be listed: %s. %s",
 			storageFault(failure.Message), failure.Message, e.logsShow())
 	}
@@ -37,8 +37,7 @@ func storageFault(message string) string {
 	switch {
 	case mentions("poco::", "timeout", "connection", "not found address", "dns"):
 		return "the storage is unreachable"
-	case mentions("denied", "expired", "signature", "accesskey", "access key", "forbidden", "authenticat", "authoriz",
-		"token", "403"):
+	case clickhouse.DeniesAccess(message):
 		return "the storage has denied access"
 	}
 	return "the storage answers with an error"
@@ -58,12 +57,14 @@ func (e *evidence) failing() *verdict {
 	}
 	last := run[0]
 	remedy := e.toReadFailedFiles()
-	_, view, inView := strings.Cut(last.Exception, "while pushing to view ")
-	view, _, _ = strings.Cut(view, " ")
+	view, fault := clickhouse.ViewIn(last.Exception), targetFaultOf(last.Exception)
 	switch {
-	case inView:
+	case fault.remedy != "":
+		return stalled(InsertFails, text.Hintf("%s. Then, for the files that it has given up on: %s", fault.remedy,
+			remedy), "%s, so its files fail, last %s: %s", fault.cause, last.Key, reasonOf(last))
+	case view != "":
 		return stalled(ViewThrows, text.Hintf("mend the view, then: %s", remedy), "its view %s throws, last on %s: %s",
-			strings.TrimRight(view, ".:"), last.Key, reasonOf(last))
+			view, last.Key, reasonOf(last))
 	case strings.Contains(last.Exception, "S3_ERROR") || strings.Contains(last.Exception, "Azure::"):
 		return stalled(Storage, text.Hintf("%s; then: %s", checkStorage, remedy),
 			"the storage lists objects but does not give them, last %s: %s", last.Key, reasonOf(last))

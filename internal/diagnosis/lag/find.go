@@ -52,6 +52,9 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 		return s, nil, err
 	}
 	subjects := f.subjects(s, detached, takes)
+	if err := f.addErrors(ctx, subjects); err != nil {
+		return s, nil, err
+	}
 	if hidden := s.Sighted(); len(subjects) == 0 && hidden != nil {
 		return s, nil, hidden
 	}

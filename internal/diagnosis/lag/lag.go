@@ -47,6 +47,8 @@ const (
 	Storage         Reason = "storage"
 	ViewThrows      Reason = "view-throws"
 	FilesFail       Reason = "files-fail"
+	InsertFails     Reason = "insert-fails"
+	StreamingOff    Reason = "streaming-off"
 	NotPolling      Reason = "not-polling"
 	NotLoaded       Reason = "not-loaded"
 	AbandonedClaims Reason = "abandoned-claims"
@@ -57,6 +59,8 @@ const (
 	Backlog         Reason = "backlog"
 	Resting         Reason = "resting"
 	NotCounted      Reason = "not-counted"
+	// Unexplained is for a queue that polls and takes no file, where no cause is seen.
+	Unexplained Reason = "unexplained"
 	// Accident is a finding of the queue's, where nothing else is wrong.
 	Accident Reason = "finding"
 )
@@ -90,6 +94,8 @@ type Queue struct {
 	Failed    *int64     `json:"failed"`
 	LastRead  *time.Time `json:"last_read"`
 	LastError string     `json:"last_error,omitempty"`
+	// ServerErrors are the servers' latest, of any table. They are given where the cause is not known for sure.
+	ServerErrors []string `json:"server_errors,omitempty"`
 	s3queue.Location
 	Hosts    []string          `json:"hosts"`
 	Findings []s3queue.Finding `json:"findings"`
@@ -114,7 +120,8 @@ func (q Queue) IsOverdue(age time.Duration) bool {
 	switch {
 	case q.State == Paused:
 		return false
-	case q.Reason == Renamed, q.Reason == ViewThrows, q.Reason == FilesFail, q.Reason == Storage:
+	case q.Reason == Renamed, q.Reason == ViewThrows, q.Reason == FilesFail, q.Reason == Storage,
+		q.Reason == InsertFails && q.Failed != nil && *q.Failed > 0:
 		return true
 	case q.OldestUnreadSeconds == nil:
 		return q.State == Stalled || q.State == Unknown

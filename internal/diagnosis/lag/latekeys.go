@@ -27,8 +27,8 @@ type lateKeys struct {
 	subject Subject
 
 	seed maphash.Seed
-	// read holds the hashes of the keys that were read, and since is when the record is whole from.
-	read  []uint64
+	// read holds the Unix time of each key's last read, by the key's hash. since is when that record is whole from.
+	read  map[uint64]int64
 	since time.Time
 
 	// sure came after their watermark last moved. Of the suspects, there is only no record.
@@ -36,13 +36,16 @@ type lateKeys struct {
 	suspects []string
 	more     int64
 	moved    time.Time
+	// overwritten were read, and have been written again since.
+	overwritten s3queue.Keys
 }
 
 func (l *lateKeys) recall(ctx context.Context) error {
-	l.seed, l.read = maphash.MakeSeed(), []uint64{}
+	l.seed, l.read = maphash.MakeSeed(), map[uint64]int64{}
 	for _, t := range l.subject.Listers() {
-		since, err := l.cluster.Replica(t.Address).ReadKeys(ctx, t, func(key string) {
-			l.read = append(l.read, maphash.String(l.seed, key))
+		since, err := l.cluster.Replica(t.Address).ReadKeys(ctx, t, func(key string, at time.Time) {
+			hash := maphash.String(l.seed, key)
+			l.read[hash] = max(l.read[hash], at.Unix())
 		})
 		if err != nil {
 			return err
@@ -51,7 +54,6 @@ func (l *lateKeys) recall(ctx context.Context) error {
 			l.since = since
 		}
 	}
-	slices.Sort(l.read)
 	return nil
 }
 
@@ -62,9 +64,11 @@ func (l *lateKeys) passed(ctx context.Context, o bucket.Object, mark s3queue.Fil
 			return err
 		}
 	}
-	_, wasRead := slices.BinarySearch(l.read, maphash.String(l.seed, o.Key))
+	readAt, wasRead := l.read[maphash.String(l.seed, o.Key)]
 	allAsked := len(l.subject.Unasked) == 0 && len(l.subject.Listers()) == len(l.subject.Members)
 	switch {
+	case wasRead && o.IsWrittenAfter(time.Unix(readAt, 0)):
+		l.overwritten.Add(o.Key)
 	case wasRead:
 	case o.Modified.After(mark.Time.Add(clockSlack)):
 		l.sure.Add(o.Key)

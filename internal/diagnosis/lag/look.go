@@ -27,7 +27,6 @@ type server struct {
 	running    map[string]time.Duration
 	showsTasks bool
 	counters   map[clickhouse.Metric]float64
-	errors     []clickhouse.StorageError
 }
 
 // mayHold reports whether the table's present poll is as old as a claim.
@@ -98,8 +97,7 @@ func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Tabl
 	for i, t := range tables {
 		s.activities[idOf(t)] = activities[i]
 	}
-	s.errors, err = r.StorageErrors(ctx)
-	return s, err
+	return s, nil
 }
 
 // runningByOpenFiles misses a poll that is still listing, and so has claimed nothing.

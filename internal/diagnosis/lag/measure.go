@@ -130,7 +130,13 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 	q := e.Tree
 	q.LateKeys = e.count.late
 	var bucketErr, cacheErr error
-	if e.count.settled > q.LateKeys.Count || (len(q.Tables) > 0 && q.Tables[0].MovePrefix != "") {
+	switch {
+	case q.Metadata.KeepsObjects() && q.Mode == s3queue.Ordered:
+		q.Overwritten = e.count.overwritten
+	case q.Metadata.KeepsObjects():
+		q.Overwritten, bucketErr = cluster.Overwritten(ctx, q, e.count.newestDone)
+		q.Overwritten.Partial = int64(len(e.count.newestDone)) < e.count.settled
+	case e.count.settled > q.LateKeys.Count || q.Metadata.AfterProcessing == "move":
 		bucketErr = cluster.CheckBucket(ctx, &q)
 	}
 	if e.count.unread > 0 && q.Reads() {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -25,6 +26,8 @@ type Member struct {
 	Detached bool
 	// Unloaded says why it is out of sight, if that is not for a DETACH.
 	Unloaded string
+	// Errors are its server's recent ones, whichever table had them.
+	Errors []clickhouse.ServerError
 }
 
 // Obstacle is what keeps a queue from reading, and what to do about it. The zero value is none.
@@ -64,6 +67,10 @@ func (s Subject) reasonOf(m Member) Reason {
 		return Fenced
 	case len(m.Views) == 0:
 		return NoView
+	case m.StreamingOff != "":
+		return StreamingOff
+	case m.NotLoaded:
+		return NotLoaded
 	case len(m.MissingTargets) > 0:
 		return MissingTarget
 	case len(m.Severed) > 0:
@@ -79,7 +86,9 @@ func (s Subject) readers() []Member {
 
 // obstacles groups the members that cannot read by their reason.
 func (s Subject) obstacles() (all []Obstacle) {
-	for _, reason := range []Reason{OnPause, Renamed, MissingTree, Fenced, NotLoaded, Detached, NoView, MissingTarget} {
+	for _, reason := range []Reason{
+		OnPause, Renamed, MissingTree, Fenced, NotLoaded, Detached, NoView, StreamingOff, MissingTarget,
+	} {
 		members := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return s.reasonOf(m) != reason })
 		if len(members) > 0 {
 			all = append(all, s.obstacle(reason, members))
@@ -123,9 +132,13 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 			s3queue.ProcessingNode)
 	case Detached:
 		o.Cause, o.Remedy = "it is detached on "+on, text.Plain("ATTACH TABLE "+s.sqlName())
-	case NotLoaded:
+	case NotLoaded, StreamingOff:
 		o.Cause, o.Remedy = "on "+on+" "+first.Unloaded,
 			text.Plain("see system.asynchronous_loader and the server's log")
+		if first.Unloaded == "" {
+			first.Host = on
+			o.Cause, o.Remedy = first.Halt().Cause, first.Halt().Remedy
+		}
 	case NoView:
 		o.Cause, o.Remedy = "no view reads from it on "+on, text.Plain("create its materialized view, or attach it")
 	case MissingTarget:

@@ -113,14 +113,13 @@ func (e *evidence) resting() *verdict {
 // overdue is for files that a poll should have taken by now.
 func (e *evidence) overdue() *verdict {
 	age, _ := e.count.age()
+	const seeErrors = "look in the server's log, and at its recent errors in system.errors"
 	if len(e.Tree.Polling) > 0 {
-		return stalled(NotPolling,
-			text.Hintf("see the server's log, and %s",
-				text.Keepermig("why "+e.Flag()+" "+text.Shell(e.count.oldest[0].Key))),
-			"it polls on %s, but has taken none of the files that have waited for %s",
+		return stalled(Unexplained, seeErrors,
+			"the cause is not known. It polls on %s, but has taken none of the files that have waited for %s",
 			text.Some(s3queue.Hosts(e.Tree.Polling), 4), text.Duration(age))
 	}
-	return stalled(NotPolling, e.startAgain(),
-		"it has stopped polling on %s: a file has waited for %s, and a poll is due every %s",
-		hostsOf(e.readers()), text.Duration(age), text.Duration(e.rest()))
+	return stalled(NotPolling, seeErrors+". If it shows no poll of this table, and "+e.startAgain(),
+		"a file has waited for %s, although a poll is due every %s. The cause is not known: on %s it has "+
+			"stopped polling, or each poll fails", text.Duration(age), text.Duration(e.rest()), hostsOf(e.readers()))
 }

@@ -123,13 +123,16 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 		}
 		stat, err := client.Tree(job.Target.Path).Stat(ctx, s3queue.ProcessingNode)
 		if errors.Is(err, keeper.ErrNoNode) {
-			return nil,
-				fault.BadInput("%s has not been cut over, so there is nothing to compare; see %s",
-					job.Name(), text.Keepermig("status PLAN"))
+			d.miss("the cutover of " + job.Name() + ", which has not happened, was rolled back, or left it paused")
+			continue
 		} else if err != nil {
 			return nil, err
 		}
 		opened[job.Target] = stat.Created
+	}
+	if len(opened) == 0 {
+		return nil, fault.BadInput("%s has not been cut over, so there is nothing to compare; see %s",
+			d.Plan.Jobs[0].Name(), text.Keepermig("status PLAN"))
 	}
 	return opened, nil
 }

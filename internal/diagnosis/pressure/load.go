@@ -45,6 +45,8 @@ type demand struct {
 	replicas, polled float64
 	objects          float64
 	filesPerSecond   float64
+	// isHeldUp says that the queue is stalled. Its load is then no reason to change its polling.
+	isHeldUp bool
 	// idle is the time since the last file.
 	idle time.Duration
 	// roundTrip is Keeper's latency without what the queue's own bursts add.
@@ -88,7 +90,8 @@ func (d *demand) measure(l lag.Queue, now time.Time) {
 	if l.FilesPerSecond != nil {
 		d.filesPerSecond = l.RateNow
 	}
-	if l.Reason == lag.NotPolling && !l.SeenPolling {
+	d.isHeldUp = l.State == lag.Stalled
+	if (l.Reason == lag.NotPolling && !l.SeenPolling) || l.Reason == lag.StreamingOff || l.Reason == lag.NotLoaded {
 		d.polled = 0
 	}
 }
@@ -159,7 +162,7 @@ func (d demand) pollsHeavily() bool {
 
 // pollingAdvice is nil unless the polling settings are the cause of the load.
 func (d demand) pollingAdvice() *Option {
-	if !d.pollsHeavily() || d.table.Traits.NoAlter {
+	if !d.pollsHeavily() || d.isHeldUp || d.table.Traits.NoAlter {
 		return nil
 	}
 	const saving = 10

@@ -43,6 +43,12 @@ type facts struct {
 
 func (f *facts) isElsewhere() bool { return f.named != "" && f.bucket != "" && f.named != f.bucket }
 
+// isGlob holds for a key with a wildcard in it that neither the bucket nor the tree has.
+func (f *facts) isGlob() bool {
+	return strings.ContainsAny(f.Key, "*?{") && f.object == nil && f.Claim == nil &&
+		(f.Standing == tree.Waiting || f.Standing == tree.Passed)
+}
+
 func (f *facts) say(format string, args ...any) {
 	f.file.Story = append(f.file.Story, fmt.Sprintf(format, args...))
 }
@@ -54,6 +60,12 @@ func (f *facts) tell() File {
 		Processed: f.processed, UnderWatermark: f.underWatermark, Failed: f.failed, Processing: f.processing,
 		Unread: f.waiting, OutsideGlob: f.outside, NotInBucket: f.absent, Unknown: f.unknown,
 	}[f.file.State]()
+	if f.isGlob() && f.file.State != Processed {
+		f.file.Story = nil
+		f.say("This looks like a glob, and why takes only whole keys. No file has this very key.")
+		f.file.Remedy = text.Hintf("to list the files that it matches: %s",
+			text.Keepermig("files "+f.Flag()+" --match "+text.Shell(f.Key)))
+	}
 	if f.named != "" && f.bucket == "" {
 		f.say("Whether the queue's bucket is %s cannot be told.", f.named)
 	}
@@ -72,16 +84,18 @@ func (f *facts) state() State {
 	switch {
 	case f.isElsewhere():
 		return OutsideGlob
-	case f.Read != nil, f.wasSkipped(), len(f.reads()) > 0 && !dueAgain:
+	case f.Standing == tree.Done, f.wasSkipped(), len(f.reads()) > 0 && !dueAgain && f.Standing != tree.GivenUp:
 		return Processed
+	case !f.covered:
+		return OutsideGlob
+	case f.isGlob():
+		return NotInBucket
 	case f.Over == s3queue.Present:
 		return UnderWatermark
-	case f.Failure != nil, f.Retry != nil:
+	case f.Standing == tree.GivenUp, f.Standing == tree.Retrying:
 		return Failed
 	case f.Claim != nil:
 		return Processing
-	case !f.covered:
-		return OutsideGlob
 	case f.unread != nil, f.unlisted != nil, f.Over == s3queue.Unknown:
 		return Unknown
 	case f.object != nil:
@@ -137,7 +151,9 @@ func (f *facts) processed() {
 		return
 	}
 	f.sayReads()
-	if len(f.reads()) == 0 {
+	if len(f.reads()) == 0 && f.Read == nil {
+		f.say("Its rows were inserted by a repair, or by a read that the servers no longer describe.")
+	} else if len(f.reads()) == 0 {
 		f.file.Time = f.Read.Time
 		f.say("Keeper has it as read at %s. "+
 			"No log or cache of the given replicas says by which, or with how many rows.", f.ago(f.Read.Time))
@@ -152,9 +168,7 @@ func (f *facts) processed() {
 	}
 	f.file.Remedy = f.file.Remedy.Or(text.Hintf("to see that its rows have arrived: %s",
 		text.Keepermig("verify "+f.Flag()+" --match "+text.Shell(tree.MatchOnly(f.Key)))))
-	// The two times are from two clocks.
-	const slack = time.Second
-	if f.object != nil && f.object.Modified.After(f.file.Time.Add(slack)) {
+	if f.object != nil && f.object.IsWrittenAfter(f.file.Time) {
 		f.say("The object was written again at %s. The queue goes by the key, and does not read the new content.",
 			f.ago(f.object.Modified))
 		f.file.Remedy = text.Hintf("delete its old rows, then: %s", f.replay())
@@ -171,9 +185,6 @@ func (f *facts) underWatermark() {
 	case failure != nil:
 		f.sayFailure(*failure)
 		f.say("Nothing shows a later read.")
-	case !f.covered:
-		f.outside()
-		return
 	case f.unlisted != nil:
 		f.say("No log or cache shows a read of it; they reach back to %s.", f.ago(f.remembered))
 		f.sayUnlisted()
@@ -239,9 +250,20 @@ func (f *facts) sayIfAbandoned(claim s3queue.Claim) {
 		text.Keepermig("plan clean " + f.Flag() + " --only abandoned-claim --older-than 0s -o clean.json").Hint())
 }
 
+// arrived is zero if the object was not found.
+func (f *facts) arrived() time.Time {
+	if f.object == nil {
+		return time.Time{}
+	}
+	return f.object.Modified
+}
+
 func (f *facts) sayObstacle() {
 	if o := f.Obstacle(); o.Reason != "" {
 		f.say("The queue is not reading: %s.", o.Cause)
+		f.file.Remedy = f.file.Remedy.Or(o.Remedy)
+	} else if o := f.InsertFailure(f.arrived(), f.now); o.Reason != "" {
+		f.say("The queue cannot bring its rows in: %s.", o.Cause)
 		f.file.Remedy = f.file.Remedy.Or(o.Remedy)
 	} else if f.SeemsPaused() {
 		f.say("The queue does not seem to poll, as after SYSTEM PAUSE or STOP.")

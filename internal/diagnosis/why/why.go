@@ -29,11 +29,11 @@ type State string
 // The states, in that order.
 const (
 	Processed      State = "processed"
+	OutsideGlob    State = "outside-glob"
 	UnderWatermark State = "under-watermark"
 	Failed         State = "failed"
 	Processing     State = "processing"
 	Unread         State = "unread"
-	OutsideGlob    State = "outside-glob"
 	NotInBucket    State = "not-in-bucket"
 	Unknown        State = "unknown"
 )

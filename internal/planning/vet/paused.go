@@ -27,7 +27,7 @@ const markerRest = 5 * time.Second
 // to see a pause of a moment ago.
 func (v *vetting) notPaused(ctx context.Context, t *s3queue.Table) error {
 	q := v.survey.Queue(t.Location)
-	if !v.canPause || q.Mode == "" || len(t.MissingGrants)+len(t.Obstacles) > 0 {
+	if !v.server.CanPauseIn(t.Database) || q.Mode == "" || len(t.MissingGrants)+len(t.Obstacles) > 0 {
 		return nil
 	}
 	sign, err := v.signOfPause(ctx, *t, q)

@@ -123,7 +123,7 @@ func trees(
 	for _, r := range s.Replicas {
 		group.Go(func() error {
 			v := vetting{
-				cluster: c, survey: *s, replica: c.Replica(r.Address), canPause: r.CanPause, intent: intent,
+				cluster: c, survey: *s, replica: c.Replica(r.Address), server: r, intent: intent,
 				pauseLogs: map[bool]clickhouse.PauseLog{}, lastInserted: map[string]map[s3queue.Location][]string{},
 			}
 			v.queues = slices.DeleteFunc(slices.Clone(r.Tables), func(t s3queue.Table) bool {
@@ -144,11 +144,11 @@ func trees(
 
 // vetting is the work on one replica.
 type vetting struct {
-	cluster  *survey.Cluster
-	survey   s3queue.Survey
-	replica  *clickhouse.Replica
-	canPause bool
-	intent   Intent
+	cluster *survey.Cluster
+	survey  s3queue.Survey
+	replica *clickhouse.Replica
+	server  s3queue.Replica
+	intent  Intent
 	// queues are the tables of which something is needed. vetter is made for the first that needs it.
 	queues []s3queue.Table
 	vetter *clickhouse.Vetter
@@ -174,7 +174,7 @@ func (v *vetting) table(ctx context.Context, t *s3queue.Table, n needs) (err err
 	if n.redefines != nil {
 		return v.redefinition(ctx, t, *n.redefines)
 	}
-	if !n.list && (!n.Create || v.canPause) {
+	if !n.list && (!n.Create || v.server.CanPauseIn(t.Database)) {
 		return nil
 	}
 	revealed, err := v.reveal(ctx, *t, n)
@@ -183,22 +183,26 @@ func (v *vetting) table(ctx context.Context, t *s3queue.Table, n needs) (err err
 		t.Unrevealed = hidden.Error()
 		return nil
 	}
-	if err != nil || !n.list {
+	if err != nil {
 		return err
 	}
-	return v.replica.TryListing(ctx, t, revealed, v.survey.Queue(t.Location).Metadata.Format)
+	format := v.survey.Queue(t.Location).Metadata.Format
+	if !n.list {
+		return v.replica.TrySecretsFile(ctx, t, revealed, format)
+	}
+	return v.replica.TryListing(ctx, t, revealed, format)
 }
 
 func (v *vetting) statements(ctx context.Context, t *s3queue.Table, n needs) (err error) {
 	if v.vetter == nil {
-		if v.vetter, err = v.replica.Vetter(ctx, v.queues); err != nil {
+		if v.vetter, err = v.replica.Vetter(ctx, v.server, v.queues); err != nil {
 			return err
 		}
 	}
 	if err := v.vetter.Vet(ctx, t, n.Needs); err != nil {
 		return err
 	}
-	if n.Stop && !v.canPause && t.Deduplicates {
+	if n.Stop && !v.server.CanPauseIn(t.Database) && t.Deduplicates {
 		if err := v.retries(ctx, t); err != nil {
 			return err
 		}

@@ -291,7 +291,7 @@ func (f *future) attach(r *s3queue.Replica, at Table, name string) {
 		}
 		t = f.planned(r, at, name, uuid, side)
 		// A drain without PAUSE has turned the setting off on the table that it detached.
-		if hold := f.job.HoldOn(f.trees[side]); hold.Stopping() && (!r.CanPause || !hold.Marks) {
+		if hold := f.job.HoldOn(f.trees[side]); hold.Stopping() && (!r.CanPauseIn(t.Database) || !hold.Marks) {
 			t.Deduplicates, t.HashRing = false, false
 		}
 	}

@@ -106,7 +106,7 @@ func drainOutgoing(v *view) (Effect, error) {
 	var replicas []Batches
 	for i := range v.Tables {
 		t := v.table(i)
-		if !v.reaches(t) || !v.reads(t) || t.did(drain) || t.On.Traits.FinishesFiles {
+		if !v.reaches(t) || !v.reads(t) || t.did(drain) || t.On.Traits.FinishesFiles || t.outgoing.Table.NotLoaded {
 			continue
 		}
 		at := slices.IndexFunc(replicas, func(b Batches) bool { return b.Tables[0].Address == t.On.Address })

@@ -83,11 +83,14 @@ func lagNotes(q lag.Queue) []text.Hint {
 	notes := slices.Clone(q.Notes)
 	if q.Failed != nil && *q.Failed > 0 {
 		notes = append(notes,
-			text.Hintf("beside the unread, it has given up on %s; see %s",
+			text.Hintf("it has given up on %s, whose rows have not all arrived; see %s",
 				text.Count(*q.Failed, "file"), text.Keepermig("files --table "+text.Shell(q.Table)+" --state failed")))
 	}
 	if q.LastError != "" && q.State == lag.Unknown {
 		notes = append(notes, text.Plain("its last error: "+q.LastError))
+	}
+	for _, line := range q.ServerErrors {
+		notes = append(notes, text.Plain("a recent error, perhaps of another table, on "+line))
 	}
 	return notes
 }

@@ -75,6 +75,13 @@ func Metrics(s s3queue.Survey) prometheus.Gatherer {
 			pauses.WithLabelValues(labels(q, q.Pause.By, q.Pause.Reason)...).Set(float64(q.Pause.Since.Unix()))
 		}
 	}
+	replicas := gauge(registry, "replica_up", "1 if a replica has answered, and 0 if it has not.", "address")
+	for _, r := range s.Replicas {
+		replicas.WithLabelValues(labelValues([]string{r.Address})...).Set(1)
+	}
+	for _, address := range s.Unreachable {
+		replicas.WithLabelValues(labelValues([]string{address})...)
+	}
 	byCode := gauge(registry, "findings", "Findings on all trees, by code.", "code")
 	byQueue := gauge(registry, "queue_findings", "Findings on one tree.", "keeper", "path", "table", "code", "severity")
 	for _, code := range s3queue.Codes() {

@@ -1,0 +1,42 @@
+package s3queue
+
+import (
+	"fmt"
+
+	"github.com/keepermig/keepermig/internal/base/text"
+)
+
+// Halt says why a table reads nothing although it is attached, whatever its tree and its views are like.
+// It is zero if no such cause is seen.
+func (t Table) Halt() Obstacle {
+	name := text.SQLName(t.Database, t.Name)
+	switch {
+	case t.StreamingOff != "":
+		return Obstacle{
+			Cause: fmt.Sprintf("%s has the server setting %s = 1, so none of its queues reads", t.Host, t.StreamingOff),
+			Remedy: text.Plain("set " + t.StreamingOff + " to 0 in that server's config. " +
+				"If system.server_settings does not show the change, restart the server"),
+		}
+	case t.NotLoaded:
+		return Obstacle{
+			Cause: fmt.Sprintf("%s has not loaded the table since it started, because the database has "+
+				"lazy_load_tables = 1. A queue reads nothing until it is loaded", t.Host),
+			Remedy: text.Plain("load it, now and after each restart: DETACH TABLE " + name + "; ATTACH TABLE " + name),
+		}
+	case t.PausedBy != "":
+		return Obstacle{
+			Cause:  fmt.Sprintf("the user %s has run SYSTEM PAUSE or STOP on %s", t.PausedBy, t.Host),
+			Remedy: text.Plain("when it may read again, run there: SYSTEM START " + name),
+		}
+	}
+	return Obstacle{}
+}
+
+// halted reports each table that has a view to feed and does not poll.
+func (e *examination) halted() {
+	for _, t := range e.q.Tables {
+		if halt := t.Halt(); halt.Cause != "" && len(t.Views) > 0 {
+			e.add(NotReading, Warning, Usage{}, halt.Remedy, "%s does not read: %s", t.FullName(), halt.Cause)
+		}
+	}
+}
