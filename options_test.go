@@ -8,6 +8,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/plan"
+	"github.com/keepermig/keepermig/internal/run/live"
 )
 
 // undialled is for errors that come before any server is reached.
@@ -50,7 +51,8 @@ func TestRunOptionsAreCheckedBeforeAnyoneIsAsked(t *testing.T) {
 
 func TestByDefaultOnlyAMigrationStopsBeforePrune(t *testing.T) {
 	for step, through := range map[plan.StepName]plan.Phase{plan.StepSwap: plan.Cutover, plan.StepRemove: plan.Prune} {
-		got, _, err := undialled(t).prepare(plan.Plan{Jobs: []plan.Job{{Steps: through.Running(step)}}}, RunOptions{})
+		p := plan.Plan{Jobs: []plan.Job{{Steps: through.Running(step)}}}
+		got, _, err := undialled(t).prepare(p, live.NewFiles(t.TempDir(), p), RunOptions{}, false)
 		if err != nil || got.Through != through || got.MaxPause != 5*time.Minute || got.Parallel != 1 {
 			t.Errorf("%s: %+v, %v", step, got, err)
 		}

@@ -16,11 +16,11 @@ func (c *Cluster) PlanMigration(ctx context.Context, queues Queues, m plan.Migra
 	return op.Plan(ctx, c.servers, op.Migrate{Queues: choice.Choice(queues), Migration: m})
 }
 
-// PlanAlteration plans to give one queue the CREATE statement in a file, which Apply reads again.
+// PlanAlteration plans to give queues the CREATE statements in a file or a directory, which Apply reads again.
 func (c *Cluster) PlanAlteration(
 	ctx context.Context, queue Queues, file string, vouched ...plan.Vouch,
 ) (plan.Plan, error) {
-	return op.Plan(ctx, c.servers, op.Alter{Queue: choice.Choice(queue), File: file, Vouched: vouched})
+	return op.Plan(ctx, c.servers, op.Alter{Queues: choice.Choice(queue), Paths: []string{file}, Vouched: vouched})
 }
 
 // PlanCleanup plans to remove stale state from the queues' trees, and from those under the paths in cleanup.Named.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/dryrun"
@@ -89,26 +90,33 @@ type JobOutcome struct {
 	Backups []string
 	// Err is why the job got no further, unless that was another job.
 	Err error
+	// Status is what the last observation shows of the job. Its JSON is that of the command status.
+	Status apply.JobStatus
 }
 
 // Apply carries a plan out, or goes on with it from wherever it stands.
+// In a plan of several queues it leaves one that was rolled back, unless o.Tables has that one's exact name.
 // If ctx ends in a cutover, Apply returns only once that is undone or finished.
 func (c *Cluster) Apply(ctx context.Context, saved SavedPlan, o RunOptions) (Outcome, error) {
-	return c.run(ctx, saved, o, (*apply.Executor).Apply)
+	return c.run(ctx, saved, o, false)
 }
 
 // Rollback undoes a migration or an alteration, from any point before prune.
 func (c *Cluster) Rollback(ctx context.Context, saved SavedPlan, o RunOptions) (Outcome, error) {
-	return c.run(ctx, saved, o, (*apply.Executor).Rollback)
+	return c.run(ctx, saved, o, true)
 }
 
 // DryRun makes every check that needs no write, and prints each step of a run with its SQL.
 func (c *Cluster) DryRun(ctx context.Context, out io.Writer, saved SavedPlan, o DryRunOptions) error {
-	options, part, err := c.prepare(saved.Plan, o.RunOptions)
+	files := live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
+	options, part, err := c.prepare(saved.Plan, files, o.RunOptions, o.Rollback)
 	if err := cmp.Or(err, op.Validate(saved.Plan), c.servers.Require(ctx, live.Needs(saved.Plan))); err != nil {
 		return err
 	}
-	files := live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
+	roundTrip := c.servers.RoundTrip(ctx)
+	for i := range part.Plan.Jobs {
+		part.Plan.Jobs[i].RoundTrip = roundTrip
+	}
 	preview := live.Preview{Servers: c.servers, Summary: part.Journal(files.Summary()), Undo: o.Rollback}
 	return dryrun.Run(ctx, out, preview, part.Plan.ForRun(o.Rollback, o.Vouched), dryrun.Options{
 		Through: options.Through, Rollback: o.Rollback, Gentle: !o.FullPace, MaxRate: o.MaxRate,
@@ -116,11 +124,9 @@ func (c *Cluster) DryRun(ctx context.Context, out io.Writer, saved SavedPlan, o 
 	})
 }
 
-// direction is Apply or Rollback.
-type direction func(*apply.Executor, context.Context) (apply.Outcome, error)
-
-func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work direction) (Outcome, error) {
-	options, part, err := c.prepare(saved.Plan, o)
+func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, isRollback bool) (Outcome, error) {
+	log, files := c.servers.Log, live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
+	options, part, err := c.prepare(saved.Plan, files, o, isRollback)
 	if err := cmp.Or(err, op.Validate(saved.Plan)); err != nil {
 		return nil, err
 	}
@@ -134,7 +140,11 @@ func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work d
 			return nil, err
 		}
 	}
-	log, files := c.servers.Log, live.NewFiles(planfile.RunDir(saved.File), saved.Plan)
+	work := (*apply.Executor).Apply
+	if isRollback {
+		work = (*apply.Executor).Rollback
+	}
+	options.RoundTrip = func() time.Duration { return c.servers.RoundTrip(ctx) }
 	pace := keeper.Pace{Gentle: !o.FullPace, MaxRate: o.MaxRate, Explain: func(why string) { log.Infof("%s", why) }}
 	jobs, err := work(&apply.Executor{
 		Plan: saved.Plan, Cluster: live.New(c.servers, files, pace), Journal: files, Host: live.Host{}, Log: log,
@@ -151,7 +161,9 @@ func (c *Cluster) run(ctx context.Context, saved SavedPlan, o RunOptions, work d
 }
 
 // prepare checks the options, and finds the part of the plan that they choose.
-func (c *Cluster) prepare(p plan.Plan, o RunOptions) (options apply.Options, part planfile.Part, err error) {
+func (c *Cluster) prepare(
+	p plan.Plan, files *live.Files, o RunOptions, isRollback bool,
+) (options apply.Options, part planfile.Part, err error) {
 	options = apply.Options{
 		Through: cmp.Or(o.Through, p.LastPhase()), MaxPause: cmp.Or(o.MaxPause, DefaultMaxPause), Wait: o.Wait,
 		Patience: c.config.Timeout, MaxListing: c.config.MaxListing,
@@ -164,13 +176,34 @@ func (c *Cluster) prepare(p plan.Plan, o RunOptions) (options apply.Options, par
 		err = fault.BadInput("--max-pause and --max-rate cannot be negative")
 	case options.Parallel < 1 || options.Parallel > apply.MaxParallel:
 		err = fault.BadInput("--parallel must be from 1 to %d", apply.MaxParallel)
+	case o.Wait && o.Window == "":
+		err = fault.BadInput("--wait waits for a window, and there is none; add --window, or leave --wait out")
 	case o.Window != "":
 		options.Window, err = apply.ParseWindow(o.Window)
 	}
 	if err != nil {
 		return options, part, err
 	}
-	part, err = planfile.PartOf(p, choice.Choice(o.Queues))
+	if part, err = planfile.PartOf(p, choice.Choice(o.Queues)); err != nil {
+		return options, part, err
+	}
+	journal := files.Summary()
+	options.RolledBack = map[int]bool{}
+	for _, number := range part.Numbers {
+		options.RolledBack[number] = journal[number].RolledBack
+	}
+	if !isRollback && overview.IsFleet(p.Jobs) {
+		part = part.Without(func(number int, job plan.Job) bool {
+			isNamed := slices.ContainsFunc(job.Queues(), func(name string) bool {
+				return slices.Contains(o.Tables, name)
+			})
+			if options.RolledBack[number] && !isNamed {
+				c.servers.Log.Infof("%s was rolled back, and is left so; to apply it again, name it with --table",
+					job.Name())
+			}
+			return options.RolledBack[number] && !isNamed
+		})
+	}
 	options.Skip = part.Skip
-	return options, part, err
+	return options, part, nil
 }

@@ -29,11 +29,8 @@ type Changes struct {
 // new names and mutable nodes: see WriteOnce. If source changes meanwhile, t is
 // only as good as a Walk. Nobody else may write to t. It is idempotent.
 func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Stamps) (Changes, error) {
-	for _, c := range []*Client{source.client, t.client} {
-		if err := c.Sync(ctx); err != nil {
-			return Changes{}, err
-		}
-	}
+	source.client.syncSoon()
+	t.client.syncSoon()
 	m := &mirror{from: source, to: t, rules: rules, since: since, workers: newWorkerPool(ctx, source.client, t.client)}
 	defer m.workers.close()
 	m.changes.Stamps, m.changes.CopyStamps = Stamps{}, Stamps{}
@@ -140,10 +137,13 @@ func (m *mirror) copy(pass *dirPass, names Names, isNew bool) error {
 			pass.growth += len(nodes)
 		}
 		m.mu.Unlock()
-		written, err := m.to.put(ctx, nodes, mode)
-		if err == nil && !isNew {
-			err = m.noteTargetDirs(ctx, pass, nodes)
+		var written []Node
+		var group errgroup.Group
+		group.Go(func() (err error) { written, err = m.to.put(ctx, nodes, mode); return err })
+		if !isNew { // writing a payload changes no node's children
+			group.Go(func() error { return m.noteTargetDirs(ctx, pass, nodes) })
 		}
+		err := group.Wait()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.changes.Written.add(written...)
@@ -173,7 +173,10 @@ func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
 	if err != nil || m.rules.kind(pass.dir) != WriteOnce {
 		return err
 	}
-	after, err := m.to.Stat(m.workers.ctx, pass.dir)
+	after := before
+	if pass.growth > 0 || gone.Len() > 0 {
+		after, err = m.to.Stat(m.workers.ctx, pass.dir)
+	}
 	m.changes.CopyStamps[pass.dir] = stampOf(after)
 	if want := before.Children + pass.growth - gone.Len(); err == nil && after.Children != want {
 		return m.to.wrap("compare", pass.dir,

@@ -24,7 +24,10 @@ type Client struct {
 	// member is the index of the member in use; a failure moves it on.
 	member atomic.Int64
 	// epoch rises with every write and Sync. A reader that is behind it syncs.
-	epoch   atomic.Int64
+	epoch atomic.Int64
+	// syncsAsked counts the calls of syncSoon, and syncsMade those that the session has caught up with.
+	syncsAsked, syncsMade atomic.Int64
+
 	readers readerPool
 	relay   relayReader
 	pacer   pacer
@@ -86,8 +89,20 @@ func (c *Client) Close() {
 
 // Sync makes later reads see every write that any client has finished.
 func (c *Client) Sync(ctx context.Context) error {
+	c.syncSoon()
+	return c.syncIfDue(ctx)
+}
+
+// syncSoon is Sync, but leaves the work to the next read on each connection. A reader needs no round trip for it.
+func (c *Client) syncSoon() {
 	c.epoch.Add(1)
-	if c.IsRelayed() { // a server offers no sync, and is as current as its own queues are
+	c.syncsAsked.Add(1)
+}
+
+// syncIfDue comes before each read on the session.
+func (c *Client) syncIfDue(ctx context.Context) error {
+	asked := c.syncsAsked.Load()
+	if c.IsRelayed() || c.syncsMade.Load() >= asked { // a server offers no sync, and is as current as its queues are
 		return nil
 	}
 	_, err := retry(ctx, c, func() (string, error) {
@@ -96,7 +111,17 @@ func (c *Client) Sync(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.config, err)
 	}
+	c.syncsMade.Store(asked) // an earlier count that overtakes this one only costs another sync
 	return nil
+}
+
+// Ping makes one small request, and does not try again if that fails.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := call(ctx, c, PurposeStat, func(conn *zk.Conn) (bool, error) {
+		exists, _, err := conn.Exists("/")
+		return exists, err
+	})
+	return err
 }
 
 // Tree returns the subtree at root, which need not exist.

@@ -111,8 +111,8 @@ func (p *pacer) watch(ctx context.Context) {
 		member, start, pause := c.currentMember(), time.Now(), probeEvery
 		// Cancelling would cost the connection, and short operations are many.
 		lasting := context.WithoutCancel(ctx)
-		if err := c.readers.request(lasting, PurposeSync, c.callTimeout(), opSync, appendText(nil, "/"),
-			func(*frame) {}); err != nil {
+		if err := c.readers.request(lasting, PurposeSync, c.callTimeout(),
+			read{opSync, appendText(nil, "/"), func(*frame) {}}); err != nil {
 			pause = retryPause // a refused connection is quick, and must not pass for the server at its best
 		} else if w, full := p.record(member.Addr, time.Since(start)); full {
 			w.outstanding = c.config.outstanding(lasting, member)

@@ -24,6 +24,8 @@ type Tree struct {
 	// base is the root's path on the server, chroot included.
 	base   string
 	guards []Op
+	// ahead, if set, answers reads; see ReadAhead.
+	ahead *readAhead
 }
 
 // Client returns the tree's client.
@@ -52,6 +54,13 @@ func (t Tree) Stat(ctx context.Context, rel string) (Stat, error) {
 	if t.client.IsRelayed() {
 		n, err := t.relayedGet(ctx, rel)
 		return n.Stat, err
+	}
+	if t.ahead != nil {
+		n, err := t.ahead.get(ctx, t, rel)
+		return n.Stat, err
+	}
+	if err := t.client.syncIfDue(ctx); err != nil {
+		return Stat{}, err
 	}
 	stat, err := retry(ctx, t.client, func() (Stat, error) {
 		return call(ctx, t.client, PurposeStat, func(conn *zk.Conn) (Stat, error) {
@@ -83,6 +92,12 @@ func (t Tree) Get(ctx context.Context, rel string) (Node, error) {
 	if t.client.IsRelayed() {
 		return t.relayedGet(ctx, rel)
 	}
+	if t.ahead != nil {
+		return t.ahead.get(ctx, t, rel)
+	}
+	if err := t.client.syncIfDue(ctx); err != nil {
+		return Node{}, err
+	}
 	node, err := retry(ctx, t.client, func() (Node, error) {
 		return call(ctx, t.client, PurposeRead, func(conn *zk.Conn) (Node, error) {
 			data, stat, err := conn.Get(t.full(rel))
@@ -107,7 +122,14 @@ func (t Tree) List(ctx context.Context, dir string) (Names, Stat, error) {
 // nodes about a tenth faster. Such Names can be fetched but not searched.
 func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error) {
 	c := t.client
+	if l, found := t.ahead.list(dir); found && l.stat.Children <= c.config.MaxListing {
+		t.ahead.habit.noteDir(dir, l.stat.Children)
+		return l.names, l.stat, nil
+	}
 	stat, err := t.Stat(ctx, dir)
+	if t.ahead != nil && err == nil {
+		t.ahead.habit.noteDir(dir, stat.Children)
+	}
 	if err != nil || stat.Children == 0 {
 		return Names{}, stat, err
 	}
@@ -125,8 +147,8 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 	}
 	names, err := retry(ctx, c, func() (names Names, err error) {
 		limit := c.callTimeout() + time.Duration(stat.Children)*10*time.Microsecond
-		err = c.readers.request(ctx, PurposeList, limit, opChildren, append(appendText(nil, t.full(dir)), 0),
-			func(f *frame) { names, stat = f.children() })
+		err = c.readers.request(ctx, PurposeList, limit,
+			read{opChildren, append(appendText(nil, t.full(dir)), 0), func(f *frame) { names, stat = f.children() }})
 		return names, err
 	})
 	return names, stat, t.wrap("list", dir, err)
@@ -140,6 +162,9 @@ func (t Tree) GetMany(ctx context.Context, paths []string) ([]Node, error) {
 	}
 	if t.client.IsRelayed() {
 		return t.relayedGets(ctx, paths)
+	}
+	if t.ahead != nil {
+		return t.ahead.getMany(ctx, t, paths)
 	}
 	if !t.client.BatchedReads(ctx) {
 		return t.plainGets(ctx, paths)
@@ -163,18 +188,21 @@ func (t Tree) GetMany(ctx context.Context, paths []string) ([]Node, error) {
 	return t.plainGets(ctx, paths)
 }
 
-func (t Tree) batchedGets(ctx context.Context, paths []string) (nodes []Node, err error) {
+func (t Tree) fullPaths(paths []string) []string {
 	full := make([]string, len(paths))
 	for i, rel := range paths {
 		full[i] = t.full(rel)
 	}
-	request := multiReadRequest(full)
+	return full
+}
+
+func (t Tree) batchedGets(ctx context.Context, paths []string) (nodes []Node, err error) {
+	request := multiReadRequest(t.fullPaths(paths))
 	if len(request) > maxRequest && len(paths) > 1 {
 		return nil, errReplyLarge
 	}
-	err = t.client.readers.request(ctx, PurposeRead, t.client.callTimeout(), opMultiRead, request, func(f *frame) {
-		nodes = f.multiRead(paths)
-	})
+	err = t.client.readers.request(ctx, PurposeRead, t.client.callTimeout(),
+		read{opMultiRead, request, func(f *frame) { nodes = f.multiRead(paths) }})
 	return nodes, err
 }
 

@@ -79,11 +79,16 @@ func (w *readConn) queue(xid, op int32, body []byte) {
 	w.out = append(be.AppendUint32(be.AppendUint32(w.out, uint32(xid)), uint32(op)), body...)
 }
 
-// request sends one read and hands its reply to decode. A sync or a ping that
-// is due travels in the same packet, so neither costs a round trip.
-func (w *readConn) request(
-	ctx context.Context, limit time.Duration, epoch int64, op int32, body []byte, decode func(*frame),
-) error {
+// read is a request, and what takes its reply.
+type read struct {
+	op     int32
+	body   []byte
+	decode func(*frame)
+}
+
+// request sends reads together, and returns the last one's result. An earlier one whose node is missing is passed over.
+// A sync or a ping that is due travels in the same packet, so neither costs a round trip.
+func (w *readConn) request(ctx context.Context, limit time.Duration, epoch int64, reads []read) (err error) {
 	w.lastUse = time.Now()
 	_ = w.socket.SetDeadline(w.lastUse.Add(limit))
 	defer context.AfterFunc(ctx, func() { _ = w.socket.SetDeadline(time.Unix(0, 0)) })()
@@ -97,9 +102,14 @@ func (w *readConn) request(
 		w.queue(w.xid, opSync, appendText(nil, "/"))
 		w.epoch = epoch
 	}
-	w.xid++
-	w.queue(w.xid, op, body)
-	err := w.exchange(w.xid, decode)
+	first := w.xid + 1
+	for _, r := range reads {
+		w.xid++
+		w.queue(w.xid, r.op, r.body)
+	}
+	for i := 0; i < len(reads) && (err == nil || errors.Is(translate(err), ErrNoNode)); i++ {
+		err = w.exchange(first+int32(i), reads[i].decode)
+	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -42,13 +42,11 @@ func (p *readerPool) take(ctx context.Context) (*readConn, error) {
 	return w, err
 }
 
-// request makes one read on a pooled connection.
-func (p *readerPool) request(
-	ctx context.Context, purpose Purpose, limit time.Duration, op int32, body []byte, decode func(*frame),
-) error {
+// request makes some reads on a pooled connection, in one round trip.
+func (p *readerPool) request(ctx context.Context, purpose Purpose, limit time.Duration, reads ...read) error {
 	w, err := p.take(ctx)
 	if err == nil {
-		err = w.request(ctx, limit, p.client.epoch.Load(), op, body, decode)
+		err = w.request(ctx, limit, p.client.epoch.Load(), reads)
 		if err == nil || errors.Is(err, ErrNoNode) {
 			p.mu.Lock()
 			p.idle = append(p.idle, w)

@@ -88,3 +88,7 @@ func (p Polling) Rest(idle time.Duration) time.Duration {
 	}
 	return min(rest, p.Max)
 }
+
+// KeepsMarker reports whether a table that polls so has its marker under the registry all the time.
+// One that rests for over five seconds takes its marker away meanwhile.
+func (p Polling) KeepsMarker() bool { return p.Max <= 5*time.Second }

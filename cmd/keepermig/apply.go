@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -36,7 +37,7 @@ func runFlags(vouches ...plan.Vouch) []cli.Flag {
 		&cli.IntFlag{Name: "parallel", Value: 1, Usage: "work on `N` queues at once, at one shared pace"},
 		&cli.BoolFlag{Name: "keep-going", Usage: "go on with the other queues if one fails or is refused"},
 		&cli.BoolFlag{Name: "dry-run", Usage: "check, and print each step and its SQL; change nothing"},
-		fullFlag(),
+		fullFlag(), formatFlag("table or json"),
 		&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask first"},
 		durationFlag("max-pause", keepermig.DefaultMaxPause, "undo a cutover that stops ingestion for `TIME`"),
 		&cli.StringFlag{Name: "window", Usage: "cut over only within `SPAN`, as in '23:30-02:00 Europe/Berlin'"},
@@ -120,7 +121,8 @@ func (t *terminal) execute(c *cli.Context, way direction) error {
 		return err
 	}
 	options, err := runOptions(c)
-	if err != nil {
+	format, formatErr := formatOf(c, asJSON)
+	if err := cmp.Or(err, formatErr); err != nil {
 		return err
 	}
 	options.Confirm = func(jobs []plan.Job, through plan.Phase) error {
@@ -128,23 +130,46 @@ func (t *terminal) execute(c *cli.Context, way direction) error {
 	}
 	return t.withCluster(c, func(cluster *keepermig.Cluster) error {
 		if c.Bool("dry-run") {
-			return cluster.DryRun(c.Context, os.Stdout, saved, keepermig.DryRunOptions{
+			return t.dryRun(c, cluster, saved, keepermig.DryRunOptions{
 				RunOptions: options, Rollback: way.isRollback, Full: c.Bool("full"), MaxZnodes: c.Int64("max-znodes"),
-				Width: widthOf(os.Stdout),
-			})
+			}, format)
 		}
 		outcome, err := way.work(cluster, c.Context, saved, options)
 		if outcome == nil {
 			return err
 		}
-		return t.conclude(c, report.Run{
+		run := t.conclude(c, report.Run{
 			Target: t.target, Outcome: outcome, Err: err, Rollback: way.isRollback, Through: options.Through,
 		})
+		if format == asJSON {
+			return cmp.Or(err, report.OutcomeJSON(os.Stdout, saved.Plan.ID, run, func(err error) string {
+				return safeLine(t.target.Fill(text.Joined(err)).Text)
+			}))
+		}
+		return cmp.Or(err, report.Outcome(stdout(), run))
 	})
 }
 
-// conclude reports a run that has ended, and returns its error.
-func (t *terminal) conclude(c *cli.Context, run report.Run) error {
+func (t *terminal) dryRun(
+	c *cli.Context, cluster *keepermig.Cluster, saved keepermig.SavedPlan, o keepermig.DryRunOptions, f format,
+) error {
+	if f != asJSON {
+		o.Width = widthOf(os.Stdout)
+		return cluster.DryRun(c.Context, os.Stdout, saved, o)
+	}
+	var preview strings.Builder
+	if err := cluster.DryRun(c.Context, &preview, saved, o); err != nil {
+		return err
+	}
+	status, err := t.readStatus(c)
+	if err != nil {
+		return err
+	}
+	return report.DryRunJSON(os.Stdout, status, preview.String())
+}
+
+// conclude gets a run that has ended ready to be reported.
+func (t *terminal) conclude(c *cli.Context, run report.Run) report.Run {
 	code, _ := exitFor(run.Err, run.Target)
 	// The run is over, so a signal may now end a write that nobody reads.
 	context.AfterFunc(c.Context, func() { time.AfterFunc(lastWordsLimit, func() { os.Exit(code) }) })
@@ -154,7 +179,7 @@ func (t *terminal) conclude(c *cli.Context, run report.Run) error {
 		run.Limits = limitFlags(c, "max-pause")
 	}
 	t.target = run.Culprit()
-	return cmp.Or(run.Err, report.Outcome(stdout(), run))
+	return run
 }
 
 var backward = direction{
@@ -166,7 +191,8 @@ func newRollback(t *terminal) spec {
 	return spec{
 		name: "rollback", argument: "PLAN", usage: "undo a migration or an alteration, from any point before prune",
 		about: "After the cutover it stops ingestion for seconds and carries back the files read meanwhile. " +
-			"It ends by removing the successors, the copy and the pins. The plan can be applied again.",
+			"It ends by removing the successors, the copy and the pins. A plan of one queue can then be applied " +
+			"again. In a plan of several, apply leaves such a queue alone unless --table names it.",
 		example: "keepermig rollback move.json --dry-run",
 		exits:   runExits,
 		flags:   runFlags(plan.AcceptRowChanges, plan.KeysRise),

@@ -26,7 +26,7 @@ func newBackup(t *terminal) spec {
 		about: "The queue keeps running. A restore adds the files that the queue has read since, as long " +
 			"as its tables are there to be asked. With --all, each run adds a file for every queue to a directory.",
 		example: "keepermig backup --table logs.events -o events.backup",
-		exits:   planExits,
+		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags: append(slices.Concat(paceFlags(), queueFlags("the one queue")),
 			&cli.StringFlag{Name: "path", Usage: "or the tree at `PATH`, or KEEPER:PATH"},
 			&cli.BoolFlag{Name: "all", Usage: "or every queue"},

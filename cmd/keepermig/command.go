@@ -17,6 +17,7 @@ import (
 type spec struct {
 	name, usage, about, example string
 	// argument names the argument that it takes, if any. One that ends in dots may be repeated.
+	// One in square brackets may be left out too.
 	argument string
 	exits    []int
 	flags    []cli.Flag
@@ -62,6 +63,7 @@ func (t *terminal) run(c *cli.Context, s spec) error {
 
 func (s spec) checkArguments(c *cli.Context) error {
 	switch repeats := strings.HasSuffix(s.argument, "..."); {
+	case strings.HasPrefix(s.argument, "["):
 	case s.argument == "" && c.NArg() > 0:
 		return badUsage(c, nameOf(c)+" takes no argument, but got "+c.Args().First())
 	case repeats && c.NArg() == 0:

@@ -41,7 +41,7 @@ func connectionFlags() []cli.Flag {
 		one(security, "keeper-ca", "trust the authorities in `FILE`"),
 		one(security, "keeper-cert", "present the certificate in `FILE`"),
 		one(security, "keeper-key", "its key, in `FILE`"),
-		many(security, "secrets-from", "take hidden secrets from the CREATE in `FILE`"),
+		many(security, "secrets-from", "take hidden secrets from the CREATE in a file or directory `PATH`"),
 		timeout,
 		&cli.IntFlag{
 			Category: tuning, Name: "max-listing", Value: keeper.DefaultMaxListing,

@@ -29,6 +29,14 @@ func criteriaOf(c *cli.Context) s3queue.Criteria {
 	}
 }
 
+func failOnFlag() cli.Flag {
+	return &cli.StringFlag{Name: "fail-on", Usage: "exit 4 on a finding of `SEVERITY` or above: warning or error"}
+}
+
+func failOnOf(c *cli.Context) (s3queue.Severity, error) {
+	return wordOf(c, "fail-on", "", s3queue.Warning, s3queue.Error)
+}
+
 func newInspect(t *terminal) spec {
 	return spec{
 		name: "inspect", usage: "show every queue's tree, heaviest first, and what is wrong with it",
@@ -37,7 +45,7 @@ func newInspect(t *terminal) spec {
 		example: "keepermig inspect --clickhouse clickhouse://ch-1:9000 --keeper zk-1:2181",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
 		flags: append(scopeFlags(), formatFlag("table, json, prometheus or html"), noListingFlag(),
-			&cli.StringFlag{Name: "fail-on", Usage: "exit 4 on a finding of `SEVERITY` or above: warning or error"},
+			failOnFlag(),
 			&cli.BoolFlag{Name: "exact", Usage: "read every payload"}),
 		run: t.inspect,
 	}
@@ -45,7 +53,7 @@ func newInspect(t *terminal) spec {
 
 func (t *terminal) inspect(c *cli.Context) error {
 	format, formatErr := formatOf(c, asJSON, asPrometheus, asHTML)
-	failOn, failOnErr := wordOf(c, "fail-on", "", s3queue.Warning, s3queue.Error)
+	failOn, failOnErr := failOnOf(c)
 	if err := cmp.Or(formatErr, failOnErr); err != nil {
 		return err
 	}

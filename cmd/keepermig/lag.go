@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
@@ -21,23 +22,33 @@ func noListingFlag() cli.Flag {
 func newLag(t *terminal) spec {
 	return spec{
 		name: "lag", usage: "tell how far behind each queue is, and why",
-		about: "It lists each queue's bucket through ClickHouse, and holds that against Keeper. The state is " +
-			"current, behind, stalled or unknown; all four exit 0 without --fail-on-age.",
+		about: "It lists each queue's bucket, and compares that with Keeper. The state is current, behind, paused, " +
+			"stalled or unknown. Each exits 0, unless --fail-on-age (for waiting files) or --fail-on (for failed " +
+			"files and other findings) says otherwise.",
 		example: "keepermig lag --table 'logs.*' --fail-on-age 15m",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
 		flags: append(queueFlags("only the queue"), formatFlag("table, json or prometheus"), noListingFlag(),
-			durationFlag("fail-on-age", 0, "exit 4 if a file has waited for `TIME`, or may have")),
+			durationFlag("fail-on-age", 0, "exit 4 if a file has waited for `TIME`, or may have"), failOnFlag(),
+			&cli.BoolFlag{Name: "late-keys", Usage: "list all of a large ordered queue's bucket, to find late keys"}),
 		run: t.lag,
 	}
 }
 
 func (t *terminal) lag(c *cli.Context) error {
-	format, err := formatOf(c, asJSON, asPrometheus)
-	if err != nil {
+	format, formatErr := formatOf(c, asJSON, asPrometheus)
+	failOn, failOnErr := failOnOf(c)
+	if err := cmp.Or(formatErr, failOnErr); err != nil {
 		return err
 	}
+	request := lag.Request{
+		Choice: chosenQueues(c), NoListing: c.Bool("no-listing"), LateKeys: c.Bool("late-keys"),
+		AllFindings: failOn != "",
+	}
+	if request.NoListing && request.LateKeys {
+		return fault.BadInput("--late-keys needs a listing, so it cannot go with --no-listing")
+	}
 	return t.withServers(c, survey.NeedBoth, func(cluster *survey.Cluster) error {
-		r, err := lag.Measure(c.Context, cluster, lag.Request{Choice: chosenQueues(c), NoListing: c.Bool("no-listing")})
+		r, err := lag.Measure(c.Context, cluster, request)
 		switch {
 		case err != nil:
 			return err
@@ -47,6 +58,9 @@ func (t *terminal) lag(c *cli.Context) error {
 			err = report.Prometheus(os.Stdout, report.LagMetrics(r))
 		default:
 			err = report.Lag(stdout(), r)
+		}
+		if count := r.Count(failOn); failOn != "" && count > 0 {
+			return fmt.Errorf("%w %s: %d", errFindings, failOn, count)
 		}
 		if !c.IsSet("fail-on-age") {
 			return err

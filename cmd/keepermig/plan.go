@@ -2,7 +2,7 @@ package main
 
 import (
 	"cmp"
-	"strings"
+	"os"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -22,23 +22,36 @@ func newPlan(t *terminal) spec {
 		name: "plan", usage: "work out a change and save it for apply; changes nothing",
 		example: "keepermig plan migrate --table logs.events --to aux -o move.json",
 		exits:   planExits,
-		subcommands: []spec{
+		subcommands: withPlanOutput(
 			newPlanMigrate(t), newPlanAlter(t), newPlanClean(t), newPlanRetry(t), newPlanReplay(t), newPlanSkip(t),
 			newPlanRepair(t), newPlanPause(t), newPlanResume(t), newPlanRestore(t), newPlanRebuild(t),
-		},
+		),
 	}
 }
 
-var planExits = []int{exitDone, exitFailed, exitUsage, exitRefused}
+var planExits = []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings}
+
+// withPlanOutput gives each subcommand the flags and exit codes of makePlan.
+func withPlanOutput(subcommands ...spec) []spec {
+	for i, s := range subcommands {
+		subcommands[i].exits = planExits
+		subcommands[i].flags = append(s.flags, outputFlag("save the plan as `PLAN`; without it, only print it"),
+			fullFlag(), formatFlag("table or json"),
+			&cli.BoolFlag{Name: "fail-on-change", Usage: "exit 4 if the plan has something to do"})
+	}
+	return subcommands
+}
 
 func outputFlag(usage string) cli.Flag {
 	return &cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: usage}
 }
 
-func planFileFlag() cli.Flag { return outputFlag("save the plan as `PLAN`; without it, only print it") }
-
 // makePlan prints the plan for a request, and saves it if asked.
 func (t *terminal) makePlan(c *cli.Context, request op.Request) error {
+	format, err := formatOf(c, asJSON)
+	if err != nil {
+		return err
+	}
 	servers, err := t.connect(c, nil)
 	if err != nil {
 		return err
@@ -56,7 +69,15 @@ func (t *terminal) makePlan(c *cli.Context, request op.Request) error {
 	if kept != "" {
 		t.log.Warnf("the earlier plan of that name is now %s, with its journal and backups", kept)
 	}
-	return report.Plan(stdout(), p, c.String("output"), isBrief(c, p.Jobs))
+	if format == asJSON {
+		err = report.PlanJSON(os.Stdout, p, c.String("output"))
+	} else {
+		err = report.Plan(stdout(), p, c.String("output"), isBrief(c, p.Jobs))
+	}
+	if c.Bool("fail-on-change") && len(p.Jobs) > 0 {
+		return errChanges
+	}
+	return err
 }
 
 func newPlanMigrate(t *terminal) spec {
@@ -66,7 +87,6 @@ func newPlanMigrate(t *terminal) spec {
 			"--to default moves a queue back. --mode also converts it. A queue that becomes unordered " +
 			"then reads the keys that came late.",
 		example: "keepermig plan migrate --table logs.events --to aux -o move.json",
-		exits:   planExits,
 		flags: append(queueFlags("move the queue"),
 			&cli.BoolFlag{Name: "all", Usage: "move every queue"},
 			&cli.StringFlag{Name: "to", Usage: "ClickHouse's `NAME` for the target Keeper"},
@@ -82,8 +102,7 @@ func newPlanMigrate(t *terminal) spec {
 			&cli.IntFlag{Name: "buckets", Value: 4, Usage: "give a converted queue `N` buckets"},
 			durationFlag("max-disorder", time.Minute, "past keys may have been `TIME` late"),
 			&cli.IntFlag{Name: "attempts", Value: 5, Usage: "try a conversion's cutover `N` times"},
-			&cli.BoolFlag{Name: "vouch-for-order", Usage: "keys only rise, though the history cannot show it"},
-			planFileFlag(), fullFlag()),
+			&cli.BoolFlag{Name: "vouch-for-order", Usage: "keys only rise, though the history cannot show it"}),
 		run: t.planMigrate,
 	}
 }
@@ -92,6 +111,7 @@ func migrationOptions(c *cli.Context) (op.Migration, error) {
 	m := op.Migration{
 		To: c.String("to"), ToPath: c.String("to-path"),
 		LeaveBehind: c.StringSlice("leave-behind"), KeepFence: c.Bool("keep-fence"),
+		BucketsAreChosen: c.IsSet("buckets"), MayBeThere: c.Bool("fail-on-change"),
 	}
 	mode, err := wordOf(c, "mode", "", s3queue.Ordered, s3queue.Unordered)
 	unknown, errUnknown := unknownOf(c)
@@ -136,25 +156,28 @@ func (t *terminal) planMigrate(c *cli.Context) error {
 
 func newPlanAlter(t *terminal) spec {
 	return spec{
-		name: "alter", usage: "plan to change a queue's columns, format, glob or settings",
-		about: "The queue keeps its progress. Both definitions are run over real objects first, and must give " +
-			"the same rows. In the file, [HIDDEN] means the secret that the table has now. " +
-			"To end on the same keeper_path, prune stops ingestion for seconds a second time.",
-		example: "keepermig plan alter --table logs.events --ddl events.sql -o alter.json",
-		exits:   planExits,
-		flags: append(append(queueFlags("the queue"), vouchFlags(plan.AcceptRowChanges, plan.KeysRise)...),
-			&cli.StringFlag{Name: "ddl", Usage: "the new CREATE statement is in `FILE`, which apply reads again"},
-			planFileFlag(), fullFlag()),
+		name: "alter", argument: "[FILE...]", usage: "plan to change queues' columns, format, glob or settings",
+		about: "It plans every queue that differs from its CREATE statement, and each keeps its progress. " +
+			"Both definitions are run over real objects first, and must give the same rows. In a file, [HIDDEN] " +
+			"means the secret that the table has now. To end on the same keeper_path, prune stops ingestion for " +
+			"seconds a second time. More files may follow --ddl, as from a shell's *.sql.",
+		example: "keepermig plan alter --ddl migrations/ -o alter.json",
+		flags: append(append(queueFlags("only the queue"), vouchFlags(plan.AcceptRowChanges, plan.KeysRise)...),
+			&cli.StringSliceFlag{
+				Name: "ddl", Usage: "the statements are in the file or directory `PATH`, which apply reads again",
+			},
+			&cli.BoolFlag{Name: "rotate-secrets", Usage: "the files have new secrets, which the server hides"}),
 		run: t.planAlter,
 	}
 }
 
 func (t *terminal) planAlter(c *cli.Context) error {
-	if _, err := namedQueues(c); err != nil {
-		return err
+	paths := c.StringSlice("ddl")
+	if len(paths) > 0 {
+		paths = append(paths, c.Args().Slice()...)
 	}
 	return t.makePlan(c, op.Alter{
-		Queue: chosenQueues(c), File: strings.TrimSpace(c.String("ddl")), Vouched: vouchesOf(c),
+		Queues: chosenQueues(c), Paths: paths, RotatesSecrets: c.Bool("rotate-secrets"), Vouched: vouchesOf(c),
 	})
 }
 
@@ -167,11 +190,10 @@ func newPlanClean(t *terminal) spec {
 			"in the bucket; outside-glob, which forgets keys that the queue's glob no longer matches; " +
 			"and passed-unread, which forgets files that a watermark has passed.",
 		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
-		exits:   planExits,
 		flags: append(scopeFlags(),
 			&cli.StringSliceFlag{Name: "only", Usage: "clean only `CODE`"},
 			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
-			vouchFlags(plan.NoOwner)[0], planFileFlag(), fullFlag()),
+			vouchFlags(plan.NoOwner)[0]),
 		run: t.planClean,
 	}
 }
@@ -196,9 +218,8 @@ func newPlanRetry(t *terminal) spec {
 		about: "Mend the objects first. The queue stops for seconds, " +
 			"because only a reload makes a server forget a failure.",
 		example: "keepermig plan retry --table logs.events --match '*.csv' -o retry.json",
-		exits:   planExits,
 		flags: append(append(queueFlags("the queue"), vouchFlags(plan.AcceptRepeatedRows)...),
-			matchFlag(), planFileFlag(), fullFlag()),
+			matchFlag()),
 		run: t.planRetry,
 	}
 }
@@ -213,9 +234,8 @@ func newPlanReplay(t *terminal) spec {
 		about: "Their rows arrive a second time, unless you delete them first. The queue stops for seconds. " +
 			"An ordered queue can replay only the last files under each watermark.",
 		example: "keepermig plan replay --table logs.events --match 'in/2026-12-01/**' -o replay.json",
-		exits:   planExits,
 		flags: append(append(queueFlags("the queue"), vouchFlags(plan.NewContent)...),
-			matchFlag(), planFileFlag(), fullFlag()),
+			matchFlag()),
 		run: t.planReplay,
 	}
 }
@@ -230,12 +250,10 @@ func newPlanSkip(t *terminal) spec {
 		about: "Their rows never arrive, unless you replay them. The queue stops for seconds. An ordered " +
 			"queue can skip only the first unread files above each watermark.",
 		example: "keepermig plan skip --table logs.events --before 7d -o skip.json",
-		exits:   planExits,
 		flags: append(append(queueFlags("the queue"), vouchFlags(plan.Removal)...), matchFlag(),
 			&cli.StringFlag{
 				Name: "before", Usage: "only objects from before `TIME`: a UTC date, RFC 3339, or an age such as 7d",
-			},
-			planFileFlag(), fullFlag()),
+			}),
 		run: t.planSkip,
 	}
 }

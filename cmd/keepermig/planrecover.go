@@ -30,10 +30,8 @@ func newPlanPause(t *terminal) spec {
 		about: "The pause holds on every replica and through restarts. Meanwhile you may change views and targets, " +
 			"rename the queue, or drop it and create it on the same keeper_path. Other plans work on it too.",
 		example: "keepermig plan pause --table logs.events --reason 'new sorting key' -o pause.json",
-		exits:   planExits,
 		flags: append(queueFlags("the queue"),
-			&cli.StringFlag{Name: "reason", Usage: "show `TEXT` wherever the pause is reported"},
-			planFileFlag(), fullFlag()),
+			&cli.StringFlag{Name: "reason", Usage: "show `TEXT` wherever the pause is reported"}),
 		run: func(c *cli.Context) error {
 			return t.makePlan(c, op.Pause{Queues: chosenQueues(c), Reason: c.String("reason")})
 		},
@@ -46,10 +44,9 @@ func newPlanResume(t *terminal) spec {
 		about: "It checks the tables that are on the tree now against those at the pause, as an alter would. " +
 			"A tree that came back from a backup first gets the files that have been read since.",
 		example: "keepermig plan resume --table logs.events -o resume.json",
-		exits:   planExits,
 		flags: append(append(queueFlags("the queue"),
 			vouchFlags(plan.FewerViews, plan.BucketIsCopy, plan.AcceptRowChanges, plan.KeysRise)...),
-			unknownFlag(), planFileFlag(), fullFlag()),
+			unknownFlag()),
 		run: func(c *cli.Context) error {
 			choices, err := recoveringOf(c)
 			if err != nil {
@@ -66,9 +63,8 @@ func newPlanRebuild(t *terminal) spec {
 		about: "It goes by the servers' logs and caches, and by the rows in the targets. Give every replica, and " +
 			"restart none before it has run. It also completes the tree of a queue that is paused.",
 		example: "keepermig plan rebuild --table logs.events -o rebuild.json",
-		exits:   planExits,
 		flags: append(append(queueFlags("the queue"), vouchFlags(plan.AcceptRowChanges)...),
-			unknownFlag(), planFileFlag(), fullFlag()),
+			unknownFlag()),
 		run: func(c *cli.Context) error {
 			choices, err := recoveringOf(c)
 			if err != nil {
@@ -86,14 +82,13 @@ func newPlanRestore(t *terminal) spec {
 			"removed. It never overwrites a live tree. An orphan's backup opens its fenced skeleton again. " +
 			"A migration's backup, and any that goes to another Keeper or path, is paused without --open.",
 		example: "keepermig plan restore --from events.backup -o restore.json",
-		exits:   planExits,
 		flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "from", Usage: "the `BACKUP` file, or a directory of backup --all"},
 			&cli.StringFlag{Name: "to", Usage: "restore onto the Keeper that ClickHouse calls `NAME`"},
 			&cli.StringFlag{Name: "to-path", Usage: "restore at `PATH`"},
 			&cli.BoolFlag{Name: "open", Usage: "let tables read from the restored tree"},
 			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
-		}, append(vouchFlags(plan.AcceptRowChanges), unknownFlag(), planFileFlag(), fullFlag())...),
+		}, append(vouchFlags(plan.AcceptRowChanges), unknownFlag())...),
 		run: t.planRestore,
 	}
 }

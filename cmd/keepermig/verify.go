@@ -130,10 +130,10 @@ func newPlanCheck(c *cli.Context, request *verify.Request) (*planCheck, error) {
 	if err != nil {
 		return nil, err
 	}
-	var pauses audit.Pauses
+	journal := audit.Summary{}
 	if _, err := audit.Read(planfile.RunDir(file), saved.Plan.Hash, func(e audit.Entry) {
 		if !part.Skip[e.Job] {
-			pauses.Add(e)
+			journal.Add(e)
 		}
 	}); errors.Is(err, os.ErrNotExist) {
 		return nil, fault.BadInput("%s has no journal in %s: it has not been applied from here", file,
@@ -149,7 +149,7 @@ func newPlanCheck(c *cli.Context, request *verify.Request) (*planCheck, error) {
 		}
 	}
 	check := &planCheck{journal: audit.New(planfile.RunDir(file), saved.Plan.Hash), given: choiceFlags(c)}
-	for _, pause := range pauses.All() {
+	for _, pause := range journal.Pauses() {
 		w := verify.Window{Since: pause.From.Add(-aroundPause)}
 		if !pause.To.IsZero() {
 			w.Until = pause.To.Add(aroundPause)
@@ -187,12 +187,10 @@ func newPlanRepair(t *terminal) spec {
 			"It takes no file that is unknown, was overwritten, or may still be read, and it deletes nothing. " +
 			"By default it takes the files of the last 24 hours.",
 		example: "keepermig plan repair --table logs.events --since 6h -o repair.json",
-		exits:   planExits,
 		flags: slices.Concat(queueFlags("the queue"),
 			fileChoiceFlags("only the view `DB.VIEW`, also for the files that were read before it existed"), []cli.Flag{
 				&cli.StringFlag{Name: "downstream",
 					Usage: "`CHOICE` for the views on a target: feed them too, or skip them"},
-				planFileFlag(), fullFlag(),
 			}),
 		run: t.planRepair,
 	}

@@ -26,7 +26,8 @@ func newWatch(t *terminal) spec {
 		flags: append(scopeFlags(),
 			&cli.StringFlag{Name: "listen", Value: "127.0.0.1:9364", Usage: "serve /metrics at `ADDRESS`"},
 			durationFlag("interval", time.Minute, "rest for `TIME` between scans"),
-			durationFlag("lag-interval", 0, "also measure the lag, with `TIME` between listings")),
+			durationFlag("lag-interval", 0, "also measure the lag, with `TIME` between listings"),
+			durationFlag("late-keys-interval", 6*time.Hour, "list a large ordered queue's whole bucket every `TIME`")),
 		run: t.watch,
 	}
 }
@@ -38,6 +39,9 @@ func (t *terminal) watch(c *cli.Context) error {
 	scope := survey.Scope{
 		Choice: chosenQueues(c), Roots: c.StringSlice("path"), Criteria: criteriaOf(c),
 		Depth: tree.Glance, Checkup: survey.CheckCaches, GoesOnWithout: true,
+	}
+	if c.IsSet("late-keys-interval") && c.Duration("lag-interval") == 0 {
+		return fault.BadInput("--late-keys-interval needs --lag-interval")
 	}
 	needs := survey.NeedKeeper
 	if c.Duration("lag-interval") > 0 {
@@ -54,8 +58,12 @@ func (t *terminal) watch(c *cli.Context) error {
 			return report.Metrics(s), err
 		})
 		if interval := c.Duration("lag-interval"); interval > 0 {
+			request := lag.Request{Choice: scope.Choice, LateKeysEvery: c.Duration("late-keys-interval")}
 			watcher.Every(interval, "lag_scan", func(ctx context.Context) (prometheus.Gatherer, error) {
-				r, err := lag.Measure(ctx, cluster, lag.Request{Choice: scope.Choice})
+				r, err := lag.Measure(ctx, cluster, request)
+				if err == nil {
+					request.Earlier = r
+				}
 				return report.LagMetrics(r), err
 			})
 		}

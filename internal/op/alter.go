@@ -2,24 +2,15 @@ package op
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
-	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
-	"github.com/keepermig/keepermig/internal/base/text"
-	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
-	"github.com/keepermig/keepermig/internal/cluster/survey"
-	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/internal/plan"
-	"github.com/keepermig/keepermig/internal/planning/vet"
 	"github.com/keepermig/keepermig/internal/run/protocol"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -84,184 +75,79 @@ func (s secondCutover) Describe() Description {
 		s.Name(), hostsOf(s.Job), where(s.Source), where(s.Target))}
 }
 
-// Alter asks for one queue to be given the CREATE statement in a file, which apply reads again.
-type Alter struct {
-	Queue   choice.Choice
-	File    string
-	Vouched []plan.Vouch
-}
-
-// validate refuses a file that apply could not read again.
-func (a Alter) validate() (survey.Need, error) {
-	info, err := os.Stat(a.File)
-	switch {
-	case a.File == "":
-		err = fault.BadInput("give --ddl FILE, with the table's new CREATE statement")
-	case err != nil:
-		err = fault.BadInput("--ddl: %w; give the file with the table's new CREATE statement", err)
-	case !info.Mode().IsRegular():
-		err = fault.BadInput("%s is not a regular file, and apply must read it again; save the statement in one",
-			a.File)
-	}
-	return survey.NeedBoth, err
-}
-
-func (a Alter) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
-	queues, file := a.Queue, a.File
-	s, err := surveyQueues(ctx, c, survey.Scope{Choice: queues, Depth: tree.Sample})
-	if err == nil {
-		queues, err = survey.Choose(s, queues)
-	}
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	if len(queues.Tables) != 1 {
-		return plan.Plan{}, fault.BadInput("a file defines one queue, and --table means %s",
-			text.Some(queues.Tables, 3))
-	}
-	r, notes, err := redefinition(ctx, c, s, queues.Tables[0], file)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	r.Vouched = a.Vouched
-	targets, err := r.targets(s)
-	if err == nil {
-		err = c.ReadTrees(ctx, &s, targets, survey.Scope{})
-	}
-	if err == nil {
-		err = c.FindPassedClaims(ctx, &s)
-	}
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p, err := planWithVetting(ctx, c, &s, func() (plan.Plan, error) { return r.From(s) })
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	for i := range p.Jobs {
-		if err := explain(ctx, c, p.Jobs[i].Locate(s), &p.Jobs[i]); err != nil {
-			return plan.Plan{}, err
-		}
-	}
-	if !slices.ContainsFunc(p.Jobs, func(job plan.Job) bool { return len(job.Alteration.Differences) > 0 }) {
-		p.Jobs, notes = p.Jobs[:0], append(notes, text.Hintf("%s is as %s defines it already.", r.Table, file))
-	}
-	p.Notes = append(p.Notes, notes...)
-	return Seal(p), nil
-}
-
 // Redefinition is what the operator asks to have altered.
 type Redefinition struct {
 	// Table is database.name.
 	Table string
-	// File and DDL are those of the Alteration.
-	File, DDL string
-	Vouched   []plan.Vouch
+	// File, DDL and LaterSettings are those of the Alteration.
+	File, DDL     string
+	LaterSettings []ddl.Setting
+	Vouched       []plan.Vouch
 }
 
-// redefinition reads the file, and has a server parse it.
-func redefinition(
-	ctx context.Context, c *survey.Cluster, s s3queue.Survey, name, file string,
-) (r Redefinition, notes []text.Hint, err error) {
-	queues, err := s.Select([]string{name})
-	if err != nil {
-		return r, nil, err
-	}
-	t := queues[0].Tables[slices.IndexFunc(queues[0].Tables, func(t s3queue.Table) bool {
-		return t.FullName() == name
-	})]
-	create, others, err := vet.ReadDefinition(file, t.Database, t.Name)
-	if err != nil {
-		return r, nil, fault.BadInput("%w", err)
-	}
-	masked, err := ddl.Parse(create.Masked())
-	if err != nil {
-		return r, nil, fault.BadInput("%s: %w", file, err)
-	}
-	r = Redefinition{Table: name, DDL: masked.Rewrite(ddl.Name(t.Database, t.Name), nil)}
-	if r.File, err = filepath.Abs(file); err != nil {
-		return r, nil, err
-	}
-	replica := c.Replica(t.Address)
-	if err = replica.CheckSyntax(ctx, r.DDL); err == nil {
-		_, err = replica.Columns(ctx, masked)
-	}
-	// A setting that has no rule is refused later. One that the server lacks is more likely a slip.
-	if err == nil && slices.ContainsFunc(masked.SettingNames(), func(name string) bool { return !plan.HasRule(name) }) {
-		if tried := replica.TryDefinition(ctx, t, masked); clickhouse.Code(tried) == clickhouse.CodeUnknownSetting {
-			err = tried
+// From makes the plan. The survey must cover the table's trees, and those that it is to go to.
+func (r Redefinition) From(s s3queue.Survey) (plan.Plan, error) {
+	return planRedefinitions(s, []Redefinition{r})
+}
+
+func planRedefinitions(s s3queue.Survey, all []Redefinition) (plan.Plan, error) {
+	p := plan.New(s.Taken)
+	var refusals plan.Refusals
+	for _, r := range all {
+		jobs, refusal := r.jobs(p, s)
+		if err := refusals.Keep([]string{r.Table}, refusal); err != nil {
+			return plan.Plan{}, err
 		}
+		p.Jobs = append(p.Jobs, jobs...)
 	}
-	if clickhouse.Faults(err) {
-		return r, nil, fault.BadInput("%s is not a statement that the server takes (%v); correct the file", file, err)
-	}
-	if others > 0 {
-		notes = append(notes, text.Hintf("%s has %s, which this plan does not run.", file,
-			text.Count(others, "other statement")))
-	}
-	if masked.Setting(ddl.PathSetting) == "" {
-		notes = append(notes,
-			text.Hintf("%s gives no keeper_path, so the queue keeps its path and has it written out. "+
-				"Add that to the file: a table that is created without it starts from nothing.", file))
-	}
-	return r, notes, err
+	return checkAndSeal(p, s, refusals.Refused...)
 }
 
-// targets lists the trees that From needs in its survey, beside the sources.
-func (r Redefinition) targets(s s3queue.Survey) (targets []s3queue.Location, err error) {
+// jobs has one for each of the table's trees, to go after those that the plan has.
+func (r Redefinition) jobs(p plan.Plan, s s3queue.Survey) (jobs []plan.Job, err error) {
 	queues, err := s.Select([]string{r.Table})
 	if err != nil {
 		return nil, err
 	}
 	for _, q := range queues {
-		job, err := r.job(&plan.Plan{ID: uuid.NewString()}, s, q)
-		if err != nil {
-			return targets, err
+		if err := cmp.Or(refuseUnreadTree(q), r.hasTreeToItself(q), sameObjects(q)); err != nil {
+			return nil, err
 		}
-		targets = append(targets, job.Target)
-	}
-	return targets, nil
-}
-
-// From makes the plan. The survey must cover the table's trees and r.targets.
-func (r Redefinition) From(s s3queue.Survey) (plan.Plan, error) {
-	queues, err := s.Select([]string{r.Table})
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p := plan.New(s.Taken)
-	for _, q := range queues {
-		job, err := r.job(&p, s, q)
+		job, err := r.job(p.ID, s, q)
 		if err == nil {
-			err = movesWith(job, p.Jobs, q)
+			err = movesWith(job, jobs, q)
 		}
 		if err != nil {
-			return plan.Plan{}, err
+			return nil, err
 		}
-		if i := slices.IndexFunc(p.Jobs, func(other plan.Job) bool { return other.Touches(job.Target) }); i >= 0 {
-			return plan.Plan{}, fault.Refuse("Give the file's keeper_path a macro that tells them apart, such as "+
-				"{shard}",
-				"%s has several trees, and both %s and %s would go to %s",
-				r.Table, p.Jobs[i].Source, job.Source, job.Target)
+		if job.HasSecondCutover() && q.HasForgotten() {
+			return nil, fault.Refuse("Give the file another keeper_path",
+				"%s must stay as a fenced skeleton, "+
+					"since a table that a clean-up took from its registry may yet come back", q.Location)
 		}
-		p.Jobs = append(p.Jobs, job)
+		for _, other := range slices.Concat(p.Jobs, jobs) {
+			if other.Touches(job.Target) {
+				return nil, fault.Refuse("Give each a keeper_path of its own; a macro such as {shard} tells the "+
+					"trees of one table apart", "both %s and %s would go to %s", other.Source, job.Source, job.Target)
+			}
+		}
+		job.Warnings = migrationWarnings(s, q, job)
+		jobs = append(jobs, withSize(job, q))
 	}
-	return checkAndSeal(p, s)
+	return jobs, nil
 }
 
-func (r Redefinition) job(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) (plan.Job, error) {
+// job works out where one tree goes, and judges nothing.
+func (r Redefinition) job(planID string, s s3queue.Survey, q s3queue.Queue) (plan.Job, error) {
 	next, err := ddl.Parse(r.DDL)
 	if err != nil {
 		return plan.Job{}, fault.BadInput("%s: %w", r.File, err)
 	}
-	if err := cmp.Or(refuseUnreadTree(q), r.hasTreeToItself(q), sameObjects(q)); err != nil {
-		return plan.Job{}, err
-	}
-	job := newJob(p.ID, plan.KindAlter, q)
-	job.Alteration = &plan.Alteration{File: r.File, DDL: r.DDL}
+	job := newJob(planID, plan.KindAlter, q)
+	job.Alteration = &plan.Alteration{File: r.File, DDL: r.DDL, LaterSettings: r.LaterSettings}
 	job.Vouched = r.Vouched
 	for _, t := range tablesOf(s, q) {
-		t.Spare = t.Name + ddl.SpareInfix + p.ID[:8]
+		t.Spare = t.Name + ddl.SpareInfix + planID[:8]
 		target, err := route(&t, t.Replica(s), next.Setting(ddl.PathSetting), job)
 		if err != nil {
 			return plan.Job{}, err
@@ -273,13 +159,7 @@ func (r Redefinition) job(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) (plan
 		}
 		job.Target, job.Tables = target, append(job.Tables, t)
 	}
-	if job.HasSecondCutover() && q.HasForgotten() {
-		return plan.Job{}, fault.Refuse("Give the file another keeper_path",
-			"%s must stay as a fenced skeleton, "+
-				"since a table that a clean-up took from its registry may yet come back", q.Location)
-	}
-	job.Warnings = migrationWarnings(s, q, job)
-	return withSize(job, q), nil
+	return job, nil
 }
 
 func (r Redefinition) hasTreeToItself(q s3queue.Queue) error {

@@ -3,6 +3,7 @@ package op
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,10 +20,79 @@ import (
 
 // This file has the servers try an alter's new definition, and puts into words how it differs from the present one.
 
+// comparison is how a tree's tables differ from a definition.
+type comparison struct {
+	differences, effects []string
+	// secrets is Present if the definition has new ones, and Unknown if the tables' own cannot be seen.
+	secrets s3queue.Presence
+}
+
+// compareTree gives the differences of the first table that has any. defined has the file's secrets.
+func compareTree(
+	ctx context.Context, c *survey.Cluster, q s3queue.Queue, job plan.Job, defined *ddl.Create, rotates bool,
+) (out comparison, err error) {
+	job.Alteration = new(*job.Alteration)
+	a := altering{Cluster: c, queue: q, job: &job}
+	if a.next, err = ddl.Parse(job.Alteration.DDL); err != nil {
+		return out, err
+	}
+	for i := 0; i < len(q.Tables) && len(out.differences) == 0; i++ {
+		a.table, job.Alteration.Effects = q.Tables[i], nil
+		if a.present, err = ddl.Parse(a.table.DDL); err != nil {
+			return out, err
+		}
+		if err := a.columns(ctx); err != nil {
+			return out, err
+		}
+		if before, after := a.present.Arguments(), a.next.Arguments(); before != after {
+			a.differs("~ engine: %s -> %s", before, after)
+		}
+		if out.secrets, err = a.newSecrets(ctx, defined, rotates); err != nil {
+			return out, err
+		} else if out.secrets == s3queue.Present {
+			a.differs("~ secrets: those in the file")
+		}
+		a.settings()
+		if i > 0 && len(job.Alteration.Differences) > 0 {
+			a.differs("(on %s; the table on %s is as the file defines it)", a.table.Host, q.Tables[0].Host)
+		}
+		out.differences, out.effects = job.Alteration.Differences, job.Alteration.Effects
+	}
+	return out, nil
+}
+
+// newSecrets looks for a secret in the file that the table does not have.
+func (a altering) newSecrets(ctx context.Context, defined *ddl.Create, rotates bool) (s3queue.Presence, error) {
+	writesOne := slices.ContainsFunc(defined.Secrets(), func(secret string) bool {
+		return !strings.Contains(secret, ddl.Hidden)
+	})
+	switch {
+	case rotates && !writesOne:
+		return s3queue.Absent, fault.BadInput("--rotate-secrets needs the new secret of %s written out in %s",
+			a.table.FullName(), a.job.Alteration.File)
+	case rotates:
+		return s3queue.Present, nil
+	case !writesOne:
+		return s3queue.Absent, nil
+	}
+	present, err := a.Reveal(ctx, a.table.Address, a.table.UUID, a.table.DDL)
+	if _, isHidden := errors.AsType[*clickhouse.Unrevealed](err); isHidden {
+		return s3queue.Unknown, nil
+	} else if err != nil {
+		return s3queue.Unknown, err
+	}
+	if filled, unfit := defined.Fill(present); unfit == nil &&
+		slices.Equal(sorted(present.Secrets()), sorted(filled.Secrets())) {
+		return s3queue.Absent, nil
+	}
+	return s3queue.Present, nil
+}
+
 // explain fills in what an alter job changes, and what follows from that.
-func explain(ctx context.Context, c *survey.Cluster, st plan.State, job *plan.Job) error {
+func explain(ctx context.Context, c *survey.Cluster, st plan.State, job *plan.Job, compared comparison) error {
 	t := st.Source.Tables[0]
-	a := altering{Cluster: c, state: st, queue: st.Source, table: t, job: job}
+	job.Alteration.Differences, job.Alteration.Effects = compared.differences, compared.effects
+	a := altering{Cluster: c, state: st, queue: st.Source, table: t, job: job, secrets: compared.secrets}
 	var err error
 	if a.present, err = ddl.Parse(t.DDL); err != nil {
 		return err
@@ -33,9 +103,7 @@ func explain(ctx context.Context, c *survey.Cluster, st plan.State, job *plan.Jo
 	if a.revealed, err = vet.Statement(ctx, c, *job, job.Tables[0], t.Address); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context) error{
-		a.format, a.trial, a.columns, a.engine, a.settings, a.views, a.wayBack,
-	} {
+	for _, part := range []func(context.Context) error{a.format, a.trial, a.rows, a.views, a.wayBack} {
 		if err := part(ctx); err != nil {
 			return err
 		}
@@ -52,6 +120,8 @@ type altering struct {
 	job   *plan.Job
 	// present and next have their secrets hidden. revealed is next with them.
 	present, next, revealed *ddl.Create
+	// secrets is that of the comparison.
+	secrets s3queue.Presence
 }
 
 // format finds a misspelt name, which the server would take for a session token.
@@ -129,22 +199,15 @@ func (a altering) columns(ctx context.Context) error {
 	return nil
 }
 
-func (a altering) engine(ctx context.Context) error {
-	before, after := a.present.Arguments(), a.next.Arguments()
-	if before != after {
-		a.differs("~ engine: %s -> %s", before, after)
-	}
+// rows runs both definitions on real objects.
+func (a altering) rows(ctx context.Context) error {
 	if format := a.next.Format(); format != "" && !strings.EqualFold(format, a.queue.Metadata.Format) {
 		a.follows("Every object that is unread at the cutover is read as %s.", format)
 	}
-	// Secrets that cannot be compared are taken to differ.
-	present, err := a.Reveal(ctx, a.table.Address, a.table.UUID, a.table.DDL)
-	secretsDiffer := a.next.HasHidden() &&
-		(err != nil || !slices.Equal(sorted(present.Secrets()), sorted(a.revealed.Secrets())))
-	if secretsDiffer {
-		a.differs("~ secrets: those in the file")
+	if a.secrets == s3queue.Unknown {
+		a.follows("The queue gets the secrets in the file. The server hides its present ones.")
 	}
-	verdict, err := vet.Judge{Cluster: a.Cluster, ProvesAccess: secretsDiffer}.Change(ctx, *a.job, a.state)
+	verdict, err := vet.Judge{Cluster: a.Cluster, ProvesAccess: a.secrets != s3queue.Absent}.Change(ctx, *a.job, a.state)
 	a.job.Evidence, a.job.Alteration.Effects = verdict.Evidence, append(a.job.Alteration.Effects, verdict.Effects...)
 	return err
 }
@@ -165,7 +228,7 @@ func (a altering) wayBack(context.Context) error {
 
 func sorted(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
 
-func (a altering) settings(context.Context) error {
+func (a altering) settings() {
 	for _, s := range a.present.SettingChanges(a.next) {
 		switch {
 		// The path matters only as it resolves, and a drain leaves the other one written out.
@@ -191,7 +254,6 @@ func (a altering) settings(context.Context) error {
 			"To have them tried again afterwards: %s",
 			text.Count(a.queue.Failed, "file"), RetryAfterAlter(*a.job))
 	}
-	return nil
 }
 
 func (a altering) views(ctx context.Context) error {

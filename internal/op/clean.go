@@ -81,6 +81,9 @@ func (r Clean) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, error) {
 		RootsMustMatch: true,
 	}
 	err = c.ReadScope(ctx, &s, scope.Everything())
+	if err == nil {
+		err = checkForgottenHosts(c, s, cleanup.ForgetHosts, nil)
+	}
 	var refused []plan.Refused
 	if err == nil && slices.Contains(cleanup.Only, s3queue.DepartedFiles) {
 		refused, err = findDeparted(ctx, c, &s, &cleanup, len(scope.Tables) > 0)

@@ -47,6 +47,10 @@ type Migration struct {
 	LeaveBehind []string
 	// KeepFence has prune leave the old tree's fenced skeleton.
 	KeepFence bool
+	// BucketsAreChosen says that Ordered.Buckets is not a default, so that an ordered queue must have as many already.
+	BucketsAreChosen bool
+	// MayBeThere plans nothing for Tables that are all at the target, where that would otherwise be refused.
+	MayBeThere bool
 }
 
 // Migrate asks for queues to be moved. Where the Migration or the tree calls for it, the job is a convert or a join.
@@ -191,7 +195,7 @@ func (m Migration) From(s s3queue.Survey) (plan.Plan, error) {
 
 func (m Migration) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) error {
 	target, err := m.target(s, q)
-	if err != nil {
+	if err := cmp.Or(err, m.checkFlagsApply(q, target)); err != nil {
 		return err
 	}
 	if target == q.Location {
@@ -220,10 +224,34 @@ func (m Migration) add(p *plan.Plan, s s3queue.Survey, q s3queue.Queue) error {
 	return nil
 }
 
+// checkFlagsApply finds a flag that asks for something which the queue's job would not do.
+func (m Migration) checkFlagsApply(q s3queue.Queue, target s3queue.Location) error {
+	name := q.Tables[0].FullName()
+	otherPath := m.ToPath != "" && !strings.Contains(m.ToPath, "{") && path.Clean(m.ToPath) != target.Path
+	switch {
+	case movedTo(q) != nil && (otherPath || m.KeepFence || m.converts(q) || m.unorders(q)):
+		return fault.BadInput("%s was left behind, and can only join its queue at %s; "+
+			"leave out --to-path, --mode and --keep-fence", name, target)
+	case m.BucketsAreChosen && m.Ordered != nil && q.Mode == s3queue.Ordered &&
+		q.Metadata.BucketCount() != int64(m.Ordered.Buckets):
+		return fault.BadInput("--buckets is only for a conversion. %s is ordered already, and would keep its %s; "+
+			"leave out the flag, or that queue", name, text.Count(q.Metadata.BucketCount(), "bucket"))
+	case m.Unordered != nil && m.Unordered.Limit != nil && q.Mode == s3queue.Unordered && q.Limit != *m.Unordered.Limit:
+		return fault.BadInput("--tracked-files-limit is only for a conversion. %s is unordered already, and would "+
+			"keep its limit; to change that, see %s", name, text.Keepermig("plan alter --help"))
+	}
+	return nil
+}
+
 func (m Migration) checkWhole(p plan.Plan) error {
-	if len(p.Jobs) == 0 && len(m.Tables) > 0 {
+	if len(p.Jobs) == 0 && len(m.Tables) > 0 && !m.MayBeThere {
 		return fault.Refuse("Choose another --to or --to-path", "the target is the source: %s",
 			strings.TrimSuffix(p.Notes[0].Text, "."))
+	}
+	converts := slices.ContainsFunc(p.Jobs, func(j plan.Job) bool { return j.Conversion != nil })
+	if (m.Ordered != nil || m.Unordered != nil) && len(p.Jobs) > 0 && !converts {
+		return fault.BadInput("--mode asks for a conversion, and this plan would make none: %s is %s already. "+
+			"To move it as it is, leave --mode out", p.Jobs[0].Name(), p.Jobs[0].Mode)
 	}
 	for _, host := range m.LeaveBehind {
 		if !slices.ContainsFunc(p.Jobs, func(j plan.Job) bool {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
@@ -38,7 +39,15 @@ func Plan(ctx context.Context, c *survey.Cluster, r Request) (plan.Plan, error) 
 		return plan.Plan{}, err
 	}
 	c.SetPace(keeper.Pace{Gentle: true})
-	return r.plan(ctx, c)
+	p, err := r.plan(ctx, c)
+	if err != nil || !slices.ContainsFunc(p.Jobs, plan.Job.Stops) {
+		return p, err
+	}
+	roundTrip := c.RoundTrip(ctx)
+	for i := range p.Jobs {
+		p.Jobs[i].RoundTrip = roundTrip
+	}
+	return Seal(p), nil
 }
 
 // newJob returns a job with no steps yet. withSteps adds those, once the job has all its parts.
@@ -141,6 +150,21 @@ func ask(ctx context.Context, c *survey.Cluster, excused []string, flag string) 
 			"a replica does not answer (%v)", down[0])
 	}
 	return s, nil
+}
+
+// checkForgottenHosts finds a --forget-host that would change nothing. more are entries beside those of the survey's
+// trees. While a replica is down, the flag may serve only to excuse that one.
+func checkForgottenHosts(c *survey.Cluster, s s3queue.Survey, hosts []string, more []s3queue.Registration) error {
+	for _, q := range s.Queues {
+		more = append(more, q.Entries()...)
+	}
+	for _, host := range hosts {
+		if !slices.Contains(s3queue.Hosts(more), host) && len(s.Replicas) == len(c.Replicas) {
+			return fault.BadInput("--forget-host %s names no server that these trees know (they know: %s); "+
+				"correct the name, or leave the flag out", host, cmp.Or(text.Some(s3queue.Hosts(more), 5), "none"))
+		}
+	}
+	return nil
 }
 
 // planWithVetting plans twice: the first plan says which grants and secrets are needed,

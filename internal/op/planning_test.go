@@ -14,7 +14,7 @@ import (
 func TestDefinitionMustBeInAFileThatCanBeReadAgain(t *testing.T) {
 	t.Chdir(t.TempDir())
 	validate := func(file string) error {
-		_, err := Alter{File: file}.validate()
+		_, err := Alter{Paths: []string{file}}.validate()
 		return err
 	}
 	if err := errors.Join(os.WriteFile("new.sql", nil, 0o600), validate("new.sql")); err != nil {

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -70,6 +71,10 @@ func (r Restore) Read() (Restorations, error) {
 		if one.ForgetHosts = r.ForgetHosts; err != nil {
 			return request, err
 		}
+		if r.Open && !one.Open {
+			return request, fault.BadInput("--open is for the backup of a whole tree, and %s has only a part of one; "+
+				"leave the flag out", file)
+		}
 		request.all = append(request.all, one)
 	}
 	return request, nil
@@ -80,6 +85,11 @@ func (r Restorations) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, e
 	for i := 0; err == nil && i < len(r.all); i++ {
 		err = r.all[i].readTrees(ctx, c, &s)
 	}
+	var registered []s3queue.Registration
+	for _, one := range r.all {
+		registered = append(registered, s3queue.Queue{Registry: one.Registry}.Entries()...)
+	}
+	err = cmp.Or(err, checkForgottenHosts(c, s, r.ForgetHosts, registered))
 	var queues []lag.Subject
 	if err == nil && len(s.Replicas) > 0 && slices.ContainsFunc(r.all, func(one Restoration) bool {
 		return one.mayCatchUp(s)

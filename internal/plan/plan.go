@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -103,6 +104,8 @@ type Job struct {
 	// Pause is the record that the job is to write or, in a resume, the one that it is to remove.
 	Pause    *s3queue.Pause `json:"pause,omitempty"`
 	Recovery *Recovery      `json:"recovery,omitempty"`
+	// RoundTrip is how long a request to the servers took as the job was planned, if that is long enough to matter.
+	RoundTrip time.Duration `json:"round_trip_ns,omitempty"`
 
 	// altered is set on a second cutover, to the alteration that it completes.
 	altered *Alteration
@@ -250,6 +253,8 @@ type Alteration struct {
 	// File is where apply reads the statement again, for its secrets. DDL is the statement with those hidden.
 	File string `json:"file"`
 	DDL  string `json:"ddl"`
+	// LaterSettings are those that migrations after the File have modified. DDL has them too.
+	LaterSettings []ddl.Setting `json:"later_settings,omitempty"`
 	// Differences are those from the present table, and Effects what follows from them.
 	Differences []string `json:"differences,omitempty"`
 	Effects     []string `json:"effects,omitempty"`

@@ -28,6 +28,9 @@ const (
 	// Returning is a rollback before its own commit point; Returned, after it.
 	Returning Stage = "returning"
 	Returned  Stage = "returned"
+	// RolledBack is what the reports call NotStarted after a rollback. That leaves nothing on the cluster, so only the
+	// journal can tell the two apart.
+	RolledBack Stage = "rolled-back"
 )
 
 // Committed reports whether the target has the queue's progress.

@@ -136,6 +136,18 @@ func (j Job) MigrationSteps(prepare []StepName, seed ...StepName) []Step {
 // MoveSteps are the MigrationSteps of a job that copies its tree as it is.
 func (j Job) MoveSteps() []Step { return j.MigrationSteps([]StepName{StepCopy, StepSuccessor}) }
 
+// RoundTripsInPause is about how many requests the job makes one after another while its queue is stopped.
+func (j Job) RoundTripsInPause() int {
+	const ofMove, ofReplicatedDatabase = 70, 120
+	switch {
+	case !j.Stops():
+		return 0
+	case j.Replication != nil:
+		return ofReplicatedDatabase
+	}
+	return ofMove
+}
+
 // ExpectedPause is roughly how long the job stops ingestion on idle servers, beside
 // the batch that each replica is reading. docs/performance.md has the figures.
 func (j Job) ExpectedPause() time.Duration {
@@ -144,6 +156,7 @@ func (j Job) ExpectedPause() time.Duration {
 	if j.Replication != nil { // the other replicas begin each statement once the first has ended it
 		statements *= 2
 	}
+	statements += time.Duration(j.RoundTripsInPause()) * j.RoundTrip
 	switch {
 	case !j.Stops():
 		return 0

@@ -19,14 +19,14 @@ import (
 const warmUpFiles = 200_000
 
 type options struct {
-	binary, sizes         string
-	rounds, heapMB        int
-	lagFiles              int
-	selectedFiles         int
-	recoveredFiles        int
-	relayedFiles          int
-	verifiedObjects       int
-	gentle, fleet, verify bool
+	binary, sizes                   string
+	rounds, heapMB                  int
+	lagFiles                        int
+	selectedFiles                   int
+	recoveredFiles                  int
+	relayedFiles                    int
+	verifiedObjects                 int
+	gentle, fleet, verify, distance bool
 }
 
 func main() {
@@ -37,6 +37,7 @@ func main() {
 	flag.StringVar(&o.binary, "binary", "bin/keepermig", "the program to measure")
 	flag.BoolVar(&o.gentle, "gentle", true, "also measure the gentle pace")
 	flag.BoolVar(&o.fleet, "fleet", true, "also measure many small queues, and the pause of one")
+	flag.BoolVar(&o.distance, "distance", true, "also measure the pause of a move from far away")
 	flag.IntVar(&o.lagFiles, "lag", 1_000_000, "the number of objects on which to measure lag, or 0")
 	flag.IntVar(&o.selectedFiles, "select", 1_000_000, "the number of files to skip and to replay, or 0")
 	flag.IntVar(&o.recoveredFiles, "recover", 1_000_000, "the number of files to rebuild and to convert, or 0")
@@ -92,6 +93,9 @@ func run(ctx context.Context, o options) error {
 	}
 	if err == nil && o.verify {
 		err = measureVerify(ctx, os.Stdout, o, binary)
+	}
+	if err == nil && o.distance {
+		err = measureDistance(ctx, os.Stdout, binary)
 	}
 	if err == nil && o.fleet {
 		err = measureFleets(ctx, os.Stdout, binary)

@@ -70,7 +70,7 @@ func (r *recovery) queueThatHasRead(ctx context.Context, settings map[string]str
 		},
 		func() error { return q.AwaitIdle(ctx) },
 	)
-	r.S3.InterceptBucket(q.Bucket, serveListing(r.files))
+	r.S3.InterceptBucket(q.Bucket, lab.ServeListing(r.files, objectKey))
 	return q, err
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +99,9 @@ func (r *runner) span(planFile, first, last string) (time.Duration, error) {
 // back.
 func (r *runner) paused(planFile string) (pause time.Duration, err error) {
 	_, err = audit.Read(planfile.RunDir(filepath.Join(r.dir, planFile)), "", func(e audit.Entry) {
-		pause = cmp.Or(e.Paused, pause)
+		if e.Event == audit.Outage {
+			pause = e.Paused
+		}
 	})
 	if err == nil && pause == 0 {
 		err = fmt.Errorf("the journal of %s has no pause", planFile)

@@ -22,7 +22,7 @@ func measureSelection(ctx context.Context, out io.Writer, o options, binary stri
 	if err != nil {
 		return err
 	}
-	c.S3.InterceptBucket(q.Bucket, serveListing(o.selectedFiles))
+	c.S3.InterceptBucket(q.Bucket, lab.ServeListing(o.selectedFiles, objectKey))
 	s := selection{Cluster: c, q: q, files: o.selectedFiles}
 	skipFloor, replayFloor, err := s.floors(ctx)
 	if err != nil {

@@ -37,6 +37,9 @@ type S3 struct {
 	server  *httptest.Server
 	clock   clock
 	delay   atomic.Int64
+	// ServersOnly denies the requests of any client but ClickHouse. OthersRequests counts those.
+	ServersOnly    atomic.Bool
+	OthersRequests atomic.Int64
 	// Intercept, if set, sees each request first and returns true if it answered.
 	Intercept atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
 
@@ -81,6 +84,12 @@ func StartS3() *S3 {
 	handler := gofakes3.New(s.backend).Server()
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Duration(s.delay.Load()))
+		if strings.Contains(r.UserAgent(), "minio-go") {
+			if s.OthersRequests.Add(1); s.ServersOnly.Load() {
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
+		}
 		bucket, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 		if answer := s.interceptOf(bucket); answer != nil && answer(w, r) {
 			return

@@ -167,7 +167,10 @@ func (c *Create) Spelling(name string) string {
 }
 
 // Setting is a name without prefix and a value in SQL.
-type Setting struct{ Name, Value string }
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
 
 func (c *Create) list(settings []Setting) string {
 	items := make([]string, len(settings))

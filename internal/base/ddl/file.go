@@ -16,13 +16,16 @@ type File struct {
 	Queues []*Create
 	// Others counts its other statements.
 	Others int
+	// Changes are those of the others that alter, drop or rename some table.
+	Changes []TableChange
 }
 
 var queueEngines = []string{"S3Queue", "AzureQueue"}
 
-// ParseFile reads a file's text. Its errors quote none of it.
+// ParseFile reads a file's text, without the part that a migration tool runs to go back.
+// Its errors quote none of the text but a placeholder's name.
 func ParseFile(sql string) (File, error) {
-	tokens, err := lex(sql)
+	tokens, err := lex(upPart(sql))
 	if err != nil {
 		return File{}, err
 	}
@@ -49,10 +52,12 @@ func (f *File) add(statement []token) error {
 	engine := slices.IndexFunc(queueEngines, func(name string) bool {
 		return slices.ContainsFunc(statement, func(t token) bool { return t.depth == 0 && t.is(name) })
 	})
-	switch {
+	switch blank := placeholder.FindString(oneLine(statement)); {
 	case engine < 0, err == nil && !strings.EqualFold(create.Engine, queueEngines[engine]), !createsTable(statement):
-		f.Others++
+		f.Others, f.Changes = f.Others+1, append(f.Changes, changesIn(statement)...)
 		return nil
+	case blank != "":
+		return unfilled(blank)
 	case err != nil:
 		return err
 	case !utf8.ValidString(sql):

@@ -1,5 +1,5 @@
 // Package bucket says what a listing proves about a queue's objects: which are
-// gone, and in what order they came. It reaches a store only through a Source.
+// gone, and in what order they came.
 //
 // It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package bucket

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,10 +49,23 @@ func (r *Replica) lapsingLease(ctx context.Context, length time.Duration) (*Leas
 		clickhouse.Settings{"session_id": id, "session_timeout": seconds, "session_check": 1})
 }
 
-func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings) (*Lease, error) {
+// lease takes the connection that was made ready for it, if there is one and it still works.
+func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings) (l *Lease, err error) {
+	if l = r.nextLease.take(ctx, r); l != nil {
+		if err = l.begin(ctx, opening, using); !Unanswered(err) {
+			return l, err
+		}
+	}
+	if l, err = r.unopenedLease(); err != nil {
+		return nil, err
+	}
+	return l, l.begin(ctx, opening, using)
+}
+
+func (r *Replica) unopenedLease() (*Lease, error) {
 	options := r.options
 	options.MaxOpenConns, options.MaxIdleConns = 1, 1
-	l := &Lease{settings: using}
+	l := &Lease{}
 	if options.Protocol == clickhouse.Native {
 		options.DialContext = l.dialer(options)
 	}
@@ -71,14 +85,77 @@ func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings)
 	}
 	l.own = &Replica{Address: r.Address, options: r.options, conn: conn}
 	l.own.overrides.Store(r.overrides.Load())
+	return l, nil
+}
+
+// begin sends the query with which the lease's time starts. If that fails, it closes the lease.
+func (l *Lease) begin(ctx context.Context, opening, using clickhouse.Settings) error {
 	var started int64
 	ask := Statement{SQL: "SELECT toInt64(toUnixTimestamp(now())) - toInt64(uptime())", settings: opening}
 	if err := l.own.query(ctx, helloTimeout, ask, func(scan scanner) error { return scan(&started) }); err != nil {
 		l.Close()
-		return nil, err
+		return err
 	}
-	l.started = time.Unix(started, 0)
-	return l, nil
+	l.started, l.settings = time.Unix(started, 0), using
+	return nil
+}
+
+// nextLease connects for a lease while the one before is in use, since connecting takes several round trips.
+type nextLease struct {
+	mu sync.Mutex
+	// ready yields a connected lease, or nil. since is when the connecting began.
+	ready chan *Lease
+	since time.Time
+}
+
+func (n *nextLease) swap(next chan *Lease) (ready chan *Lease, age time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	ready, age = n.ready, time.Since(n.since)
+	n.ready, n.since = next, time.Now()
+	return ready, age
+}
+
+// take returns the lease that is ready, or nil, and has another connected.
+func (n *nextLease) take(ctx context.Context, r *Replica) *Lease {
+	const oldest = 30 * time.Second // a firewall may have dropped an older connection in silence
+	next := make(chan *Lease, 1)
+	go func() {
+		ctx, cancel := limited(context.Background(), helloTimeout)
+		defer cancel()
+		l, err := r.unopenedLease()
+		if err == nil && l.own.conn.Ping(ctx) != nil {
+			l.Close()
+			l = nil
+		}
+		next <- l
+	}()
+	ready, age := n.swap(next)
+	if ready != nil && age < oldest {
+		select {
+		case l := <-ready:
+			return l
+		case <-ctx.Done():
+		}
+	}
+	discard(ready)
+	return nil
+}
+
+func (n *nextLease) close() {
+	ready, _ := n.swap(nil)
+	discard(ready)
+}
+
+func discard(ready chan *Lease) {
+	if ready == nil {
+		return
+	}
+	go func() {
+		if l := <-ready; l != nil {
+			l.Close()
+		}
+	}()
 }
 
 // Started is when the server started, to within a second.
@@ -90,7 +167,15 @@ func (l *Lease) Exec(ctx context.Context, tag string, s Statement, hivePartition
 	s.settings = clickhouse.Settings{}
 	maps.Copy(s.settings, own)
 	maps.Copy(s.settings, l.settings)
-	return l.own.Exec(ctx, tag, s, hivePartitioned)
+	// The driver takes its connection back in the background. A statement that comes sooner finds none, and is not sent.
+	const tries, between = 10, 5 * time.Millisecond
+	for try := 1; ; try++ {
+		err := l.own.Exec(ctx, tag, s, hivePartitioned)
+		if failure, is := errors.AsType[*Error](err); !is || failure.Message != errLapsed.Error() || try == tries {
+			return err
+		}
+		time.Sleep(between)
+	}
 }
 
 // Close gives the lease up.

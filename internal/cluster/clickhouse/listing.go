@@ -67,6 +67,14 @@ func (r *Replica) ListObjects(
 	return r.objects(ctx, revealed, function, visit)
 }
 
+// ListObjectsAfter is ListObjects for the paths above one.
+func (r *Replica) ListObjectsAfter(
+	ctx context.Context, revealed *ddl.Create, function, path string, visit func(bucket.Object),
+) error {
+	return r.objects(ctx, revealed,
+		"(SELECT _path, _time, _size FROM "+function+" WHERE _path > "+ddl.String(path)+")", visit)
+}
+
 // PeekObjects is ListObjects for the first so many that the store gives, after which the server lists no further.
 func (r *Replica) PeekObjects(
 	ctx context.Context, revealed *ddl.Create, function string, most int, visit func(bucket.Object),

@@ -57,6 +57,7 @@ type Replica struct {
 
 	// leasesLapse is set once a lease has been seen to.
 	leasesLapse atomic.Bool
+	nextLease   nextLease
 	memory      memory
 	secretFiles secretFiles
 	unlisted    atomic.Pointer[unlisted]
@@ -116,7 +117,10 @@ func dialWithoutDeadline(
 }
 
 // Close releases the connections.
-func (r *Replica) Close() { _ = r.conn.Close() }
+func (r *Replica) Close() {
+	r.nextLease.close()
+	_ = r.conn.Close()
+}
 
 // limited ends ctx after a time without giving it a deadline, which the driver
 // would send as max_execution_time: a read-only user may not set that, and a

@@ -6,12 +6,14 @@ package connect
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/progress"
+	"github.com/keepermig/keepermig/internal/base/sqlfiles"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 	"github.com/keepermig/keepermig/internal/cluster/serverconfig"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
@@ -49,7 +51,10 @@ func Open(ctx context.Context, s Settings, log progress.Reporter, observe Observ
 	if err != nil {
 		return nil, fault.BadInput("%w", err)
 	}
-	cluster := &survey.Cluster{SecretFiles: s.SecretsFrom, Log: log}
+	cluster := &survey.Cluster{Log: log}
+	if cluster.SecretFiles, err = secretFiles(s.SecretsFrom); err != nil {
+		return nil, fault.BadInput("--secrets-from: %w", err)
+	}
 	cluster.RelayConfig = func(name string) keeper.Config {
 		return observed(keeper.Config{Name: name, Patience: s.Timeout, MaxListing: s.MaxListing}, observe)
 	}
@@ -66,9 +71,27 @@ func Open(ctx context.Context, s Settings, log progress.Reporter, observe Observ
 		err = addPeers(ctx, cluster, s.Cluster)
 	}
 	for _, r := range cluster.Replicas {
-		r.SecretFiles = s.SecretsFrom
+		r.SecretFiles = cluster.SecretFiles
 	}
 	return cluster, err
+}
+
+// secretFiles returns those of the files and directories' files that create a queue, with later migrations first.
+func secretFiles(paths []string) (all []string, err error) {
+	for _, path := range paths {
+		files, err := sqlfiles.Read([]string{path})
+		if err != nil {
+			return nil, err
+		}
+		files = slices.DeleteFunc(files, func(f sqlfiles.File) bool { return len(f.Queues) == 0 })
+		if len(files) == 0 {
+			return nil, fmt.Errorf("%s has no CREATE TABLE with ENGINE = S3Queue or AzureQueue", path)
+		}
+		for _, f := range slices.Backward(files) {
+			all = append(all, f.Path)
+		}
+	}
+	return all, nil
 }
 
 func (s Settings) serverConfig() (serverconfig.Server, error) {

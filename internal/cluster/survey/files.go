@@ -109,12 +109,13 @@ func failures(
 func (c *Cluster) unread(
 	ctx context.Context, q s3queue.Queue, wanted func(bucket.Object, tree.Standing) bool, visit func(File) error,
 ) error {
-	return c.Standings(ctx, q, q.Tables[0], func(o bucket.Object, ledger *tree.Ledger) error {
+	_, err := c.Standings(ctx, q, q.Tables[0], false, func(o bucket.Object, ledger *tree.Ledger) error {
 		if standing := ledger.Standing(o.Key); !standing.IsUnread() || !wanted(o, standing) {
 			return nil
 		}
 		return visit(File{File: s3queue.File{Key: o.Key, Time: o.Modified.UTC()}, State: Unread, Bytes: o.Size})
 	})
+	return err
 }
 
 // AllFiles streams the files of every state, and none as unread that is in flight or being retried.

@@ -83,3 +83,34 @@ func (c *Cluster) findLiteralTrees(ctx context.Context, tables []s3queue.Table) 
 		}
 	}
 }
+
+// NotePauses sets PausedBy on the tables of a survey's trees that do not poll, and that a server's log shows to be
+// under a SYSTEM PAUSE or STOP. A log that cannot be read shows none.
+func (c *Cluster) NotePauses(ctx context.Context, s *s3queue.Survey) {
+	for _, r := range s.Replicas {
+		pauseLog := sync.OnceValue(func() clickhouse.PauseLog {
+			log, _ := c.Replica(r.Address).PauseLog(ctx, false)
+			return log
+		})
+		// The log is written some seconds late. That is waited for only where a table should show that it polls.
+		currentLog := sync.OnceValue(func() clickhouse.PauseLog {
+			log, _ := c.Replica(r.Address).PauseLog(ctx, true)
+			return log
+		})
+		for i, t := range r.Tables {
+			q := s.Queue(t.Location)
+			if !r.CanPause || !q.Reads() || !q.Hold.IsAtRest() || len(t.Views) == 0 || t.Halt().Cause != "" ||
+				slices.ContainsFunc(q.Polling, t.Registered) {
+				continue
+			}
+			_, _, paused := pauseLog().Paused(t)
+			if !paused && !t.Polling.KeepsMarker() {
+				continue
+			}
+			if user, _, paused := currentLog().Paused(t); paused {
+				r.Tables[i].PausedBy = user
+			}
+		}
+	}
+	AssignTables(s)
+}

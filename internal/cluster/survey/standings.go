@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -14,28 +15,40 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Standings holds a table's objects against its tree.
+// Standings holds a table's objects against its tree, for a report. Unless the whole is asked for, it may jump over a
+// part of a large bucket that lies under all the watermarks of an ordered queue, where no file can be unread.
 func (c *Cluster) Standings(
-	ctx context.Context, q s3queue.Queue, table s3queue.Table, visit func(bucket.Object, *tree.Ledger) error,
-) error {
+	ctx context.Context, q s3queue.Queue, table s3queue.Table, whole bool,
+	visit func(bucket.Object, *tree.Ledger) error,
+) (Gap, error) {
 	t, err := c.Tree(ctx, q)
 	if err != nil {
-		return err
+		return Gap{}, err
 	}
 	if q.Mode == s3queue.Exclusive {
-		return fault.Refuse("See system.s3queue_log",
+		return Gap{}, fault.Refuse("See system.s3queue_log",
 			"%s is in exclusive mode, which keeps its progress in the server's memory", table.FullName())
 	}
 	// A listing of the bucket is paid for, so it is not begun in vain.
 	if most := t.Client().Config().MaxListing; q.Mode == s3queue.Unordered && q.LargestDir > most {
-		return fmt.Errorf("list %s: %w: %d children, and the limit is %d", q.Location, keeper.ErrTooLarge, q.LargestDir,
-			most)
+		return Gap{}, fmt.Errorf("list %s: %w: %d children, and the limit is %d", q.Location, keeper.ErrTooLarge,
+			q.LargestDir, most)
 	}
-	objects, err := c.Objects(ctx, table, q.Metadata.Format)
-	if err != nil {
-		return err
+	objects := &quickObjects{}
+	if objects.Objects, err = c.Objects(ctx, table, q.Metadata.Format); err != nil {
+		return Gap{}, err
 	}
-	return t.Standings(ctx, objects, visit)
+	if !whole && !table.ListsUnsorted {
+		lowest, err := t.LowestWatermark(ctx)
+		if err != nil {
+			return Gap{}, err
+		}
+		// The watermark's own object is listed, as proof that the listing is the queue's.
+		_, lastLetter := utf8.DecodeLastRuneInString(lowest)
+		objects.mayJumpTo = lowest[:len(lowest)-lastLetter]
+	}
+	err = t.Standings(ctx, objects, visit)
+	return objects.gap, err
 }
 
 // Unlistable says why a bucket could not be held against its tree, and what it would take.

@@ -1,15 +1,12 @@
 package survey
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/fault"
@@ -42,6 +39,8 @@ type Scope struct {
 
 	// GoesOnWithout is for a report. If some replicas or Keepers do not answer, it goes on with the others.
 	GoesOnWithout bool
+	// Habits, if set, is for trees that are read again and again. It lets each be read in a single round trip.
+	Habits *Habits
 	// RootsMustMatch makes it bad input if there is no tree under one of the Roots.
 	RootsMustMatch bool
 
@@ -241,94 +240,4 @@ func (c *Cluster) roots(s s3queue.Survey, scope Scope) ([]s3queue.Location, erro
 			return outer.Contains(root)
 		})
 	}), nil
-}
-
-func compareLocations(a, b s3queue.Location) int {
-	return cmp.Or(cmp.Compare(a.Keeper, b.Keeper), cmp.Compare(a.Path, b.Path))
-}
-
-// ReadTrees adds trees to a survey, whether or not they exist, and examines all.
-func (c *Cluster) ReadTrees(ctx context.Context, s *s3queue.Survey, trees []s3queue.Location, scope Scope) error {
-	trees = slices.DeleteFunc(slices.Compact(slices.SortedFunc(slices.Values(trees), compareLocations)),
-		func(at s3queue.Location) bool {
-			return at == s3queue.Location{} || scope.excluded[at] ||
-				slices.ContainsFunc(s.Queues, func(q s3queue.Queue) bool { return q.Location == at })
-		})
-	owned := tablesByTree(*s)
-	queues, synced := make([]s3queue.Queue, len(trees)), map[string]bool{}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	for i, at := range trees {
-		if c.client(at.Keeper) == nil {
-			unread := "no Keeper named " + at.Keeper + " was given" + text.DidYouMean(at.Keeper, c.KeeperNames())
-			queues[i] = s3queue.Queue{Location: at, Unread: unread}
-			continue
-		}
-		if why := scope.silent[at.Keeper]; why != "" {
-			queues[i] = s3queue.Queue{Location: at, Unread: why}
-			continue
-		}
-		client, err := c.Keeper(ctx, at.Keeper)
-		if err == nil && !synced[at.Keeper] {
-			err, synced[at.Keeper] = client.Sync(ctx), true
-		}
-		if err != nil {
-			_ = group.Wait()
-			return err
-		}
-		group.Go(func() (err error) {
-			depth := scope.Depth
-			if scope.Proves && len(owned[at]) == 0 {
-				depth = tree.Exact
-			}
-			queues[i], err = tree.Read(groupCtx, client, at, depth, c.LastReads(owned[at]))
-			if err == nil && len(queues[i].Entries()) == 0 {
-				queues[i].Around, err = tree.Around(groupCtx, client, at)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	s.Queues = append(s.Queues, queues...)
-	AssignTables(s)
-	if err := c.askForDetachedDatabases(ctx, s, scope); err != nil {
-		return err
-	}
-	for i, q := range s.Queues {
-		s.Queues[i].Findings = s.Examine(q, scope.Criteria)
-	}
-	slices.SortFunc(s.Queues, func(a, b s3queue.Queue) int {
-		return cmp.Or(cmp.Compare(b.Znodes, a.Znodes), compareLocations(a.Location, b.Location))
-	})
-	return nil
-}
-
-func tablesByTree(s s3queue.Survey) map[s3queue.Location][]s3queue.Table {
-	tables := map[s3queue.Location][]s3queue.Table{}
-	for _, r := range s.Replicas {
-		for _, t := range r.Tables {
-			tables[t.Location] = append(tables[t.Location], t)
-		}
-	}
-	return tables
-}
-
-// AssignTables gives each tree its tables, and the other tables' trees around and below it.
-func AssignTables(s *s3queue.Survey) {
-	tables := tablesByTree(*s)
-	others := slices.SortedFunc(maps.Keys(tables), compareLocations)
-	for i := range s.Queues {
-		q := &s.Queues[i]
-		q.Tables = append([]s3queue.Table{}, tables[q.Location]...)
-		for _, other := range others {
-			if q.Contains(other) && !slices.Contains(q.Below, other) {
-				q.Below = append(q.Below, other)
-			}
-			if other.Contains(q.Location) && !slices.Contains(q.Around, other) {
-				q.Around = append(q.Around, other)
-			}
-		}
-	}
 }

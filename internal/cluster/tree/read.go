@@ -29,10 +29,10 @@ const maxRootChildren = 100
 
 // Read describes the tree at a location. Its Tables and Findings are the caller's to fill.
 func Read(
-	ctx context.Context, client *keeper.Client, at s3queue.Location, depth Depth, lastReads LastReads,
+	ctx context.Context, nodes keeper.Tree, at s3queue.Location, depth Depth, lastReads LastReads,
 ) (s3queue.Queue, error) {
 	r := &reader{
-		Queue: Queue{Tree: client.Tree(at.Path), LastReads: lastReads}, depth: depth, out: s3queue.Queue{Location: at},
+		Queue: Queue{Tree: nodes, LastReads: lastReads}, depth: depth, out: s3queue.Queue{Location: at},
 		top: map[string]keeper.Node{},
 	}
 	root, err := r.Stat(ctx, "")

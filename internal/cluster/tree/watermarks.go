@@ -3,6 +3,7 @@ package tree
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
@@ -114,4 +115,21 @@ func (m WatermarkIndex) Watermark(key string) (watermark s3queue.File, over bool
 	}
 	watermark = m.keys[m.scheme.WatermarkOf(key)]
 	return watermark, key <= watermark.Key
+}
+
+// LowestWatermark returns a key up to which the queue is done with every key, or "". There is none while one of its
+// buckets has read nothing, and none with partitions, since a new one may begin anywhere.
+func (q Queue) LowestWatermark(ctx context.Context) (lowest string, err error) {
+	if q.Partitioned {
+		return "", nil
+	}
+	m, err := q.WatermarkIndex(ctx)
+	if err != nil || m.doubt != nil || m.scheme.Sharded || int64(len(m.keys)) < max(1, m.scheme.Buckets) {
+		return "", err
+	}
+	var keys []string
+	for _, file := range m.keys {
+		keys = append(keys, file.Key)
+	}
+	return slices.Min(keys), nil
 }

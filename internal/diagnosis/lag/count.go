@@ -23,6 +23,8 @@ const (
 type count struct {
 	at                             time.Time
 	objects, unread, bytes, failed int64
+	// gap is the part of an ordered queue's bucket that was not listed.
+	gap survey.Gap
 	// settled counts the objects that the queue is done with.
 	settled int64
 	// oldest holds unread objects, oldest first, once it is trimmed.
@@ -46,13 +48,13 @@ type count struct {
 
 // countFiles tries each table in turn, since one replica may be cut off from the storage.
 func countFiles(
-	ctx context.Context, cluster *survey.Cluster, s Subject, failures []s3queue.File,
+	ctx context.Context, cluster *survey.Cluster, s Subject, failures []s3queue.File, whole bool,
 ) (c *count, err error) {
 	var first error
 	for _, table := range s.Listers() {
 		c = newCount(s.Tree.Claims, failures)
 		late := &lateKeys{cluster: cluster, subject: s}
-		err = cluster.Standings(ctx, s.Tree, table, func(o bucket.Object, ledger *tree.Ledger) error {
+		c.gap, err = cluster.Standings(ctx, s.Tree, table, whole, func(o bucket.Object, ledger *tree.Ledger) error {
 			standing := ledger.Standing(o.Key)
 			c.add(o, standing, ledger)
 			mark, over := ledger.Watermark(o.Key)
@@ -65,9 +67,16 @@ func countFiles(
 			}
 			return nil
 		})
+		if err == nil && c.gap != (survey.Gap{}) {
+			err = c.addGap(ctx, cluster, s.Tree)
+		}
 		if err == nil {
 			c.trim()
 			c.at = time.Now()
+			// The objects in the gap came before the oldest unread one, as a rule.
+			if age, _ := c.age(); c.gap != (survey.Gap{}) {
+				c.arrivals.completeFor = max(age, time.Second)
+			}
 			c.overwritten = late.overwritten
 			c.late, err = late.confirm(ctx)
 		}
@@ -77,6 +86,16 @@ func countFiles(
 		first = cmp.Or(first, err)
 	}
 	return nil, first
+}
+
+// addGap takes the failures among the keys that were not listed from the tree.
+func (c *count) addGap(ctx context.Context, cluster *survey.Cluster, q s3queue.Queue) error {
+	return cluster.Files(ctx, q, survey.Failed, c.gap.Has, func(f survey.File) error {
+		if f.State == survey.Failed {
+			c.failed++
+		}
+		return nil
+	})
 }
 
 func newCount(claims []s3queue.Claim, failures []s3queue.File) *count {

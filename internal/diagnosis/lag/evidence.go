@@ -11,6 +11,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
+	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -21,6 +22,7 @@ type evidence struct {
 	before        Subject
 	first, second look
 	now           time.Time
+	request       Request
 
 	work work
 	// recorded are some of the failures in the tree.
@@ -110,6 +112,7 @@ func (e *evidence) result() Queue {
 	if q.Reason == Unexplained || q.Reason == NotPolling {
 		q.ServerErrors = e.serverErrors()
 	}
+	e.addSearchForLateKeys(&q)
 	if q.State == Paused {
 		q.Pause = e.Tree.Pause
 	}
@@ -151,7 +154,9 @@ func (e *evidence) result() Queue {
 func (e *evidence) addCount(q *Queue, gain float64) {
 	c := e.count
 	q.Unread, q.UnreadBytes = &c.unread, &c.bytes
-	q.Failed, q.Objects = &c.failed, &c.objects
+	if q.Failed = &c.failed; c.gap == (survey.Gap{}) {
+		q.Objects = &c.objects
+	}
 	if age, known := c.age(); known {
 		q.OldestUnreadSeconds = new(int64(age.Seconds()))
 	}
@@ -169,7 +174,7 @@ func (e *evidence) addCount(q *Queue, gain float64) {
 func (e *evidence) findings() []s3queue.Finding {
 	return append([]s3queue.Finding{},
 		slices.DeleteFunc(slices.Clone(e.before.Tree.Findings), func(f s3queue.Finding) bool {
-			return !f.IsAccident()
+			return !f.IsAccident() && (!e.request.AllFindings || !f.Severity.AtLeast(s3queue.Warning))
 		})...)
 }
 

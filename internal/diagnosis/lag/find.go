@@ -12,6 +12,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/s3queue"
 )
 
@@ -21,12 +22,16 @@ type Finder struct {
 	Choice  choice.Choice
 	// Patience, if not zero, is how long each Keeper gets to show its trees.
 	Patience time.Duration
+	Depth    tree.Depth
 
 	// away holds why an ensemble could not be read, so that it is not waited for twice.
 	away map[string]string
 }
 
-// Find reads no directory of files, so its cost does not depend on the trees' sizes.
+// criteria are those that inspect has by default.
+var criteria = s3queue.Criteria{OlderThan: s3queue.OrphanAge}
+
+// Find by default reads no directory of files, so its cost does not depend on the trees' sizes.
 func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 	s, down := f.Cluster.AskReplicas(ctx)
 	if len(s.Replicas) == 0 {
@@ -48,7 +53,7 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 	f.readTrees(ctx, &s, treesOf(s, detached, takes))
 	f.searchFor(ctx, &s, detached)
 	f.readTrees(ctx, &s, peersOf(s))
-	if err := f.Cluster.Check(ctx, &s, survey.CheckViews, s3queue.Criteria{}); err != nil {
+	if err := f.Cluster.Check(ctx, &s, survey.CheckViews, criteria); err != nil {
 		return s, nil, err
 	}
 	subjects := f.subjects(s, detached, takes)
@@ -163,7 +168,7 @@ func (f *Finder) readTrees(ctx context.Context, s *s3queue.Survey, trees []s3que
 	for name, own := range byKeeper {
 		if f.away[name] == "" {
 			limited, cancel := f.patient(ctx)
-			if err := f.Cluster.ReadTrees(limited, s, own, survey.Scope{}); err != nil {
+			if err := f.Cluster.ReadTrees(limited, s, own, survey.Scope{Depth: f.Depth}); err != nil {
 				f.away[name] = err.Error()
 			}
 			cancel()

@@ -73,6 +73,18 @@ type Report struct {
 	Notes []text.Hint `json:"notes,omitempty"`
 }
 
+// Count returns the number of findings of a severity or above.
+func (r Report) Count(severity s3queue.Severity) (count int) {
+	for _, q := range r.Queues {
+		for _, f := range q.Findings {
+			if f.Severity.AtLeast(severity) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 // Queue is one table's lag, on one tree. A figure that is not known is nil.
 type Queue struct {
 	Table string `json:"table"`
@@ -94,6 +106,8 @@ type Queue struct {
 	Failed    *int64     `json:"failed"`
 	LastRead  *time.Time `json:"last_read"`
 	LastError string     `json:"last_error,omitempty"`
+	// LateKeysSearched is when an ordered queue's whole bucket was last listed, if it has been.
+	LateKeysSearched time.Time `json:"late_keys_searched,omitzero"`
 	// ServerErrors are the servers' latest, of any table. They are given where the cause is not known for sure.
 	ServerErrors []string `json:"server_errors,omitempty"`
 	s3queue.Location

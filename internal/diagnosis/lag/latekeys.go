@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keepermig/keepermig/internal/base/text"
 	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
@@ -99,4 +100,42 @@ func (l *lateKeys) confirm(ctx context.Context) (s3queue.Keys, error) {
 	}
 	l.sure.Partial = l.more > 0
 	return l.sure, err
+}
+
+// earlier is what the request's earlier report has of the queue.
+func (e *evidence) earlier() Queue {
+	for _, q := range e.request.Earlier.Queues {
+		if q.Table == e.Name && q.Location == e.Tree.Location {
+			return q
+		}
+	}
+	return Queue{}
+}
+
+func (e *evidence) wantsLateKeys() bool {
+	every := e.request.LateKeysEvery
+	return e.request.LateKeys || (every > 0 && time.Since(e.earlier().LateKeysSearched) >= every)
+}
+
+// addSearchForLateKeys says when an ordered queue's whole bucket was last listed, and keeps what that has found.
+func (e *evidence) addSearchForLateKeys(q *Queue) {
+	if e.Tree.Mode != s3queue.Ordered {
+		return
+	}
+	if e.count != nil && e.count.gap == (survey.Gap{}) {
+		q.LateKeysSearched = e.count.at.UTC().Truncate(time.Second)
+		return
+	}
+	q.LateKeysSearched = e.earlier().LateKeysSearched
+	for _, f := range e.earlier().Findings {
+		isFound := slices.ContainsFunc(q.Findings, func(now s3queue.Finding) bool { return now.Code == f.Code })
+		if !isFound && (f.Code == s3queue.LateKeys || f.Code == s3queue.Overwritten) {
+			q.Findings = append(q.Findings, f)
+		}
+	}
+	if e.count != nil && q.LateKeysSearched.IsZero() {
+		q.Notes = append(q.Notes, text.Hintf("its bucket is large, so the keys from %s to %s were not searched for "+
+			"late or overwritten objects. To search them too: %s", e.count.gap.From, e.count.gap.To,
+			text.Keepermig("lag "+e.Flag()+" --late-keys")))
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
+	"github.com/keepermig/keepermig/internal/cluster/tree"
 	"github.com/keepermig/keepermig/keeper"
 	"github.com/keepermig/keepermig/s3queue"
 )
@@ -31,6 +32,14 @@ type Request struct {
 	Trees []s3queue.Location
 	// NoListing leaves the buckets alone, and with them every figure but the rate.
 	NoListing bool
+	// LateKeys lists an ordered queue's whole bucket, however large. Otherwise a large one is listed only from its
+	// lowest watermark on, and what an Earlier report has found in the whole bucket still stands.
+	LateKeys bool
+	Earlier  Report
+	// LateKeysEvery, if set, is LateKeys for each queue whose bucket has not been listed whole for so long.
+	LateKeysEvery time.Duration
+	// AllFindings reports the warnings and errors that inspect would, and not only those about rows.
+	AllFindings bool
 	// Patience is how long each Keeper gets to show its trees, and ListFor how long all listings get.
 	// Zero sets no limit of our own.
 	Patience, ListFor time.Duration
@@ -42,11 +51,15 @@ var errNoListing = errors.New("--no-listing was given")
 func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Report, error) {
 	cluster.SetPace(keeper.Pace{Gentle: true})
 	finder := &Finder{Cluster: cluster, Choice: request.Choice, Patience: request.Patience}
+	if request.AllFindings {
+		finder.Depth = tree.Sample
+	}
 	first, err := finder.look(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	looked := time.Now()
+	finder.Depth = tree.Shape
 	first.subjects = slices.DeleteFunc(first.subjects, func(s Subject) bool {
 		return request.Trees != nil && !slices.Contains(request.Trees, s.Tree.Location)
 	})
@@ -64,7 +77,7 @@ func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Rep
 			// A tree that has handed the queue on knows nothing of the files read since.
 			if e.Tree.Location != e.before.Tree.Location {
 				e.count = nil
-				e.uncounted, e.now = e.gather(ctx, cluster, request.NoListing), time.Now()
+				e.uncounted, e.now = e.gather(ctx, cluster), time.Now()
 			}
 		}
 	}
@@ -87,10 +100,10 @@ func gather(ctx context.Context, cluster *survey.Cluster, first look, request Re
 	var group errgroup.Group
 	group.SetLimit(parallelListings)
 	for i, s := range first.subjects {
-		e := &evidence{first: first, second: first, before: s, Subject: s, work: first.workOf(s)}
+		e := &evidence{request: request, first: first, second: first, before: s, Subject: s, work: first.workOf(s)}
 		all[i] = e
 		group.Go(func() error {
-			e.uncounted = e.gather(ctx, cluster, request.NoListing)
+			e.uncounted = e.gather(ctx, cluster)
 			e.now, e.countEnded = time.Now(), time.Now()
 			return nil
 		})
@@ -100,7 +113,7 @@ func gather(ctx context.Context, cluster *survey.Cluster, first look, request Re
 }
 
 // gather returns why the files could not be counted.
-func (e *evidence) gather(ctx context.Context, cluster *survey.Cluster, noListing bool) error {
+func (e *evidence) gather(ctx context.Context, cluster *survey.Cluster) error {
 	const someFailures = 50
 	switch {
 	case e.Tree.Unread != "":
@@ -115,10 +128,10 @@ func (e *evidence) gather(ctx context.Context, cluster *survey.Cluster, noListin
 	if e.recorded, err = t.SomeFailures(ctx, someFailures); err != nil {
 		return err
 	}
-	if noListing {
+	if e.request.NoListing {
 		return errNoListing
 	}
-	if e.count, err = countFiles(ctx, cluster, e.Subject, e.failures()); err != nil {
+	if e.count, err = countFiles(ctx, cluster, e.Subject, e.failures(), e.wantsLateKeys()); err != nil {
 		return err
 	}
 	e.findAccidents(ctx, cluster)
@@ -150,7 +163,7 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 		e.notes = append(e.notes, "some findings were not looked for: "+err.Error())
 	}
 	q.Listed = true
-	e.stale, e.before.Tree.Findings = q.StaleCaches, e.second.survey.Examine(q, s3queue.Criteria{})
+	e.stale, e.before.Tree.Findings = q.StaleCaches, e.second.survey.Examine(q, criteria)
 }
 
 // needsSecondLook holds if the queue, or one of its replicas, seems to stand still. It may be between two steps.

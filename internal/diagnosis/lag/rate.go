@@ -20,6 +20,8 @@ const (
 type arrivals struct {
 	now    time.Time
 	counts [len(windows)][parts]int64
+	// completeFor, if set, is how far back the counts are known to be whole.
+	completeFor time.Duration
 }
 
 func (a *arrivals) add(modified time.Time) {
@@ -33,9 +35,12 @@ func (a *arrivals) add(modified time.Time) {
 
 // steady is the files a second in the middle one of a window's parts, so that a burst does not count.
 func (a *arrivals) steady(window int) float64 {
-	counts := a.counts[window]
-	slices.Sort(counts[:])
-	return float64(counts[(parts-1)/2]) / (windows[window] / parts).Seconds()
+	counts, part := slices.Clone(a.counts[window][:]), windows[window]/parts
+	if a.completeFor > 0 {
+		counts = counts[:min(parts, max(1, a.completeFor/part))]
+	}
+	slices.Sort(counts)
+	return float64(counts[(len(counts)-1)/2]) / part.Seconds()
 }
 
 // work is what the replicas together remember of a queue.

@@ -153,12 +153,10 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 }
 
 // marksPolls reports whether a table that polls would show it.
-// One that rests for over five seconds takes its marker away.
 func (s Subject) marksPolls() bool {
-	const longestMarkedRest = 5
 	readers := s.readers()
 	return s.Tree.Polls > 0 && len(readers) > 0 &&
-		!slices.ContainsFunc(readers, func(m Member) bool { return m.Polling.Max.Seconds() > longestMarkedRest })
+		!slices.ContainsFunc(readers, func(m Member) bool { return !m.Polling.KeepsMarker() })
 }
 
 // SeemsPaused reports whether no table polls, although each would show it.

@@ -9,29 +9,22 @@ import (
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/fault"
-	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/base/sqlfiles"
 	"github.com/keepermig/keepermig/internal/cluster/survey"
 	"github.com/keepermig/keepermig/internal/plan"
 )
 
-// ReadDefinition reads a table's statement from a file. others counts the file's other statements.
-func ReadDefinition(file, database, table string) (create *ddl.Create, others int, err error) {
-	data, err := text.ReadFile(file, ddl.MaxSize)
+// readDefinition reads a table's statement from a file.
+func readDefinition(file, database, table string) (*ddl.Create, error) {
+	files, err := sqlfiles.Read([]string{file})
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	parsed, err := ddl.ParseFile(string(data))
-	if err != nil {
-		return nil, 0, fmt.Errorf("%s cannot be read as SQL: %w; correct the file", file, err)
+	if len(files) != 1 {
+		return nil, fmt.Errorf("%s is no longer a file", file)
 	}
-	create, err = parsed.Of(database, table)
-	if err == nil && create.Columns() == "" {
-		err = errors.New("its statement lists no columns; write them out, as SHOW CREATE TABLE does")
-	}
-	if err != nil {
-		return nil, 0, fmt.Errorf("%s: %w", file, err)
-	}
-	return create, parsed.Others + len(parsed.Queues) - 1, nil
+	d, err := sqlfiles.DefinitionIn(files[0], database, table)
+	return d.Create, err
 }
 
 // Statement returns the one that a table's successor is made from, with its secrets. It must never be shown or stored.
@@ -75,10 +68,17 @@ func reread(secretFiles []string, a plan.Alteration, t plan.Table) (*ddl.Create,
 	if err := errors.Join(errPlanned, errPresent); err != nil {
 		return nil, err
 	}
+	read := func(file string) (*ddl.Create, error) {
+		create, err := readDefinition(file, t.Database, t.Name)
+		if err != nil {
+			return nil, err
+		}
+		return create.With(a.LaterSettings)
+	}
 	var changed error
 	for _, file := range secretFiles {
 		// The flag also serves for other tables, and for this one's present secrets.
-		switch given, _, err := ReadDefinition(file, t.Database, t.Name); {
+		switch given, err := read(file); {
 		case err != nil:
 		case given.Same(planned):
 			return given, nil
@@ -89,7 +89,7 @@ func reread(secretFiles []string, a plan.Alteration, t plan.Table) (*ddl.Create,
 	if changed != nil {
 		return nil, changed
 	}
-	switch recorded, _, err := ReadDefinition(a.File, t.Database, t.Name); {
+	switch recorded, err := read(a.File); {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
 		return nil, missing{fault.Refuse("Give the same statement with --secrets-from FILE",
 			"the new definition of %s is read again for its secrets (%v)", t.FullName(), err)}

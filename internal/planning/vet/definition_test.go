@@ -35,12 +35,12 @@ func inDirWith(t *testing.T, files map[string]string) {
 
 func TestDefinitionIsPickedFromAmongOtherStatements(t *testing.T) {
 	inDirWith(t, map[string]string{"new.sql": "SELECT 1;\n" + another + ";\n" + planned + ";\n"})
-	create, others, err := ReadDefinition("new.sql", "logs", "events")
+	create, err := readDefinition("new.sql", "logs", "events")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := create.ColumnNames(); !slices.Equal(got, []string{"line", "n"}) || others != 2 {
-		t.Errorf("columns %q, and %d other statements", got, others)
+	if got := create.ColumnNames(); !slices.Equal(got, []string{"line", "n"}) {
+		t.Errorf("columns %q", got)
 	}
 }
 
@@ -52,7 +52,7 @@ func TestFileWithoutOneWholeDefinitionIsRejected(t *testing.T) {
 			engine,
 	} {
 		inDirWith(t, map[string]string{"new.sql": sql})
-		if _, _, err := ReadDefinition("new.sql", "logs", "events"); fmt.Sprint(err) != "new.sql: "+want {
+		if _, err := readDefinition("new.sql", "logs", "events"); fmt.Sprint(err) != "new.sql: "+want {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -67,7 +67,7 @@ func TestDefinitionThatIsReadAgainMustBeThePlannedOne(t *testing.T) {
 		"edited":                     {recorded: edited, cause: fmt.Sprintf(stale, "new.sql")},
 		"an edited one is given":     {planned, edited, fmt.Sprintf(stale, "given.sql")},
 		"missing": {cause: "the new definition of logs.events is read again for its secrets " +
-			"(open new.sql: no such file or directory)"},
+			"(stat new.sql: no such file or directory)"},
 	} {
 		inDirWith(t, map[string]string{"new.sql": c.recorded, "given.sql": c.given})
 		create, err := reread([]string{"given.sql"}, plan.Alteration{File: "new.sql", DDL: planned},

@@ -45,7 +45,7 @@ func (v *vetting) notPaused(ctx context.Context, t *s3queue.Table) error {
 
 func (v *vetting) signOfPause(ctx context.Context, t s3queue.Table, q s3queue.Queue) (string, error) {
 	thorough := v.intent.StopTag != ""
-	keepsMarker := len(t.Views) > 0 && t.Polling.Max <= markerRest
+	keepsMarker := len(t.Views) > 0 && t.Polling.KeepsMarker()
 	polls := slices.ContainsFunc(q.Polling, t.Registered)
 	if keepsMarker && (thorough || !polls) {
 		var isFresh bool
@@ -102,7 +102,7 @@ func (v *vetting) awaitMarker(ctx context.Context, t s3queue.Table) (polls, isFr
 		return false, false, err
 	}
 	err = wait.Poll{Every: forOnePoll, Limit: forAFirstPoll}.Until(ctx, func() (bool, error) {
-		q, err := tree.Read(ctx, client, t.Location, tree.Shape, nil)
+		q, err := tree.Read(ctx, client.Tree(t.Location.Path), t.Location, tree.Shape, nil)
 		return slices.ContainsFunc(q.Polling, t.Registered), err
 	})
 	if errors.Is(err, wait.ErrLimit) {
@@ -120,7 +120,7 @@ func (v *vetting) overdueFile(ctx context.Context, t s3queue.Table, q s3queue.Qu
 		return "", err
 	}
 	var overdue string
-	unlisted := v.cluster.Standings(ctx, q, t, func(o bucket.Object, ledger *tree.Ledger) error {
+	_, unlisted := v.cluster.Standings(ctx, q, t, false, func(o bucket.Object, ledger *tree.Ledger) error {
 		if overdue == "" && !o.Modified.IsZero() && now.Sub(o.Modified) > t.Polling.Max+forOnePoll &&
 			ledger.Standing(o.Key) == tree.Waiting {
 			overdue = o.Key

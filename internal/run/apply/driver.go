@@ -67,6 +67,8 @@ func newDriver(e *Executor, group []int, finished map[int]bool) *driver {
 
 func (d *driver) isSkipped() bool { return d.e.Skip[d.shards[0].number] }
 
+func (d *driver) mayStopLater() bool { return !d.arrived && d.job.Stops() }
+
 func (d *driver) see(snapshot protocol.Snapshot) {
 	d.observer.take(snapshot)
 	d.interpret()
@@ -105,7 +107,14 @@ func (d *driver) interpret() {
 	d.observed = d.shards.observe(d.observer.snapshot)
 	d.stage, d.unseen, d.stopped = d.observed.Stage(), d.observed.Whole(), d.observed.MayBeStopped()
 	d.isPaused = d.observed[0].Source.Paused || d.observed[0].Target.Paused
-	d.pause.observe(d.observed.StoppedSince())
+	// A tree that cannot be read does not show its cutover, and the queue is no less stopped for that.
+	if stoppedSince := d.observed.StoppedSince(); stoppedSince.IsZero() && d.stopped {
+		return
+	} else if since, length := d.pause.observe(stoppedSince); length > 0 {
+		for _, s := range d.shards {
+			s.performer.recorder.outage(since, length)
+		}
+	}
 }
 
 func (d *driver) observe(ctx context.Context) error {
@@ -119,7 +128,7 @@ func (d *driver) observe(ctx context.Context) error {
 
 // decide observes first, unless one guard follows another.
 func (d *driver) decide(ctx context.Context, goal protocol.Goal) (protocol.Action, error) {
-	goal.OutsideWindow = !d.e.inWindow()
+	goal.OutsideWindow = !d.e.mayCutOver(*d.job)
 	if d.guarding {
 		if action, _ := d.machine.Next(d.observed, goal); action.Guards {
 			return action, context.Cause(ctx)
@@ -300,7 +309,7 @@ func (d *driver) unlock(ctx context.Context, err error) error {
 func (d *driver) end(err error) {
 	d.err = err
 	for _, s := range d.shards {
-		s.performer.recorder.endJob(d.knownStage(), d.pause.total, err)
+		s.performer.recorder.endJob(d.reportedStage(), d.pause.total, err)
 	}
 	if len(d.e.drivers) == 1 {
 		return
@@ -312,8 +321,16 @@ func (d *driver) end(err error) {
 		d.e.Log.Warnf("%s is left, and the others go on: %v", d.job.Name(), err)
 	}
 	// Hundreds of jobs cannot each keep a snapshot of the whole cluster.
+	d.keepStatus()
 	d.observed = nil
 	d.observer.drop()
+}
+
+// keepStatus keeps what the last observation shows of each shard, if the driver still has that.
+func (d *driver) keepStatus() {
+	for i, o := range d.observed {
+		d.shards[i].status = statusOf(*d.shards[i].planned, o, d.pause.total)
+	}
 }
 
 // takenOver reports whether another run has the job.

@@ -28,12 +28,17 @@ type Options struct {
 	// Window, if set, is when cutovers may happen; Wait waits for it to open.
 	Window *Window
 	Wait   bool
+	// RoundTrip, if set, measures how long a request to the servers takes from here. It is called only after the queues
+	// that an earlier run left stopped are running.
+	RoundTrip func() time.Duration
 	// Patience is how long a server that is away is waited for.
 	Patience time.Duration
 	// MaxListing is the largest directory that may be listed; zero means any.
 	MaxListing int
 	// Skip holds the numbers of the jobs that were not chosen. One that is found stopped is still got running.
 	Skip map[int]bool
+	// RolledBack holds the numbers of the chosen jobs that the journal has as rolled back. Skip may have them too.
+	RolledBack map[int]bool
 	// Parallel is how many jobs may be at work at once; zero means one.
 	Parallel int
 	// KeepGoing lets the other jobs go on when one has failed or is refused.
@@ -55,7 +60,9 @@ type Executor struct {
 	// Machine returns what decides for a group of jobs. op.Machine is the real one.
 	Machine func([]plan.Job) (protocol.Machine, error)
 
-	drivers []*driver
+	isRollback bool
+	roundTrip  time.Duration
+	drivers    []*driver
 }
 
 // Apply runs what is left of the plan, through e.Through.
@@ -69,6 +76,7 @@ func (e *Executor) Rollback(ctx context.Context) (Outcome, error) {
 }
 
 func (e *Executor) execute(ctx context.Context, command string, goal protocol.Goal) (Outcome, error) {
+	e.isRollback = goal.Undo
 	e.Plan = withMembers(context.WithoutCancel(ctx), e.Cluster, e.Plan.ForRun(goal.Undo, e.Vouched))
 	for _, vouch := range e.Plan.Vouched() {
 		command += " " + vouch.Flag()
@@ -117,6 +125,9 @@ func (e *Executor) schedule(ctx context.Context, goal protocol.Goal) error {
 	}
 	if err := e.checkAll(ctx, snapshot, goal); err != nil {
 		return err
+	}
+	if e.RoundTrip != nil && !e.halted(ctx) && slices.ContainsFunc(e.active(), (*driver).mayStopLater) {
+		e.roundTrip = e.RoundTrip()
 	}
 	if goal.Undo {
 		backward := e.active()
@@ -260,7 +271,7 @@ func (e *Executor) reach(ctx context.Context, d *driver, goal protocol.Goal) err
 		case d.stopped:
 			return err
 		case errors.Is(err, protocol.ErrOutsideWindow):
-			err = e.awaitWindow(ctx, d.job.Name())
+			err = e.awaitWindow(ctx, *d.job)
 		case errors.Is(err, protocol.ErrTryAgain) && attempt < d.job.Conversion.Attempts:
 			wait := time.Duration(attempt) * 2 * time.Second
 			attempt++

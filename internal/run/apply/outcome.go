@@ -137,24 +137,38 @@ type JobOutcome struct {
 	Backups []string
 	// Err is why the job got no further, unless that was another job.
 	Err error
+	// Status is what the last observation shows, as the command status gives it.
+	Status JobStatus
 }
 
 // outcome leaves out the jobs that were not chosen, unless they were found stopped.
 func (e *Executor) outcome(ctx context.Context) Outcome {
 	var out Outcome
 	for _, d := range e.drivers {
-		if d.isSkipped() && !d.shards.worked() && !d.stopped {
+		if d.isSkipped() && !d.shards.worked() && !d.stopped && !e.RolledBack[d.shards[0].number] {
 			continue
 		}
+		d.keepStatus()
 		for _, s := range d.shards {
+			s.status.Stage = d.reportedStage()
 			out = append(out, JobOutcome{
 				Job: *s.planned, Stage: d.knownStage(), Worked: d.shards.worked(), Arrived: d.arrived,
-				Err: d.result(ctx, nil), IsPaused: d.isPaused,
+				Err: d.result(ctx, nil), IsPaused: d.isPaused, Status: s.status,
 				Skipped: d.isSkipped(), Paused: d.pause.total, Nodes: s.performer.nodes, Backups: s.performer.backups,
 			})
 		}
 	}
 	return out
+}
+
+// reportedStage is knownStage, but tells a job that has been rolled back from one that was never begun.
+func (d *driver) reportedStage() plan.Stage {
+	stage, worked := d.knownStage(), d.shards.worked()
+	if stage == plan.NotStarted && d.job.Migrates() &&
+		((d.e.isRollback && worked) || (!worked && d.e.RolledBack[d.shards[0].number])) {
+		return plan.RolledBack
+	}
+	return stage
 }
 
 // jobState is what a run knows of one job, from its last observation.

@@ -40,6 +40,7 @@ type performer struct {
 func newPerformer(e *Executor, job *plan.Job, number int, pause *pauseClock) *performer {
 	p := &performer{e: e, lease: shortestLease, pause: pause}
 	p.recorder = &recorder{journal: e.Journal, log: e.Log, number: number, queue: job.Name(), label: job.Name()}
+	p.recorder.isRollback = e.isRollback
 	p.trees, p.replicas = e.Cluster.Open(job, number)
 	return p
 }
@@ -210,9 +211,11 @@ type pauseClock struct {
 	total            time.Duration
 }
 
-func (c *pauseClock) observe(stoppedSince time.Time) {
+// observe returns the pause that has just been seen to end, or a length of zero.
+func (c *pauseClock) observe(stoppedSince time.Time) (since time.Time, length time.Duration) {
 	if stoppedSince.IsZero() && !c.since.IsZero() && c.restarted.After(c.since) {
-		c.total += c.restarted.Sub(c.since)
+		since, length = c.since, c.restarted.Sub(c.since)
 	}
-	c.since = stoppedSince
+	c.since, c.total = stoppedSince, c.total+length
+	return since, length
 }

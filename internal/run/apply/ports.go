@@ -30,6 +30,8 @@ type Look struct {
 	Detail bool
 	// Narrow is for one group of jobs. It lets the replicas leave out the tables that do not bear on that.
 	Narrow bool
+	// OthersPauses also looks for a SYSTEM PAUSE or STOP that is not keepermig's.
+	OthersPauses bool
 	// Skip are servers that are not waited for again.
 	Skip []protocol.Away
 	// Replicas, if set, stand in for asking the replicas again.

@@ -19,6 +19,8 @@ type recorder struct {
 	// label is the queue's name in the log, which tells its shards apart.
 	queue, label string
 
+	isRollback bool
+
 	step plan.StepName
 	// lenient is set while ingestion is put back, when a journal that fails is only reported.
 	lenient bool
@@ -29,7 +31,7 @@ type recorder struct {
 }
 
 func (r *recorder) append(e audit.Entry) error {
-	e.Job, e.Queue, e.Step = r.number, r.queue, string(r.step)
+	e.Job, e.Queue, e.Step, e.Rollback = r.number, r.queue, string(r.step), r.isRollback
 	err := r.journal.Append(e)
 	if err != nil && r.lenient {
 		r.log.Warnf("%v; going on, to get ingestion running", err)
@@ -134,7 +136,14 @@ func (r *recorder) endJob(stage plan.Stage, paused time.Duration, err error) {
 	}
 	r.stepped = false
 	// Only a reader misses this line, and a journal that fails stops the next step.
-	_ = r.append(audit.Entry{Event: audit.JobLeft, Stage: string(stage), Paused: paused, Result: result(err)})
+	_ = r.append(audit.Entry{
+		Event: audit.JobLeft, Stage: string(stage), Paused: paused, Result: result(err), Refused: refused(err),
+	})
+}
+
+// outage notes a pause that has ended. Only a reader misses this line, too.
+func (r *recorder) outage(since time.Time, length time.Duration) {
+	_ = r.append(audit.Entry{Event: audit.Outage, Since: since.UTC(), Paused: length})
 }
 
 func result(err error) string {

@@ -15,6 +15,8 @@ type shard struct {
 	number    int
 	performer *performer
 	memory    protocol.Memory
+	// status is from the last observation that the driver has let go of.
+	status JobStatus
 }
 
 type shards []*shard

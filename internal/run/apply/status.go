@@ -32,14 +32,20 @@ type JobStatus struct {
 	Replicas []ReplicaStatus `json:"replicas"`
 	// Size is as it was when the plan was made.
 	Size s3queue.Usage `json:"size"`
-	// PauseSeconds is how long the queue has been stopped, or else the last pause that the journal has.
+	// PauseSeconds is how long the queue has been stopped, or else the sum of the pauses in the journal.
 	PauseSeconds         float64 `json:"pause_seconds,omitempty"`
 	ExpectedPauseSeconds float64 `json:"expected_pause_seconds"`
 
 	Job plan.Job `json:"-"`
 	// rolledBack says that the queue is back on its source, and the rollback has yet to discard the copy.
 	rolledBack bool
+	// mayBeStopped says that a cutover may have stopped a replica, also one that cannot be seen.
+	mayBeStopped bool
 }
+
+// IsStopped reports whether some replica does not read, or cannot be seen to after a cutover, other than for a
+// recorded pause.
+func (j JobStatus) IsStopped() bool { return j.mayBeStopped || j.Ingestion() == protocol.Stopped }
 
 // Heading is the stage by which to tell what comes next.
 func (j JobStatus) Heading() plan.Stage {
@@ -76,7 +82,7 @@ type ReplicaStatus struct {
 // a replica that is down is reported, not fatal.
 func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p plan.Plan) (Status, error) {
 	status := Status{Plan: p.ID, Jobs: []JobStatus{}}
-	snapshot := cluster.Look(ctx, p.Jobs, Look{})
+	snapshot := cluster.Look(ctx, p.Jobs, Look{OthersPauses: true})
 	for _, away := range snapshot.Away {
 		if away.Keeper != "" || len(snapshot.Survey.Replicas) == 0 {
 			return status, away.Err
@@ -101,23 +107,35 @@ func ReadStatus(ctx context.Context, cluster Cluster, journal audit.Summary, p p
 		if journal[i+1].Finished || o.Job.IsSeenDone(o.State) {
 			o.Stage = plan.Finished
 		}
-		status.Jobs = append(status.Jobs, statusOf(p.Jobs[i], o, journal[i+1].Paused))
+		job := statusOf(p.Jobs[i], o, journal[i+1].Paused)
+		if job.Stage == plan.NotStarted && journal[i+1].RolledBack {
+			job.Stage = plan.RolledBack
+		}
+		status.Jobs = append(status.Jobs, job)
 	}
 	return status, nil
+}
+
+// PlannedStatus is that of a job which has just been planned.
+func PlannedStatus(job plan.Job) JobStatus {
+	return JobStatus{
+		Queue: job.Name(), Kind: job.Kind, Source: job.Source, Target: job.Target, Stage: plan.NotStarted,
+		Replicas: []ReplicaStatus{}, Size: job.Size, ExpectedPauseSeconds: job.ExpectedPause().Seconds(), Job: job,
+	}
 }
 
 func statusOf(job plan.Job, o *protocol.Observed, paused time.Duration) JobStatus {
 	if since := o.StoppedSince(); !since.IsZero() && o.MayBeStopped() {
 		paused = o.Survey.Taken.Sub(since)
 	}
-	status := JobStatus{
-		Queue: job.Name(), Kind: job.Kind, Source: job.Source, Target: job.Target,
-		Stage: o.Job.Overall(o.Stage), Step: o.Job.Reached(o.State), Replicas: []ReplicaStatus{},
-		Size: job.Size, PauseSeconds: paused.Seconds(), ExpectedPauseSeconds: job.ExpectedPause().Seconds(), Job: job,
-		rolledBack: o.Job.HoldOn(o.Source).Received,
-	}
+	status := PlannedStatus(job)
+	status.Stage, status.Step, status.PauseSeconds = o.Job.Overall(o.Stage), o.Job.Reached(o.State), paused.Seconds()
+	status.rolledBack, status.mayBeStopped = o.Job.HoldOn(o.Source).Received, o.MayBeStopped()
 	for i, t := range o.Tables {
 		ingestion, detail := o.Ingestion(i)
+		if halt := o.Halt(i); ingestion == protocol.Running && halt.Cause != "" {
+			ingestion, detail = protocol.Stopped, detail+": "+halt.Cause+". To start it, "+halt.Remedy.Text
+		}
 		status.Replicas = append(status.Replicas, ReplicaStatus{t.Host, t.FullName(), ingestion, detail})
 	}
 	return status

@@ -9,6 +9,8 @@ import (
 	_ "time/tzdata" // a container may have no zone files
 
 	"github.com/keepermig/keepermig/internal/base/fault"
+	"github.com/keepermig/keepermig/internal/base/text"
+	"github.com/keepermig/keepermig/internal/plan"
 )
 
 // Window is a daily span of wall-clock time. It may cross midnight.
@@ -69,33 +71,61 @@ func (w *Window) Next(now time.Time, length time.Duration) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-func (e *Executor) inWindow() bool {
+// longestCutover is --max-pause, and the round trips with which a cutover that reaches that limit is undone.
+func (e *Executor) longestCutover(job plan.Job) time.Duration {
+	return e.MaxPause + time.Duration(job.RoundTripsInPause())*e.roundTrip/2
+}
+
+// isTooFar reports whether a cutover's round trips alone would use up --max-pause, so that it could only be undone.
+func (e *Executor) isTooFar(job plan.Job) bool {
+	return time.Duration(job.RoundTripsInPause())*e.roundTrip > e.MaxPause
+}
+
+func (e *Executor) mayCutOver(job plan.Job) bool {
+	if e.isTooFar(job) {
+		return false
+	}
 	if e.Window == nil {
 		return true
 	}
 	now := e.Host.Now()
-	next, fits := e.Window.Next(now, e.MaxPause)
+	next, fits := e.Window.Next(now, e.longestCutover(job))
 	return fits && next.Equal(now)
 }
 
-// awaitWindow returns nil once a cutover of --max-pause would end inside the window.
-func (e *Executor) awaitWindow(ctx context.Context, queue string) error {
-	for !e.inWindow() {
-		next, fits := e.Window.Next(e.Host.Now(), e.MaxPause)
+// awaitWindow returns nil once the longest cutover would end inside the window.
+func (e *Executor) awaitWindow(ctx context.Context, job plan.Job) error {
+	if job.RoundTrip = e.roundTrip; e.isTooFar(job) {
+		return fmt.Errorf("%w. The queue was not stopped: a request to the servers takes %s from here, "+
+			"so expect a pause of %s. Or run keepermig closer to them",
+			errOverMaxPause, e.roundTrip.Round(time.Millisecond), text.Duration(job.ExpectedPause()))
+	}
+	for longest := e.longestCutover(job); !e.mayCutOver(job); {
+		next, fits := e.Window.Next(e.Host.Now(), longest)
 		if !fits {
-			return early(
-				fmt.Errorf("the window is shorter than --max-pause %s, so no cutover is sure to end inside it; "+
-					"lower --max-pause", e.MaxPause))
+			return early(fmt.Errorf("the window is shorter than --max-pause %s and the time to undo a cutover, "+
+				"so no cutover is sure to end inside it; lower --max-pause", e.MaxPause))
 		}
 		opens := next.Format("2006-01-02 15:04 MST")
 		if !e.Wait {
 			return early(fmt.Errorf("a cutover of up to %s does not fit into the window before %s; "+
-				"run this again then, or add --wait", e.MaxPause, opens))
+				"run this again then, or add --wait", longest.Round(time.Second), opens))
 		}
-		e.Log.Infof("%s: waiting for the window, which opens at %s", queue, opens)
+		e.Log.Infof("%s: waiting for the window, which opens at %s", job.Name(), opens)
 		if err := e.Host.Sleep(ctx, next.Sub(e.Host.Now())); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// overMaxPause is an ErrMaxPause that was foreseen.
+type overMaxPause struct{}
+
+var errOverMaxPause error = overMaxPause{}
+
+func (overMaxPause) Error() string {
+	return "the cutover would take longer than --max-pause, so raise that"
+}
+
+func (overMaxPause) Is(target error) bool { return target == ErrMaxPause }

@@ -35,6 +35,8 @@ const (
 	JobFinished Event = "job-finished"
 	// JobLeft says where a job stands after a phase.
 	JobLeft Event = "job-left"
+	// Outage says for how long a queue was stopped, once the run has seen it read again.
+	Outage Event = "outage"
 	// Verified is the result of verify --plan.
 	Verified Event = "verified"
 )
@@ -64,6 +66,11 @@ type Entry struct {
 	// Stage is a job's, if it was seen, and Paused how long the run has had its queue stopped.
 	Stage  string        `json:"stage,omitempty"`
 	Paused time.Duration `json:"paused_ns,omitempty"`
+	// Since is when an Outage began. Its length is in Paused.
+	Since time.Time `json:"since,omitzero"`
+	// Rollback says that a job's line is from a run of rollback, and Refused that its Result is a refusal.
+	Rollback bool `json:"rollback,omitempty"`
+	Refused  bool `json:"refused,omitempty"`
 	// Torn is the hash of what a crash left of the lines before this one.
 	Torn string `json:"torn,omitempty"`
 	Prev string `json:"prev"`

@@ -18,6 +18,12 @@ import (
 // firstReleasesChild is a child of the hold that the first release wrote.
 const firstReleasesChild = s3queue.HoldNode + "/marks"
 
+// nodesOfAChange are those that a change in a cutover may read.
+var nodesOfAChange = []string{
+	s3queue.HoldNode, s3queue.RegistryNode, s3queue.PauseNode, s3queue.ProcessingNode,
+	s3queue.PersistentProcessingNode, s3queue.StandInNode,
+}
+
 // change makes one transaction, and returns how many nodes and entries it removed.
 // Each raises the hold's version. That voids an earlier one that is still on its
 // way, and shows after a lost reply whether this one was made.
@@ -47,7 +53,11 @@ func (t *lockedTree) change(ctx context.Context, c protocol.Change, metadata str
 	const unsent = -1
 	sentAt := int32(unsent)
 	err = guarded.Update(ctx, func() ([]keeper.Op, error) {
-		hold, version, err := t.hold(ctx)
+		now, err := t.ReadAhead(ctx, keeper.HabitOf(nodesOfAChange...))
+		if err != nil {
+			return nil, err
+		}
+		hold, version, err := holdIn(ctx, now)
 		switch {
 		case errors.Is(err, keeper.ErrNoNode) && sentAt != unsent && c.Ends != protocol.KeepHold:
 			return nil, nil
@@ -59,7 +69,7 @@ func (t *lockedTree) change(ctx context.Context, c protocol.Change, metadata str
 			return nil, t.touch(ctx) // only a run that has taken over could have raised it too
 		}
 		sentAt = version
-		w := &writes{ctx: ctx, tree: t}
+		w := &writes{ctx: ctx, tree: t, readAhead: &now}
 		w.all(c, hold, version, metadata)
 		removed = w.removed
 		return w.ops, w.err
@@ -81,11 +91,13 @@ func (t *lockedTree) livingOwner() error {
 
 // writes gathers a transaction from what the tree holds now. It keeps the first error.
 type writes struct {
-	ctx     context.Context
-	tree    *lockedTree
-	ops     []keeper.Op
-	removed int64
-	err     error
+	ctx  context.Context
+	tree *lockedTree
+	// readAhead, if set, is the tree as it was a moment ago.
+	readAhead *keeper.Tree
+	ops       []keeper.Op
+	removed   int64
+	err       error
 }
 
 func (w *writes) add(ops ...keeper.Op) { w.ops = append(w.ops, ops...) }
@@ -95,7 +107,7 @@ func (w *writes) get(rel string) *keeper.Node {
 	if w.err != nil {
 		return nil
 	}
-	n, err := w.tree.Get(w.ctx, rel)
+	n, err := cmp.Or(w.readAhead, &w.tree.Tree).Get(w.ctx, rel)
 	if err != nil {
 		if !errors.Is(err, keeper.ErrNoNode) {
 			w.err = err

@@ -26,6 +26,8 @@ type Cluster struct {
 	runID   string
 	// turn is held for work on many nodes, so that parallel jobs load Keeper as one job does.
 	turn *semaphore.Weighted
+	// habits let a look at a tree's shape take one round trip.
+	habits survey.Habits
 }
 
 // New returns the cluster for a run whose bulk work goes at that pace.

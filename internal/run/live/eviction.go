@@ -26,7 +26,11 @@ func (t *lockedTree) stopEviction(ctx context.Context, waiting func(time.Duratio
 	}
 	return t.Update(ctx, func() (ops []keeper.Op, err error) {
 		err = wait.Poll{Every: pollEvery, Report: waiting}.Until(ctx, func() (bool, error) {
-			n, err := t.Get(ctx, s3queue.CleanupLockNode)
+			var n keeper.Node
+			now, err := t.ReadAhead(ctx, keeper.HabitOf(s3queue.CleanupLockNode))
+			if err == nil {
+				n, err = now.Get(ctx, s3queue.CleanupLockNode)
+			}
 			switch {
 			case errors.Is(err, keeper.ErrNoNode):
 				ops, err = take, nil

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/base/wait"
 	"github.com/keepermig/keepermig/internal/run/apply"
@@ -68,6 +70,9 @@ type lockedTree struct {
 
 	// replaced is shared by the job's trees. It is set once another run has taken any of their locks.
 	replaced *atomic.Bool
+	// touching lets one touch run at a time, and guards lastTouch.
+	touching  *semaphore.Weighted
+	lastTouch lockWrite
 	// tried says that the lock may exist; stopHeartbeat is set while it is known to.
 	tried         bool
 	stopHeartbeat func()
@@ -77,8 +82,18 @@ type lockedTree struct {
 	evictionStopped bool
 }
 
+// lockWrite is a write to the lock that is known to have been made.
+type lockWrite struct {
+	// version is the one that it has left, and lease the one that it has announced.
+	version int32
+	lease   int64
+	// sent is when it was begun. It is zero if the lock's version is not known.
+	sent time.Time
+}
+
 func newLockedTree(client *keeper.Client, at s3queue.Location, planID, runID string, o owner) *lockedTree {
 	t := &lockedTree{Location: at, Tree: client.Tree(at.Path), planID: planID, lockNode: lockPrefix + runID, owner: o}
+	t.touching = semaphore.NewWeighted(1)
 	t.guardBy(keeper.Check(t.lockNode, keeper.AnyVersion))
 	return t
 }
@@ -93,6 +108,14 @@ func (t *lockedTree) payload() []byte {
 }
 
 func (t *lockedTree) hold(ctx context.Context) (s3queue.Hold, int32, error) {
+	now, err := t.ReadAhead(ctx, keeper.HabitOf(s3queue.HoldNode))
+	if err != nil {
+		return s3queue.Hold{}, 0, err
+	}
+	return holdIn(ctx, now)
+}
+
+func holdIn(ctx context.Context, t keeper.Tree) (s3queue.Hold, int32, error) {
 	n, err := t.Get(ctx, s3queue.HoldNode)
 	if err != nil {
 		return s3queue.Hold{}, 0, err
@@ -263,15 +286,36 @@ func (t *lockedTree) startHeartbeat() {
 	}()
 }
 
-// touch reads the version first, so that a beat which is late cannot hide a lease that was taken since.
+// touch names the version that it replaces, so that a beat which is late cannot hide a lease that was taken since.
+// It writes nothing if another touch, begun after this call, has announced the same lease.
 func (t *lockedTree) touch(ctx context.Context) error {
 	if t.rootAtLock != nil {
 		return t.sameRoot(ctx)
 	}
+	called := time.Now()
+	if t.touching.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer t.touching.Release(1)
+	if t.lastTouch.sent.After(called) && t.lastTouch.lease == t.lease.Load() {
+		return nil
+	}
+	var next lockWrite
 	err := t.Update(ctx, func() ([]keeper.Op, error) {
-		lock, err := t.Stat(ctx, t.lockNode)
-		return []keeper.Op{keeper.Set(t.lockNode, t.payload(), lock.Version)}, err
+		last := t.lastTouch
+		if t.lastTouch = (lockWrite{}); last.sent.IsZero() {
+			lock, err := t.Stat(ctx, t.lockNode)
+			if err != nil {
+				return nil, err
+			}
+			last.version = lock.Version
+		}
+		next = lockWrite{version: last.version + 1, lease: t.lease.Load(), sent: time.Now()}
+		return []keeper.Op{keeper.Set(t.lockNode, t.payload(), last.version)}, nil
 	})
+	if err == nil {
+		t.lastTouch = next
+	}
 	if errors.Is(err, keeper.ErrGuard) || errors.Is(err, keeper.ErrNoNode) {
 		return apply.ErrLockLost
 	}

@@ -23,15 +23,19 @@ func (c *Cluster) Look(ctx context.Context, jobs []plan.Job, look apply.Look) pr
 		return lookAt(ctx, c.servers, jobs, survey.Scope{Depth: tree.Sample, Proves: true}, look, nil)
 	}
 	// The shape of a tree is a few nodes, and ingestion may be waiting.
-	ctx = keeper.Hurry(ctx)
+	ctx, shape := keeper.Hurry(ctx), survey.Scope{Habits: &c.habits}
 	if look.Narrow && look.Replicas == nil && len(jobs[0].Tables) > 0 {
-		snapshot := lookAt(ctx, c.servers, jobs, survey.Scope{}, look, focusOn(jobs))
+		snapshot := lookAt(ctx, c.servers, jobs, shape, look, focusOn(jobs))
 		if showsEnough(snapshot.Survey, jobs) {
 			return snapshot
 		}
 		look.Skip = snapshot.Away
 	}
-	return lookAt(ctx, c.servers, jobs, survey.Scope{}, look, nil)
+	snapshot := lookAt(ctx, c.servers, jobs, shape, look, nil)
+	if look.OthersPauses {
+		c.servers.NotePauses(ctx, &snapshot.Survey)
+	}
+	return snapshot
 }
 
 func focusOn(jobs []plan.Job) *clickhouse.Focus {
@@ -93,10 +97,20 @@ func lookAt(
 		servers.AskMembers(ctx, &snapshot.Survey, replicatedDatabases(jobs))
 	}
 	names, byKeeper := treesOf(jobs)
-	for _, name := range names {
-		err := readTrees(ctx, servers, &snapshot, name, byKeeper[name], scope)
+	read, errs := make([][]s3queue.Queue, len(names)), make([]error, len(names))
+	Host{}.Together(len(names), func(i int) {
+		read[i], errs[i] = fetchTrees(ctx, servers, &snapshot, names[i], byKeeper[names[i]], scope)
+	})
+	for i, name := range names {
+		err := errs[i]
+		if err == nil {
+			err = servers.AddTrees(ctx, &snapshot.Survey, read[i], scope)
+		}
 		if err == nil {
 			continue
+		}
+		if !slices.ContainsFunc(snapshot.Away, func(away protocol.Away) bool { return away.Keeper == name }) {
+			snapshot.Away = append(snapshot.Away, protocol.Away{Keeper: name, Err: err})
 		}
 		for _, at := range byKeeper[name] {
 			snapshot.Survey.Queues = append(snapshot.Survey.Queues, s3queue.Queue{Location: at, Unread: err.Error()})
@@ -121,23 +135,19 @@ func askReplicas(ctx context.Context, servers *survey.Cluster, snapshot *protoco
 	}
 }
 
-func readTrees(
+func fetchTrees(
 	ctx context.Context, servers *survey.Cluster, snapshot *protocol.Snapshot, name string, trees []s3queue.Location,
 	scope survey.Scope,
-) error {
+) ([]s3queue.Queue, error) {
 	for _, away := range snapshot.Away {
 		if away.Keeper == name {
-			return away.Err
+			return nil, away.Err
 		}
 	}
-	_, err := servers.Keeper(ctx, name)
-	if err == nil {
-		err = servers.ReadTrees(ctx, &snapshot.Survey, slices.Clone(trees), scope)
+	if _, err := servers.Keeper(ctx, name); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		snapshot.Away = append(snapshot.Away, protocol.Away{Keeper: name, Err: err})
-	}
-	return err
+	return servers.FetchTrees(ctx, &snapshot.Survey, slices.Clone(trees), scope)
 }
 
 // treesOf groups the jobs' trees by their Keepers.

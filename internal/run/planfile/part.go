@@ -1,6 +1,8 @@
 package planfile
 
 import (
+	"maps"
+
 	"github.com/keepermig/keepermig/internal/base/choice"
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/plan"
@@ -47,6 +49,20 @@ func PartOf(p plan.Plan, c choice.Choice) (Part, error) {
 		return Part{}, fault.BadInput("--exclude takes away every queue of this plan")
 	}
 	return part, nil
+}
+
+// Without returns the part less some of its jobs.
+func (p Part) Without(isLeftOut func(number int, job plan.Job) bool) Part {
+	rest := Part{Plan: p.Plan, Skip: maps.Clone(p.Skip)}
+	rest.Plan.Jobs = nil
+	for i, job := range p.Plan.Jobs {
+		if number := p.Numbers[i]; isLeftOut(number, job) {
+			rest.Skip[number] = true
+		} else {
+			rest.Plan.Jobs, rest.Numbers = append(rest.Plan.Jobs, job), append(rest.Numbers, number)
+		}
+	}
+	return rest
 }
 
 // Journal gives the whole plan's journal the part's numbers.

@@ -8,6 +8,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/fault"
 	"github.com/keepermig/keepermig/internal/plan"
 	"github.com/keepermig/keepermig/internal/planning/statement"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 // Ingestion is whether one table reads.
@@ -67,6 +68,14 @@ func (o *Observed) Ingestion(i int) (state Ingestion, detail string) {
 		return Running, "on " + q.String() + ", but with no view"
 	}
 	return Running, "on " + q.String()
+}
+
+// Halt says what keeps the job's i-th table from reading, beside anything that a plan does.
+func (o *Observed) Halt(i int) s3queue.Obstacle {
+	if p := placement(&o.Tables[i], live(&o.Tables[i])); attached(p) {
+		return p.Table.Halt()
+	}
+	return s3queue.Obstacle{}
 }
 
 // InCutover reports whether a cutover is seen to have begun and not to have ended.

@@ -41,6 +41,10 @@ func (a Audit) rows() (rows []overview.Row) {
 			row.More[0] = "did not end"
 		case s.Result == "":
 			row.More[0] = "-"
+		case s.Result == audit.OK && s.Refusal != "":
+			row.More[0] = "ok; a later run was refused"
+		case s.Refusal != "":
+			row.More[0] = "refused"
 		case s.Result != audit.OK:
 			row.More[0] = "not ok"
 		}
@@ -103,13 +107,21 @@ type auditJSON struct {
 }
 
 type auditJobJSON struct {
-	Queue        string        `json:"queue"`
-	Kind         plan.Kind     `json:"kind"`
-	Size         s3queue.Usage `json:"size"`
-	Stage        string        `json:"stage"`
-	Step         string        `json:"step"`
-	Result       string        `json:"result"`
-	PauseSeconds float64       `json:"pause_seconds,omitempty"`
+	Queue   string        `json:"queue"`
+	Kind    plan.Kind     `json:"kind"`
+	Size    s3queue.Usage `json:"size"`
+	Stage   string        `json:"stage"`
+	Step    string        `json:"step"`
+	Result  string        `json:"result"`
+	Refusal string        `json:"refusal,omitempty"`
+	// PauseSeconds is the sum of the Pauses.
+	PauseSeconds float64     `json:"pause_seconds,omitempty"`
+	Pauses       []pauseJSON `json:"pauses,omitempty"`
+}
+
+type pauseJSON struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to,omitzero"`
 }
 
 // AuditJSON writes the audit for a program.
@@ -121,8 +133,13 @@ func AuditJSON(w io.Writer, a Audit) error {
 	}
 	for i, job := range a.Plan.Jobs {
 		s := a.Jobs[i+1]
-		out.Jobs = append(out.Jobs,
-			auditJobJSON{job.Name(), job.Kind, job.Size, s.Stage, s.Step, s.Result, s.Paused.Seconds()})
+		var pauses []pauseJSON
+		for _, pause := range s.Pauses {
+			pauses = append(pauses, pauseJSON{pause.From, pause.To})
+		}
+		out.Jobs = append(out.Jobs, auditJobJSON{
+			job.Name(), job.Kind, job.Size, s.Stage, s.Step, s.Result, s.Refusal, s.Paused.Seconds(), pauses,
+		})
 	}
 	return JSON(w, out)
 }
@@ -147,6 +164,9 @@ func (p *page) entry(e audit.Entry) {
 		p.Paragraph(clock, e.Queue+": "+e.Step+" ended: "+e.Result)
 	case audit.Statement:
 		p.Statement(indent+text.Line(e.Replica)+"> ", e.Text)
+	case audit.Outage:
+		p.Paragraph(clock, fmt.Sprintf("%s: ingestion was stopped for %s, from %s", e.Queue, text.Duration(e.Paused),
+			text.Time(e.Since)))
 	case audit.JobFinished:
 		p.Paragraph(clock, e.Queue+": finished")
 	case audit.JobLeft:

@@ -25,6 +25,15 @@ var lagGauges = []struct {
 	{"oldest_unread_seconds", "The age of the oldest; 0 if there is none.", func(q lag.Queue) *float64 {
 		return float(q.OldestUnreadSeconds)
 	}},
+	{"given_up_files", "Objects that have failed, and will not be read.", func(q lag.Queue) *float64 {
+		return float(q.Failed)
+	}},
+	{"late_keys_searched_seconds", "The Unix time of the last search for late keys.", func(q lag.Queue) *float64 {
+		if q.LateKeysSearched.IsZero() {
+			return nil
+		}
+		return float(new(q.LateKeysSearched.Unix()))
+	}},
 	{"files_per_second", "The rate at which files have lately been read.", func(q lag.Queue) *float64 {
 		return q.FilesPerSecond
 	}},

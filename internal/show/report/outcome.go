@@ -67,7 +67,7 @@ func (p *page) queueOutcome(r Run) {
 		if len(o.Job.Tables) > 0 {
 			name = labels[i]
 		}
-		line, about := name+" "+describeStage(o.Job, o.Stage), op.Decode(o.Job).Describe()
+		line, about := name+" "+describeStage(o.Job, stageOf(o)), op.Decode(o.Job).Describe()
 		switch {
 		case r.Rollback && about.AfterRollback != "":
 			line = name + " " + about.AfterRollback
@@ -109,6 +109,9 @@ func (p *page) queueOutcome(r Run) {
 	p.next(r)
 }
 
+// stageOf is the job's stage as status would name it.
+func stageOf(o keepermig.JobOutcome) plan.Stage { return cmp.Or(o.Status.Stage, o.Stage) }
+
 // stopOf says for how long a run has stopped a queue, and whether that reads now.
 func stopOf(o keepermig.JobOutcome) string {
 	switch {
@@ -141,12 +144,14 @@ func (p *page) next(r Run) {
 	}
 	var stages []plan.Stage
 	for _, o := range r.Outcome {
-		stages = append(stages, o.Stage)
+		stages = append(stages, stageOf(o))
 	}
 	if next := r.Next(stages); next != "" {
 		p.Hint("Next: ", next.Hint())
 	}
 	if i := slices.Index(stages, plan.Moved); i >= 0 && r.Outcome[i].Job.Copies() {
+		// Going back is urgent as a rule, so it is not held to this run's window.
+		r.Limits = ""
 		p.Hint("Or, to go back: ", r.command(goBack).Hint())
 	}
 }
@@ -160,7 +165,7 @@ func (p *page) fleetOutcome(r Run) {
 			pause = text.Duration(o.Paused)
 		}
 		rows = append(rows, []string{
-			labels[i], cmp.Or(string(o.Stage), "unknown"), pause, r.resultOf(o), cmp.Or(r.nextOf(o).String(), "-"),
+			labels[i], cmp.Or(string(stageOf(o)), "unknown"), pause, r.resultOf(o), cmp.Or(r.nextOf(o).String(), "-"),
 		})
 		if len(o.Backups) > 0 {
 			backups = filepath.Dir(o.Backups[0])
@@ -206,7 +211,7 @@ func (p *page) leftToDo(r Run) {
 func (r Run) refused() (names []string, others bool) {
 	for _, o := range r.Outcome {
 		if apply.EndingOf(o.Err) != apply.Refused {
-			others = others || !o.Arrived
+			others = others || (!o.Arrived && !o.Skipped)
 		} else if name := overview.Name(o.Job); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
@@ -223,6 +228,8 @@ func (r Run) resultOf(o keepermig.JobOutcome) string {
 	switch {
 	case o.Err != nil:
 		return endingWords[apply.EndingOf(o.Err)]
+	case o.Skipped && !o.Worked:
+		return "left alone"
 	case o.Skipped:
 		return "running again"
 	case !o.Arrived:
@@ -254,7 +261,7 @@ func (r Run) nextOf(o keepermig.JobOutcome) verb {
 	case r.Rollback:
 		return verb{}
 	}
-	return nextOf(o.Stage)
+	return nextOf(stageOf(o))
 }
 
 // causes says why jobs got no further, the worst first.

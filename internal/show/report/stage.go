@@ -20,6 +20,7 @@ var stageWords = map[plan.Stage]string{
 	plan.Moved:       "runs on the new tree; the old one is kept for rollback",
 	plan.Pruning:     "runs on the new tree; the old one is partly pruned",
 	plan.Finished:    "is finished",
+	plan.RolledBack:  "was rolled back, and is as it was before this plan",
 	plan.Returning:   "is in a rollback that has not committed",
 	plan.Returned:    "is in a rollback that has committed",
 }

@@ -1,0 +1,78 @@
+package sqlfiles
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keepermig/keepermig/internal/base/ddl"
+)
+
+// Definition is what some files say that a queue is like.
+type Definition struct {
+	// File has the last statement that creates the queue. Settings are those that later migrations modify.
+	File     File
+	Settings []ddl.Setting
+	// Create is that statement with those settings, and with its secrets.
+	Create *ddl.Create
+}
+
+// Names reports whether a name in a statement, whose database may be left out, can mean a table.
+func Names(database, name, tableDatabase, table string) bool {
+	return strings.EqualFold(name, table) && (database == "" || strings.EqualFold(database, tableDatabase))
+}
+
+// DefinitionOf follows a table through the files. It has no Create if none creates the table, or if one drops it last.
+func DefinitionOf(files []File, database, table string) (d Definition, err error) {
+	var unfollowed error
+	for _, f := range files {
+		if slices.ContainsFunc(f.Queues, func(c *ddl.Create) bool {
+			return Names(c.Database, c.Name, database, table)
+		}) {
+			if d.Create != nil && !f.Follows(d.File) {
+				return d, fmt.Errorf("both %s and %s create %s.%s; keep one, or number them as migrations are",
+					d.File.Path, f.Path, database, table)
+			}
+			if d, err = DefinitionIn(f, database, table); err != nil {
+				return d, err
+			}
+			unfollowed = nil
+			continue
+		}
+		for _, change := range f.Changes {
+			switch {
+			case d.Create == nil || !f.Follows(d.File) || !Names(change.Database, change.Name, database, table):
+			case change.Drops:
+				d, unfollowed = Definition{}, nil
+			case change.Settings == nil:
+				unfollowed = fmt.Errorf("%s changes %s.%s after %s has created it, in a way that keepermig does not "+
+					"follow; add a later file with the whole CREATE statement", f.Path, database, table, d.File.Path)
+			default:
+				d.modify(change.Settings)
+			}
+		}
+	}
+	if d.Create != nil && unfollowed == nil {
+		d.Create, err = d.Create.With(d.Settings)
+	}
+	return d, errors.Join(unfollowed, err)
+}
+
+// DefinitionIn takes a table's statement from one file.
+func DefinitionIn(f File, database, table string) (Definition, error) {
+	create, err := f.Of(database, table)
+	if err == nil && create.Columns() == "" {
+		err = errors.New("its statement lists no columns; write them out, as SHOW CREATE TABLE does")
+	}
+	if err != nil {
+		return Definition{}, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	return Definition{File: f, Create: create}, nil
+}
+
+func (d *Definition) modify(settings []ddl.Setting) {
+	for _, s := range settings {
+		d.Settings = append(slices.DeleteFunc(d.Settings, func(old ddl.Setting) bool { return old.Name == s.Name }), s)
+	}
+}
