@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -57,20 +58,69 @@ type dirPass struct {
 	created int
 	// growth is the number of children that the target should have gained.
 	growth int
-	dirs   map[string]bool
+	// dirs are the children to go on with. Each has the number of its own children on the side that has more.
+	dirs map[string]int
 }
 
 func (m *mirror) descend(dir string) error {
-	pass := &dirPass{dir: dir, stamp: m.since[dir], dirs: map[string]bool{}}
+	pass := &dirPass{dir: dir, stamp: m.since[dir], dirs: map[string]int{}}
 	if err := m.level(pass); err != nil {
 		return err
 	}
-	for _, child := range slices.Sorted(maps.Keys(pass.dirs)) {
-		if err := m.descend(child); err != nil {
+	return m.descendAll(pass.dirs)
+}
+
+// descendAll takes the small directories together, since a tree may have hundreds, and each would cost round trips.
+func (m *mirror) descendAll(dirs map[string]int) error {
+	const fewChildren = 16
+	var small []string
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		if m.rules.kind(dir) == Mutable && dirs[dir] <= fewChildren && m.bothReadAhead() {
+			small = append(small, dir)
+		} else if err := m.descend(dir); err != nil {
+			return err
+		}
+	}
+	for some := range slices.Chunk(small, mostAhead) {
+		if err := m.smallLevels(some); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (m *mirror) bothReadAhead() bool {
+	return m.from.client.BatchedReads(m.workers.ctx) && m.to.client.BatchedReads(m.workers.ctx)
+}
+
+// smallLevels is level for several Mutable directories at once, and goes on with their children.
+func (m *mirror) smallLevels(dirs []string) error {
+	var from, to Tree
+	group, ctx := errgroup.WithContext(m.workers.ctx)
+	group.Go(func() (err error) { from, err = m.from.ReadAhead(ctx, habitOfListing(dirs)); return err })
+	group.Go(func() (err error) { to, err = m.to.ReadAhead(ctx, habitOfListing(dirs)); return err })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	var paths Names
+	for _, dir := range dirs {
+		theirs, _, errFrom := m.rules.list(m.workers.ctx, from, dir)
+		ours, before, errTo := m.rules.list(m.workers.ctx, to, dir)
+		if err := cmp.Or(errFrom, errTo); err != nil {
+			return err
+		}
+		if err := m.finish(&dirPass{dir: dir}, ours.minus(theirs), before); err != nil {
+			return err
+		}
+		for i := range theirs.Len() {
+			addName(&paths, join(dir, theirs.At(i)))
+		}
+	}
+	pass := &dirPass{dirs: map[string]int{}}
+	if err := m.copy(pass, paths, false); err != nil {
+		return err
+	}
+	return m.descendAll(pass.dirs)
 }
 
 func (m *mirror) level(pass *dirPass) error {
@@ -128,7 +178,7 @@ func (m *mirror) copy(pass *dirPass, names Names, isNew bool) error {
 		})
 		for _, n := range nodes {
 			if n.Stat.Children > 0 || m.rules.kind(n.Path) != Mutable {
-				pass.dirs[n.Path] = true
+				pass.dirs[n.Path] = max(pass.dirs[n.Path], n.Stat.Children)
 			}
 		}
 		mode := putReplace
@@ -160,7 +210,7 @@ func (m *mirror) noteTargetDirs(ctx context.Context, pass *dirPass, nodes []Node
 		if have != nil && have.Stat.Children > 0 {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			pass.dirs[have.Path] = true
+			pass.dirs[have.Path] = max(pass.dirs[have.Path], have.Stat.Children)
 		}
 	})
 }
@@ -175,7 +225,7 @@ func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
 	}
 	after := before
 	if pass.growth > 0 || gone.Len() > 0 {
-		after, err = m.to.Stat(m.workers.ctx, pass.dir)
+		after, err = m.to.statOfDir(m.workers.ctx, pass.dir)
 	}
 	m.changes.CopyStamps[pass.dir] = stampOf(after)
 	if want := before.Children + pass.growth - gone.Len(); err == nil && after.Children != want {

@@ -126,7 +126,7 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 		t.ahead.habit.noteDir(dir, l.stat.Children)
 		return l.names, l.stat, nil
 	}
-	stat, err := t.Stat(ctx, dir)
+	stat, err := t.statOfDir(ctx, dir)
 	if t.ahead != nil && err == nil {
 		t.ahead.habit.noteDir(dir, stat.Children)
 	}
@@ -152,6 +152,14 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 		return names, err
 	})
 	return names, stat, t.wrap("list", dir, err)
+}
+
+// statOfDir is Stat. If a sync is due, it goes by way of a reader, which needs no round trip of its own for that.
+func (t Tree) statOfDir(ctx context.Context, dir string) (Stat, error) {
+	if c := t.client; t.ahead == nil && c.syncsMade.Load() < c.syncsAsked.Load() && c.BatchedReads(ctx) {
+		t.ahead = &readAhead{habit: &Habit{}}
+	}
+	return t.Stat(ctx, dir)
 }
 
 // GetMany reads nodes in few requests, in order, and leaves out those that do

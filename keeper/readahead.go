@@ -27,6 +27,15 @@ func HabitOf(nodes ...string) *Habit {
 	return h
 }
 
+// habitOfListing is that of work which lists some small directories.
+func habitOfListing(dirs []string) *Habit {
+	h := HabitOf(dirs...)
+	for _, dir := range dirs {
+		h.noteDir(dir, 0)
+	}
+	return h
+}
+
 func (h *Habit) noteNodes(paths []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

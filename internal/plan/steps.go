@@ -138,7 +138,7 @@ func (j Job) MoveSteps() []Step { return j.MigrationSteps([]StepName{StepCopy, S
 
 // RoundTripsInPause is about how many requests the job makes one after another while its queue is stopped.
 func (j Job) RoundTripsInPause() int {
-	const ofMove, ofReplicatedDatabase = 70, 120
+	const ofMove, ofReplicatedDatabase = 75, 90
 	switch {
 	case !j.Stops():
 		return 0

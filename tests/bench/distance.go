@@ -26,7 +26,7 @@ func measureDistance(ctx context.Context, out io.Writer, binary string) error {
 		spec lab.QueueSpec
 	}{
 		{"unordered", lab.QueueSpec{}},
-		{"ordered", lab.QueueSpec{Settings: map[string]string{"mode": "'ordered'", "buckets": "4"}}},
+		{"ordered", lab.QueueSpec{Settings: map[string]string{"mode": "'ordered'", "buckets": "16"}}},
 		{"Replicated database", lab.QueueSpec{Replicated: true}},
 	} {
 		var pauses, estimates [2]time.Duration

@@ -67,12 +67,22 @@ func (r *Replica) ListObjects(
 	return r.objects(ctx, revealed, function, visit)
 }
 
-// ListObjectsAfter is ListObjects for the paths above one.
-func (r *Replica) ListObjectsAfter(
-	ctx context.Context, revealed *ddl.Create, function, path string, visit func(bucket.Object),
+// Shares is how many a bucket's objects are divided into, by the hashes of their paths.
+const Shares = 64
+
+// Part is the objects of the shares from From up to, and without, To, whose paths sort above After.
+type Part struct {
+	From, To int
+	After    string
+}
+
+// ListPart is ListObjects for some of them.
+func (r *Replica) ListPart(
+	ctx context.Context, revealed *ddl.Create, function string, part Part, visit func(bucket.Object),
 ) error {
-	return r.objects(ctx, revealed,
-		"(SELECT _path, _time, _size FROM "+function+" WHERE _path > "+ddl.String(path)+")", visit)
+	return r.objects(ctx, revealed, fmt.Sprintf(
+		"(SELECT _path, _time, _size FROM %s WHERE _path > %s AND sipHash64(_path) %% %d BETWEEN %d AND %d)",
+		function, ddl.String(part.After), Shares, part.From, part.To-1), visit)
 }
 
 // PeekObjects is ListObjects for the first so many that the store gives, after which the server lists no further.

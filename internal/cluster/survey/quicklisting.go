@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keepermig/keepermig/internal/cluster/bucket"
+	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 )
 
 // wholeUpTo is how many objects are listed before a report's listing may jump ahead.
@@ -27,7 +28,7 @@ type quickObjects struct {
 	gap       Gap
 }
 
-// List visits nothing until it has listed all.
+// List visits nothing until it has listed all. Unlike other sources, it keeps to no order.
 func (o *quickObjects) List(ctx context.Context, visit func(bucket.Object)) error {
 	start, err := o.start(ctx, peekSize)
 	if err != nil {
@@ -41,11 +42,11 @@ func (o *quickObjects) List(ctx context.Context, visit func(bucket.Object)) erro
 		held.Each(visit)
 		return nil
 	}
-	o.gap = Gap{}
-	if o.mayJumpTo > start[len(start)-1].Key {
-		return o.listWithJump(ctx, visit)
+	held, err := o.listThroughServer(ctx, start)
+	if err == nil {
+		held.Each(visit)
 	}
-	return o.Objects.List(ctx, visit)
+	return err
 }
 
 func visitAll(objects []bucket.Object, visit func(bucket.Object)) {
@@ -92,26 +93,32 @@ func (o *quickObjects) listDirectly(ctx context.Context, start []bucket.Object) 
 
 func compareKey(object bucket.Object, key string) int { return strings.Compare(object.Key, key) }
 
-// listWithJump has the server pass over the keys in the gap. It still pages through them, which costs it little.
-func (o *quickObjects) listWithJump(ctx context.Context, visit func(bucket.Object)) error {
-	start, err := o.start(ctx, wholeUpTo)
-	switch {
-	case err != nil:
-		return err
-	case len(start) < wholeUpTo:
-		visitAll(start, visit)
-		return nil
-	case start[len(start)-1].Key >= o.mayJumpTo:
-		return o.Objects.List(ctx, visit)
+// listThroughServer lists in parts, because a server keeps over a kilobyte for each object until its query ends.
+// It pages through the whole bucket for each part, but spends little on the objects that a part leaves out.
+func (o *quickObjects) listThroughServer(ctx context.Context, start []bucket.Object) (held *bucket.Held, err error) {
+	const mostInPart = 120_000
+	held, o.gap = &bucket.Held{}, Gap{}
+	part := clickhouse.Part{To: 1}
+	if o.mayJumpTo > start[len(start)-1].Key {
+		if start, err = o.start(ctx, wholeUpTo); err != nil {
+			return nil, err
+		}
+		if len(start) >= wholeUpTo && start[len(start)-1].Key < o.mayJumpTo {
+			visitAll(start, held.Add)
+			o.gap = Gap{held.Last.Key, o.mayJumpTo}
+			part.After = bucket.Object{Bucket: held.Last.Bucket, Key: o.mayJumpTo}.Path()
+		}
 	}
-	last, held := start[len(start)-1], &bucket.Held{}
-	visitAll(start, held.Add)
-	o.gap, last.Key = Gap{last.Key, o.mayJumpTo}, o.mayJumpTo
-	if err := o.list(ctx, held.Add, func(function string, visit func(bucket.Object)) error {
-		return o.replica.ListObjectsAfter(ctx, o.revealed, function, last.Path(), visit)
-	}); err != nil {
-		return err
+	// The first part is a single share, whose size tells how many shares the others may have.
+	for listed := 0; part.From < clickhouse.Shares; {
+		err := o.list(ctx, func(object bucket.Object) { held.Add(object); listed++ },
+			func(function string, visit func(bucket.Object)) error {
+				return o.replica.ListPart(ctx, o.revealed, function, part, visit)
+			})
+		if err != nil {
+			return nil, err
+		}
+		part.From, part.To = part.To, min(clickhouse.Shares, part.To+max(1, mostInPart*part.To/max(1, listed)))
 	}
-	held.Each(visit)
-	return nil
+	return held, nil
 }
