@@ -1,4 +1,4 @@
-# Example rules for the metrics of `keepermig watch`.
+# Example rules for the metrics of `keepermig watch` and `keepermig verify`.
 groups:
   # These need --lag-interval. Keep each `for` above it, so that two measurements must agree.
   - name: keepermig-lag
@@ -33,6 +33,13 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.code }} on {{ $labels.table }}; run keepermig lag"
+      - alert: QueueHasGivenUpFiles
+        expr: |
+          keepermig_queue_given_up_files > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.table }} will not read {{ $value }} failed files; run keepermig files --state failed"
       - alert: KeepermigLagIsStale
         expr: |
           keepermig_lag_scan_age_seconds > 3600
@@ -56,6 +63,20 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.code }} on {{ $labels.path }}; run keepermig inspect"
+      # This needs no --lag-interval.
+      - alert: QueueFilesAreFailing
+        expr: |
+          delta(keepermig_queue_failed_files[30m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Files of {{ $labels.table }} have failed in the last half hour; run keepermig files --state failed"
+      - alert: ReplicaDoesNotAnswer
+        expr: |
+          keepermig_replica_up == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.address }} does not answer, so keepermig does not see its queues"
       - alert: QueueTreeGrowsTooLarge
         expr: |
           predict_linear(keepermig_queue_znodes[6h], 7 * 86400) > 1e6
@@ -92,3 +113,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "keepermig has not been able to scan for ten minutes"
+  # Run `keepermig verify --format prometheus` from cron, into the directory of node_exporter's textfile collector.
+  - name: keepermig-verify
+    rules:
+      - alert: RowsAreMissing
+        expr: |
+          keepermig_verify_missing_rows > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.target }} lacks {{ $value }} rows of {{ $labels.table }}; run keepermig plan repair"
+      - alert: RowsAreRepeated
+        expr: |
+          keepermig_verify_extra_rows > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.target }} has {{ $value }} rows of {{ $labels.table }} again; run keepermig verify"
+      - alert: RowsCannotBeVerified
+        expr: |
+          keepermig_verify_files{state="unknown"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} files of {{ $labels.table }} could not be checked; run keepermig verify"

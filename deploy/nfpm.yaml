@@ -15,3 +15,4 @@ contents:
   - { src: dist/keepermig.fish, dst: /usr/share/fish/vendor_completions.d/keepermig.fish }
   - { src: LICENSE, dst: /usr/share/doc/keepermig/copyright }
   - { src: deploy/alerts.yml, dst: /usr/share/doc/keepermig/alerts.yml }
+  - { src: deploy/dashboard.json, dst: /usr/share/doc/keepermig/dashboard.json }

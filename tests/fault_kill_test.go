@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"slices"
@@ -34,7 +35,17 @@ func points(steps []string, inside []string, representative ...string) []string 
 	return all
 }
 
-func (o *operator) status() apply.Status { return decoded[apply.Status](o, "status", planFile) }
+// status demands exit 6 if some queue is shown as stopped.
+func (o *operator) status() (status apply.Status) {
+	o.Helper()
+	r := o.run("status", planFile, "--format", "json")
+	err := json.Unmarshal([]byte(r.stdout), &status)
+	isStopped := slices.ContainsFunc(status.Jobs, apply.JobStatus.IsStopped)
+	if err != nil || (r.code != 6 && (r.code != 0 || isStopped)) {
+		o.Fatalf("status gives %s", r)
+	}
+	return status
+}
 
 // elsewhere is another machine, which has only the plan file.
 func (o *operator) elsewhere() *operator {

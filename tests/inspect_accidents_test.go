@@ -113,6 +113,17 @@ var accidentCases = map[s3queue.Code]findingCase{
 				"do not remove them")
 		},
 	},
+	s3queue.Overwritten: {cause: func(q *queue) {
+		noError(q.o.T, q.o.cluster.S3.PutAt(q.Bucket, q.Key(1), []byte("new,1\n"), time.Now().Add(time.Minute)))
+	}},
+	s3queue.MoveCollision: {
+		spec: lab.QueueSpec{Settings: settings{
+			"after_processing": "'move'", "after_processing_move_prefix": "'done'",
+			"after_processing_move_preserve_path": "0",
+		}},
+		lookAlike: func(q *queue) { noError(q.o.T, q.Put("in/a/one.csv", 3)); q.feed(0) },
+		cause:     func(q *queue) { noError(q.o.T, q.Put("in/b/one.csv", 3)); q.feed(0) },
+	},
 	s3queue.UnboundedTracking: {cause: func(q *queue) { q.alter("tracked_files_limit = 0") }},
 }
 

@@ -184,8 +184,9 @@ var findingCases = map[s3queue.Code]findingCase{
 func TestFindings(t *testing.T) {
 	t.Parallel()
 	for _, code := range s3queue.Codes() {
-		// The first takes lag, and the second has TestQueueWithNoPathIsRestoredOntoItsOldTree.
-		if code == s3queue.LateKeys || code == s3queue.LeftProgress {
+		// The first takes lag. The others have TestQueueWithNoPathIsRestoredOntoItsOldTree and
+		// TestServerWithStreamingOff.
+		if code == s3queue.LateKeys || code == s3queue.LeftProgress || code == s3queue.NotReading {
 			continue
 		}
 		t.Run(string(code), func(t *testing.T) {

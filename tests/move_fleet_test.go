@@ -106,7 +106,7 @@ func (o *operator) movesAroundAQueueThatFails(size int, spec lab.QueueSpec) {
 	o.contains(o.rowOf(closing.stdout, returned), "moved")
 	o.ok(append(rollback, "--table", returned.Name())...)
 
-	want := map[*queue]plan.Stage{failing: plan.Prepared, returned: plan.NotStarted}
+	want := map[*queue]plan.Stage{failing: plan.Prepared, returned: plan.RolledBack}
 	stages := o.stages()
 	for _, q := range f {
 		if got := stages[q.Name()]; got != cmp.Or(want[q], plan.Moved) {
