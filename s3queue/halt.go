@@ -13,14 +13,14 @@ func (t Table) Halt() Obstacle {
 	switch {
 	case t.StreamingOff != "":
 		return Obstacle{
-			Cause: fmt.Sprintf("%s has the server setting %s = 1, so none of its queues reads", t.Host, t.StreamingOff),
+			Cause: fmt.Sprintf("the server setting %s is 1 on %s, so no queue reads there", t.StreamingOff, t.Host),
 			Remedy: text.Plain("set " + t.StreamingOff + " to 0 in that server's config. " +
 				"If system.server_settings does not show the change, restart the server"),
 		}
 	case t.NotLoaded:
 		return Obstacle{
-			Cause: fmt.Sprintf("%s has not loaded the table since it started, because the database has "+
-				"lazy_load_tables = 1. A queue reads nothing until it is loaded", t.Host),
+			Cause: fmt.Sprintf("the table has not been loaded on %s since the last restart, because its database "+
+				"has lazy_load_tables = 1. A queue reads nothing until it is loaded", t.Host),
 			Remedy: text.Plain("load it, now and after each restart: DETACH TABLE " + name + "; ATTACH TABLE " + name),
 		}
 	case t.PausedBy != "":

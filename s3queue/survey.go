@@ -16,6 +16,8 @@ type Survey struct {
 	Queues []Queue `json:"queues"`
 	// Unreachable holds the addresses of the replicas that were given and did not answer, if it went on without them.
 	Unreachable []string `json:"unreachable,omitempty"`
+	// SilentKeepers names the ensembles that did not answer, if it went on without them.
+	SilentKeepers []string `json:"silent_keepers,omitempty"`
 	// Notes say what the survey could not see.
 	Notes []text.Hint `json:"notes,omitempty"`
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
-	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -24,11 +24,12 @@ func TestDashboardAndAlertsNameMetricsThatAreServed(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Settings: settings{"loading_retries": "0"}})
 	q.fail("in/bad.csv")
 	served := o.run("verify", "--table", q.Name(), "--format", "prometheus").stdout
-	q.remove("/processed/" + s3queue.NodeName(q.Key(1)))
-	q.pause()
+	noError(t, o.cluster.S3.PutAt(q.Bucket, q.Key(1), []byte("new,1\n"), time.Now().Add(time.Minute)))
 	addr := must(lab.FreeAddr())(t)
-	p := o.start("", "watch", "--table", q.Name(), "--listen", addr, "--lag-interval", "1m")
-	served += o.scrape(addr, "keepermig_scan_success 1", "keepermig_lag_scan_success 1")
+	p := o.start("", "watch", "--table", q.Name(), "--listen", addr, "--interval", "1s", "--lag-interval", "1s")
+	served += o.scrape(addr, `keepermig_queue_lag_findings{code="overwritten-objects"`)
+	q.pause()
+	served += o.scrape(addr, "keepermig_queue_paused_since_seconds", `cause="paused"`)
 	noError(t, p.cmd.Process.Signal(syscall.SIGTERM))
 	p.ends(0)
 
@@ -48,7 +49,8 @@ func TestDashboardAndAlertsNameMetricsThatAreServed(t *testing.T) {
 	}
 	o.write("queries.yml", rules)
 	o.promtool("", "check", "rules", o.path("queries.yml"))
-	for _, name := range metricName.FindAllString(string(data)+string(must(os.ReadFile("../deploy/alerts.yml"))(t)), -1) {
+	alerts := must(os.ReadFile("../deploy/alerts.yml"))(t)
+	for _, name := range metricName.FindAllString(string(data)+string(alerts), -1) {
 		if !strings.Contains(served, "# TYPE "+name+" ") {
 			t.Errorf("%s is not served", name)
 		}

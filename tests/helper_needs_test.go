@@ -45,6 +45,8 @@ var needs = []need{
 			"Rebuild", "RestoreAdds", "QueueThatARestart", "QueueWithNoPath",
 			// It does not show a queue's path.
 			"PathsOfEveryKind",
+			// It cannot turn streaming off.
+			"ServerWithStreamingOff",
 			// It takes no signature in an Azure URL, and has no JSON type.
 			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
 		},
@@ -63,7 +65,7 @@ var needs = []need{
 	{
 		what: "auxiliary Keepers, and what came with 26.2", has: since(lab.Engine263),
 		inSQL: `'aux:|deduplication_v2|partitioning|commit_on_select|after_processing(_| = '(move|tag))|` +
-			`background_schedule_pool|_metadata_cache`,
+			`background_schedule_pool|_metadata_cache|lazy_load_tables`,
 		inArgs: `--to aux( -o \S+)?$|aux:/`,
 		scenarios: []string{
 			// These are about the auxiliary Keeper, or name it in a command of their own.
@@ -83,7 +85,7 @@ var needs = []need{
 	},
 	{
 		what: "SYSTEM PAUSE, and what else came with 26.7", has: since(lab.Engine267),
-		inSQL: `SYSTEM (PAUSE|STOP|START) [^M]|move_preserve_path`,
+		inSQL: `SYSTEM (PAUSE|STOP|START) [^M]|move_preserve_path|table_readonly`,
 		scenarios: []string{
 			".*[Pp]aused", "SignalsAndMaxPause", "StatusFollows", "Killed.*/sql:SYSTEM_PAUSE", "ReplicatedReplica",
 			"ReplicatedUnderRepeatedKills", "ReplicatedShardsMove", "ModelPause", "BlockedOutput",

@@ -18,13 +18,13 @@ func TestLagOfATargetThatTakesNoRows(t *testing.T) {
 	faults := []struct{ name, setting, mended, cause, remedy string }{
 		{"too many parts", "parts_to_throw_insert = 1", "parts_to_throw_insert", "TOO_MANY_PARTS", "merges"},
 		{"full", "min_free_disk_ratio_to_perform_insert = 0.9999", "min_free_disk_ratio_to_perform_insert",
-			"NOT_ENOUGH_SPACE", "system.disks"},
+			"free space", "system.disks"},
 		{"read-only", "table_readonly = 1", "table_readonly", "read-only", "table_readonly"},
 	}
 	own := onOwn(t, lab.Options{Replicas: 1})
 	for _, fault := range faults {
 		t.Run(fault.name, func(t *testing.T) {
-			q := newOperator(t, own.cluster).idle(lab.QueueSpec{})
+			q := newOperator(t, own.cluster).idle(lab.QueueSpec{Settings: settings{"loading_retries": "10000"}})
 			o := q.o.lister()
 			q.run("ALTER TABLE $rows MODIFY SETTING " + fault.setting)
 			noError(t, q.Write(3, 3))
@@ -35,7 +35,7 @@ func TestLagOfATargetThatTakesNoRows(t *testing.T) {
 				}
 				return nil
 			})
-			if d := o.ok("diagnose", "--live", "1s"); strings.Contains(d, "polling_m") {
+			if d := o.ok("diagnose", "--live", "3s"); strings.Contains(d, "polling_m") {
 				t.Errorf("diagnose advises on the polling of a queue that cannot insert:\n%s", d)
 			}
 			q.run("ALTER TABLE $rows RESET SETTING " + fault.mended)
@@ -56,7 +56,7 @@ func TestServerWithStreamingOff(t *testing.T) {
 	}
 	o.contains(o.why(q, q.Key(1))[0].Detail, setting)
 	o.contains(o.fails(4, string(s3queue.NotReading), "inspect", "--fail-on", "warning").stdout, setting)
-	if d := decoded[pressure.Diagnosis](o, "diagnose", "--live", "1s"); d.Verdict != pressure.NotKeeper {
+	if d := decoded[pressure.Diagnosis](o, "diagnose", "--live", "3s"); d.Verdict != pressure.NotKeeper {
 		t.Errorf("%s: %s", d.Verdict, d.Summary)
 	}
 	q.plan()

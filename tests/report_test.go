@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -126,8 +127,9 @@ func (o *operator) scrape(addr string, lines ...string) (body string) {
 		defer response.Body.Close()
 		data, _ := io.ReadAll(response.Body)
 		body = string(data)
+		samples := regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(body, "")
 		for _, line := range lines {
-			if !strings.Contains(body, line) {
+			if !strings.Contains(samples, line) {
 				return fmt.Errorf("no %s in:\n%s", line, body)
 			}
 		}

@@ -17,24 +17,21 @@ import (
 func TestEveryCommandAgreesOnFilesThatOnceFailed(t *testing.T) {
 	q, _ := onShared(t).lone(lab.QueueSpec{Settings: settings{
 		"mode": "'ordered'", "processing_threads_num": "1", "loading_retries": "1000",
+		"max_processed_files_before_commit": "1",
 	}})
 	o := q.o.lister()
+	// The view always throws for the eleventh file, and for the next four until it is mended.
 	q.selects("SELECT file, row FROM %s WHERE throwIf(file >= '" + q.Key(11) + "') = 0")
 	noError(t, q.Write(5, 3))
 	o.eventually(func() error {
 		if retrying := o.files(q, "failed"); len(retrying) == 0 {
-			return fmt.Errorf("no file of %s is being tried again", q.Name())
+			return fmt.Errorf("no file is being tried again:\n%s", o.ok("lag", "--table", q.Name()))
 		}
 		return nil
 	})
-	q.selects("SELECT file, row FROM %s")
+	q.selects("SELECT file, row FROM %s WHERE throwIf(file = '" + q.Key(11) + "') = 0")
 	noError(t, q.Write(1, 3))
-	o.eventually(func() error {
-		if f := o.why(q, q.Key(16))[0]; f.State != why.Processed {
-			return fmt.Errorf("%s is %s", f.Key, f.State)
-		}
-		return nil
-	})
+	q.awaitRows(33)
 	noError(t, q.AwaitIdle(t.Context()))
 
 	var lost []string
@@ -46,6 +43,9 @@ func TestEveryCommandAgreesOnFilesThatOnceFailed(t *testing.T) {
 		if isLost {
 			lost = append(lost, q.Key(n))
 		}
+	}
+	if len(lost) == 0 || len(lost) == 5 {
+		t.Fatalf("the scenario needs both a lost and a read file, and has lost %v", lost)
 	}
 	if failed, l := o.files(q, "failed"), o.lagOf(q); !slices.Equal(failed, lost) || *l.Failed != int64(len(lost)) {
 		t.Errorf("%v are lost, but files gives %v and lag %d", lost, failed, *l.Failed)

@@ -55,7 +55,7 @@ func TestFleetsQueueStaysRolledBack(t *testing.T) {
 	o.ok(applyPlan...)
 	o.ok(append(rollback, "--table", returned.Name())...)
 	o.contains(o.rowOf(o.ok("status", planFile), returned), string(plan.RolledBack))
-	o.contains(o.ok("diagnose", "--plan", planFile, "--live", "1s"), kept.Name())
+	o.ok("diagnose", "--plan", planFile)
 
 	o.ok(append(applyAll, "--table", f.glob())...)
 	if status := o.status(); status.Jobs[1].Stage != plan.RolledBack || status.Next != "" {

@@ -87,7 +87,8 @@ func exitFor(err error, target report.Target) (code int, message text.Hint) {
 	case errors.Is(err, keeper.ErrTooLarge):
 		return exitRefused, text.Hintf("refused: %s.\nIf Keeper has the memory for such a reply, raise --max-listing.",
 			line)
-	case errors.Is(err, errFindings), errors.Is(err, errOverdue), errors.Is(err, errUnproved), errors.Is(err, errChanges):
+	case errors.Is(err, errFindings), errors.Is(err, errOverdue), errors.Is(err, errUnproved),
+		errors.Is(err, errChanges):
 		return exitFindings, line
 	case errors.Is(err, fault.ErrBadInput):
 		return exitUsage, text.Hintf("error: %s", line)

@@ -23,8 +23,9 @@ func read(t *testing.T, file string) string {
 func manual(t *testing.T) map[string]string {
 	top, _ := filepath.Glob("../../*.md")
 	docs, _ := filepath.Glob("../../docs/*.md")
+	guides, _ := filepath.Glob("../../docs/guides/*.md")
 	pages := map[string]string{}
-	for _, file := range append(top, docs...) {
+	for _, file := range slices.Concat(top, docs, guides) {
 		pages[file] = read(t, file)
 	}
 	return pages

@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,6 +17,7 @@ import (
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 	"github.com/keepermig/keepermig/internal/show/report"
 	"github.com/keepermig/keepermig/internal/show/watch"
+	"github.com/keepermig/keepermig/s3queue"
 )
 
 func newWatch(t *terminal) spec {
@@ -53,20 +57,41 @@ func (t *terminal) watch(c *cli.Context) error {
 		if err != nil {
 			return fault.BadInput("--listen: %w", err)
 		}
-		watcher.Every(c.Duration("interval"), "scan", func(ctx context.Context) (prometheus.Gatherer, error) {
-			s, err := cluster.Survey(ctx, scope.Everything())
-			return report.Metrics(s), err
-		})
+		watcher.Every(c.Duration("interval"), "scan", scanner(cluster, scope.Everything()))
 		if interval := c.Duration("lag-interval"); interval > 0 {
 			request := lag.Request{Choice: scope.Choice, LateKeysEvery: c.Duration("late-keys-interval")}
 			watcher.Every(interval, "lag_scan", func(ctx context.Context) (prometheus.Gatherer, error) {
 				r, err := lag.Measure(ctx, cluster, request)
-				if err == nil {
-					request.Earlier = r
+				if err != nil {
+					return nil, err
 				}
-				return report.LagMetrics(r), err
+				request.Earlier = r
+				return report.LagMetrics(r), nil
 			})
 		}
 		return watcher.Run(c.Context, listener, t.log)
 	})
+}
+
+// scanner gives fresh figures for what it can see. For the trees of a Keeper that does not answer it keeps the last
+// ones, and counts the scan as failed.
+func scanner(cluster *survey.Cluster, scope survey.Scope) watch.Look {
+	var last []s3queue.Queue
+	return func(ctx context.Context) (prometheus.Gatherer, error) {
+		s, err := cluster.Survey(ctx, scope)
+		if err != nil {
+			return nil, err
+		}
+		isUnseen := func(q s3queue.Queue) bool { return slices.Contains(s.SilentKeepers, q.Keeper) }
+		s.Queues = slices.DeleteFunc(s.Queues, isUnseen)
+		for _, q := range last {
+			if isUnseen(q) {
+				s.Queues = append(s.Queues, q)
+			}
+		}
+		if last = s.Queues; len(s.SilentKeepers) > 0 {
+			err = fmt.Errorf("the Keeper %s does not answer", strings.Join(s.SilentKeepers, " and "))
+		}
+		return report.Metrics(s), err
+	}
 }

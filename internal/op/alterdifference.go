@@ -207,7 +207,8 @@ func (a altering) rows(ctx context.Context) error {
 	if a.secrets == s3queue.Unknown {
 		a.follows("The queue gets the secrets in the file. The server hides its present ones.")
 	}
-	verdict, err := vet.Judge{Cluster: a.Cluster, ProvesAccess: a.secrets != s3queue.Absent}.Change(ctx, *a.job, a.state)
+	judge := vet.Judge{Cluster: a.Cluster, ProvesAccess: a.secrets != s3queue.Absent}
+	verdict, err := judge.Change(ctx, *a.job, a.state)
 	a.job.Evidence, a.job.Alteration.Effects = verdict.Evidence, append(a.job.Alteration.Effects, verdict.Effects...)
 	return err
 }

@@ -39,7 +39,7 @@ func (a Alter) validate() (survey.Need, error) {
 
 func (a Alter) files() ([]sqlfiles.File, error) {
 	if len(a.Paths) == 0 || slices.Contains(a.Paths, "") {
-		return nil, fault.BadInput("give --ddl FILE, with the table's new CREATE statement, or a directory of such files")
+		return nil, fault.BadInput("give --ddl FILE, with the table's new CREATE statement, or a directory of them")
 	}
 	files, err := sqlfiles.Read(a.Paths)
 	if err != nil {

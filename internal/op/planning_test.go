@@ -21,9 +21,10 @@ func TestDefinitionMustBeInAFileThatCanBeReadAgain(t *testing.T) {
 		t.Fatal(err)
 	}
 	for file, want := range map[string]string{
-		"":     "give --ddl FILE, with the table's new CREATE statement",
-		"gone": "--ddl: stat gone: no such file or directory; give the file with the table's new CREATE statement",
-		".":    ". is not a regular file, and apply must read it again; save the statement in one",
+		"":     "give --ddl FILE, with the table's new CREATE statement, or a directory of them",
+		"gone": "--ddl: stat gone: no such file or directory",
+		os.DevNull: "--ddl: /dev/null is not a regular file, and must be read more than once; " +
+			"save the statement in one",
 	} {
 		if err := validate(file); !errors.Is(err, fault.ErrBadInput) || err.Error() != want {
 			t.Errorf("%q: %v", file, err)

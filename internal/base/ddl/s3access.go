@@ -19,7 +19,8 @@ type S3Access struct {
 func (c *Create) S3Access() (a S3Access, found bool) {
 	isNotPlain := func(arg span) bool { return arg.to-arg.from > 1 }
 	hasCredentials := (len(c.args) > 2 && c.isSecretKey(2)) || strings.EqualFold(c.word(1), "NOSIGN")
-	if c.isAzure() || c.namedCollection() || c.HasHidden() || !hasCredentials || slices.ContainsFunc(c.args, isNotPlain) {
+	if c.isAzure() || c.namedCollection() || c.HasHidden() || !hasCredentials ||
+		slices.ContainsFunc(c.args, isNotPlain) {
 		return a, false
 	}
 	_, own := c.address()

@@ -11,7 +11,9 @@ func TestS3Access(t *testing.T) {
 			Endpoint: "s3.eu-west-1.amazonaws.com", Bucket: "b", IsSecure: true, IsVirtualHost: true,
 			KeyID: "id", Secret: "secret", SessionToken: "token",
 		},
-		"'s3://b/in/*', NOSIGN, 'CSV'": {Endpoint: "s3.amazonaws.com", Bucket: "b", IsSecure: true, IsVirtualHost: true},
+		"'s3://b/in/*', NOSIGN, 'CSV'": {
+			Endpoint: "s3.amazonaws.com", Bucket: "b", IsSecure: true, IsVirtualHost: true,
+		},
 		// Only the server can list these.
 		"'s3://b/in/*', 'CSV'":                                     {},
 		"'s3://b/in/*', 'id', '[HIDDEN]', 'CSV'":                   {},

@@ -8,7 +8,8 @@ import (
 )
 
 func create(limit string) string {
-	return "CREATE TABLE d.q (a UInt8) ENGINE = S3Queue('s3://b/{a,b}/*', 'CSV') SETTINGS tracked_files_limit = " + limit
+	return "CREATE TABLE d.q (a UInt8) ENGINE = S3Queue('s3://b/{a,b}/*', 'CSV') SETTINGS tracked_files_limit = " +
+		limit
 }
 
 // limitIn gives the tracked_files_limit with which a directory of those files defines d.q, or "none", or the error.
@@ -47,9 +48,12 @@ func TestDefinitionInADirectory(t *testing.T) {
 		"goose": {files{"1_q.sql": "-- +goose Up\n-- +goose StatementBegin\n" + create("1") +
 			"\n-- +goose StatementEnd\n-- +goose Down\n" + create("2")}, "limit 1"},
 		"dbmate, saved on Windows": {
-			files{"1_q.SQL": "\uFEFF--  Migrate:Up \r\n" + create("1") + "\r\n-- migrate:down\r\nDROP TABLE d.q"}, "limit 1",
+			files{"1_q.SQL": "\uFEFF--  Migrate:Up \r\n" + create("1") + "\r\n-- migrate:down\r\nDROP TABLE d.q"},
+			"limit 1",
 		},
-		"Down before Up": {files{"q.sql": "-- +goose Down\n" + create("2") + "\n-- +goose Up\n" + create("1")}, "limit 1"},
+		"Down before Up": {
+			files{"q.sql": "-- +goose Down\n" + create("2") + "\n-- +goose Up\n" + create("1")}, "limit 1",
+		},
 		"golang-migrate": {files{"1_q.up.sql": create("1"), "1_q.down.sql": create("2")}, "limit 1"},
 		"10 follows 9":   {files{"9_q.sql": create("1"), "10_q.sql": create("2")}, "limit 2"},
 		"a later setting": {
@@ -62,7 +66,8 @@ func TestDefinitionInADirectory(t *testing.T) {
 		},
 		"two files in no order": {files{"a.sql": create("1"), "b/b.sql": create("2")}, "keep one"},
 		"files that are not ours": {
-			files{"q.sql": create("1"), ".git/q.sql": create("2"), "q.sql.bak": create("3"), "x.sql": "'open"}, "limit 1",
+			files{"q.sql": create("1"), ".git/q.sql": create("2"), "q.sql.bak": create("3"), "x.sql": "'open"},
+			"limit 1",
 		},
 		"a placeholder as a name": {files{"q.sql": strings.Replace(create("1"), "d.q", "${DB}.q", 1)}, "${DB}"},
 		"a placeholder in a string": {

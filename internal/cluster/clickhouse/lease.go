@@ -167,7 +167,8 @@ func (l *Lease) Exec(ctx context.Context, tag string, s Statement, hivePartition
 	s.settings = clickhouse.Settings{}
 	maps.Copy(s.settings, own)
 	maps.Copy(s.settings, l.settings)
-	// The driver takes its connection back in the background. A statement that comes sooner finds none, and is not sent.
+	// The driver takes its connection back in the background. A statement that comes sooner finds none,
+	// and is not sent.
 	const tries, between = 10, 5 * time.Millisecond
 	for try := 1; ; try++ {
 		err := l.own.Exec(ctx, tag, s, hivePartitioned)

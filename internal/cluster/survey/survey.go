@@ -95,7 +95,8 @@ func (c *Cluster) silentKeepers(ctx context.Context, s *s3queue.Survey) map[stri
 	if len(silent) == len(c.Keepers) {
 		return nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(silent)) {
+	s.SilentKeepers = slices.Sorted(maps.Keys(silent))
+	for _, name := range s.SilentKeepers {
 		s.Notes = append(s.Notes, text.Hintf("A Keeper does not answer (%s). Its trees are not shown.", silent[name]))
 	}
 	return silent

@@ -38,16 +38,17 @@ func TestStateIsTheFirstThatTheFactsProve(t *testing.T) {
 		edit func(*facts)
 	}{
 		"in the bucket":            {Unread, func(*facts) {}},
-		"tracked":                  {Processed, func(f *facts) { f.Read, f.Failure = node, node }},
+		"tracked":                  {Processed, func(f *facts) { f.Read, f.Standing = node, tree.Done }},
 		"logged and removed":       {Processed, func(f *facts) { f.tries, f.object = reads, nil }},
 		"logged and forgotten":     {Unread, func(f *facts) { f.tries = reads }},
 		"logged and passed":        {Processed, func(f *facts) { f.tries, f.Over = reads, s3queue.Present }},
 		"failed and passed":        {UnderWatermark, func(f *facts) { f.Failure, f.Over = node, s3queue.Present }},
 		"skipped":                  {Processed, func(f *facts) { f.Skipped, f.Over = node, s3queue.Present }},
 		"came after a skip":        {UnderWatermark, func(f *facts) { f.Skipped, f.Over = early, s3queue.Present }},
-		"being retried":            {Failed, func(f *facts) { f.Retry, f.Claim = node, claim }},
+		"being retried":            {Failed, func(f *facts) { f.Standing, f.Claim = tree.Retrying, claim }},
 		"claimed":                  {Processing, func(f *facts) { f.Claim = claim }},
 		"not matched":              {OutsideGlob, func(f *facts) { f.covered = false }},
+		"not matched, and passed":  {OutsideGlob, func(f *facts) { f.covered, f.Over = false, s3queue.Present }},
 		"in another bucket":        {OutsideGlob, func(f *facts) { f.named, f.Read = "other", node }},
 		"absent":                   {NotInBucket, func(f *facts) { f.object = nil }},
 		"the bucket is not listed": {Unknown, func(f *facts) { f.object, f.unlisted = nil, denied }},
@@ -74,19 +75,21 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		detail, remedy string
 	}{
 		"read twice": {
-			func(f *facts) { f.Read, f.tries = node, []clickhouse.Try{read, read} },
+			func(f *facts) { f.Standing, f.Read, f.tries = tree.Done, node, []clickhouse.Try{read, read} },
 			"It was read 2 times. A target that deduplicates has its rows once at most; " +
 				"any other may have them again. " + wasRead + " " + wasRead,
 			"to see that its rows have arrived: keepermig verify --table logs.events --match in/a.csv",
 		},
 		"written again": {
-			func(f *facts) { f.Read, f.tries, f.object.Modified = node, []clickhouse.Try{read}, now },
+			func(f *facts) {
+				f.Standing, f.Read, f.tries, f.object.Modified = tree.Done, node, []clickhouse.Try{read}, now
+			},
 			wasRead + " The object was written again at 2026-01-02 12:00:00 UTC (0s ago). " +
 				"The queue goes by the key, and does not read the new content.",
 			"delete its old rows, then: keepermig plan replay" + match + "replay.json",
 		},
 		"given up": {
-			func(f *facts) { f.Failure = node },
+			func(f *facts) { f.Standing, f.Failure = tree.GivenUp, node },
 			"It failed" + at + ": Cannot parse input. The queue has given up on it.",
 			"mend the cause, then: keepermig plan retry" + match + "retry.json",
 		},

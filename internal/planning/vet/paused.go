@@ -20,9 +20,6 @@ import (
 // shows one. This file looks for its three signs: the statement in the server's log, a table that has ceased to poll,
 // and a file that has waited too long. With no sign, the queue is taken to run.
 
-// markerRest is the longest rest through which a table keeps its marker under the registry.
-const markerRest = 5 * time.Second
-
 // notPaused notes on a table a sign that someone else has paused it. Just before the stop it takes the time
 // to see a pause of a moment ago.
 func (v *vetting) notPaused(ctx context.Context, t *s3queue.Table) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
-// Look reads the cluster once.
+// Look reads the cluster once. If it has seen only a part, it returns both figures and an error.
 type Look func(context.Context) (prometheus.Gatherer, error)
 
 // loop keeps its last good figures through an outage; their age tells of that.
@@ -58,14 +58,19 @@ func (l *loop) run(ctx context.Context, log progress.Reporter) {
 		start := time.Now()
 		figures, err := l.look(ctx)
 		l.duration.Set(time.Since(start).Seconds())
+		l.mu.Lock()
+		if figures != nil {
+			l.latest = figures
+		}
 		if err == nil {
-			l.mu.Lock()
-			l.latest, l.looked = figures, time.Now()
-			l.mu.Unlock()
+			l.looked = time.Now()
+		}
+		l.mu.Unlock()
+		if err == nil {
 			l.success.Set(1)
 		} else if ctx.Err() == nil {
 			l.success.Set(0)
-			log.Warnf("the %s failed, so the last figures stay: %v", l.words, err)
+			log.Warnf("the %s failed, so the last figures stay for what it could not see: %v", l.words, err)
 		}
 		_ = wait.Sleep(ctx, l.interval)
 	}

@@ -51,6 +51,8 @@ func wantMetrics(t *testing.T, url string, lines ...string) {
 	}
 }
 
+var errNoAnswer = errors.New("no answer")
+
 func TestLastGoodFiguresAreServedThroughAFailedLook(t *testing.T) {
 	// A look says that it has begun, which shows that the one before it has been taken in.
 	began, outcome := make(chan struct{}, 1), make(chan error)
@@ -64,6 +66,9 @@ func TestLastGoodFiguresAreServedThroughAFailedLook(t *testing.T) {
 		began <- struct{}{}
 		select {
 		case err := <-outcome:
+			if errors.Is(err, errNoAnswer) {
+				return nil, err
+			}
 			return figures, err
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -77,8 +82,9 @@ func TestLastGoodFiguresAreServedThroughAFailedLook(t *testing.T) {
 		want []string
 	}{
 		{nil, []string{"keepermig_scan_success 1", "look_number 1"}},
-		{errors.New("no answer"), []string{"keepermig_scan_success 0", "look_number 1"}},
+		{errNoAnswer, []string{"keepermig_scan_success 0", "look_number 1"}},
 		{nil, []string{"keepermig_scan_success 1", "look_number 3"}},
+		{errors.New("a part was seen"), []string{"keepermig_scan_success 0", "look_number 4"}},
 	} {
 		outcome <- look.err
 		<-began
