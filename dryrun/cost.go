@@ -22,7 +22,7 @@ const (
 	// A name takes 24 bytes in a listing, and a batch's reply at most about half a megabyte.
 	listingBytes = 24
 	batchBytes   = 512 << 10
-	// actionRequests is the observation that comes before each action.
+	// actionRequests is the number of requests with which a run checks the cluster's state before each action.
 	actionRequests = 20
 	// znodeOverhead is what a server spends on a node beside its payload.
 	znodeOverhead = 400
@@ -61,7 +61,7 @@ func (c cost) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// copied is the tree without what stays behind.
+// copied returns the size of the part of the tree that is copied. Stale nodes are not copied.
 func (v *preview) copied() s3queue.Usage {
 	q := v.leaving()
 	stale := q.AllStale()
@@ -161,7 +161,7 @@ func (v *preview) forecast(c cost) string {
 		text.Duration(max(work.Round(time.Second), time.Second)), pace)
 }
 
-// shortOfRoom says why the ensemble may not take that much more, or "".
+// shortOfRoom says why the ensemble may not have room for more znodes. It returns "" if the ensemble has room.
 func (e Ensemble) shortOfRoom(more s3queue.Usage, maxZnodes int64) string {
 	const safeShare = 0.8
 	need := e.DataBytes + more.Bytes + (e.Znodes+more.Nodes)*znodeOverhead

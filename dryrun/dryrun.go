@@ -26,27 +26,27 @@ type Cluster interface {
 	Ensemble(ctx context.Context, name string) (Ensemble, error)
 }
 
-// Journal is what a Cluster also implements if it knows the plan's journal. A job
-// that leaves no trace on the cluster is known from that alone to be finished.
+// Journal is what a Cluster also implements if it knows the plan's journal. Some jobs leave no trace on the cluster,
+// and only the journal shows that they are finished.
 type Journal interface {
 	// Finished holds the numbers of the finished jobs, which count from one.
 	Finished() map[int]bool
 }
 
-// Ensemble is what bears on the cost of work on one Keeper. A zero means unknown.
+// Ensemble holds the facts about one Keeper that affect the cost of work on it. A zero means unknown.
 type Ensemble struct {
 	RoundTrip    time.Duration
 	BatchedReads bool
 	// MaxListing is the largest directory that may be listed.
 	MaxListing int
 	Znodes     int64
-	// DataBytes is what it holds, and MemoryLimit what it may use.
+	// DataBytes is the size of the Keeper's data, and MemoryLimit is the most memory that the Keeper may use.
 	DataBytes, MemoryLimit int64
 }
 
 // Options are those of the run that is being previewed.
 type Options struct {
-	// Through is the last phase that the run would do. Later ones are shown too.
+	// Through is the last phase that the run would do. Later phases are shown too.
 	Through  plan.Phase
 	Rollback bool
 	Gentle   bool
@@ -60,9 +60,8 @@ type Options struct {
 	Width int
 }
 
-// Run makes every check that needs no write, and then prints the steps. A check
-// that fails is returned, as a *plan.Refusal, and nothing is printed. Those of
-// several jobs come together in one error.
+// Run makes every check that needs no write, and then prints the steps. If a check fails, Run returns a *plan.Refusal
+// and prints nothing. If the checks of several jobs fail, one error holds all their refusals.
 func Run(ctx context.Context, out io.Writer, cluster Cluster, p plan.Plan, options Options) error {
 	if err := op.Validate(p); err != nil {
 		return err

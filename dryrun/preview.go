@@ -26,7 +26,7 @@ type preview struct {
 	later error
 }
 
-// step is a run of actions of one step.
+// step holds the consecutive actions that belong to one step of the plan.
 type step struct {
 	name    plan.StepName
 	phase   plan.Phase
@@ -35,7 +35,8 @@ type step struct {
 	second bool
 }
 
-// foresee asks the protocol what a run would do for the jobs that go in step, and returns what it would refuse.
+// foresee asks the protocol what a run would do for the shards of one queue, which go through their steps together. It
+// returns the refusal that the run would meet, if any.
 func foresee(shards []*preview, finished bool) error {
 	var jobs []plan.Job
 	for _, v := range shards {
@@ -92,8 +93,8 @@ func (v *preview) leaving() s3queue.Queue {
 
 var phaseTitles = map[plan.Phase]string{
 	plan.Prepare: "ingestion keeps running, and rollback undoes all of it",
-	plan.Cutover: "ingestion stops, as a rule for seconds; a failure undoes or finishes it",
-	plan.Prune:   "ingestion keeps running, but rollback ends here",
+	plan.Cutover: "ingestion stops, as a rule for seconds; after a failure the cutover is undone or finished",
+	plan.Prune:   "ingestion keeps running, but rollback is no longer possible",
 }
 
 func (v *preview) write(page *layout.Page, number, count int) {
@@ -148,7 +149,8 @@ func (v *preview) laterRefusal() text.Hint {
 	return text.Hintf("A later phase would be refused: %v", v.later)
 }
 
-// evidence gives the plan's own where only a listing could renew it.
+// evidence returns the reason why the job is safe. If only a listing of the bucket could check that reason again, it
+// returns the evidence that was recorded in the plan.
 func (v *preview) evidence() string {
 	for _, s := range v.steps {
 		for _, a := range s.actions {
@@ -215,7 +217,8 @@ func (v *preview) writeStep(page *layout.Page, s step) {
 	}
 }
 
-// script is statements that go the same way.
+// script holds the statements of one step that are sent to one table. logged says that a Replicated database's log also
+// carries them to the other replicas.
 type script struct {
 	protocol.Script
 	logged bool

@@ -10,7 +10,8 @@ import (
 	"github.com/keepermig/keepermig/internal/planning/overview"
 )
 
-// writeJobs gives each job a row, and then its steps or only what must be said of it.
+// writeJobs prints a table with a row for each job. It then prints each job's steps or, if brief is set, only the
+// evidence and the warnings.
 func writeJobs(page *layout.Page, previews []*preview, brief bool) {
 	if len(previews) == 0 {
 		return

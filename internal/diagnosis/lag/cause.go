@@ -12,14 +12,16 @@ import (
 
 // The thresholds, which docs/lag.md explains.
 const (
-	// pollSlack is added to a table's rest before its next poll is overdue.
-	// It is also how old a file may be that has just come.
+	// pollSlack is how long a poll may be late, beyond the table's wait between polls, before it counts as overdue. A
+	// file that is no older than pollSlack also counts as having just arrived.
 	pollSlack = 5 * time.Second
 	// longestBatch is how long a poll may run without a commit.
 	longestBatch = 30 * time.Minute
-	// slowKeeperMillis is the wait for one request that is named as a cause, after so short a look.
+	// slowKeeperMillis is the mean wait for one Keeper request from which lag blames Keeper. It is higher than the
+	// threshold of diagnose, because lag measures for only a moment.
 	slowKeeperMillis = 50
-	// failuresInARow of any kind are not the fault of one object.
+	// failuresInARow is how many files must fail in a row, with any error, before lag calls the queue stalled. Fewer
+	// failures may be only a few bad objects.
 	failuresInARow = 3
 )
 
@@ -38,7 +40,8 @@ func behind[W text.Words](reason Reason, remedy W, format string, args ...any) *
 	return &verdict{State: Behind, Obstacle: Obstacle{reason, fmt.Sprintf(format, args...), text.HintOf(remedy)}}
 }
 
-// judge gives the first cause that is seen. Those that need no count come first.
+// judge tries the rules in order, and returns the verdict of the first rule that applies. The rules that work without a
+// count of the unread files come first.
 func (e *evidence) judge() verdict {
 	for _, rule := range []func() *verdict{
 		e.inCutover, e.obstructed, e.keeperDown, e.storageAway, e.failing, e.insertFails, e.keeperUnseen, e.paused,
@@ -59,12 +62,12 @@ func (e *evidence) inCutover() *verdict {
 		reason := s.Obstacle().Reason
 		return reason == Detached || reason == Fenced || s.SeemsPaused() || !s.Tree.Hold.IsAtRest()
 	}
-	// One that was stopped at only one of the looks has just been stopped or started.
+	// A queue that was stopped at only one of the two looks has just been stopped or started, and counts too.
 	if (!stopped(e.before) && !stopped(e.Subject)) || !e.attended() {
 		return nil
 	}
 	return behind(Cutover, text.Hintf("wait, then: %s", text.Keepermig("lag "+e.Flag())),
-		"a run of keepermig has stopped it for a moment, and is at work")
+		"a run of keepermig has stopped it for a moment, and that run is still working")
 }
 
 func (e *evidence) obstructed() *verdict {
@@ -77,7 +80,7 @@ func (e *evidence) obstructed() *verdict {
 	case now.Reason == "" || before.Reason == "":
 		return &verdict{
 			State: Unknown,
-			Obstacle: Obstacle{NotCounted, "it was stopped or started just now",
+			Obstacle: Obstacle{NotCounted, "it was stopped or started just now, while lag was measuring it",
 				text.Keepermig("lag " + e.Flag()).Hint()},
 		}
 	}
@@ -92,7 +95,7 @@ func (e *evidence) keeperDown() *verdict {
 	if e.treeUnread() == "" || !keeperSilent(e.first, e.second, e.Subject) {
 		return nil
 	}
-	return stalled(KeeperAway, diagnoseLive, "Keeper answers neither %s nor us: %s", hostsOf(e.readers()),
+	return stalled(KeeperAway, diagnoseLive, "Keeper answers neither %s nor keepermig: %s", hostsOf(e.readers()),
 		e.treeUnread())
 }
 
@@ -106,7 +109,7 @@ func (e *evidence) keeperUnseen() *verdict {
 }
 
 func (e *evidence) startAgain() string {
-	return "if no plan holds it, on each replica: " + e.Members[0].ToStart()
+	return "if no keepermig plan is working on the queue, run this on each replica: " + e.Members[0].ToStart()
 }
 
 func (e *evidence) paused() *verdict {
@@ -116,7 +119,7 @@ func (e *evidence) paused() *verdict {
 	}
 	if !e.Tree.Hold.IsAtRest() {
 		return stalled(NotPolling, e.Tree.Hold.Acting().SeeStatus(),
-			"it has stopped polling on %s: plan %s paused it, and no run is at work",
+			"it has stopped polling on %s: plan %s paused it, and no run is at work to start it again",
 			hostsOf(e.readers()), e.Tree.Hold.Acting().Plan)
 	}
 	return stalled(NotPolling, e.startAgain(), "it has stopped polling on %s, as after SYSTEM PAUSE or STOP",
@@ -145,7 +148,7 @@ func (e *evidence) notCounted() *verdict {
 	}
 }
 
-// logsShow is what is left to say without a count.
+// logsShow says what the servers' logs show of the queue's last read. Messages use it when the files cannot be counted.
 func (e *evidence) logsShow() string {
 	shown := "The servers' logs show no read in the last day"
 	if last := e.lastRead(); !last.IsZero() {

@@ -32,7 +32,7 @@ func (e *evidence) abandoned() *verdict {
 	}
 	release := text.Keepermig("plan clean " + e.Flag() + " --only abandoned-claim --older-than 0s -o clean.json")
 	v := stalled(AbandonedClaims, e.Tree.ToReleaseClaims(release.Hint()),
-		"%s keep %s from being read; %s took the oldest %s ago, and is not at work on it",
+		"%s keep %s from being read; %s took the oldest %s ago, and is no longer working on it",
 		text.Count(claims, "abandoned claim"), holds, oldest.Owner(), text.Duration(max(0, e.now.Sub(oldest.Since))))
 	v.standsStill = false
 	if claims == 1 {
@@ -41,7 +41,8 @@ func (e *evidence) abandoned() *verdict {
 	return v
 }
 
-// isAbandoned goes by the owner's poll, which lasts for as long as its claims do.
+// isAbandoned reports whether no replica is working on a claim. A replica keeps its claims only until its poll ends, so
+// a claim is abandoned if its owner is running no poll that could have made it.
 func (e *evidence) isAbandoned(claim s3queue.Claim) bool {
 	if !claim.MayBeAbandoned() || !slices.Contains(e.before.Tree.Claims, claim) {
 		return false
@@ -55,13 +56,14 @@ func (e *evidence) isAbandoned(claim s3queue.Claim) bool {
 	}
 	return !slices.ContainsFunc(owners, func(m Member) bool {
 		before, now := e.first.servers[m.Address], e.second.servers[m.Address]
-		// A poll that has ended since the tree was read has left a commit.
+		// A poll that ended after the tree was read has just committed, so a recent read also shows a live owner.
 		return (now.mayHold(m, claim) && now.running[m.UUID] >= betweenLooks/2) ||
 			(before.mayHold(m, claim) && e.idle() <= pollSlack) || (!now.showsTasks && !old)
 	})
 }
 
-// mayPoll is false for a table whose marker would be there if it were at work.
+// mayPoll reports whether a registered table may be polling. It is false if the tables of this tree leave a marker in
+// Keeper while they poll, and this table has none.
 func (e *evidence) mayPoll(entry s3queue.Registration) bool {
 	return e.Tree.Polls == 0 || slices.Contains(e.Tree.Polling, entry)
 }

@@ -19,7 +19,7 @@ const (
 	mostDone = 10_000
 )
 
-// count is a listing, held against the tree.
+// count is the result of comparing the bucket's listing with the queue's progress in Keeper.
 type count struct {
 	at                             time.Time
 	objects, unread, bytes, failed int64
@@ -27,26 +27,29 @@ type count struct {
 	gap survey.Gap
 	// settled counts the objects that the queue is done with.
 	settled int64
-	// oldest holds unread objects, oldest first, once it is trimmed.
+	// oldest holds the oldest unread objects. They are sorted, oldest first, only after a call of trim.
 	oldest []bucket.Object
-	// undated says that some unread object has no time.
+	// undated says that the listing gave no modification time for some unread object.
 	undated bool
 	// newestRead is the time of the newest object that has been read. The queue has worked since then.
 	newestRead time.Time
 	arrivals   arrivals
-	// held counts the unread objects that wait for each of the tree's claims, by its node.
+	// held counts, for the znode of each claim, the unread objects that the claim keeps other replicas from reading.
 	held map[string]int64
-	// stillFailing holds those of some failed keys that have not been read since.
+	// stillFailing has an entry for each of the recently failed keys. It is true if the object is still in the bucket
+	// and has not been read since.
 	stillFailing map[string]bool
-	// newestDone holds read objects, newest first, once it is trimmed. Overwriting an object makes it new.
+	// newestDone holds the newest objects that have been read. An overwritten object gets a new time, so it is likely
+	// to be among them.
 	newestDone []bucket.Object
-	// doneCutoff is the time of the last that a trim has kept.
+	// doneCutoff is the time of the oldest object that trim has kept in newestDone. Older objects are not added.
 	doneCutoff time.Time
-	// late and overwritten are found only under watermarks.
+	// late and overwritten are filled only for an ordered queue, from the keys that its watermarks have passed.
 	late, overwritten s3queue.Keys
 }
 
-// countFiles tries each table in turn, since one replica may be cut off from the storage.
+// countFiles lists the bucket and counts the unread files. It tries the table on each replica in turn, since one
+// replica may be cut off from the storage.
 func countFiles(
 	ctx context.Context, cluster *survey.Cluster, s Subject, failures []s3queue.File, whole bool,
 ) (c *count, err error) {
@@ -73,7 +76,8 @@ func countFiles(
 		if err == nil {
 			c.trim()
 			c.at = time.Now()
-			// The objects in the gap came before the oldest unread one, as a rule.
+			// The objects that were not listed usually arrived before the oldest unread object, so the count of
+			// arrivals is complete from that object's time on.
 			if age, _ := c.age(); c.gap != (survey.Gap{}) {
 				c.arrivals.completeFor = max(age, time.Second)
 			}
@@ -88,7 +92,7 @@ func countFiles(
 	return nil, first
 }
 
-// addGap takes the failures among the keys that were not listed from the tree.
+// addGap counts the failed files among the keys that were not listed. It finds them in the tree.
 func (c *count) addGap(ctx context.Context, cluster *survey.Cluster, q s3queue.Queue) error {
 	return cluster.Files(ctx, q, survey.Failed, c.gap.Has, func(f survey.File) error {
 		if f.State == survey.Failed {
@@ -163,7 +167,7 @@ func (c *count) trim() {
 	}
 }
 
-// age is that of the oldest unread object. It is not known if one has no time.
+// age returns the age of the oldest unread object. The age is not known if any unread object has no time.
 func (c *count) age() (age time.Duration, known bool) {
 	if len(c.oldest) == 0 || c.undated {
 		return 0, !c.undated

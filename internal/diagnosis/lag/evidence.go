@@ -17,7 +17,8 @@ import (
 
 // evidence is all that is known of one queue. Judging it does no I/O.
 type evidence struct {
-	// Subject is the queue at the second look, and before at the first. Until a second is taken they are the same.
+	// Subject is the queue as seen at the second look, and before is the queue at the first look. The two are equal
+	// until a second look is taken.
 	Subject
 	before        Subject
 	first, second look
@@ -27,7 +28,7 @@ type evidence struct {
 	work work
 	// recorded are some of the failures in the tree.
 	recorded []s3queue.File
-	// count is nil if uncounted says why.
+	// count is nil if the files could not be counted, and uncounted then says why.
 	count      *count
 	uncounted  error
 	countEnded time.Time
@@ -35,7 +36,7 @@ type evidence struct {
 	notes      []string
 }
 
-// failures are those of the servers' memories and of the tree, newest first, one for each key.
+// failures returns the latest failure of each key that the servers or the tree remember, newest first.
 func (e *evidence) failures() []s3queue.File {
 	all := slices.Concat(e.work.Failures, e.recorded)
 	slices.SortStableFunc(all, func(a, b s3queue.File) int { return b.Time.Compare(a.Time) })
@@ -59,7 +60,7 @@ func (e *evidence) lastRead() time.Time {
 // idle is the time since the last read. It is very long if none is known.
 func (e *evidence) idle() time.Duration { return e.now.Sub(e.lastRead()) }
 
-// running is the reader whose present poll has lasted longest.
+// running returns the replica whose current poll has lasted longest, and how long that is.
 func (e *evidence) running() (host string, longest time.Duration) {
 	for _, m := range e.readers() {
 		if elapsed := e.second.servers[m.Address].running[m.UUID]; elapsed > longest {
@@ -69,7 +70,7 @@ func (e *evidence) running() (host string, longest time.Duration) {
 	return host, longest
 }
 
-// rest is how long the most eager reader may now be resting between two polls.
+// rest returns how long the queue may now wait between two polls, on the replica that waits least.
 func (e *evidence) rest() time.Duration {
 	shortest := time.Duration(math.MaxInt64)
 	for _, m := range e.readers() {
@@ -81,7 +82,8 @@ func (e *evidence) rest() time.Duration {
 	return shortest
 }
 
-// storageError returns an error about the queue's bucket that a server has had since the queue's last poll but one.
+// storageError returns an error about the queue's bucket that a server has had since the queue's second-to-last poll.
+// ofAnyQueue is also true if a server has had such an error about another queue's bucket.
 func (e *evidence) storageError() (message string, ofAnyQueue bool) {
 	for _, m := range e.readers() {
 		create, err := ddl.Parse(m.DDL)
@@ -101,7 +103,8 @@ func (e *evidence) storageError() (message string, ofAnyQueue bool) {
 	return "", ofAnyQueue
 }
 
-// result turns the evidence into figures. Those of a queue that cannot list its bucket stay unknown.
+// result turns the evidence into the queue's part of the report. If the bucket could not be listed, the figures that
+// need a listing stay nil.
 func (e *evidence) result() Queue {
 	v := e.judge()
 	q := Queue{
@@ -142,7 +145,8 @@ func (e *evidence) result() Queue {
 		q.RateNow = rate
 	}
 	if e.count != nil {
-		// Files that only wait for a poll are all taken by it, however many more come.
+		// Files that only wait for the next poll will all be taken by that poll, however many more arrive. Otherwise
+		// the queue catches up only as much faster as it reads than files arrive.
 		if !e.awaitsPoll() {
 			rate -= e.count.arrivals.steady(window)
 		}
@@ -195,7 +199,7 @@ func (e *evidence) allNotes(v verdict) (notes []text.Hint) {
 	}
 	if len(e.Unasked) > 0 {
 		notes = append(notes, text.Plain("the rate leaves out "+text.Some(s3queue.Hosts(e.Unasked), 3)+
-			", which was not given or does not answer"))
+			", which was not given with --clickhouse or does not answer"))
 	}
 	if e.count == nil && v.State == Stalled && v.Reason != Storage && v.Reason != KeeperAway &&
 		v.Reason != MissingTree {
@@ -204,11 +208,12 @@ func (e *evidence) allNotes(v verdict) (notes []text.Hint) {
 	return notes
 }
 
-// seenPolling is the evidence of health where nothing can be counted.
+// seenPolling reports whether the queue is seen to poll without an error. It is the only sign of health for a queue
+// whose files cannot be counted.
 func (e *evidence) seenPolling() bool {
 	_, running := e.running()
 	_, erring := e.storageError()
-	// The counters are of all a server's queues, so they speak for one only if it is alone.
+	// A server's counters cover all of its queues, so they say something of this queue only if it is the only queue.
 	counted := slices.ContainsFunc(e.readers(), func(m Member) bool {
 		const polls = clickhouse.EventPrefix + "ObjectStorageQueueInsertIterations"
 		return e.second.servers[m.Address].hasOneQueue &&

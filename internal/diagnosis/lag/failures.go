@@ -14,16 +14,26 @@ import (
 
 const checkStorage = "check the table's credentials, the bucket's policy and the way from the server to the storage"
 
+// storageRemedy says what to do about an error of the storage. If the storage has denied access, it also says how to
+// give the queue new credentials.
+func storageRemedy(message string) string {
+	if !clickhouse.DeniesAccess(message) {
+		return checkStorage
+	}
+	return checkStorage + ". To give the queue new credentials without losing its place, write them into its " +
+		"CREATE statement in a file, and use plan alter with --ddl FILE and --rotate-secrets"
+}
+
 func (e *evidence) storageAway() *verdict {
-	// A queue that has read since then has a way to the storage that we lack.
+	// If the queue has read a file since our listing failed, it can reach the storage even though our query could not.
 	if failure, is := errors.AsType[*clickhouse.Error](e.uncounted); is && clickhouse.FromStorage(failure) &&
 		clickhouse.RejectedSecretsFile(failure) == "" && !e.lastRead().After(e.countEnded) {
-		return stalled(Storage, checkStorage, "%s, so the bucket cannot be listed: %s. %s",
+		return stalled(Storage, storageRemedy(failure.Message), "%s, so the bucket cannot be listed: %s. %s",
 			storageFault(failure.Message), failure.Message, e.logsShow())
 	}
 	if message, _ := e.storageError(); message != "" && (e.count == nil || e.count.unread > 0) {
-		return stalled(Storage, checkStorage, "%s. %s. %s", storageFault(message), strings.TrimSuffix(message, "."),
-			e.logsShow())
+		return stalled(Storage, storageRemedy(message), "%s. %s. %s", storageFault(message),
+			strings.TrimSuffix(message, "."), e.logsShow())
 	}
 	return nil
 }
@@ -61,28 +71,30 @@ func (e *evidence) failing() *verdict {
 	switch {
 	case fault.remedy != "":
 		return stalled(InsertFails, text.Hintf("%s. Then, for the files that it has given up on: %s", fault.remedy,
-			remedy), "%s, so its files fail, last %s: %s", fault.cause, last.Key, reasonOf(last))
+			remedy), "%s, so its files fail, most recently %s: %s", fault.cause, last.Key, reasonOf(last))
 	case view != "":
-		return stalled(ViewThrows, text.Hintf("mend the view, then: %s", remedy), "its view %s throws, last on %s: %s",
-			view, last.Key, reasonOf(last))
+		return stalled(ViewThrows, text.Hintf("mend the view, then: %s", remedy),
+			"its view %s throws an error, most recently on %s: %s", view, last.Key, reasonOf(last))
 	case strings.Contains(last.Exception, "S3_ERROR") || strings.Contains(last.Exception, "Azure::"):
-		return stalled(Storage, text.Hintf("%s; then: %s", checkStorage, remedy),
-			"the storage lists objects but does not give them, last %s: %s", last.Key, reasonOf(last))
+		return stalled(Storage, text.Hintf("%s; then: %s", storageRemedy(last.Exception), remedy),
+			"the storage lists objects but does not give them to the queue, most recently %s: %s",
+			last.Key, reasonOf(last))
 	case len(run) >= failuresInARow:
 		return stalled(FilesFail, text.Hintf("mend the objects or the table, then: %s", remedy),
-			"every file since the last good one has failed, last %s: %s", last.Key, reasonOf(last))
+			"every file since the last good one has failed, most recently %s: %s", last.Key, reasonOf(last))
 	}
 	return nil
 }
 
-// toReadFailedFiles is the step after the cause is mended. A server that keeps its cache can hold a failed file
-// until it restarts, and reads it then. A copy of that file under a new key would repeat its rows.
+// toReadFailedFiles says how to have the failed files read, once the cause is fixed. A server that never empties its
+// file cache may ignore a failed file until the server restarts, and then read it. So the restart comes first: a copy
+// of such a file under a new key would repeat its rows.
 func (e *evidence) toReadFailedFiles() text.Hint {
 	if !e.Tree.KeepsCache() {
 		return text.Keepermig("plan retry " + e.Flag() + " -o retry.json").Hint()
 	}
 	return text.Plain("restart each server, which then reads the files that it has not given up. " +
-		"Only for those that are then still in the state failed: " + s3queue.ReadAgainByHand)
+		"Only for the files that are still failed after the restart: " + s3queue.ReadAgainByHand)
 }
 
 // stillFails is false for a file that has been read, released or removed since it failed.

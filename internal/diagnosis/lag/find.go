@@ -16,7 +16,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Finder finds the chosen queues, attached or detached. It goes on without a replica or a Keeper that is away.
+// Finder finds the chosen queues, attached or detached. It carries on if a replica or a Keeper does not answer.
 type Finder struct {
 	Cluster *survey.Cluster
 	Choice  choice.Choice
@@ -24,21 +24,23 @@ type Finder struct {
 	Patience time.Duration
 	Depth    tree.Depth
 
-	// away holds why an ensemble could not be read, so that it is not waited for twice.
+	// away holds, by name, why a Keeper could not be read, so that the Finder does not wait for that Keeper twice.
 	away map[string]string
 }
 
-// criteria are those that inspect has by default.
+// criteria are the thresholds for findings that inspect uses by default.
 var criteria = s3queue.Criteria{OlderThan: s3queue.OrphanAge}
 
-// Find by default reads no directory of files, so its cost does not depend on the trees' sizes.
+// Find returns the survey and the chosen queues. At the default Depth it does not list the znodes of single files, so
+// its cost does not depend on the size of the trees.
 func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 	s, down := f.Cluster.AskReplicas(ctx)
 	if len(s.Replicas) == 0 {
 		return s, nil, down[0]
 	}
 	for _, err := range down {
-		s.Notes = append(s.Notes, text.Hintf("%v, so what it reads is not counted in any rate.", err))
+		s.Notes = append(s.Notes,
+			text.Hintf("%v, so the files that this replica reads are not counted in any rate.", err))
 	}
 	takes, err := f.choose(s)
 	if err != nil && len(down) > 0 {
@@ -70,7 +72,8 @@ func (f *Finder) Find(ctx context.Context) (s3queue.Survey, []Subject, error) {
 	return s, subjects, nil
 }
 
-// isSpare knows the table that a plan keeps beside a queue, and that is not meant to read.
+// isSpare reports whether a table is one that a plan keeps beside a queue under a spare name. Such a table is not meant
+// to read.
 func isSpare(name string, views []string) bool {
 	return ddl.WithoutSpareSuffix(name) != name && len(views) == 0
 }
@@ -100,7 +103,7 @@ func (f *Finder) choose(s s3queue.Survey) (takes func(name string) bool, err err
 	return func(name string) bool { return chosen[name] }, nil
 }
 
-// detached returns every chosen table that is detached. One without an Engine may not be a queue.
+// detached returns every chosen table that is detached. If a table's Engine is empty, it may not be a queue at all.
 func (f *Finder) detached(
 	ctx context.Context, s s3queue.Survey, takes func(string) bool,
 ) (all []s3queue.Table, err error) {
@@ -121,7 +124,8 @@ func (f *Finder) detached(
 	return all, nil
 }
 
-// treesOf adds the trees of other tables on the same objects, which may be reading them twice.
+// treesOf returns the trees of the chosen tables. It adds the trees of other tables that read the same objects, since
+// those objects may be arriving twice.
 func treesOf(s s3queue.Survey, detached []s3queue.Table, takes func(string) bool) (trees []s3queue.Location) {
 	tables, sources := slices.Clone(detached), map[string]bool{}
 	for _, r := range s.Replicas {
@@ -154,7 +158,7 @@ func (f *Finder) patient(ctx context.Context) (context.Context, context.CancelFu
 	return context.WithTimeoutCause(ctx, f.Patience, fmt.Errorf("no answer within %s", f.Patience))
 }
 
-// readTrees marks the trees of an ensemble that fails as Unread.
+// readTrees adds the trees to the survey. If a Keeper cannot be read, each of its trees gets the error in Unread.
 func (f *Finder) readTrees(ctx context.Context, s *s3queue.Survey, trees []s3queue.Location) {
 	if f.away == nil {
 		f.away = map[string]string{}
@@ -181,7 +185,8 @@ func (f *Finder) readTrees(ctx context.Context, s *s3queue.Survey, trees []s3que
 	}
 }
 
-// searchFor looks where queues usually are, for the trees that name detached tables of which nothing else is known.
+// searchFor finds the tree of a detached table whose keeper_path is not known. It reads the trees under the usual
+// roots, whose registries may name the table.
 func (f *Finder) searchFor(ctx context.Context, s *s3queue.Survey, detached []s3queue.Table) {
 	if len(f.away) > 0 || !slices.ContainsFunc(detached, func(t s3queue.Table) bool {
 		return homeOf(*s, t).Location == s3queue.Location{}
@@ -195,7 +200,8 @@ func (f *Finder) searchFor(ctx context.Context, s *s3queue.Survey, detached []s3
 	}
 }
 
-// homeOf is the tree that holds a table's progress: its own, unless the queue has been handed to another.
+// homeOf returns the tree that holds a table's progress. That is the table's own tree, unless a cutover has handed the
+// queue to another tree.
 func homeOf(s s3queue.Survey, t s3queue.Table) s3queue.Queue {
 	own := s.Queue(t.Location)
 	if i := slices.IndexFunc(s.Queues, func(q s3queue.Queue) bool {

@@ -12,11 +12,11 @@ import (
 )
 
 // When an INSERT fails before it has taken a row, the queue tries again for ever and records nothing about any file.
-// The rules in this file find that cause in the server's own errors.
+// The rules in this file therefore look for such a failure in the server's system.errors.
 
 // targetFault is an error that comes from the state of a target or of its server, and not from a file or a view.
 type targetFault struct {
-	// names are those of system.errors.
+	// names are the error's names in system.errors.
 	names         []string
 	cause, remedy string
 }
@@ -39,7 +39,7 @@ var targetFaults = []targetFault{
 	},
 	{
 		[]string{"MEMORY_LIMIT_EXCEEDED"}, "the server has hit a memory limit",
-		"free memory on the server or raise that limit; fewer processing_threads_num need less",
+		"free memory on the server or raise that limit; a lower processing_threads_num needs less memory",
 	},
 	{
 		[]string{"TOO_FEW_LIVE_REPLICAS", "UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE"}, "a target lacks its insert quorum",
@@ -47,7 +47,8 @@ var targetFaults = []targetFault{
 	},
 }
 
-// targetFaultOf takes an error's name, or an exception that has the name in brackets. It is zero for other errors.
+// targetFaultOf returns the fault for an error's name, or for an exception that has the name in parentheses. It returns
+// the zero value for any other error.
 func targetFaultOf(exception string) targetFault {
 	for _, fault := range targetFaults {
 		if slices.ContainsFunc(fault.names, func(name string) bool {
@@ -59,7 +60,7 @@ func targetFaultOf(exception string) targetFault {
 	return targetFault{}
 }
 
-// addErrors asks each server once.
+// addErrors gives each member the recent errors of its server. It asks each server only once.
 func (f *Finder) addErrors(ctx context.Context, subjects []Subject) (err error) {
 	byAddress := map[string][]clickhouse.ServerError{}
 	for _, s := range subjects {
@@ -85,12 +86,12 @@ func (m Member) insertFailure(errors []clickhouse.ServerError) (o Obstacle, foun
 		message, _, _ := strings.Cut(e.Message, ": while ")
 		fault := targetFaultOf(e.Name)
 		if fault.cause == "" {
-			fault = targetFault{cause: "an INSERT fails", remedy: "mend what that error names"}
+			fault = targetFault{cause: "an INSERT fails", remedy: "fix the cause that the error names"}
 		}
 		return Obstacle{InsertFails, fmt.Sprintf("%s, so the view %s on %s cannot insert: %s (%s)",
 			fault.cause, view, m.Host, message, e.Name), text.Plain(fault.remedy + goesOnByItself)}, true
 	}
-	// That error does not name its table.
+	// The error for a read-only table does not name the table, so the state of the targets is checked instead.
 	if len(m.ReadOnlyTargets) > 0 {
 		return Obstacle{InsertFails, fmt.Sprintf("the target %s is read-only on %s", m.ReadOnlyTargets[0], m.Host),
 			text.Plain(readOnlyTarget.remedy + goesOnByItself)}, true
@@ -98,16 +99,17 @@ func (m Member) insertFailure(errors []clickhouse.ServerError) (o Obstacle, foun
 	return Obstacle{}, false
 }
 
-const goesOnByItself = ". The queue keeps trying, and then goes on by itself"
+const goesOnByItself = ". The queue keeps trying, and goes on by itself once the INSERT works"
 
-// errorsBetween returns the server's errors from a time on that are no older than so long.
+// errorsBetween returns the server's errors that happened at or after since, and at most longest before now.
 func (m Member) errorsBetween(since, now time.Time, longest time.Duration) []clickhouse.ServerError {
 	return slices.DeleteFunc(slices.Clone(m.Errors), func(e clickhouse.ServerError) bool {
 		return e.Time.Before(since) || now.Sub(e.Time) > longest
 	})
 }
 
-// InsertFailure returns why the queue's latest polls since a time could insert nothing, if that is seen.
+// InsertFailure returns why the queue's latest polls could insert nothing. It ignores errors from before since, and
+// returns the zero value if it finds no cause.
 func (s Subject) InsertFailure(since, now time.Time) Obstacle {
 	for _, m := range s.readers() {
 		if o, found := m.insertFailure(m.errorsBetween(since, now, m.Polling.Max+pollSlack)); found {
@@ -117,8 +119,9 @@ func (s Subject) InsertFailure(since, now time.Time) Obstacle {
 	return Obstacle{}
 }
 
-// errorsSinceLastPoll returns a server's errors since the queue's last read, and since its last poll but one.
-// It takes both looks, because another table's error, or our own, may have replaced the queue's in between.
+// errorsSinceLastPoll returns a server's errors that are newer than both the queue's last read and its second-to-last
+// poll. It takes the errors of both looks, because system.errors keeps only the latest error of each kind, and another
+// table or keepermig's own query may have replaced the queue's error in between.
 func (e *evidence) errorsSinceLastPoll(m Member) (all []clickhouse.ServerError) {
 	for _, at := range []struct {
 		Subject
@@ -135,7 +138,7 @@ func (e *evidence) errorsSinceLastPoll(m Member) (all []clickhouse.ServerError) 
 	return all
 }
 
-// insertFailures has one for each replica that has files to read and cannot insert their rows.
+// insertFailures returns an obstacle for each replica that has files to read and cannot insert their rows.
 func (e *evidence) insertFailures() (all []Obstacle) {
 	if e.count != nil && e.count.unread == 0 {
 		return nil
@@ -148,7 +151,7 @@ func (e *evidence) insertFailures() (all []Obstacle) {
 	return all
 }
 
-// insertFails leaves a queue alone that some other replica is reading.
+// insertFails calls a queue stalled if its INSERTs fail, unless some other replica is still reading files.
 func (e *evidence) insertFails() *verdict {
 	failures := e.insertFailures()
 	if len(failures) == 0 || (len(failures) < len(e.readers())+len(e.Unasked) && e.idle() <= pollSlack) {

@@ -1,5 +1,5 @@
-// Package lag tells how far behind each queue is, and why. It holds the bucket's
-// listing against the tree, and looks twice at whatever seems to stand still. It only reads.
+// Package lag tells how far behind each queue is, and why. It compares the bucket's listing with the queue's progress
+// in Keeper. If a queue seems to stand still, it looks a second time a moment later. It only reads.
 //
 // It may import s3queue, keeper and the base, cluster and diagnosis packages.
 package lag
@@ -16,7 +16,7 @@ type State string
 
 // The states.
 const (
-	// Current has nothing to read but what has just come.
+	// Current has no unread files, except for those that have just arrived.
 	Current State = "current"
 	// Behind has files waiting, and is at work or about to be.
 	Behind State = "behind"
@@ -28,10 +28,10 @@ const (
 	Unknown State = "unknown"
 )
 
-// States lists them, worst first.
+// States lists the states, worst first.
 func States() []State { return []State{Stalled, Unknown, Behind, Paused, Current} }
 
-// Reason names a kind of cause. Reasons never change.
+// Reason is the code for a kind of cause. Scripts can rely on it, since the codes never change.
 type Reason string
 
 // The reasons.
@@ -61,7 +61,7 @@ const (
 	NotCounted      Reason = "not-counted"
 	// Unexplained is for a queue that polls and takes no file, where no cause is seen.
 	Unexplained Reason = "unexplained"
-	// Accident is a finding of the queue's, where nothing else is wrong.
+	// Accident is for a queue that has no other problem than a finding, which is then given as the cause.
 	Accident Reason = "finding"
 )
 
@@ -89,12 +89,12 @@ func (r Report) Count(severity s3queue.Severity) (count int) {
 type Queue struct {
 	Table string `json:"table"`
 	State State  `json:"state"`
-	// Unread counts the objects that are neither read nor failed for good, those in flight too.
+	// Unread counts the objects that are neither read nor failed for good. It includes those that are being read.
 	Unread              *int64   `json:"unread"`
 	UnreadBytes         *int64   `json:"unread_bytes"`
 	OldestUnreadSeconds *int64   `json:"oldest_unread_seconds"`
 	FilesPerSecond      *float64 `json:"files_per_second"`
-	// CatchUpSeconds is also nil if the queue is not catching up, or rests.
+	// CatchUpSeconds is also nil if the queue is not catching up, or is waiting for its next poll.
 	CatchUpSeconds *int64    `json:"catch_up_seconds"`
 	Cause          string    `json:"cause"`
 	Reason         Reason    `json:"cause_code"`
@@ -108,7 +108,7 @@ type Queue struct {
 	LastError string     `json:"last_error,omitempty"`
 	// LateKeysSearched is when an ordered queue's whole bucket was last listed, if it has been.
 	LateKeysSearched time.Time `json:"late_keys_searched,omitzero"`
-	// ServerErrors are the servers' latest, of any table. They are given where the cause is not known for sure.
+	// ServerErrors are the servers' latest errors, from any table. They are given only if the cause is not certain.
 	ServerErrors []string `json:"server_errors,omitempty"`
 	s3queue.Location
 	Hosts    []string          `json:"hosts"`
@@ -119,17 +119,18 @@ type Queue struct {
 	Label string `json:"-"`
 	// Objects counts all that a poll lists.
 	Objects *int64 `json:"-"`
-	// RateNow is FilesPerSecond, but zero once the queue has been still for far longer than a file takes.
+	// RateNow equals FilesPerSecond, but is zero once the queue has read nothing for far longer than a file takes.
 	RateNow float64 `json:"-"`
 	// Reads counts the files read, by their Unix time.
 	Reads map[int64]int64 `json:"-"`
-	// CutOver is when a plan that still holds the tree handed the queue to it.
+	// CutOver is when a migration moved the queue to this tree. It is zero once that plan has let go of the tree.
 	CutOver time.Time `json:"-"`
 	// SeenPolling says that the queue is seen to look for files without an error.
 	SeenPolling bool `json:"-"`
 }
 
-// IsOverdue reports whether a file has waited so long, or may have, or whether files are used up without arriving.
+// IsOverdue reports whether a file has waited for at least age, or may have. It is also true, whatever the age, if the
+// queue's files fail or their rows are discarded.
 func (q Queue) IsOverdue(age time.Duration) bool {
 	switch {
 	case q.State == Paused:

@@ -21,23 +21,24 @@ const (
 	mostSuspects = 1000
 )
 
-// lateKeys finds the objects that lie under a watermark and were never read. The
-// tree cannot tell, so it goes by what the servers remember, as far back as that reaches.
+// lateKeys finds the objects that sort under an ordered queue's watermark and were never read. The tree keeps no record
+// of single files, so lateKeys uses the servers' logs and caches, as far back as those reach.
 type lateKeys struct {
 	cluster *survey.Cluster
 	subject Subject
 
 	seed maphash.Seed
-	// read holds the Unix time of each key's last read, by the key's hash. since is when that record is whole from.
+	// read holds the Unix time of each key's last read, by the key's hash. It has every read from the time since on.
 	read  map[uint64]int64
 	since time.Time
 
-	// sure came after their watermark last moved. Of the suspects, there is only no record.
+	// sure holds the keys that arrived after their watermark last moved, and so cannot have been read. suspects holds
+	// the keys for which there is merely no record of a read.
 	sure     s3queue.Keys
 	suspects []string
 	more     int64
 	moved    time.Time
-	// overwritten were read, and have been written again since.
+	// overwritten holds the keys that were read, and whose objects have been written again since.
 	overwritten s3queue.Keys
 }
 
@@ -58,7 +59,7 @@ func (l *lateKeys) recall(ctx context.Context) error {
 	return nil
 }
 
-// passed notes an object under a watermark.
+// passed sorts an object that lies under a watermark into read, overwritten, surely late or possibly late.
 func (l *lateKeys) passed(ctx context.Context, o bucket.Object, mark s3queue.File) error {
 	if l.read == nil {
 		if err := l.recall(ctx); err != nil {
@@ -85,7 +86,8 @@ func (l *lateKeys) passed(ctx context.Context, o bucket.Object, mark s3queue.Fil
 	return nil
 }
 
-// confirm waits until a read of a suspect would be in the logs. A cache shows it at once, but not after an ATTACH.
+// confirm returns the late keys. It first waits until a recent read of a suspect would have reached the servers' logs,
+// and then asks again. A server's cache shows a read at once, but loses it when the table is attached again.
 func (l *lateKeys) confirm(ctx context.Context) (s3queue.Keys, error) {
 	if len(l.suspects) == 0 {
 		return l.sure, nil
@@ -102,7 +104,7 @@ func (l *lateKeys) confirm(ctx context.Context) (s3queue.Keys, error) {
 	return l.sure, err
 }
 
-// earlier is what the request's earlier report has of the queue.
+// earlier returns this queue's entry in the request's Earlier report, or the zero value.
 func (e *evidence) earlier() Queue {
 	for _, q := range e.request.Earlier.Queues {
 		if q.Table == e.Name && q.Location == e.Tree.Location {
@@ -117,7 +119,8 @@ func (e *evidence) wantsLateKeys() bool {
 	return e.request.LateKeys || (every > 0 && time.Since(e.earlier().LateKeysSearched) >= every)
 }
 
-// addSearchForLateKeys says when an ordered queue's whole bucket was last listed, and keeps what that has found.
+// addSearchForLateKeys records when an ordered queue's whole bucket was last listed. If that was for an earlier report,
+// it carries over the late and overwritten keys that were found then.
 func (e *evidence) addSearchForLateKeys(q *Queue) {
 	if e.Tree.Mode != s3queue.Ordered {
 		return

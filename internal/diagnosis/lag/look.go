@@ -10,11 +10,11 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// look is all that is cheap to see, at one time.
+// look is a snapshot of everything that is cheap to ask of the servers and of Keeper. It lists no bucket.
 type look struct {
 	survey   s3queue.Survey
 	subjects []Subject
-	// servers are by address.
+	// servers holds what each replica shows, by its address.
 	servers map[string]server
 }
 
@@ -29,7 +29,7 @@ type server struct {
 	counters   map[clickhouse.Metric]float64
 }
 
-// mayHold reports whether the table's present poll is as old as a claim.
+// mayHold reports whether the table's current poll has been running for long enough to have made the claim.
 func (s server) mayHold(m Member, claim s3queue.Claim) bool {
 	const skew = 30 * time.Second // between Keeper's clock and ours
 	return s.running[m.UUID] > 0 && s.running[m.UUID] >= s.at.Sub(claim.Since)-skew
@@ -64,7 +64,7 @@ func (f *Finder) look(ctx context.Context) (l look, err error) {
 	return l, nil
 }
 
-// askServer goes without the tables that the server lacks or will not show.
+// askServer asks one replica what its queues are doing. It skips a system table that the server lacks or may not show.
 func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Table) (server, error) {
 	s := server{activities: map[tableID]clickhouse.Activity{}, running: map[string]time.Duration{}}
 	var uuids []string
@@ -100,7 +100,8 @@ func askServer(ctx context.Context, r *clickhouse.Replica, tables []s3queue.Tabl
 	return s, nil
 }
 
-// runningByOpenFiles misses a poll that is still listing, and so has claimed nothing.
+// runningByOpenFiles estimates how long each table's poll has been running, from the files that it has open. It misses
+// a poll that is still listing the bucket, since that poll has claimed no file yet.
 func runningByOpenFiles(
 	ctx context.Context, r *clickhouse.Replica, tables []s3queue.Table,
 ) (running map[string]time.Duration, err error) {
@@ -136,7 +137,8 @@ func (l look) workOf(s Subject) (w work) {
 	return w
 }
 
-// keeperWait is that of a queue's servers between two looks. It covers all their requests, to any Keeper.
+// keeperWait returns how long a queue's servers waited for Keeper between two looks. It covers all the requests of
+// those servers, from any table and to any Keeper.
 func keeperWait(first, second look, s Subject) (span latency.Span) {
 	for _, m := range s.readers() {
 		before, after := first.servers[m.Address], second.servers[m.Address]

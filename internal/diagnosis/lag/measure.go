@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// betweenLooks is the least time between two looks. A run of keepermig beats several times within it.
+	// betweenLooks is the least time between two looks. A running keepermig writes several heartbeats in that time.
 	betweenLooks = 1500 * time.Millisecond
 	// parallelListings is how many buckets are listed side by side.
 	parallelListings = 4
@@ -30,13 +30,13 @@ type Request struct {
 	Choice choice.Choice
 	// Trees, if not nil, leaves out the queues on other trees.
 	Trees []s3queue.Location
-	// NoListing leaves the buckets alone, and with them every figure but the rate.
+	// NoListing lists no bucket. The report then has no figure but the rate.
 	NoListing bool
-	// LateKeys lists an ordered queue's whole bucket, however large. Otherwise a large one is listed only from its
-	// lowest watermark on, and what an Earlier report has found in the whole bucket still stands.
+	// LateKeys lists an ordered queue's whole bucket, however large it is. Otherwise a large bucket is listed only from
+	// its lowest watermark on, and the late keys that the Earlier report has found are carried over.
 	LateKeys bool
 	Earlier  Report
-	// LateKeysEvery, if set, is LateKeys for each queue whose bucket has not been listed whole for so long.
+	// LateKeysEvery, if set, turns LateKeys on for each queue whose whole bucket has not been listed for that long.
 	LateKeysEvery time.Duration
 	// AllFindings reports the warnings and errors that inspect would, and not only those about rows.
 	AllFindings bool
@@ -74,7 +74,8 @@ func Measure(ctx context.Context, cluster *survey.Cluster, request Request) (Rep
 		}
 		for _, e := range all {
 			e.lookAgain(second)
-			// A tree that has handed the queue on knows nothing of the files read since.
+			// A cutover has moved the queue between the looks. The old tree knows nothing of the files that have been
+			// read since, so the files are counted again.
 			if e.Tree.Location != e.before.Tree.Location {
 				e.count = nil
 				e.uncounted, e.now = e.gather(ctx, cluster), time.Now()
@@ -112,7 +113,7 @@ func gather(ctx context.Context, cluster *survey.Cluster, first look, request Re
 	return all
 }
 
-// gather returns why the files could not be counted.
+// gather reads the queue's recent failures and counts its files. Its error says why the files could not be counted.
 func (e *evidence) gather(ctx context.Context, cluster *survey.Cluster) error {
 	const someFailures = 50
 	switch {
@@ -138,7 +139,8 @@ func (e *evidence) gather(ctx context.Context, cluster *survey.Cluster) error {
 	return nil
 }
 
-// findAccidents adds what only a listing shows to the tree's findings. One that cannot be checked is noted.
+// findAccidents adds the findings that need a listing of the bucket, such as late or overwritten objects. If a check
+// fails, it adds a note instead.
 func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 	q := e.Tree
 	q.LateKeys = e.count.late
@@ -166,7 +168,8 @@ func (e *evidence) findAccidents(ctx context.Context, cluster *survey.Cluster) {
 	e.stale, e.before.Tree.Findings = q.StaleCaches, e.second.survey.Examine(q, criteria)
 }
 
-// needsSecondLook holds if the queue, or one of its replicas, seems to stand still. It may be between two steps.
+// needsSecondLook reports whether the queue, or one of its replicas, seems not to be keeping up. A second look tells a
+// real stall from a short stop, such as a cutover.
 func (e *evidence) needsSecondLook() bool {
 	return e.judge().State != Current || len(e.obstacles()) > 0
 }
@@ -178,7 +181,7 @@ func (e *evidence) lookAgain(second look) {
 	}
 }
 
-// arrange puts the worst first, and tells the shards of a queue apart.
+// arrange sorts the queues, worst first, and gives each shard of a queue a label of its own.
 func arrange(queues []Queue) {
 	trees := map[string]int{}
 	for _, q := range queues {

@@ -7,12 +7,12 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/clickhouse"
 )
 
-// A rate is taken over the first of these that has fewestFiles.
+// windows are the spans of time over which a rate is measured. The first that has at least fewestFiles is used.
 var windows = [...]time.Duration{time.Minute, clickhouse.FineFor}
 
 const (
 	fewestFiles = 5
-	// parts is how many a window is cut into, to tell a steady stream from a burst.
+	// parts is the number of pieces into which a window is cut, to tell a steady stream from a burst.
 	parts = 6
 )
 
@@ -20,7 +20,7 @@ const (
 type arrivals struct {
 	now    time.Time
 	counts [len(windows)][parts]int64
-	// completeFor, if set, is how far back the counts are known to be whole.
+	// completeFor, if set, is how far back the counts include every object. Older objects may not have been listed.
 	completeFor time.Duration
 }
 
@@ -33,7 +33,8 @@ func (a *arrivals) add(modified time.Time) {
 	}
 }
 
-// steady is the files a second in the middle one of a window's parts, so that a burst does not count.
+// steady returns how many files arrive a second. It takes the median of the window's parts, so that a burst does not
+// count.
 func (a *arrivals) steady(window int) float64 {
 	counts, part := slices.Clone(a.counts[window][:]), windows[window]/parts
 	if a.completeFor > 0 {
@@ -62,7 +63,7 @@ func (w *work) add(a clickhouse.Activity) {
 	w.Failures, w.Shown = append(w.Failures, a.Failures...), w.Shown || a.Shown
 }
 
-// lastRead is zero if none is remembered.
+// lastRead returns the time of the latest read, or zero if no server remembers a read.
 func (w work) lastRead() (last time.Time) {
 	for at := range w.Ticks {
 		if at > last.Unix() {
@@ -72,7 +73,8 @@ func (w work) lastRead() (last time.Time) {
 	return last
 }
 
-// rate counts from the first read in the window, so that a queue which has just begun is not taken for slow.
+// rate returns the files read a second, and the index of the window that it used. It measures from the first read in
+// the window, so that a queue which has just started does not look slow.
 func (w work) rate(now time.Time) (filesPerSecond float64, window int) {
 	for i, length := range windows {
 		files, first, from := int64(0), now, now.Add(-length)

@@ -10,23 +10,23 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Subject is the tables of one name that share one progress, as they were at one look.
+// Subject is one queue as it was at one look: the tables of one name, on all replicas, that share one tree.
 type Subject struct {
 	Name string
-	// Tree is the one that the queue runs on, or ran on last. It has no Location if that cannot be told.
+	// Tree is the tree that the queue runs on, or last ran on. Its Location is empty if the tree is not known.
 	Tree    s3queue.Queue
 	Members []Member
 	// Unasked are the tree's registered tables on servers that we did not ask.
 	Unasked []s3queue.Registration
 }
 
-// Member is the table on one replica. Of one that is detached, only the name may be known.
+// Member is the queue's table on one replica. If the table is detached, only its name may be known.
 type Member struct {
 	s3queue.Table
 	Detached bool
-	// Unloaded says why it is out of sight, if that is not for a DETACH.
+	// Unloaded says why the server has not loaded the table. It is empty if the table was simply detached.
 	Unloaded string
-	// Errors are its server's recent ones, whichever table had them.
+	// Errors are the recent errors of the table's server, from any table.
 	Errors []clickhouse.ServerError
 }
 
@@ -37,12 +37,12 @@ type Obstacle struct {
 	Remedy text.Hint
 }
 
-// Flag chooses the queue on a command line.
+// Flag returns the --table flag that chooses this queue on a command line.
 func (s Subject) Flag() string { return "--table " + text.Shell(s.Name) }
 
 func (s Subject) sqlName() string { return text.SQLName(s.Members[0].Database, s.Members[0].Name) }
 
-// Listers are the tables whose statement is known, so that their objects can be listed.
+// Listers returns the tables whose CREATE statement is known, so that their objects can be listed.
 func (s Subject) Listers() (tables []s3queue.Table) {
 	for _, m := range s.Members {
 		if m.DDL != "" {
@@ -97,8 +97,8 @@ func (s Subject) obstacles() (all []Obstacle) {
 	return all
 }
 
-// Obstacle returns what in its set-up keeps the queue from bringing rows:
-// on every replica, or by discarding them on one.
+// Obstacle returns what in the queue's set-up keeps its rows from arriving. That is either a fault that stops every
+// replica, or a fault that makes even one replica discard rows.
 func (s Subject) Obstacle() Obstacle {
 	all := s.obstacles()
 	readElsewhere := slices.ContainsFunc(s.Unasked, func(entry s3queue.Registration) bool {
@@ -120,7 +120,8 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 	switch reason {
 	case Renamed:
 		o.Cause = fmt.Sprintf(
-			"it was renamed under its view %s on %s, so it marks files as read and discards their rows",
+			"it was renamed under its view %s on %s, and the view no longer gets its rows, "+
+				"so it marks files as read and discards their rows",
 			first.Severed[0].Name, on)
 	case OnPause:
 		o.Cause, o.Remedy = "it is "+s.Tree.Pause.String(), s.Tree.ToResume()
@@ -128,8 +129,8 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 		o.Cause = fmt.Sprintf("Keeper %s has no tree at %s, or --keeper is wrong. Do not restart the server, "+
 			"which would then read the whole bucket again", s.Tree.Keeper, s.Tree.Path)
 	case Fenced:
-		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node", first.Location, on,
-			s3queue.ProcessingNode)
+		o.Cause = fmt.Sprintf("its tree %s is fenced on %s: it has no %s node, so the table cannot take files",
+			first.Location, on, s3queue.ProcessingNode)
 	case Detached:
 		o.Cause, o.Remedy = "it is detached on "+on, text.Plain("ATTACH TABLE "+s.sqlName())
 	case NotLoaded, StreamingOff:
@@ -146,20 +147,20 @@ func (s Subject) obstacle(reason Reason, members []Member) Obstacle {
 		o.Remedy = text.Plain("create or attach " + first.MissingTargets[0])
 	}
 	if s.Tree.InMaintenance() && (reason == Fenced || reason == Detached) {
-		o.Cause += ", and plan " + s.Tree.Hold.Acting().Plan + " holds it"
+		o.Cause += ", and plan " + s.Tree.Hold.Acting().Plan + " holds it for a change that has not finished"
 		o.Remedy = text.Hintf("attach nothing by hand; %s", s.Tree.Hold.Acting().SeeStatus())
 	}
 	return o
 }
 
-// marksPolls reports whether a table that polls would show it.
+// marksPolls reports whether each of the queue's tables keeps a marker in Keeper while it polls.
 func (s Subject) marksPolls() bool {
 	readers := s.readers()
 	return s.Tree.Polls > 0 && len(readers) > 0 &&
 		!slices.ContainsFunc(readers, func(m Member) bool { return !m.Polling.KeepsMarker() })
 }
 
-// SeemsPaused reports whether no table polls, although each would show it.
+// SeemsPaused reports whether no table has a polling marker in Keeper, although each would have one if it polled.
 func (s Subject) SeemsPaused() bool { return s.marksPolls() && len(s.Tree.Polling) == 0 }
 
 func hostsOf(members []Member) string {

@@ -10,7 +10,8 @@ import (
 
 // The rules in this file are for a queue whose files have been counted, and that shows no fault.
 
-// passedOver finds files that no reader will ask Keeper about. With the hash ring, each file has only one reader.
+// passedOver finds unread files that the replicas skip, because their caches wrongly have them as taken or read. With
+// the hash ring each file has only one reader, so one replica's stale cache is enough.
 func (e *evidence) passedOver() *verdict {
 	readers := e.readers()
 	if len(e.stale) == 0 || len(readers) == 0 {
@@ -26,8 +27,9 @@ func (e *evidence) passedOver() *verdict {
 		age, _ := e.count.age()
 		if len(blind) == len(readers) || (len(blind) > 0 && readers[0].HashRing && age > e.rest()+pollSlack) {
 			v := stalled(StaleCache,
-				"look for its rows first, since it will be read; then "+e.Tree.ToEmptyCache(),
-				"the cache on %s disagrees with Keeper, and passes over %s as if it were taken or read",
+				"first check that the file's rows are not in the targets already, since emptying the cache "+
+					"has the file read; then "+e.Tree.ToEmptyCache(),
+				"the cache on %s disagrees with Keeper, and passes over %s as if it had already been taken or read",
 				hostsOf(blind), key)
 			v.standsStill = false
 			return v
@@ -52,7 +54,7 @@ func (e *evidence) waitsForKeeper() *verdict {
 		return stalled(SlowKeeper, diagnoseLive, "Keeper is too slow to answer the requests of %s",
 			hostsOf(e.readers()))
 	}
-	// The wait is that of the whole server, and says nothing of a queue that is between two polls.
+	// The wait for Keeper is measured for the whole server, so it says nothing of a queue that is between two polls.
 	_, running := e.running()
 	atRest := running == 0 && len(e.Tree.Claims) == 0 && (e.idle() > pollSlack || e.awaitsPoll()) &&
 		e.resting() != nil && e.rest() > betweenLooks
@@ -69,7 +71,7 @@ func (e *evidence) atWork() *verdict {
 	arriving := e.count.arrivals.steady(window)
 	age, _ := e.count.age()
 	host, running := e.running()
-	// A read that came before the oldest file is no sign of work on it.
+	// A read from before the oldest unread file arrived does not show that the queue is working on the backlog.
 	reads := e.idle() <= pollSlack && (e.idle() <= age+time.Second || e.count.undated)
 	// The tree also shows the work of replicas whose logs we lack.
 	grows := e.Tree.Processed > e.before.Tree.Processed ||
@@ -92,7 +94,7 @@ func (e *evidence) atWork() *verdict {
 	return nil
 }
 
-// awaitsPoll reports whether no file has waited for longer than the queue rests.
+// awaitsPoll reports whether the files merely wait for the next poll: none is older than the time between two polls.
 func (e *evidence) awaitsPoll() bool {
 	age, known := e.count.age()
 	return known && age <= e.rest()+pollSlack
@@ -110,7 +112,7 @@ func (e *evidence) resting() *verdict {
 		"the files wait for its next poll, which may be %s after the last", text.Duration(e.rest()))
 }
 
-// overdue is for files that a poll should have taken by now.
+// overdue gives the verdict when no other rule applies: a poll should have taken the files by now, and has not.
 func (e *evidence) overdue() *verdict {
 	age, _ := e.count.age()
 	const seeErrors = "look in the server's log, and at its recent errors in system.errors"
@@ -119,7 +121,7 @@ func (e *evidence) overdue() *verdict {
 			"the cause is not known. It polls on %s, but has taken none of the files that have waited for %s",
 			text.Some(s3queue.Hosts(e.Tree.Polling), 4), text.Duration(age))
 	}
-	return stalled(NotPolling, seeErrors+". If it shows no poll of this table, and "+e.startAgain(),
+	return stalled(NotPolling, seeErrors+". If the log shows no poll of this table, and "+e.startAgain(),
 		"a file has waited for %s, although a poll is due every %s. The cause is not known: on %s it has "+
 			"stopped polling, or each poll fails", text.Duration(age), text.Duration(e.rest()), hostsOf(e.readers()))
 }

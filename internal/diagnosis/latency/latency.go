@@ -3,15 +3,16 @@
 // It imports nothing of keepermig.
 package latency
 
-// SlowMillis is the wait for one request from which Keeper counts as slow. A healthy one answers in a few.
+// SlowMillis is the wait for one request from which Keeper counts as slow. A healthy Keeper answers in a few
+// milliseconds.
 const SlowMillis = 20
 
 // Span is the rise of the counters over some time, summed over replicas.
 type Span struct {
-	// Seconds is how long was observed on each replica, added up.
+	// Seconds is the time for which each replica was observed, summed over the replicas.
 	Seconds              float64
 	Requests, WaitMicros float64
-	// Listed counts the files that the queues' Polls have listed.
+	// Listed counts the files that the queues have listed, and Polls the polls that listed them.
 	Listed, Polls float64
 }
 
@@ -23,8 +24,8 @@ func (s Span) Millis() float64 {
 	return s.WaitMicros / s.Requests / 1000
 }
 
-// OwnQueueing is the part of Millis that a healthy ZooKeeper explains. There a poll
-// sends two requests for each listed file, all at once, and they wait behind each other.
+// OwnQueueing is the part of Millis that even a healthy ZooKeeper would cause. On ZooKeeper a poll sends two requests
+// for each listed file, all at once, and those requests wait behind each other.
 func (s Span) OwnQueueing() float64 {
 	const millisPerRequest, largestBurst = 0.15, 1000
 	return millisPerRequest * min(largestBurst, min(s.Requests, 2*s.Listed)/max(s.Polls, 1))
@@ -38,7 +39,7 @@ func (s Span) Share() float64 {
 	return s.WaitMicros / 1e6 / s.Seconds
 }
 
-// Slow reports whether requests take long, and enough of them to matter.
+// Slow reports whether requests take long, and whether the replicas spend enough of their time waiting to matter.
 func (s Span) Slow() bool {
 	const slowShare = 0.1
 	return s.Millis() >= SlowMillis+s.OwnQueueing() && s.Share() >= slowShare

@@ -7,7 +7,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// options advises on polling whatever the verdict, since needless load costs Keeper's other clients too.
+// options returns the advice. It advises on polling whatever the verdict is, since needless load also slows Keeper's
+// other clients.
 func options(d Diagnosis, keepers []string) []Option {
 	const mostAdvised = 3
 	all := []Option{}
@@ -35,14 +36,14 @@ func waysOut(d Diagnosis, keepers []string) []Option {
 	tune := Option{
 		Name:     "tune",
 		Action:   "Remove stale state, and commit more files at a time (max_processed_files_before_commit).",
-		Price:    "It is cheap, but gains only as much as there is waste.",
+		Price:    "It is cheap, but helps only if there is stale state or the commits are small.",
 		Commands: []string{"keepermig plan clean " + table + " -o clean.json"},
 	}
 	if tree.Tables[0].Declared.Mode == s3queue.Unordered && !tree.KeepsCache() {
 		tune.Action += " Forget objects that have left the bucket, or convert to ordered mode, " +
 			"which keeps no znode for each file."
 		tune.Price += " Ordered mode never reads a key that arrives out of order. " +
-			"Do not lower tracked_files_limit: kept objects would be read again."
+			"Do not lower tracked_files_limit: objects that are still in the bucket would be read again."
 		tune.Commands = append(tune.Commands, "keepermig plan clean "+table+" --only departed-files -o shrink.json",
 			"keepermig plan migrate "+table+" --to "+text.Shell(top.Keeper)+" --mode ordered -o convert.json")
 	}

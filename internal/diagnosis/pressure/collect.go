@@ -56,7 +56,8 @@ func (d *diagnoser) history(ctx context.Context) ([]sample, time.Duration, error
 	return samples, step, nil
 }
 
-// trusted caps a count of files to read that includes read ones, at the files that the replica did claim.
+// trusted corrects the count of files to read on a replica that includes already read files in that count. It caps the
+// count at the number of files that the replica claimed.
 func (d *diagnoser) trusted(r *clickhouse.Replica, values map[clickhouse.Metric]float64) map[clickhouse.Metric]float64 {
 	if d.miscounts[r] {
 		values[filtered] = min(values[filtered], values[claimsWon])
@@ -79,7 +80,7 @@ func inOrder(byTime map[time.Time]*sample) []sample {
 	return samples
 }
 
-// live samples each server in a goroutine of its own, so one that stalls holds up no other.
+// live samples each server in a goroutine of its own, so that a server which stalls delays no other server.
 func (d *diagnoser) live(ctx context.Context) ([]sample, []Ensemble) {
 	start, ticks := time.Now(), int(d.Live/time.Second)
 	moment := func(tick int) time.Time { return start.Add(time.Duration(tick) * time.Second) }
@@ -149,7 +150,8 @@ func (d *diagnoser) miss(what string) {
 	}
 }
 
-// change is one second's worth. It leaves out an event that the server has never counted, and so may not have.
+// change returns what the counters did between two samples. It leaves out an event that the server has never counted,
+// since the server may not have that counter at all.
 func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]float64 {
 	values := map[clickhouse.Metric]float64{}
 	for _, m := range append(Metrics(), clickhouse.LongestBatch) {
@@ -157,7 +159,7 @@ func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]f
 		case m == clickhouse.LongestBatch:
 			values[m] = now
 		case isGauge(m):
-			// One look may fall into a burst by chance; two in a row seldom do.
+			// One sample may fall into a burst by chance, but two in a row seldom do, so the two are averaged.
 			values[m] = (min(1, before[m]) + min(1, now)) / 2
 		case isCounted:
 			values[m] = max(0, now-before[m])
@@ -166,7 +168,8 @@ func change(before, after map[clickhouse.Metric]float64) map[clickhouse.Metric]f
 	return values
 }
 
-// ensembleOf calls saturated for each second in which a member's request queue had stayed non-empty.
+// ensembleOf sums up the health of a Keeper's members. It calls saturated for each second of a long stretch in which a
+// member always had requests waiting.
 func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)) Ensemble {
 	const slowAnswer = 250 * time.Millisecond
 	e, affected := Ensemble{Name: name}, 0
@@ -182,7 +185,7 @@ func ensembleOf(name string, members [][]keeper.Health, saturated func(tick int)
 			}
 			queued[i], busy[i] = h.Outstanding > 0, h.Outstanding > 0 || h.Err != nil || h.RoundTrip > slowAnswer
 		}
-		// A minute is a step at which no gap is forgiven: one empty queue ends the run.
+		// With a step of a minute, runs allows no gap, so one sample in which the member is not busy ends the run.
 		for _, r := range runs(busy, time.Minute, 1) {
 			m.BusySeconds = max(m.BusySeconds, r.to-r.from-1)
 		}

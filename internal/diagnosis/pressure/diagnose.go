@@ -25,9 +25,9 @@ const surveyLimit = 8 * time.Second
 
 // Request says what to look at.
 type Request struct {
-	// Live, if not zero, samples for that long; otherwise the log is read back to Since.
+	// Live, if not zero, is how long to sample the counters. Otherwise system.metric_log is read for the last Since.
 	Since, Live time.Duration
-	// Plan, if set, is a migration whose cutover divides before from after.
+	// Plan, if set, is a migration. The time before its cutover is compared with the time after.
 	Plan *plan.Plan
 	// NoListing leaves the buckets alone.
 	NoListing bool
@@ -38,11 +38,13 @@ type diagnoser struct {
 	cluster  *survey.Cluster
 	replicas []*clickhouse.Replica
 	missing  []string
-	// miscounts holds the replicas whose count of files to read includes those that an ordered queue has read.
+	// miscounts holds the replicas whose count of files to read wrongly includes the files that an ordered queue has
+	// already read.
 	miscounts map[*clickhouse.Replica]bool
 }
 
-// Diagnose collects, judges and advises. What it cannot read it names and goes without.
+// Diagnose collects the counters, judges them and gives advice. It carries on without whatever it cannot read, and
+// names that in Missing.
 func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Diagnosis, error) {
 	d := &diagnoser{Request: request, cluster: cluster, missing: []string{}, miscounts: map[*clickhouse.Replica]bool{}}
 	s, down := cluster.AskReplicas(ctx)
@@ -107,7 +109,8 @@ func Diagnose(ctx context.Context, cluster *survey.Cluster, request Request) (Di
 	return out, nil
 }
 
-// cutovers holds when each of the plan's targets got its processing node, which needs no journal.
+// cutovers returns the time of each job's cutover. That is when the new tree got its processing node, so no journal is
+// needed.
 func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Time, error) {
 	if d.Plan == nil {
 		return nil, nil
@@ -137,7 +140,7 @@ func (d *diagnoser) cutovers(ctx context.Context) (map[s3queue.Location]time.Tim
 	return opened, nil
 }
 
-// trees falls back on what the replicas alone can tell.
+// trees reads the queues' trees. If Keeper cannot be read, it returns what the replicas alone can tell.
 func (d *diagnoser) trees(ctx context.Context, replicas s3queue.Survey) s3queue.Survey {
 	limited, cancel := context.WithTimeoutCause(ctx, surveyLimit, fmt.Errorf("no answer within %s", surveyLimit))
 	defer cancel()
@@ -187,7 +190,7 @@ func (d *diagnoser) replication(ctx context.Context) (Suspect, map[string]int64)
 	return suspect, tables
 }
 
-// failures takes the queue logs where they exist, and the servers' counter otherwise.
+// failures checks whether many files fail. It uses the queue logs if they exist, and the servers' counters otherwise.
 func (d *diagnoser) failures(ctx context.Context, s s3queue.Survey, total sample) Suspect {
 	const many = 0.05
 	var files, bad float64

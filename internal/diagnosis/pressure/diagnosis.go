@@ -42,7 +42,7 @@ type Diagnosis struct {
 
 	// Survey is the trees, as far as Keeper let them be read.
 	Survey s3queue.Survey `json:"-"`
-	// Cutovers holds when each of the plan's targets was opened.
+	// Cutovers holds the time of the cutover to each of the plan's new trees.
 	Cutovers map[s3queue.Location]time.Time `json:"-"`
 }
 
@@ -82,13 +82,13 @@ type Window struct {
 type Signal struct {
 	Name    string `json:"name"`
 	Present bool   `json:"present"`
-	// During and Otherwise are its figure in the lag windows and outside them.
+	// During is the signal's figure inside the lag windows, and Otherwise is its figure outside them.
 	During    float64 `json:"during"`
 	Otherwise float64 `json:"otherwise"`
 	Detail    string  `json:"detail"`
 }
 
-// Ruling says what became of a suspect.
+// Ruling says whether a suspect was found to be a cause of lag.
 type Ruling string
 
 // What can become of a suspect.
@@ -98,7 +98,7 @@ const (
 	NotChecked Ruling = "unknown"
 )
 
-// Suspect is another usual cause of lag.
+// Suspect is a usual cause of lag other than Keeper.
 type Suspect struct {
 	Name   string `json:"name"`
 	Ruling Ruling `json:"finding"`
@@ -144,8 +144,8 @@ type Load struct {
 	Queue string `json:"queue"`
 	s3queue.Location
 	Znodes int64 `json:"znodes"`
-	// RequestsPerHour is an estimate at the queue's present pace, and PollingPerHour the part of it that looks for
-	// files.
+	// RequestsPerHour estimates the queue's Keeper requests at its present pace. PollingPerHour is the part of those
+	// requests that only looks for new files.
 	RequestsPerHour int64    `json:"requests_per_hour"`
 	PollingPerHour  int64    `json:"polling_requests_per_hour"`
 	Amplifiers      []string `json:"amplifiers"`
@@ -153,7 +153,7 @@ type Load struct {
 	polling *Option
 }
 
-// Option is one way out, with its price.
+// Option is one way to reduce the load on Keeper, with its drawback.
 type Option struct {
 	Name     string   `json:"name"`
 	Action   string   `json:"action"`

@@ -35,8 +35,8 @@ type judgement struct {
 	idle    bool
 }
 
-// sustained is the number of consecutive samples that are more than a spike. A
-// spike can straddle two samples of any length.
+// sustained returns how many samples in a row must show trouble for it to be more than a spike. That is at least three,
+// because a spike can straddle two samples, however long they are.
 func sustained(step time.Duration, samples int) int {
 	return max(fewestSamples, min(int(spikeLimit/step)+1, samples*2/3))
 }
@@ -58,7 +58,7 @@ func usual(samples []sample, figure func(sample) float64) float64 {
 
 func judge(samples []sample, step time.Duration) judgement { return judgePart(samples, samples, step) }
 
-// judgePart judges some samples, and takes what is usual from all.
+// judgePart judges samples, which are a part of all. It takes the usual latency and failure rate from all.
 func judgePart(samples, all []sample, step time.Duration) judgement {
 	j := judgement{
 		samples: samples, step: step, lagging: make([]bool, len(samples)), windows: []Window{}, verdict: Healthy,
@@ -101,7 +101,7 @@ func judgePart(samples, all []sample, step time.Duration) judgement {
 			j.verdict = w.Cause
 		}
 	}
-	// Without Keeper's cost, lag cannot be put down to anything.
+	// Without the time spent waiting for Keeper, the lag can be neither blamed on Keeper nor on anything else.
 	if _, known := total.of[waitTime]; !known && j.verdict == NotKeeper {
 		j.verdict = NotEnoughData
 	}
@@ -117,8 +117,8 @@ func (s sample) commitsWait() bool {
 		ratio(s.of[commitWaitTime], s.of[keeperCommits]) >= slowMillis*1000/2
 }
 
-// keeperBound marks the samples in which the replicas mostly wait for Keeper:
-// it is slow, or has stopped answering, or signals agree.
+// keeperBound marks the samples in which the replicas mostly wait for Keeper. That is so if Keeper is slow, if it has
+// stopped answering, or if several weaker signs of pressure come together.
 func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) []bool {
 	bound := make([]bool, len(j.samples))
 	for i, s := range j.samples {
@@ -132,8 +132,8 @@ func (j judgement) keeperBound(behind []bool, usualLatency, usualLoss float64) [
 	return bound
 }
 
-// behind marks the samples that end with files waiting. The counters hold no
-// backlog, so it is carried along: listed and not yet read, less what was settled.
+// behind marks the samples that end with files waiting. No counter shows the backlog, so behind carries an estimate
+// from sample to sample: the files that were listed as unread, less those that were dealt with.
 func (j judgement) behind() []bool {
 	behind, backlog := make([]bool, len(j.samples)), 0.0
 	for i, s := range j.samples {
@@ -150,8 +150,8 @@ func (j judgement) behind() []bool {
 
 type run struct{ from, to int }
 
-// runs finds the stretches of marked samples that are long enough. Counters move
-// in bursts, so a gap of up to two seconds does not end one.
+// runs finds the stretches of marked samples that are at least length long. Counters move in bursts, so a gap of up to
+// two seconds does not end a stretch.
 func runs(marked []bool, step time.Duration, length int) []run {
 	gap := int(2 * time.Second / step)
 	var all []run
@@ -232,7 +232,7 @@ func (j judgement) summary() text.Hint {
 	lag := text.Duration(time.Duration(count(j.lagging)) * j.step)
 	switch {
 	case j.verdict == NotEnoughData:
-		return text.Hintf("There are too few counters to judge by. This needs no log table: %s.",
+		return text.Hintf("There are too few counters to judge by. To sample them now, which needs no log table: %s.",
 			text.Keepermig("diagnose --live 30s"))
 	case j.verdict == KeeperPressure && during.of[waitTime] == 0:
 		return text.Hintf("The queues stood still for %s, on Keeper requests that were not answered.", lag)
@@ -260,7 +260,7 @@ func (j judgement) series() []Point {
 	return points
 }
 
-// compare leaves out the sample in which the cutover fell.
+// compare judges the time before a cutover and the time after it. It leaves out the sample in which the cutover fell.
 func compare(samples []sample, step time.Duration, cutover time.Time) (Comparison, judgement) {
 	before := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.start.Add(step).After(cutover) })
 	after := slices.DeleteFunc(slices.Clone(samples), func(s sample) bool { return s.start.Before(cutover) })

@@ -11,9 +11,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// costs are what a server asks of ZooKeeper. docs/diagnose.md has the method.
+// costs are the numbers of requests that a server sends to ZooKeeper. docs/diagnose.md says how they were counted.
 type costs struct {
-	// registryPerSecond is for listing the registry, which a replica does whatever else it does.
+	// registryPerSecond is for listing the registry, which a replica does all the time, even when idle.
 	registryPerSecond float64
 	// A poll costs perPoll, and asks whether each listed file, or each bucket, is processed or failed.
 	perPoll, perListedFile, perBucket float64
@@ -31,16 +31,16 @@ var (
 
 const (
 	cleanupsPerSecond = 1.0 / 60
-	// A poll lasts for this much a listed object, and for some round trips.
+	// A poll lasts for listingTime for each listed object, plus roundTrips round trips to Keeper.
 	listingTime = 300 * time.Microsecond
 	roundTrips  = 4
 )
 
-// demand is one queue's work, as far as it sets its requests.
+// demand is the part of one queue's work that decides how many Keeper requests the queue sends.
 type demand struct {
 	s3queue.Queue
 	costs
-	// table is one of the replicas that read, or any if none does.
+	// table is the queue's table on one of its replicas. Its settings stand for those of all the replicas.
 	table            s3queue.Table
 	replicas, polled float64
 	objects          float64
@@ -137,7 +137,7 @@ func (d demand) requestsPerSecond() float64 {
 func rank(s s3queue.Survey, lags []lag.Queue, roundTrip time.Duration, replicated map[string]int64) []Load {
 	loads := []Load{}
 	for _, q := range s.Queues {
-		// A table that is parked behind a fence asks next to nothing.
+		// A table on a fenced tree, such as the old table after a cutover, sends next to no requests.
 		if len(q.Tables) == 0 || (q.Exists && !q.Reads()) {
 			continue
 		}
@@ -154,7 +154,7 @@ func rank(s s3queue.Survey, lags []lag.Queue, roundTrip time.Duration, replicate
 	return loads
 }
 
-// pollsHeavily reports whether looking for files is most of a load that matters.
+// pollsHeavily reports whether looking for new files is at least half of the queue's load, and large enough to matter.
 func (d demand) pollsHeavily() bool {
 	const matters = 20 // requests a second
 	return d.polling() >= matters && d.polling() >= d.requestsPerSecond()/2
@@ -178,7 +178,7 @@ func (d demand) pollingAdvice() *Option {
 		"Polling a tenth as often takes nine tenths of that away.",
 		d.table.FullName(), text.Duration(d.period()))
 	if d.Mode == s3queue.Unordered && d.Metadata.KeepsObjects() {
-		action += " So does removing read objects from the bucket, since each poll asks about every one."
+		action += " Removing read objects from the bucket also helps, since each poll asks Keeper about every object."
 	}
 	if d.table.DatabaseEngine != s3queue.ReplicatedEngine {
 		action += " Run the ALTER on each replica."
@@ -214,7 +214,7 @@ func amplifiers(d demand, replicatedTables int64) []string {
 	return out
 }
 
-// roundTrip is Keeper's latency of late, less what the queues' own bursts explain.
+// roundTrip returns Keeper's recent latency, less the part that the queues' own bursts of requests cause.
 func roundTrip(samples []sample) time.Duration {
 	wait := sum(samples[max(0, len(samples)-fewestSamples):]).keeperWait()
 	return time.Duration(max(0, wait.Millis()-wait.OwnQueueing()) * float64(time.Millisecond))

@@ -17,7 +17,8 @@ const (
 	longWait = time.Minute
 )
 
-// lags asks what the counters cannot show: a queue that reads nothing looks just as one with nothing to read.
+// lags measures each queue's lag. The counters cannot show a stall, because in them a queue that reads nothing looks
+// the same as a queue with nothing to read.
 func (d *diagnoser) lags(ctx context.Context) ([]lag.Queue, error) {
 	r, err := lag.Measure(ctx, d.cluster,
 		lag.Request{NoListing: d.NoListing, Patience: surveyLimit, ListFor: listingLimit})

@@ -52,12 +52,12 @@ func Metrics() []clickhouse.Metric {
 	}
 }
 
-// sample is one interval, over all replicas. An event is its sum. A gauge of
-// requests is the share of the time in which there were any, on the replica where
-// that is highest; its mean would be set by one burst.
+// sample holds the counters of one interval, over all replicas. For an event it holds the sum. For a gauge of requests
+// it holds the share of the time in which there were any requests, on the replica where that share is highest. The
+// gauge's mean is not used, because a single burst would dominate it.
 type sample struct {
 	start time.Time
-	// seconds is how long was observed, on each replica, added up.
+	// seconds is the time for which each replica was observed, summed over the replicas.
 	seconds  float64
 	replicas int
 	of       map[clickhouse.Metric]float64

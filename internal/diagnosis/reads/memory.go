@@ -13,13 +13,13 @@ import (
 	"github.com/keepermig/keepermig/internal/diagnosis/lag"
 )
 
-// memory is what all of a queue's servers remember, in their logs and their caches. A cache also has the files that
-// its table could not claim, but with no rows, and those count for nothing.
+// memory is what all of a queue's servers remember, in their logs and their caches. A cache also lists the files that
+// its table could not claim. Those entries have no rows, and do not count as reads.
 type memory struct {
 	seed maphash.Seed
 	// reads are sorted by their keys, and then the latest first.
 	reads []read
-	// troubled are the files whose try has not ended well, and begun those of them from which rows were taken.
+	// troubled holds the files on which a try did not succeed. begun holds those of them of which some rows were read.
 	troubled, begun *keyset.Set
 	// since is the time from which on every server remembers every read. It is zero if there is none.
 	since time.Time
@@ -31,7 +31,8 @@ type read struct {
 	at  int64
 }
 
-// recall asks each server. Only with forCoverage does it find out how far back they remember.
+// recall asks each server which files it has read. If forCoverage is set, it also finds out how far back the servers
+// remember.
 func recall(ctx context.Context, cluster *survey.Cluster, queue lag.Subject, forCoverage bool) (memory, error) {
 	m := memory{seed: maphash.MakeSeed(), troubled: &keyset.Set{}, begun: &keyset.Set{}}
 	forCoverage = forCoverage && len(queue.Unasked) == 0 && len(queue.Listers()) == len(queue.Members)
@@ -49,7 +50,8 @@ func recall(ctx context.Context, cluster *survey.Cluster, queue lag.Subject, for
 
 func (m *memory) ask(ctx context.Context, cluster *survey.Cluster, t lag.Member, forCoverage bool) error {
 	server := cluster.Replica(t.Address)
-	// A DETACH empties the cache, so the latest reads may be on their way to the log and nowhere else.
+	// A DETACH empties the cache, so the latest reads may exist only in the log's buffer. The log must be written
+	// first.
 	if !forCoverage {
 		server.FlushLogs(ctx)
 	} else if err := server.AwaitLogs(ctx); err != nil {
@@ -68,7 +70,8 @@ func (m *memory) ask(ctx context.Context, cluster *survey.Cluster, t lag.Member,
 		return err
 	}
 	since, err := server.RemembersSince(ctx, t.Table)
-	// What an earlier table has read may be in the log under another name.
+	// An earlier table's reads may be logged under another name, so the log counts as complete only from the time at
+	// which this table was last created or altered.
 	table, errTable := server.Relation(ctx, t.FullName())
 	m.since = slices.MaxFunc([]time.Time{m.since, since, table.Changed}, time.Time.Compare)
 	return cmp.Or(err, errTable)

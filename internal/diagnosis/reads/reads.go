@@ -22,40 +22,44 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Request names a queue. Its Ledger may be nil, and is then read from the tree. Its IsKnownRead is not the caller's.
+// Request names the queue to examine. Its Ledger may be nil, and is then read from the tree. Find sets IsKnownRead
+// itself, and ignores the caller's value.
 type Request struct {
 	verify.Searched
-	// Converts asks about the objects under an ordered queue's watermarks, for an unordered tree. Otherwise the
-	// question is about those that the Ledger has as unread.
+	// Converts says that an ordered queue is being converted to an unordered tree. Find then examines the objects under
+	// the watermarks. Otherwise it examines the objects that the Ledger has as unread.
 	Converts bool
-	// Planned, if set, is what an earlier look has found. It stands in for the caches, which a DETACH has emptied.
+	// Planned, if set, is what Find returned when the plan was made. It stands in for the servers' caches, which a
+	// DETACH has emptied since.
 	Planned *Sets
 	// MarksUnknown counts the objects that stay unknown as read.
 	MarksUnknown bool
-	// NotBefore is the least time that a new node gets, so that a server evicts those of a backup first.
+	// NotBefore is the earliest time that a new node is dated with, so that a server evicts the nodes that came from a
+	// backup first.
 	NotBefore time.Time
 }
 
-// Sets hold what verify.Version gives for each object of a kind.
+// Sets hold the objects that were found to be read, unread and unknown, each as the string that verify.Version gives.
 type Sets struct{ Read, Unread, Unknown *keyset.Set }
 
 // Result is what was found of the objects in question.
 type Result struct {
 	Sets Sets
-	// ByRows counts those of Read that only their rows have shown to be read.
+	// ByRows counts the objects in Read for which the only proof is their rows in the targets.
 	Read, Unread, Unknown, Failed s3queue.Keys
 	ByRows                        int64
-	// Settled and Waiting count the objects that were not in question: those that the tree has as done with, and those
-	// above the watermarks of a queue that Converts.
+	// Settled and Waiting count the objects that did not have to be examined. Settled are those that the tree already
+	// has as read or failed. Waiting are those above the watermarks, when Converts is set.
 	Settled, Waiting int64
 	// Moves raise an ordered queue's watermarks, and Gaps are the unread keys that they would pass.
 	Moves []s3queue.Move
 	Gaps  s3queue.Keys
-	// Mended are the paths of the nodes that have a file as failed which has been read since.
+	// Mended are the paths of the failure records of files that have since been read.
 	Mended []string
 }
 
-// Find lists the bucket once. It visits each node that the tree must be given, beside the watermarks.
+// Find works out which objects the queue has read, from one listing of the bucket. It calls visit for each node that
+// must be added to the tree. The watermarks to raise are returned in Moves instead.
 func Find(ctx context.Context, cluster *survey.Cluster, r Request, visit tree.Visit) (Result, error) {
 	f := &finding{
 		Request: r, cluster: cluster, visit: visit, now: time.Now(), greatest: map[string]string{},
@@ -72,7 +76,7 @@ func Find(ctx context.Context, cluster *survey.Cluster, r Request, visit tree.Vi
 	return f.Result, nil
 }
 
-// finding is a Result in the making.
+// finding builds a Result.
 type finding struct {
 	Request
 	Result
@@ -82,11 +86,11 @@ type finding struct {
 	memory  memory
 	search  *verify.Search
 
-	// doubted are the objects that only their rows can settle.
+	// doubted are the objects for which only their rows can show whether they were read.
 	doubted []bucket.Object
 	// inOrder holds, by watermark, the objects that have arrived before every greater key so far.
 	inOrder map[string][]bucket.Object
-	// greatest holds, by watermark, the greatest key that is found to be read, and left the keys that are left unread.
+	// greatest holds, by watermark, the greatest key that was found to be read. left holds the keys that stay unread.
 	greatest map[string]string
 	left     []string
 }
@@ -137,7 +141,8 @@ func (f *finding) isReadInPlan(o bucket.Object) bool {
 	return f.Planned != nil && f.Planned.Read.Has(verify.Version(o))
 }
 
-// isReadSinceFailure is for a file that a backup has as failed. It may have been mended and retried since.
+// isReadSinceFailure reports whether a file that a backup has as failed has been read since, as after a fix and a
+// retry.
 func (f *finding) isReadSinceFailure(o bucket.Object) bool {
 	at, isLogged := f.memory.lastRead(o.Key)
 	return (isLogged && !at.Before(o.Modified) && !at.Before(f.NotBefore.Truncate(time.Second))) || f.isReadInPlan(o)
@@ -148,7 +153,7 @@ func (f *finding) isBeforeStart(o bucket.Object) bool {
 	return f.Tree.Mode == s3queue.Ordered && o.Key <= f.Tree.FirstWatermark
 }
 
-// placeUnrecorded is for a tree that may lack reads.
+// placeUnrecorded classifies an object for a tree that may lack some reads, because it was lost or comes from a backup.
 func (f *finding) placeUnrecorded(o bucket.Object) error {
 	switch {
 	case f.Ledger.HasFailed(o.Key) && f.isReadSinceFailure(o):
@@ -168,8 +173,9 @@ func (f *finding) placeUnrecorded(o bucket.Object) error {
 	return nil
 }
 
-// placePassed is for an ordered queue that Converts. A key that has arrived before every greater key was listed
-// no later than those, so the watermark cannot have passed it unread. That spares the reading of most old objects.
+// placePassed classifies an object for an ordered queue that is being converted. A key that arrived before every
+// greater key was listed no later than those keys, so the watermark cannot have passed it unread. Most old objects
+// therefore need not be read.
 func (f *finding) placePassed(o bucket.Object) error {
 	standing, node := f.Ledger.Standing(o.Key), f.Ledger.WatermarkNode(o.Key)
 	if standing.IsUnread() {
@@ -226,7 +232,8 @@ func (f *finding) settleDoubted(ctx context.Context) error {
 	return err
 }
 
-// settle lets the rows decide. Only where they cannot does it go by what the servers remember.
+// settle decides whether an object was read, by its rows in the targets. Only if the rows cannot decide does it use
+// what the servers remember.
 func (f *finding) settle(o bucket.Object, sighting verify.Sighting) error {
 	version := verify.Version(o)
 	wasBegun := f.memory.begun.Has(o.Key) || sighting == verify.SomeRows
@@ -248,7 +255,8 @@ func (f *finding) settle(o bucket.Object, sighting verify.Sighting) error {
 		return f.isUnknown(o)
 	case f.Planned == nil && !f.memory.covers(o), f.Planned != nil && f.Planned.Unknown.Has(version):
 		return f.isUnknown(o)
-	// The queue has run since the plan was made. A file that it has passed since then stays as it was.
+	// The queue has run since the plan was made. A file that the watermark has passed since then counts as read, as it
+	// does in the ordered tree.
 	case f.Planned != nil && f.Converts && !f.Planned.Unread.Has(version):
 		return f.isRead(o)
 	}

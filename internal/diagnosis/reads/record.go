@@ -33,7 +33,7 @@ func (f *finding) isUnknown(o bucket.Object) error {
 	return nil
 }
 
-// hasFailed gives an object the record that lets plan retry have it read, once it is mended.
+// hasFailed records an object as failed, so that plan retry can have it read once the object is fixed.
 func (f *finding) hasFailed(o bucket.Object) error {
 	const why = "it failed before keepermig worked out this tree's progress, and it still cannot be read"
 	f.Failed.Add(o.Key)
@@ -44,8 +44,9 @@ func (f *finding) hasFailed(o bucket.Object) error {
 
 func (f *finding) hasWatermarks() bool { return f.Tree.Mode == s3queue.Ordered && !f.Converts }
 
-// mark dates a node by its object, so that a server evicts the oldest objects' nodes first. With a TTL, that would have
-// the node expire sooner than the one that was lost.
+// mark records an object as read. It dates the node with the object's time, so that a server evicts the nodes of the
+// oldest objects first. If the tree has a TTL, it uses the present time instead, since a node with the object's time
+// would expire sooner than the lost node would have.
 func (f *finding) mark(o bucket.Object) error {
 	if f.hasWatermarks() {
 		node := f.Ledger.WatermarkNode(o.Key)

@@ -15,9 +15,10 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file says what has most likely caused a fault, and what mends it.
+// This file says what has most likely caused missing or repeated rows, and how to fix that.
 
-// longestBatch is how long after a DETACH a batch may still discard its rows, and how far from a kill a repeat may be.
+// longestBatch is the longest that a batch is assumed to run. A batch may discard its rows for that long after a view's
+// DETACH, and a restart within that time of a read may explain repeated rows.
 const longestBatch = 10 * time.Minute
 
 // isPassed reports whether a watermark lies over the file, so that the queue will not read it.
@@ -39,19 +40,20 @@ func (j *judgement) causeOfLoss() string {
 		cause := "the queue has failed on it (" + cmp.Or(rows.CauseOf(errors.New(failure.Reason())),
 			"no error was recorded") + ")"
 		if j.isPassed() {
-			cause += ", and a watermark has passed it, so it will never be read"
+			cause += ", and a watermark has passed it (the queue has read later keys), so it will never be read"
 		}
 		return cause
 	case f.read.isKnown:
 		return j.causeOfDiscard()
 	case j.cameLate() || (!f.Object.Modified.Before(j.check.memory.since) && len(j.check.Unasked) == 0):
-		return "it arrived late, with a key under the watermark, so the queue has never read it"
+		return "it arrived late, with a key under the watermark (the greatest key read so far), " +
+			"so the queue has never read it"
 	}
-	return "it lies under the watermark, and no log shows a read: it may have arrived late. Otherwise, " +
-		j.causeOfDiscard()
+	return "it lies under the watermark (the greatest key read so far), and no log shows a read: " +
+		"it may have arrived late. Otherwise, " + j.causeOfDiscard()
 }
 
-// causeOfDiscard is for a file that the queue has read.
+// causeOfDiscard says why rows are missing from a file that the queue has read.
 func (j *judgement) causeOfDiscard() string {
 	f, memory := j.file, j.check.memory
 	began, ended := time.Unix(f.read.from, 0), time.Unix(f.read.to, 0)
@@ -65,7 +67,8 @@ func (j *judgement) causeOfDiscard() string {
 	}
 	for _, read := range f.past.reads {
 		if slices.Contains(j.route.AbsentOn, read.Host) {
-			return fmt.Sprintf("%s has read it, where the view %s is missing or detached", read.Host, j.route.Name())
+			return fmt.Sprintf("%s has read it, and on that replica the view %s is missing or detached",
+				read.Host, j.route.Name())
 		}
 	}
 	if deleted, found := latest(memory.ofTargets[j.Target], clickhouse.Deleted); found && !deleted.Before(began) {
@@ -76,11 +79,12 @@ func (j *judgement) causeOfDiscard() string {
 			"at a power loss, rows that are not yet on disk are lost although Keeper has the file as read", host,
 			text.Time(started))
 	}
-	return "the queue has read it, but the rows are not there: as a rule a view was detached during the batch, " +
-		"a server lost power, or the rows were deleted"
+	return "the queue has read it, but the rows are not there: the usual causes are that a view was detached " +
+		"during the batch, a server lost power, or the rows were deleted"
 }
 
-// wasStillAway reports whether a view that went at some time was still gone for the batch of a later read.
+// wasStillAway reports whether a view that was detached or dropped at the time went may still have been missing for the
+// batch that read a file at the time read.
 func (j *judgement) wasStillAway(went, read time.Time) bool {
 	return read.Sub(went) < longestBatch || !slices.ContainsFunc(j.check.memory.ofViews[j.route],
 		func(e clickhouse.Event) bool {
@@ -89,7 +93,7 @@ func (j *judgement) wasStillAway(went, read time.Time) bool {
 		})
 }
 
-// restartAfter names a server that has started since a time. Its uptime is in whole seconds.
+// restartAfter names a server that has started at or after t. The start is known only to the second.
 func (j *judgement) restartAfter(t time.Time) (host string, started time.Time) {
 	for _, host := range slices.Sorted(maps.Keys(j.check.memory.started)) {
 		started := j.check.memory.started[host]
@@ -107,16 +111,17 @@ func (j *judgement) causeOfRepeat() string {
 	case reads > 1:
 		return fmt.Sprintf("the queue has read it %d times", reads)
 	case failures > 0:
-		return "a try at it failed after some rows had been inserted, and the next try inserted them again"
+		return "one attempt to read it failed after some rows had been inserted, and the next inserted them again"
 	case host != "":
-		return fmt.Sprintf("%s has restarted at %s; a replica that is killed while it reads a file leaves rows, "+
-			"and the file is then read again", host, text.Time(started))
+		return fmt.Sprintf("%s has restarted at %s; a replica that is killed while it reads a file leaves the "+
+			"rows inserted so far, and the file is then read again", host, text.Time(started))
 	}
 	return "it was read again after some rows had been inserted, as when a replica is killed or the queue is " +
 		"detached in the middle of a file; or its rows were also inserted by hand"
 }
 
-// obstacleToRepair says what to do about missing rows that a repair must not insert. It is empty if a repair may.
+// obstacleToRepair says what to do instead, if plan repair must not insert a file's missing rows. It is empty if plan
+// repair may insert them.
 func (j *judgement) obstacleToRepair() text.Hint {
 	f, c := j.file, j.check
 	m := c.Subject.Tree.Metadata
@@ -129,11 +134,12 @@ func (j *judgement) obstacleToRepair() text.Hint {
 	case f.standing == tree.GivenUp && !j.isPassed():
 		return text.Hintf("mend the cause, then: %s", c.Subject.Tree.ToReadAgain(c.planCommand("retry", f.Key).Hint()))
 	case willBeForgotten:
-		return text.Hintf("the tree's limit or TTL will have the queue read it again, so a repair would repeat its "+
-			"rows; see reingest-risk in %s", text.Keepermig("inspect "+c.Flag()))
+		return text.Hintf("the queue's limit or TTL for tracked files will make it forget this file and "+
+			"read it again, so a repair would repeat its rows; see reingest-risk in %s",
+			text.Keepermig("inspect "+c.Flag()))
 	case j.SharesMissing && j.lackingTwin() != "":
-		return text.Hintf("repair it together with %s, which lacks equal rows; once one of the two has them back, "+
-			"whose they are cannot be told", j.lackingTwin())
+		return text.Hintf("repair it together with %s, which lacks equal rows; if only one of the two files is "+
+			"repaired, keepermig can no longer tell which file the rows belong to", j.lackingTwin())
 	case j.route.Unwritable() != "":
 		return text.Plain("insert its rows by hand, since " + j.route.Unwritable())
 	}

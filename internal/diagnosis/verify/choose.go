@@ -22,18 +22,19 @@ import (
 type file struct {
 	rows.File
 	standing tree.Standing
-	// isGone says that its object is not to be found, and isSkipped that a plan has marked it as read.
+	// isGone says that the file's object was not found. isSkipped says that a plan has marked the file as read without
+	// reading it.
 	isGone, isSkipped bool
 	// isLogged says that a server's log or cache has a read of it.
 	isLogged bool
-	// read is when the queue read it, for all that is known.
+	// read is when the queue read the file, as closely as that is known.
 	read readTime
 	// past is fetched only for a file that needs explaining.
 	past *past
 }
 
-// readTime is a span of Unix times. Unless it is known, it runs from the object's arrival to the last move of the
-// watermark over it.
+// readTime is the span of Unix times in which a file was read. If isKnown is false, no record of the read exists, and
+// the span runs from the object's arrival to the last move of the watermark over it.
 type readTime struct {
 	from, to int64
 	isKnown  bool
@@ -45,7 +46,8 @@ func (f *file) isPending() bool {
 	return (f.standing.IsUnread() && !f.isGone) || (f.past != nil && f.past.Claim != nil)
 }
 
-// isCompared includes a file that the tree has forgotten, whose rows may have come twice already.
+// isCompared reports whether the file's rows are looked for in the targets. That includes a file that a log has as read
+// but the tree has forgotten, since its rows may already have arrived twice.
 func (f *file) isCompared() bool {
 	return !f.isGone && !f.isSkipped && (!f.standing.IsUnread() || f.isLogged)
 }
@@ -54,12 +56,13 @@ func (f *file) isCompared() bool {
 type catalog struct {
 	objects survey.Objects
 	tree    tree.Queue
-	// ledger was read before any target. So every file that it has as read has had all its rows inserted.
+	// ledger is the queue's progress, read before any target. So every file that the ledger has as read had all its
+	// rows inserted before the comparison.
 	ledger *tree.Ledger
 
 	files  []*file
 	others others
-	// names holds a hash of each key's last element.
+	// names holds a hash of each key's file name, which is the part after the last slash.
 	names              []uint64
 	fileNamesAreUnique bool
 	hasReadFiles       bool
@@ -81,7 +84,8 @@ func (o *others) add(f *file) {
 	}
 }
 
-// trim puts first the files that the queue has read, and the newest first among them.
+// trim keeps the files that are most likely to have rows in a target: first those that the queue has read, newest
+// first, and then the unread files, oldest first.
 func (o *others) trim() {
 	rank := func(f *file) int64 {
 		if f.standing == tree.Waiting {
@@ -98,7 +102,8 @@ type chooser struct {
 	*check
 	match func(string) bool
 	keys  map[string]bool
-	// known holds the files that the tree or a log has, and that may be chosen, until a listing shows them.
+	// known holds the files that the tree or a log names, and that may be chosen. A file is removed from known when a
+	// listing shows its object.
 	known map[string]*file
 	seed  maphash.Seed
 }
@@ -124,7 +129,7 @@ func (c *check) chooseFiles(ctx context.Context) (err error) {
 	return nil
 }
 
-// endCatalog comes once every file has been added.
+// endCatalog finishes the catalog. It must be called after every file has been added.
 func (c *catalog) endCatalog() {
 	c.others.trim()
 	slices.Sort(c.names)
@@ -132,7 +137,8 @@ func (c *catalog) endCatalog() {
 	c.fileNamesAreUnique, c.names = len(slices.Compact(c.names)) == all, nil
 }
 
-// inReadingOrder keeps the moved objects together, since they are reached in another way.
+// inReadingOrder sorts files by key. It keeps together the objects that the queue has moved after reading them, since
+// they are read from another place.
 func inReadingOrder(a, b *file) int {
 	switch {
 	case a.IsMoved == b.IsMoved:
@@ -143,7 +149,8 @@ func inReadingOrder(a, b *file) int {
 	return 1
 }
 
-// readKeys also takes a key with the bucket's name before it, as a table function's _path has it.
+// readKeys parses the keys that the user gave. It also accepts a key that starts with the bucket's name, as the _path
+// of a table function does.
 func (s *chooser) readKeys() {
 	if s.Files.Keys == nil {
 		return
@@ -176,7 +183,8 @@ func (s *chooser) since() (since time.Time) {
 	return since
 }
 
-// noteRead returns nil for a file that cannot be chosen. One that was read before every window was written before too.
+// noteRead records that the queue read a key at some time. It returns nil for a file that cannot be chosen. A file that
+// was read before the earliest window was also written before it, so no window can take that file.
 func (s *chooser) noteRead(key string, at time.Time) *file {
 	s.hasReadFiles = true
 	if at.Before(s.since()) || !s.isNamed(key) {
@@ -220,7 +228,8 @@ func (s *chooser) readTree(ctx context.Context) error {
 	})
 }
 
-// readLogs goes by the queue's name. So it leaves out a key outside the glob, which an earlier table has read.
+// readLogs notes the reads that the servers have logged under the queue's name. It leaves out a key outside the glob,
+// which an earlier table of the same name must have read.
 func (s *chooser) readLogs(ctx context.Context) error {
 	for _, t := range s.Listers() {
 		if err := s.cluster.Replica(t.Address).ReadsSince(ctx, t, s.since(), func(key string, at time.Time) {
@@ -258,8 +267,9 @@ func (s *chooser) list(ctx context.Context) error {
 	return err
 }
 
-// listArchive finds the objects that the queue has moved. A move may drop a key's folders, and then only the tree or
-// a log shows what the key was. Of two keys with one name, neither is taken, since one has replaced the other.
+// listArchive finds the objects that the queue has moved after reading them. A move may drop a key's folders, and then
+// only the tree or a log shows the original key. If two keys were moved to the same name, neither is matched with the
+// moved object, since one has replaced the other.
 func (s *chooser) listArchive(ctx context.Context) error {
 	if s.scanner.Archive == nil {
 		return nil
@@ -338,7 +348,7 @@ func (s *chooser) isInWindow(f *file) bool {
 	})
 }
 
-// addGone takes the files that only the tree, a log or the operator has named.
+// addGone adds the files that the tree, a log or the operator has named, but that no listing has shown.
 func (s *chooser) addGone() {
 	for key, f := range s.known {
 		f.isGone = true
@@ -361,7 +371,8 @@ func (c *check) toRead() (objects, bytes int64) {
 	return objects, bytes
 }
 
-// listOthers lists the objects again, and so also finds those whose rows have come since the first listing.
+// listOthers returns the objects that were not compared. It lists the bucket again, so that it also finds the objects
+// whose rows have arrived since the first listing.
 func (c *check) listOthers(ctx context.Context, isCompared func(bucket.Object) bool) (others, error) {
 	var found others
 	visit := func(isMoved bool) func(bucket.Object) {

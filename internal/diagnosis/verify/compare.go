@@ -28,31 +28,33 @@ func (f finding) differs() bool {
 	return f.Missing > 0 || f.Extra > 0 || f.MayLack || f.MayRepeat || f.isUnsteady
 }
 
-// comparison holds some files against one target.
+// comparison compares the rows of some files with one target.
 type comparison struct {
 	rows.Method
 	check *check
-	// files are those that are compared, and then the witnesses: other files, which may have rows equal to theirs.
+	// files starts with the files that are compared. After them come the witnesses: other files, which are read only
+	// because they may have equal rows. A file's index in this slice is called its place.
 	files    []*file
 	compared int
-	// findings has one for each route of each file; see owner.
+	// findings has an entry for each route of each file. The method owner gives the index.
 	findings []finding
 	// unreadable says why an object could not be read, by the place of its file.
 	unreadable map[int]string
 	keyRange   rows.Range
 
-	// underPath counts the target's rows that name a file, and foreign those of them that no view gives for it now.
-	// They are known only with a PathColumn, and only for a file that differs or was not read.
+	// underPath counts the target's rows that name a file as their source. foreign counts those of these rows that no
+	// view gives for the file now. Both are known only with a PathColumn, and only for a file that differs or was not
+	// read.
 	underPath, foreign map[*file]int64
-	// isExplained says that every row of the target equals one of the files'.
+	// isExplained says that every row of the target equals a row of one of the files.
 	isExplained bool
 	// mayHaveTwins says that some object which may have rows equal to the files' was not read.
 	mayHaveTwins bool
-	// shortfalls are kept for a repair that is under way, by owner.
+	// shortfalls holds the missing rows, by the index that owner gives. It is filled only during a repair.
 	shortfalls map[int][]multiset.Shortfall
 }
 
-// owner numbers the rows that one route gives for one file.
+// owner returns the index in findings of the rows that one route gives for one file.
 func (c *comparison) owner(place, route int) int { return place*len(c.Routes) + route }
 
 func (c *comparison) findingsOf(place int) []finding {
@@ -67,7 +69,7 @@ func (c *comparison) totalOf(place int) (total clickhouse.Sum) {
 	return total
 }
 
-// patience is how long a target gets to catch up with its inserts. A repair can afford more.
+// patience is how long a target gets to catch up with its inserts. A repair waits longer than verify does.
 func (c *check) patience() time.Duration {
 	if c.Repairing != nil {
 		return time.Minute
@@ -134,7 +136,8 @@ func (c *comparison) filesAt(places []int) iter.Seq[rows.File] {
 	}
 }
 
-// placesWhere leaves out the objects that could not be read.
+// placesWhere returns the places, starting at from, for which holds is true. It leaves out the objects that are gone or
+// could not be read.
 func (c *comparison) placesWhere(from int, holds func(place int) bool) (places []int) {
 	for place := from; place < len(c.files); place++ {
 		if c.unreadable[place] == "" && !c.files[place].isGone && holds(place) {
@@ -146,7 +149,8 @@ func (c *comparison) placesWhere(from int, holds func(place int) bool) (places [
 
 func always(int) bool { return true }
 
-// sum adds some files, and sums up the rows that each route gives for them. It returns the first one's place.
+// sum adds files to the comparison, and counts and hashes the rows that each route gives for them. It returns the place
+// of the first file that it added.
 func (c *comparison) sum(ctx context.Context, label string, files []*file) (from int, err error) {
 	from = len(c.files)
 	c.files = append(c.files, files...)
@@ -169,11 +173,11 @@ type summing struct {
 	*comparison
 	route    int
 	progress func(int)
-	// refused counts the latest objects in a row that the store would not give.
+	// refused counts how many objects in a row the storage has just refused to give.
 	refused int
 }
 
-// read halves a batch that fails, until it has the objects that are to blame.
+// read sums up one batch. If the batch fails, read splits it in halves until it has found the objects that fail.
 func (s *summing) read(ctx context.Context, places []int, batch []rows.File) error {
 	const mostRefused = 5
 	sums, err := s.check.scanner.Sums(ctx, s.Method, s.Routes[s.route], batch)
@@ -271,8 +275,8 @@ func (c *comparison) storedSums(ctx context.Context, r rows.Range,
 	})
 }
 
-// byFingerprints compares the rows of all files as one multiset. If the target has nothing else in their range, a
-// count and a sum settle that.
+// byFingerprints compares the rows of all files as one multiset. If the target has no other rows in the files' range of
+// keys, a count and a sum of hashes are enough, and no single rows are compared.
 func (c *comparison) byFingerprints(ctx context.Context) error {
 	var want, has tally
 	places := c.placesWhere(0, func(place int) bool { return c.totalOf(place).Rows > 0 })
@@ -294,8 +298,9 @@ func (c *comparison) byFingerprints(ctx context.Context) error {
 	return c.rowByRow(ctx, places, c.keyRange, copies)
 }
 
-// findCopies looks for objects that were not chosen, and that give the same rows as one that was. With the rows of one
-// of the two lost, the other's would hide that. It reads only objects of the same size, and not many.
+// findCopies looks for objects that were not chosen, but give the same rows as a chosen object. If the rows of one such
+// object were lost, the rows of its copy would hide the loss. It reads only a limited number of objects, and only those
+// of the same size as a chosen object.
 func (c *comparison) findCopies(ctx context.Context, places []int) (copies []int, err error) {
 	sizes, totals := map[int64]bool{}, map[tally]bool{}
 	var bytes int64
@@ -314,7 +319,7 @@ func (c *comparison) findCopies(ctx context.Context, places []int) (copies []int
 	return copies, err
 }
 
-// within returns the first files that fit a count and a size, in the order in which they are read.
+// within returns as many of the first files as fit into a count and a size. It sorts them for reading.
 func within(files []*file, most int, bytes int64) []*file {
 	for i, f := range files {
 		if bytes -= f.Object.Size; i == most || bytes < 0 {

@@ -24,7 +24,7 @@ type judgement struct {
 
 	state State
 	cause string
-	// remedy is set if a repair is not the way to mend it.
+	// remedy is set if plan repair is not the way to fix the file's rows.
 	remedy text.Hint
 	// predatesView says that the file was read before the view existed, which is no fault.
 	predatesView bool
@@ -51,8 +51,8 @@ func (j *judgement) judge() {
 func (j *judgement) isFault() bool {
 	switch {
 	case j.Missing == 0:
-		j.remedy = text.Plain("no command deletes rows; delete all of this file's rows yourself, on every replica, " +
-			"and then repair it")
+		j.remedy = text.Plain("keepermig does not delete rows; delete all of this file's rows yourself, " +
+			"on every replica, and then insert them once with plan repair")
 		return j.is(Repeated, "%s", j.causeOfRepeat())
 	case j.Missing < j.expected:
 		j.is(Partial, "%s", j.causeOfLoss())
@@ -86,8 +86,8 @@ func (j *judgement) ifBlind() bool {
 	return i >= 0 && j.is(Unknown, "%s", j.Doubts[i].Why)
 }
 
-// ifGone goes by the log's count of rows. That settles it only if the target names each row's file, and every row of
-// the file gives one row.
+// ifGone judges a file whose object no longer exists, by the number of rows in the queue's log. That number decides
+// only if the target stores each row's file, and the view gives exactly one row for each row of the file.
 func (j *judgement) ifGone() bool {
 	f := j.file
 	if !f.isGone {
@@ -118,7 +118,7 @@ func (j *judgement) ifGone() bool {
 	return j.ifOlderThanView() || j.ifExplained() || j.isFault()
 }
 
-// rowsLogged is the file's rows by its last read, or zero.
+// rowsLogged returns how many rows the log shows for the file's last read, or zero.
 func (f *file) rowsLogged() int64 {
 	if f.past == nil || len(f.past.reads) == 0 {
 		return 0
@@ -146,7 +146,8 @@ func (j *judgement) ifUnreadable() bool {
 
 func (j *judgement) hasForeignRows() bool { return j.foreign[j.file] > 0 }
 
-// ifAgrees allows for another queue's file of the same name.
+// ifAgrees gives OK if the rows agree. If other views write to the target, it accepts further rows under the file's
+// name, since another queue may have a file of the same name.
 func (j *judgement) ifAgrees() bool {
 	return !j.finding.differs() && (!j.hasForeignRows() || (j.HasOtherViews && !j.isOverwritten())) && j.is(OK, "")
 }
@@ -177,7 +178,8 @@ func (j *judgement) explanation() string {
 		case r.Lookup != "":
 			return fmt.Sprintf("%s uses %s, whose data may have changed since", r.Name(), r.Lookup)
 		case r.UnsteadyRows != "":
-			return fmt.Sprintf("which rows %s gives depends on %s, which cannot be had again", r.Name(), r.UnsteadyRows)
+			return fmt.Sprintf("the rows that %s gives depend on %s, which cannot be reproduced",
+				r.Name(), r.UnsteadyRows)
 		}
 	}
 	switch update, isUpdated := latest(j.check.memory.ofTargets[j.Target], clickhouse.Updated); {
@@ -191,15 +193,18 @@ func (j *judgement) explanation() string {
 		return fmt.Sprintf("an UPDATE, a REPLACE PARTITION or a change of a column at %s may have altered the rows "+
 			"of %s", text.Time(update), j.Name)
 	case j.check.memory.hasOwnTimeZone:
-		return "our user has another session_timezone than the server, and may read times differently"
+		return "keepermig's ClickHouse user has another session_timezone than the server, " +
+			"and may read times differently"
 	case j.file.IsMoved && j.check.scanner.Definition.HiveColumns && j.check.scanner.Access.KeyBeforeMove("key") == "":
-		return "its move has dropped the folders from which the queue took some columns"
+		return "the object was moved after it was read, and its new key lacks the folders from which " +
+			"the queue took some columns"
 	}
 	return cmp.Or(j.changeOfForm(), j.readerOutOfSight())
 }
 
-// changeOfForm is for a change after which the view may give other values than it gave for the file. Its rows would
-// then be there, and only look missing.
+// changeOfForm describes a change of the view, the queue or a target after which the view may give other values than it
+// gave when the file was read. The file's rows would then be in the target, and only look missing. It returns "" if
+// there was no such change.
 func (j *judgement) changeOfForm() string {
 	read := j.file.read
 	isOldForm := func(changed time.Time) bool {
@@ -210,7 +215,7 @@ func (j *judgement) changeOfForm() string {
 	if j.isExplained || (j.PathColumn != "" && !j.hasForeignRows()) || j.isOverwritten() || j.isBackfilled() {
 		return ""
 	}
-	const noControl = "no other file of that time shows that the rows have the same form as then"
+	const noControl = "no other file of that time proves that the view still gives the same rows as it did then"
 	for _, table := range j.Tables() {
 		if read.from < table.Changed.Unix() && isOldForm(table.Changed) {
 			return fmt.Sprintf("%s was created or altered since, at %s, and %s", table.FullName(),
@@ -228,7 +233,8 @@ func (j *judgement) changeOfForm() string {
 	return ""
 }
 
-// readerOutOfSight is for a release on which a server can have the queue and be in no registry.
+// readerOutOfSight says that a server which was not given may have read the file and hold its rows, or returns "". That
+// can happen only on a ClickHouse release on which a server can have the queue without being in its registry.
 func (j *judgement) readerOutOfSight() string {
 	f, c := j.file, j.check
 	if !c.survey.SomeHidesOwners() || j.IsDistributed() || j.Table().IsReplicated() || j.Missing == 0 ||
@@ -277,10 +283,11 @@ func (j *judgement) ifNotPinned() bool {
 	switch {
 	case j.MayLack || j.MayRepeat:
 		return j.is(Unknown, "it has rows equal to those of other objects or views, and %s has too %s of those rows; "+
-			"whose they are cannot be told", j.Name, map[bool]string{true: "few", false: "many"}[j.MayLack])
+			"keepermig cannot tell which file they belong to", j.Name,
+			map[bool]string{true: "few", false: "many"}[j.MayLack])
 	case j.hasForeignRows() && (!j.HasOtherViews || j.Missing > 0):
-		return j.is(Unknown, "%s has %s under its name that the view does not give for it now", j.Name,
-			text.Count(j.foreign[f], "row"))
+		return j.is(Unknown, "%s has %s under this file's name that the view does not give for the file now",
+			j.Name, text.Count(j.foreign[f], "row"))
 	case j.Missing == 0 && j.mayHaveTwins && !wasTriedAgain:
 		return j.is(Unknown, "%s, but an object that was not chosen or is gone may have equal rows", j.difference())
 	case j.Missing == 0 && j.HasOtherViews && !wasTriedAgain:
@@ -297,7 +304,7 @@ func (j *judgement) ifNotPinned() bool {
 	return j.is(Skipped, "it sorts under last_processed_path, so the queue was told to leave it out")
 }
 
-// latest is the time of the last deed of a kind on the table itself.
+// latest returns the time of the last statement of one kind that was run on the table itself.
 func latest(events []clickhouse.Event, deed clickhouse.Deed) (at time.Time, found bool) {
 	for _, e := range events {
 		if e.IsOwn && e.Deed == deed {

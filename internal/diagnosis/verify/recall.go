@@ -12,7 +12,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// This file fetches what explains a difference. None of it is asked for while all rows agree.
+// This file fetches the history that can explain a difference in rows. The history of files and targets is not fetched
+// while all rows agree.
 
 // past is what the tree and the servers remember of one file.
 type past struct {
@@ -20,19 +21,19 @@ type past struct {
 	reads, failures []clickhouse.Try
 }
 
-// memory is what the servers remember beside their files.
+// memory is what the servers remember, apart from the history of single files.
 type memory struct {
-	// since is the time from which on they all remember each read.
+	// since is the time from which every server remembers every read.
 	since time.Time
 	// started holds when each host's server started.
 	started map[string]time.Time
-	// queueChanged is when the queue's table was last created or altered, on any of them.
+	// queueChanged is when the queue's table was last created or altered, on any server.
 	queueChanged   time.Time
 	hasOwnTimeZone bool
-	// ofTargets and ofViews hold the statements on each.
+	// ofTargets and ofViews hold the statements that were run on each target and on each view.
 	ofTargets map[*rows.Target][]clickhouse.Event
 	ofViews   map[*rows.Route][]clickhouse.Event
-	// controls holds, for each target, when some other files were written whose rows it has whole.
+	// controls holds, for each target, the read times of the files that have all their rows in that target.
 	controls map[*rows.Target][]readTime
 }
 
@@ -129,7 +130,8 @@ func (c *check) recallFiles(ctx context.Context, files []*file) error {
 	return nil
 }
 
-// note keeps the tries in order. The file counts as read when its first read began, and was written by the last.
+// note adds a try to the file's history, in order of time. The file's read time then runs from the start of its first
+// read to the end of its last.
 func (f *file) note(try clickhouse.Try) {
 	tries := &f.past.reads
 	if try.Failed {
@@ -176,8 +178,9 @@ func (c *check) recallTarget(ctx context.Context, m *comparison, since time.Time
 	return nil
 }
 
-// findControls notes the files whose rows the target has whole. They show that rows of their time have the form that
-// the views give now. If there may be none among the chosen files, it compares a few earlier ones.
+// findControls notes the files that have all their rows in the target. Such a file proves that the rows of its time
+// have the form that the views give now. If no chosen file is early enough for that proof, findControls compares a few
+// earlier files.
 func (c *check) findControls(ctx context.Context, m *comparison, first *file) error {
 	const few = 5
 	add := func(m *comparison) {

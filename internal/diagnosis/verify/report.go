@@ -11,7 +11,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// State is how a file's rows stand in a target. A file's own is the worst over its targets.
+// State says whether a file's rows are in a target exactly once. A file's overall state is its worst in any target.
 type State string
 
 // The states.
@@ -25,7 +25,7 @@ const (
 	Missing  State = "missing"
 )
 
-// States lists them from the best to the worst.
+// States lists the states from the best to the worst.
 func States() []State { return []State{OK, Skipped, Pending, Unknown, Repeated, Partial, Missing} }
 
 func (s State) isWorseThan(other State) bool {
@@ -58,7 +58,7 @@ type File struct {
 	CanBeRepaired bool `json:"repairable"`
 }
 
-// Rows are those of one file in one target.
+// Rows counts the rows of one file in one target.
 type Rows struct {
 	View     string `json:"view"`
 	Table    string `json:"table"`
@@ -99,11 +99,12 @@ type Repairs struct {
 	Scanner *rows.Scanner
 	Targets []*rows.Target
 	Holes   []Holes
-	// Twins share missing rows with the files in the Holes, and must be compared with them.
+	// Twins are objects that lack rows equal to those missing from the files in Holes. They must be compared together
+	// with those files.
 	Twins []bucket.Object
-	// Loaded lie under a watermark and were never read, but have all their rows in every target.
+	// Loaded are files that a watermark has passed without a read, but that have all their rows in every target.
 	Loaded []rows.File
-	// Seen counts the holes of a repair under way that have been filled.
+	// Seen counts, during a repair, the holes that have been filled so far.
 	Seen int64
 	// ViewIsNew says that some of the Holes are a backfill.
 	ViewIsNew bool
@@ -116,7 +117,7 @@ type Holes struct {
 	Gaps   []rows.Gap
 }
 
-// Problem says why the report is no pass, or is "".
+// Problem says why the verification has not passed. It returns "" if it has.
 func (r Report) Problem() string {
 	var problems []string
 	for _, q := range r.Queues {
@@ -130,7 +131,7 @@ func (r Report) Problem() string {
 	return text.Some(problems, 3)
 }
 
-// Counts words how many files are in each of some states.
+// Counts says how many files are in each of the wanted states, as in "2 partial, 1 missing".
 func (q Queue) Counts(wanted func(State) bool) string {
 	var counts []string
 	for _, s := range States() {

@@ -14,10 +14,11 @@ import (
 // The most that is read of other objects, in order to explain a difference.
 const mostWitnesses, mostWitnessBytes = 2000, 1_000_000_000
 
-// mostShortfalls bounds the missing rows of partial files that one look of a repair names. The next look names more.
+// mostShortfalls is the most missing rows of partly loaded files that one pass of a repair lists. The next pass lists
+// more.
 const mostShortfalls = 1_000_000
 
-// matching pairs each row of some files with one of the target.
+// matching pairs each row of some files with a row of the target.
 type matching struct {
 	*comparison
 	set *multiset.Comparison
@@ -72,7 +73,8 @@ func (m matching) labelOf(place int) uint64 {
 	return m.Label(m.files[place].File)
 }
 
-// read puts the rows of some files into the set, and notes where they are not those of the first reading.
+// read puts the rows of some files into the set. It marks a file as unsteady if its rows differ from those of the first
+// reading.
 func (m matching) read(ctx context.Context, label string, places []int, add func(owner int, hash uint64)) error {
 	progress, end := m.check.cluster.Log.BarOf(label, "objects", int64(len(places)*len(m.Routes)))
 	defer end()
@@ -147,8 +149,8 @@ func (m matching) settle(ctx context.Context, witnesses []int) (multiset.Result,
 	return result, err
 }
 
-// settleWithOthers lets the objects that were not compared explain a difference. They are listed after the target was
-// read, so that none is missed whose rows it had.
+// settleWithOthers checks whether the rows of objects that were not compared explain a difference. It lists those
+// objects after the target was read, so that it misses no object whose rows the target had.
 func (m matching) settleWithOthers(ctx context.Context) (multiset.Result, error) {
 	total, err := m.check.scanner.StoredRows(ctx, m.Target)
 	if err != nil {

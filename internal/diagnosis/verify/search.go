@@ -15,7 +15,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Search turns a verification round: it tells by an object's rows whether the queue has read it.
+// Search works the other way round from verify: it looks for an object's rows to tell whether the queue has read it.
 type Search struct {
 	check *check
 	seed  maphash.Seed
@@ -28,7 +28,8 @@ type Searched struct {
 	Objects survey.Objects
 	Tree    tree.Queue
 	Ledger  *tree.Ledger
-	// IsKnownRead knows of reads that the Ledger lacks. Rows that such an object has too prove nothing of another.
+	// IsKnownRead reports reads that the Ledger lacks. A row that such an object also has does not prove that another
+	// object was read.
 	IsKnownRead func(bucket.Object) bool
 }
 
@@ -44,7 +45,8 @@ const (
 	Unreadable
 	// GivesNoRow is for an object that no view takes a row from, so that it does not matter whether it is read.
 	GivesNoRow
-	// AllRows is for rows that name the object, and EqualRows for those that may also have come from one that is gone.
+	// AllRows is for an object whose rows are all there and name it as their source. EqualRows is for an object whose
+	// rows are all there, but may have come from another object that is gone.
 	AllRows
 	EqualRows
 	NoRows
@@ -52,7 +54,7 @@ const (
 	SomeRows
 )
 
-// NewSearch returns one that knows no object yet.
+// NewSearch returns a Search that knows no object yet.
 func NewSearch(cluster *survey.Cluster, q Searched) *Search {
 	c := &check{
 		Request: Request{Limits: clickhouse.Limits{Threads: DefaultThreads, Memory: DefaultMemory}},
@@ -99,7 +101,7 @@ func (s *Search) LookFor(ctx context.Context, objects []bucket.Object) ([]Sighti
 	return sightings, context.Cause(ctx)
 }
 
-// findServers leaves out those that have another shard of the queue.
+// findServers chooses the servers to search. It leaves out those that have another shard of the queue.
 func (s *Search) findServers() {
 	subjects := []lag.Subject{s.check.Subject}
 	for _, r := range s.check.survey.Replicas {
@@ -114,7 +116,7 @@ func (s *Search) findServers() {
 	s.check.chooseServers(subjects)
 }
 
-// sight goes by all of a file's routes. A view that is younger than the object may rightly lack its rows.
+// sight combines what all of a file's routes show. A view that was created after the object may rightly lack its rows.
 func sight(f *file, columns []*column) Sighting {
 	found := map[Sighting]bool{}
 	olderViewLacksRows := false

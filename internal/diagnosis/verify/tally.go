@@ -9,12 +9,13 @@ import (
 	"github.com/keepermig/keepermig/internal/cluster/tree"
 )
 
-// column is one route's part of a report in the making.
+// column collects one route's part of a report while the files are judged.
 type column struct {
 	*comparison
 	r       int
 	history *viewHistory
-	// next is the place of the first compared file that has not been judged. They come in the same order.
+	// next is the place of the first compared file that has not been judged. Files are judged in the order of their
+	// places.
 	next  int
 	total Target
 	holes Holes
@@ -94,7 +95,7 @@ func (c *check) judgeFile(f *file, columns []*column, repairs *Repairs) File {
 	return result
 }
 
-// nextJudgement has the findings of the next file, and no state yet.
+// nextJudgement returns a judgement that holds the findings of the next file, but has no state yet.
 func (c *column) nextJudgement(f *file) *judgement {
 	j := &judgement{comparison: c.comparison, viewHistory: c.history, file: f, route: c.Routes[c.r]}
 	if c.next < c.compared && c.files[c.next] == f {
@@ -170,7 +171,8 @@ func (c *column) notes() (notes []text.Hint) {
 			"that equal this queue's in every compared column, those can hide a loss.", c.check.Name, c.Name))
 	}
 	if views := c.Downstream(); len(views) > 0 {
-		notes = append(notes, text.Hintf("What %s passes on to %s was not checked.", c.Name, text.Some(views, 5)))
+		notes = append(notes, text.Hintf("The rows that %s passes on to %s were not checked.",
+			c.Name, text.Some(views, 5)))
 	}
 	return notes
 }

@@ -46,7 +46,7 @@ func (w Window) has(t time.Time) bool {
 
 // Files chooses some of a queue's files. A file must pass every part that is set.
 type Files struct {
-	// Windows take the files that were written or read within one of them.
+	// Windows choose the files that were written or read within any one of these spans of time.
 	Windows []Window
 	Match   string
 	// Keys are keys or URLs, as people paste them.
@@ -63,14 +63,15 @@ func Version(o bucket.Object) string {
 // Request says what to check.
 type Request struct {
 	Queues choice.Choice
-	// Tree, if set, keeps to the queue on that tree, of several with one name.
+	// Tree, if set, chooses only the queue on that tree, where several queues have the same name.
 	Tree  s3queue.Location
 	Files Files
-	// View, if set, keeps to the rows that pass through that view.
+	// View, if set, checks only the rows that pass through that view.
 	View      string
 	Limits    clickhouse.Limits
 	Unlimited bool
-	// Backfills makes it a fault that the View lacks the files which were read before it existed.
+	// Backfills counts the rows of files that were read before the View existed as missing. Otherwise their absence is
+	// no fault.
 	Backfills bool
 	// Repairing is set by a repair that is under way.
 	Repairing *Repairing
@@ -118,7 +119,7 @@ func Run(ctx context.Context, cluster *survey.Cluster, r Request) (Report, error
 	return report, context.Cause(ctx)
 }
 
-// explained turns the lack of a right or a secret into a refusal that says what is needed.
+// explained turns an error about a missing grant or a hidden secret into a refusal that says what is needed.
 func explained(err error) error {
 	if _, isHidden := errors.AsType[*clickhouse.Unrevealed](err); isHidden || clickhouse.IsReadOnly(err) {
 		why, remedy := survey.Unlistable(err)
@@ -173,10 +174,10 @@ type check struct {
 
 	scanner *rows.Scanner
 	catalog
-	// targets are those that the request means. views are the names of all the queue's views.
+	// targets are the targets that the request asks about. views are the names of all the queue's views.
 	targets []*rows.Target
 	views   []string
-	// viewTimes are when each of the queue's routes was first there as it is now.
+	// viewTimes holds, for each of the queue's routes, the earliest time at which a server had it in its present form.
 	viewTimes []time.Time
 	// unseenViews say why some view's rows cannot be looked for at all.
 	unseenViews []string
@@ -188,7 +189,7 @@ type check struct {
 	isKnownRead func(bucket.Object) bool
 }
 
-// chooseServers leaves out those whose queue of the same name is another shard's.
+// chooseServers chooses the servers to ask. It leaves out a server whose queue of this name belongs to another shard.
 func (c *check) chooseServers(subjects []lag.Subject) {
 	for _, r := range c.survey.Replicas {
 		isOn := func(s lag.Subject) bool {
@@ -217,7 +218,7 @@ func (c *check) prepare(ctx context.Context) (err error) {
 	return c.chooseFiles(ctx)
 }
 
-// trace readies the reading of the objects, and finds the targets.
+// trace prepares the scanner that reads the objects, and finds the targets.
 func (c *check) trace(ctx context.Context) error {
 	table, format, statement := c.Listers()[0], c.Subject.Tree.Metadata.Format, c.objects.Statement()
 	c.scanner = &rows.Scanner{
@@ -234,14 +235,15 @@ func (c *check) trace(ctx context.Context) error {
 func (c *check) refuseWhatCannotBeRead() error {
 	switch q := c.Subject.Tree; {
 	case len(c.Listers()) == 0:
-		return fault.Refuse("Attach it, then run this again", "%s is detached, and its statement cannot be had", c.Name)
+		return fault.Refuse("Attach it, then run this again",
+			"%s is detached, and its CREATE statement cannot be read", c.Name)
 	case q.Unread != "":
 		return fault.Refuse("Give that Keeper with --keeper NAME=HOST:PORT", "the tree of %s cannot be read: %s",
 			c.Name,
 			q.Unread)
 	case q.Mode == "":
 		return fault.Refuse(text.Hintf("See %s", text.Keepermig("inspect "+c.Flag())),
-			"the tree of %s was not found, so which files it has read cannot be told", c.Name)
+			"the tree of %s was not found, so keepermig cannot tell which files it has read", c.Name)
 	case q.Mode == s3queue.Exclusive:
 		return fault.Refuse("Leave this queue out",
 			"%s is in exclusive mode, which keeps its progress in the server's memory", c.Name)
@@ -284,7 +286,7 @@ func (c *check) routeCount() (routes int) {
 	return routes
 }
 
-// findDetachedViews notes each view that gets no rows now, and whose target therefore cannot be found.
+// findDetachedViews notes each detached view of the queue. Such a view gets no rows, and its target cannot be found.
 func (c *check) findDetachedViews(ctx context.Context, table s3queue.Table) error {
 	for _, r := range c.survey.Replicas {
 		views, err := c.cluster.Replica(r.Address).DetachedViews(ctx, r.Dormant)
@@ -301,7 +303,7 @@ func (c *check) findDetachedViews(ctx context.Context, table s3queue.Table) erro
 	return nil
 }
 
-// doubtUnaskedServers allows for rows that are on a server which is down, or was not given.
+// doubtUnaskedServers notes that some of a target's rows may be on a server which is down, or was not given.
 func (c *check) doubtUnaskedServers(t *rows.Target) {
 	isShared := t.Table().IsReplicated() || t.IsDistributed()
 	for _, r := range c.cluster.Replicas {

@@ -13,23 +13,26 @@ import (
 // viewHistory is what shows whether a view is new, or had another query when some files were read. A server keeps only
 // the time at which a view was last created or altered, so the rest comes from its query_log and from the rows.
 type viewHistory struct {
-	// first and last are the earliest and the latest of those times, over the servers.
+	// first and last are the earliest and the latest time, over all servers, at which the view was last created or
+	// altered.
 	first, last time.Time
-	// queueIsOlder says that the queue may have read files before then.
+	// queueIsOlder says that the queue may have read files before the time first.
 	queueIsOlder bool
-	// hasOlderSibling says that another view was there to make it read.
+	// hasOlderSibling says that the queue had another view before the time first. A queue with no view reads nothing.
 	hasOlderSibling bool
 
-	// hasEarlierRows says that the target has, or may have, rows of some file that was read before.
+	// hasEarlierRows says that the target has, or may have, rows of some file that was read before the time first.
 	hasEarlierRows bool
-	// keepsForm says that it has the rows of such a file as the view gives them now, and of none in another form.
+	// keepsForm says that the target has the rows of such an earlier file just as the view gives them now, and has no
+	// rows of an earlier file in another form.
 	keepsForm bool
 
 	// The rest comes from the query_log. somethingWasDropped is about any table or view of the view's database.
 	wasCreated, wasDropped, wasChanged, somethingWasDropped bool
 }
 
-// clockSlack is the time between two statements of one script, or between a file's time and the log's.
+// clockSlack is how far apart two times may be and still count as the same: those of two statements of one script, or a
+// file's time and the log's.
 const clockSlack = 2 * time.Second
 
 func changeTimes(route *rows.Route) (first, last time.Time) {
@@ -76,7 +79,8 @@ func (j *judgement) viewChanged() time.Time {
 	return j.last
 }
 
-// mayPredateView counts the second in which a later view was added as before it.
+// mayPredateView reports whether the file may have been read before the view was created or changed. A read in the very
+// second in which a further view was added counts too, if all of the file's rows are missing.
 func (j *judgement) mayPredateView() bool {
 	read, changed := j.file.read, j.viewChanged().Unix()
 	if read.from == changed {

@@ -17,10 +17,10 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// facts are all that is known of one key. Telling them does no I/O.
+// facts are all that is known of one key. Turning them into the file's story does no I/O.
 type facts struct {
 	lag.Subject
-	// Record is blank if unread says why the tree could not be asked.
+	// Record is blank if the tree could not be read, and unread then says why.
 	tree.Record
 	unread error
 	now    time.Time
@@ -29,7 +29,8 @@ type facts struct {
 	covered bool
 	// named is the bucket in the URL that was given, if any.
 	named string
-	// object is nil if it is not there, or if unlisted says why the bucket could not be asked.
+	// object is nil if the bucket does not have it. It is also nil if the bucket could not be asked, and unlisted then
+	// says why.
 	object   *bucket.Object
 	unlisted error
 
@@ -67,7 +68,7 @@ func (f *facts) tell() File {
 			text.Keepermig("files "+f.Flag()+" --match "+text.Shell(f.Key)))
 	}
 	if f.named != "" && f.bucket == "" {
-		f.say("Whether the queue's bucket is %s cannot be told.", f.named)
+		f.say("keepermig cannot tell whether the queue's bucket is %s.", f.named)
 	}
 	f.file.Detail = strings.Join(f.file.Story, " ")
 	return f.file
@@ -113,7 +114,7 @@ func (f *facts) sayReads() {
 	reads := f.reads()
 	if len(reads) > 1 {
 		f.say("It was read %d times. A target that deduplicates has its rows once at most; "+
-			"any other may have them again.", len(reads))
+			"any other target may have them more than once.", len(reads))
 	}
 	for _, read := range reads[max(0, len(reads)-mostTold):] {
 		f.file.Time, f.file.Host, f.file.Rows = read.Ended, read.Host, &read.Rows
@@ -126,7 +127,8 @@ func (f *facts) sayReads() {
 	}
 }
 
-// wasSkipped is false for a key that a skip has crossed, but that was not there then.
+// wasSkipped reports whether plan skip marked the file as read. It is false for a key that a skip moved the watermark
+// past, if the object arrived only afterwards.
 func (f *facts) wasSkipped() bool {
 	came := f.unlisted != nil || (f.object != nil && f.Skipped != nil && !f.object.Modified.After(f.Skipped.Time))
 	return f.Skipped != nil && (f.Read != nil || came)
@@ -156,7 +158,8 @@ func (f *facts) processed() {
 	} else if len(f.reads()) == 0 {
 		f.file.Time = f.Read.Time
 		f.say("Keeper has it as read at %s. "+
-			"No log or cache of the given replicas says by which, or with how many rows.", f.ago(f.Read.Time))
+			"No log or cache of the given replicas says which replica read it, or how many rows it had.",
+			f.ago(f.Read.Time))
 	}
 	if failures := len(f.tries) - len(f.reads()); failures > 0 {
 		f.say("It had failed %s; rows that were inserted then arrived again, unless the target deduplicates.",
@@ -179,7 +182,8 @@ func (f *facts) processed() {
 }
 
 func (f *facts) underWatermark() {
-	f.say("It sorts under the watermark %s, so the queue will not read it.", f.Watermark.Key)
+	f.say("It sorts under the watermark %s, so the queue will not read it. "+
+		"An ordered queue reads only keys after the greatest key that it has read.", f.Watermark.Key)
 	failure := cmp.Or(f.Failure, f.Retry)
 	switch {
 	case failure != nil:
@@ -197,7 +201,7 @@ func (f *facts) underWatermark() {
 	case f.object.Modified.After(f.Watermark.Time), !f.object.Modified.Before(f.remembered) && len(f.Unasked) == 0:
 		f.say("It arrived at %s, and as far as the logs show was never read.", f.ago(f.object.Modified))
 	default:
-		f.say("It arrived at %s. No log or cache shows a read of it, but they do not reach so far, "+
+		f.say("It arrived at %s. No log or cache shows a read of it, but they do not reach back so far, "+
 			"or not every replica was asked: it may well have been read.",
 			f.ago(f.object.Modified))
 	}
@@ -245,7 +249,8 @@ func (f *facts) sayIfAbandoned(claim s3queue.Claim) {
 	if !claim.MayBeAbandoned() || (known && f.now.Sub(claim.Since) < s3queue.ClaimAge) {
 		return
 	}
-	f.say("The claim may have no living owner. The file then waits until the server expires it.")
+	f.say("The claim may have no living owner, as after a replica has crashed. " +
+		"The file then waits until the server expires the claim.")
 	f.file.Remedy = f.Tree.ToReleaseClaims(
 		text.Keepermig("plan clean " + f.Flag() + " --only abandoned-claim --older-than 0s -o clean.json").Hint())
 }
@@ -286,10 +291,12 @@ func (f *facts) waiting() {
 	if len(f.cachedOn) > 0 {
 		f.say("The cache on %s has it as taken or read although Keeper does not, "+
 			"and passes over it until that cache is emptied.", strings.Join(f.cachedOn, ", "))
-		f.file.Remedy = text.Plain("look for its rows first; then, there: " + f.Tree.ToEmptyCache())
+		f.file.Remedy = text.Plain("check first that its rows are not in the targets already; then, on each " +
+			"of those replicas: " + f.Tree.ToEmptyCache())
 	}
 	if f.Lock != nil {
-		f.say("%s has held the lock on its bucket since %s.", f.Lock.Owner(), f.ago(f.Lock.Since))
+		f.say("%s has held the lock on its bucket (its share of the queue's keys, not the storage bucket) since %s.",
+			f.Lock.Owner(), f.ago(f.Lock.Since))
 		f.sayIfAbandoned(*f.Lock)
 	}
 	f.sayObstacle()
@@ -313,11 +320,11 @@ func (f *facts) absent() {
 			"It is not in the bucket, or lies outside the glob, which the table's DDL does not show.")
 	case narrow != nil && !narrow.MatchString(f.Key):
 		f.say("The queue's listing does not show it. " +
-			"It is not in the bucket, or this server's **/ needs a directory to match.")
+			"It is not in the bucket, or on this server **/ in the glob matches only keys that have a directory there.")
 	default:
 		f.say("The bucket has no such object.")
 	}
-	f.say("Neither the tree nor the logs know of it; those reach back to %s.", f.ago(f.remembered))
+	f.say("Neither the tree nor the logs know of it; the logs reach back to %s.", f.ago(f.remembered))
 	if !f.Tree.Metadata.KeepsObjects() {
 		f.say("The queue removes what it has read, so it may have been read before that.")
 	}
@@ -336,7 +343,8 @@ func (f *facts) unknown() {
 		f.say("The queue's tree could not be asked: %v. No log or cache shows a read of it.", f.unread)
 		f.file.Remedy = text.Keepermig("lag " + f.Flag()).Hint()
 	case f.Over == s3queue.Unknown:
-		f.say("Its watermark cannot be told, since the queue's partitioning is not known to this version.")
+		f.say("keepermig cannot tell whether the queue has already passed this key, " +
+			"since this version of keepermig does not know the queue's kind of partitioning.")
 	default:
 		f.say("The queue has no record of it.")
 		f.sayUnlisted()

@@ -68,6 +68,7 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		match    = " --table logs.events --match in/a.csv -o "
 		toRepair = "to insert those of its rows that are missing: keepermig plan repair" + match + "repair.json"
 		under    = "It sorts under the watermark in/z.csv, so the queue will not read it. " +
+			"An ordered queue reads only keys after the greatest key that it has read. " +
 			"It arrived at 2026-01-02 11:59:00 UTC (1m0s ago)"
 	)
 	for name, c := range map[string]struct {
@@ -77,7 +78,8 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		"read twice": {
 			func(f *facts) { f.Standing, f.Read, f.tries = tree.Done, node, []clickhouse.Try{read, read} },
 			"It was read 2 times. A target that deduplicates has its rows once at most; " +
-				"any other may have them again. " + wasRead + " " + wasRead,
+				"" +
+				"any other target may have them more than once. " + wasRead + " " + wasRead,
 			"to see that its rows have arrived: keepermig verify --table logs.events --match in/a.csv",
 		},
 		"written again": {
@@ -99,7 +101,7 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		},
 		"passed beyond the logs' reach": {
 			func(f *facts) { f.Over, f.Watermark, f.remembered = s3queue.Present, node, now },
-			under + ". No log or cache shows a read of it, but they do not reach so far, " +
+			under + ". No log or cache shows a read of it, but they do not reach back so far, " +
 				"or not every replica was asked: it may well have been read.",
 			toRepair,
 		},

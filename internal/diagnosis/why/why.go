@@ -1,5 +1,5 @@
-// Package why tells what has become of single files. It asks the tree, the servers'
-// memories and the bucket for each by name, so its cost does not depend on their sizes. It only reads.
+// Package why tells what has become of single files. It looks each file up by name in the tree, in the servers' logs
+// and caches and in the bucket, so its cost does not depend on how large those are. It only reads.
 //
 // It may import s3queue, keeper and the base, cluster and diagnosis packages.
 package why
@@ -23,7 +23,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// State is where a file stands. Of several that apply, it is the first.
+// State is where a file stands. If several states apply, the file gets the first in the list below.
 type State string
 
 // The states, in that order.
@@ -38,7 +38,7 @@ const (
 	Unknown        State = "unknown"
 )
 
-// The limits of one question. No store takes a longer key.
+// The limits of one call of Ask. No object storage accepts a key longer than longestKey bytes.
 const (
 	MostKeys   = 1000
 	longestKey = 1024
@@ -69,7 +69,8 @@ type File struct {
 	Story []string `json:"-"`
 }
 
-// CheckKeys refuses what cannot be a key, before any server is asked. It quotes none, since a URL may be signed.
+// CheckKeys rejects an argument that cannot be a key, before any server is asked. Its errors do not quote the argument,
+// since a signed URL contains a secret.
 func CheckKeys(pasted []string) error {
 	if len(pasted) > MostKeys {
 		return fault.BadInput("why takes at most %d keys; for more, see %s", MostKeys, text.Keepermig("files --help"))
@@ -104,13 +105,14 @@ func Ask(ctx context.Context, cluster *survey.Cluster, queues choice.Choice, pas
 	return report, context.Cause(ctx)
 }
 
-// address is where a queue's objects are. What cannot be told is empty.
+// address is where a queue's objects are. A field that is not known is empty.
 type address struct {
 	bucket, glob string
 	isAzure      bool
 }
 
-// addressOf takes the name of a bucket that a named collection hides from the first object that is listed.
+// addressOf returns the queue's bucket and glob. If a named collection hides the bucket's name, addressOf lists one
+// object and takes the name from there.
 func addressOf(ctx context.Context, cluster *survey.Cluster, s lag.Subject) (a address) {
 	if len(s.Listers()) == 0 {
 		return a
@@ -124,7 +126,7 @@ func addressOf(ctx context.Context, cluster *survey.Cluster, s lag.Subject) (a a
 		return a
 	}
 	if objects, err := cluster.Objects(ctx, t, s.Tree.Metadata.Format); err == nil {
-		// The look for the keys reports the error.
+		// An error is ignored here, because the later search for the keys meets it too and reports it.
 		_ = objects.Peek(ctx, 1, func(o bucket.Object) { a.bucket = o.Bucket })
 	}
 	return a
@@ -159,7 +161,7 @@ func investigate(ctx context.Context, cluster *survey.Cluster, s lag.Subject, ca
 	for _, c := range cases {
 		keys = append(keys, c.Key)
 	}
-	// The bucket comes first: an object that is read and removed meanwhile then shows as read.
+	// The bucket is asked before the tree. An object that the queue reads and removes in between then shows as read.
 	objects, unlisted := find(ctx, cluster, s, cases)
 	records, unread := recordsOf(ctx, cluster, s.Tree, keys)
 	for i, c := range cases {

@@ -15,7 +15,7 @@ import (
 // Look reads the cluster once. If it has seen only a part, it returns both figures and an error.
 type Look func(context.Context) (prometheus.Gatherer, error)
 
-// loop keeps its last good figures through an outage; their age tells of that.
+// loop repeats one Look. It keeps its last good figures through an outage, and a gauge shows how old they are.
 type loop struct {
 	words             string
 	interval          time.Duration
@@ -70,7 +70,8 @@ func (l *loop) run(ctx context.Context, log progress.Reporter) {
 			l.success.Set(1)
 		} else if ctx.Err() == nil {
 			l.success.Set(0)
-			log.Warnf("the %s failed, so the last figures stay for what it could not see: %v", l.words, err)
+			log.Warnf("the %s failed, so the metrics that it could not update keep their last values: %v",
+				l.words, err)
 		}
 		_ = wait.Sleep(ctx, l.interval)
 	}

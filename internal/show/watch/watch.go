@@ -35,7 +35,7 @@ func New() *Watcher {
 	w := &Watcher{
 		own:    prometheus.NewRegistry(),
 		calls:  counter("keeper_calls_total", "keepermig's own Keeper requests."),
-		errors: counter("keeper_errors_total", "Those of them that failed."),
+		errors: counter("keeper_errors_total", "keepermig's own Keeper requests that failed."),
 	}
 	w.own.MustRegister(w.calls, w.errors)
 	return w
@@ -49,7 +49,8 @@ func (w *Watcher) Observe(ensemble string, purpose keeper.Purpose, err error) {
 	}
 }
 
-// Every adds a loop that rests for interval between two looks. Its own gauges start with name.
+// Every adds a loop that calls look, and waits for interval between two calls. The names of the loop's own gauges start
+// with name.
 func (w *Watcher) Every(interval time.Duration, name string, look Look) {
 	w.loops = append(w.loops, newLoop(w.own, name, interval, look))
 }
