@@ -78,7 +78,6 @@ func TestStoryTellsWhatHappenedAndWhatToDo(t *testing.T) {
 		"read twice": {
 			func(f *facts) { f.Standing, f.Read, f.tries = tree.Done, node, []clickhouse.Try{read, read} },
 			"It was read 2 times. A target that deduplicates has its rows once at most; " +
-				"" +
 				"any other target may have them more than once. " + wasRead + " " + wasRead,
 			"to see that its rows have arrived: keepermig verify --table logs.events --match in/a.csv",
 		},
