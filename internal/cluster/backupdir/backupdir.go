@@ -23,7 +23,8 @@ var (
 	fileName = regexp.MustCompile(`-(\d+)-(\d{8}T\d{6}\.\d{3}Z)\.backup$`)
 )
 
-// File is where the backup of a tree goes. Its name has the queue's for people, and a hash that tells trees apart.
+// File returns the path for a tree's backup. The file's name holds the queue's name, for people to read, and a hash of
+// the tree's location, which tells trees apart.
 func File(dir string, q s3queue.Queue, taken time.Time) string {
 	label := "tree"
 	if len(q.Tables) > 0 {

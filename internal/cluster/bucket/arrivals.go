@@ -15,7 +15,7 @@ import (
 // hide a late key. An object's own time is when its upload began, which for a multipart upload can be minutes before
 // it appears. The time of reading shows when it appeared, but a backlog is read in key order however it came.
 type Arrivals struct {
-	// Forgotten says that the tree has tracked files which it no longer has.
+	// Forgotten says that the tree once tracked files which it no longer tracks.
 	Forgotten bool
 
 	listed       period
@@ -54,7 +54,7 @@ func (p *period) add(at time.Time) {
 
 func (p period) length() time.Duration { return p.last.Sub(p.first) }
 
-// keyRange is empty while its greatest key is.
+// keyRange is the least and the greatest of some keys. It is empty while greatest is "".
 type keyRange struct{ least, greatest string }
 
 func (r *keyRange) add(key string) {
@@ -67,7 +67,7 @@ type second struct {
 	busyUntil int64
 }
 
-// Listed notes an object. They must come in key order.
+// Listed notes an object of the listing. The objects must come in key order.
 func (a *Arrivals) Listed(o Object) {
 	if o.Modified.After(a.listed.last) {
 		a.newestListed = o.Key
@@ -77,7 +77,7 @@ func (a *Arrivals) Listed(o Object) {
 	a.worst.note(a.newestListed, o.Key, a.listed.last.Sub(o.Modified))
 }
 
-// Read notes a file that was read. dated says that its object was Listed.
+// Read notes a file that was read. dated says that the file's object was passed to Listed, so its time is known.
 func (a *Arrivals) Read(read Read, dated bool) {
 	if !dated {
 		a.undated++
@@ -102,7 +102,7 @@ func (a *Arrivals) CaughtUp(at time.Time) { a.caughtUp.add(at) }
 
 // Disorder looks for a key that came more than the limit after a greater one.
 func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
-	const keep = "Keep the queue unordered; or, if that cannot happen again, raise --max-disorder"
+	const keep = "Keep the queue unordered; or, if no key can arrive that late again, raise --max-disorder"
 	times := slices.Sorted(maps.Keys(a.seconds))
 	switch read := a.readLate(times); {
 	case a.unsorted:
@@ -128,12 +128,13 @@ func (a *Arrivals) Disorder(limit time.Duration) s3queue.Observation {
 			"or with after_processing = 'keep'. If you know that keys only rise, pass --vouch-for-order",
 		"the order in which the keys arrived cannot be established. "+
 			"The queue has read objects that are no longer listed, "+
-			"and nothing shows that it kept up for over %s; a backlog is read in key order however it arrived", limit)
+			"and nothing shows that it kept up for over %s. The order of reading is no proof, since a backlog is "+
+			"read in key order however it arrived", limit)
 }
 
 // readLate finds the key that was read longest after a greater one.
 func (a *Arrivals) readLate(times []int64) (worst lateness) {
-	// greatest holds the greatest key up to each second, so it rises.
+	// greatest holds the greatest key read up to each second. It is therefore sorted, and can be searched.
 	var greatest []string
 	soFar := ""
 	for _, at := range times {

@@ -29,13 +29,14 @@ func (o Object) Path() string {
 	return o.Bucket + "/" + o.Key
 }
 
-// IsWrittenAfter reports whether the object has grown or been overwritten since a read, if its time is known.
+// IsWrittenAfter reports whether the object has grown or been overwritten since it was read. It is false if either time
+// is unknown.
 func (o Object) IsWrittenAfter(read time.Time) bool {
 	const slack = time.Second // the two times are whole seconds of two clocks
 	return !read.IsZero() && o.Modified.After(read.Add(slack))
 }
 
-// Read is the time from a server's first try at a file until it had read it.
+// Read is the span from a server's first try at a file until the server had read the file.
 type Read struct {
 	Key      string
 	From, To time.Time
@@ -43,9 +44,9 @@ type Read struct {
 
 // Source is a queue's objects, as one of its tables reaches them.
 type Source interface {
-	// List streams the objects in key order, and returns nil only if it sent all.
+	// List streams the objects in key order. It returns nil only if it has visited every object.
 	List(ctx context.Context, visit func(Object)) error
-	// LookUp asks the store for one key by name. It is Unknown if that cannot be done.
+	// LookUp asks the store for one key by name. It returns Unknown if the key cannot be asked for in that way.
 	LookUp(ctx context.Context, key string) (s3queue.Presence, error)
 	// Covers is false for a key that is known to lie outside the table's glob.
 	Covers(key string) bool
@@ -53,7 +54,7 @@ type Source interface {
 
 // History is what a queue's servers remember of its reads.
 type History struct {
-	// Log streams the files that their logs, if they keep any, showed when the History was made.
+	// Log streams the files that the servers' queue logs showed when the History was made. A server may keep no log.
 	Log func(ctx context.Context, visit func(Read)) error
 	// FullBatch is the number of files at which a server commits although more are waiting.
 	FullBatch int

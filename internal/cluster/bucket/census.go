@@ -8,7 +8,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// mostLookups bounds the keys that are asked for by name, beside the greatest and the newest.
+// mostLookups is the most missing keys that are asked for by name, in addition to the greatest and the newest key.
 const mostLookups = 8
 
 // Census compares a listing with the keys that a queue tracks.
@@ -21,7 +21,7 @@ type Census struct {
 	some             []string
 }
 
-// Miss notes a tracked file that the listing should have if it is still there.
+// Miss notes a tracked file that the listing lacks, although the listing would show it if its object still existed.
 func (c *Census) Miss(file s3queue.File) {
 	c.missing++
 	if len(c.some) < mostLookups {
@@ -35,7 +35,8 @@ func (c *Census) Miss(file s3queue.File) {
 	}
 }
 
-// spotChecks starts with the keys that a listing loses if it ends early or lags.
+// spotChecks returns the missing keys to ask for by name. They include the greatest key, which a listing loses if it
+// ends early, and the newest key, which a listing loses if it lags.
 func (c *Census) spotChecks() []string {
 	if c.missing == 0 {
 		return nil
@@ -53,7 +54,8 @@ func (c *Census) Omission(ctx context.Context, source Source) (s3queue.Observati
 		case err != nil:
 			return s3queue.Observation{}, err
 		case presence == s3queue.Present:
-			return s3queue.Seen("If it was not uploaded again just now, check the store; then run this again",
+			return s3queue.Seen(
+				"Unless that object was uploaded again just now, check the object store; then run this again",
 				"the bucket's listing is not whole: it lacks %s, which is there when asked for by name", key), nil
 		case presence == s3queue.Absent:
 			gone++
@@ -70,5 +72,5 @@ func (c *Census) Omission(ctx context.Context, source Source) (s3queue.Observati
 	}
 	return s3queue.Unseen("Run this again once the queue has read an object that is still in the bucket",
 		"the bucket's listing shows none of %s, and none can be asked for by name, "+
-			"so it may not be what the queue lists", tracked), nil
+			"so keepermig may not be listing the objects that the queue sees", tracked), nil
 }

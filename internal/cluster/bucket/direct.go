@@ -15,18 +15,20 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 )
 
-// Direct lists a queue's bucket from this machine. A server spends ten times as long on each object.
-// It is only for reports: what a plan rests on is listed by the server that reads the bucket.
+// Direct lists a queue's bucket from this machine, which takes a tenth of the time that a server needs for each object.
+// Direct is only for reports. A listing that a plan depends on is made by the server that reads the bucket.
 type Direct struct {
 	client         *minio.Client
 	bucket, prefix string
-	// glob matches the table's keys. Some releases also take those that only wideGlob matches, if that is set.
+	// glob matches the table's keys. If wideGlob is set, some ClickHouse releases also read the keys that match only
+	// wideGlob.
 	glob, wideGlob *regexp.Regexp
 }
 
 var regionInHost = regexp.MustCompile(`^s3[.-](?:dualstack\.)?([a-z]{2}(?:-[a-z]+)+-\d)\.`)
 
-// OpenDirect sends nothing yet. It fails if the table's statement does not say enough.
+// OpenDirect prepares a client, and sends no request. It fails unless the table's statement has a plain S3 address,
+// credentials and a glob.
 func OpenDirect(revealed *ddl.Create) (*Direct, error) {
 	access, found := revealed.S3Access()
 	glob, err := revealed.KeyGlob()
@@ -56,7 +58,7 @@ func clientOptions(access ddl.S3Access) *minio.Options {
 	if access.IsVirtualHost {
 		options.BucketLookup = minio.BucketLookupDNS
 	}
-	// Without a region the client asks for the bucket's, which only AWS needs.
+	// Without a region, the client asks the store for the bucket's region. Only AWS needs that request.
 	if match := regionInHost.FindStringSubmatch(access.Endpoint); match != nil {
 		options.Region = match[1]
 	} else if !strings.HasSuffix(access.Endpoint, ".amazonaws.com") {

@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// Held keeps a listing in memory, in about a dozen bytes for each object. It stores of each key only what differs
-// from the key before.
+// Held keeps a listing in memory, in about a dozen bytes for each object. For each key it stores only the part that
+// differs from the previous key.
 type Held struct {
 	data []byte
-	// Last is the latest object that was added, and Count the number of all.
+	// Last is the object that was added last, and Count is the number of objects.
 	Last  Object
 	Count int
 }

@@ -7,20 +7,20 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Shift works out where an ordered queue's watermarks must go, to replay or to skip some
-// files, and which others that would take along. Keys must come in order.
+// Shift works out where an ordered queue's watermarks must go in order to replay or skip the chosen files, and which
+// other files would be replayed or skipped with them. Keys must come in order.
 type Shift struct {
-	// Others would be replayed or skipped too.
+	// Others are the files that were not chosen, but would be replayed or skipped too.
 	Others s3queue.Keys
 
 	watermarks map[string]*shifted
 }
 
-// shifted is one watermark.
+// shifted is the move of one watermark.
 type shifted struct {
 	from, to string
 	moves    bool
-	// between are unread keys that were not chosen, and lie above the last that was.
+	// between holds the unread keys that were not chosen and that lie above the last chosen key.
 	between s3queue.Keys
 }
 
@@ -34,8 +34,8 @@ func (s *Shift) mark(node, at string) *shifted {
 	return s.watermarks[node]
 }
 
-// Passed notes a key under the watermark at node, for a replay.
-// A blocked one has failed for good, and is not read wherever that goes.
+// Passed notes, for a replay, a key under the watermark at node. blocked says that the file has failed for good, so the
+// queue will not read it wherever the watermark goes.
 func (s *Shift) Passed(node, at, key string, chosen, blocked bool) {
 	switch m := s.mark(node, at); {
 	case chosen:

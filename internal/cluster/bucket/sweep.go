@@ -3,18 +3,19 @@ package bucket
 // State is what an unordered queue's tree says of a listed object.
 type State int
 
-// The states. Failed is for good.
+// The states. Failed means that the queue will not try the file again.
 const (
 	Unread State = iota
 	Tracked
 	Failed
 )
 
-// Sweep goes through a listing, in key order, for the watermark that could stand for a queue's progress.
+// Sweep goes through a listing in key order, to find the watermark that could replace an unordered queue's tracked
+// files.
 type Sweep struct {
 	// Watermark is the greatest listed key that has been read, or "".
 	Watermark string
-	// Gaps counts the keys under it that are neither read nor failed.
+	// Gaps counts the keys under the Watermark that are neither read nor failed.
 	Gaps     int
 	Arrivals Arrivals
 

@@ -11,32 +11,33 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Remembered is how far back a server's log is searched for a queue's Activity.
-// Its Ticks are seconds for the last FineFor, and minutes before that.
+// Remembered is how far back a server's log is searched for a queue's Activity. An Activity has one Tick for each
+// second of the last FineFor, and one for each minute before that.
 const (
 	Remembered = 24 * time.Hour
 	FineFor    = 15 * time.Minute
 )
 
-// Tick is the files that were read by some second or minute.
+// Tick counts the files whose reading ended within one second or one minute.
 type Tick struct {
 	Files int64
-	// Began is when the first of them was begun.
+	// Began is when the server began to read the first of those files.
 	Began time.Time
 }
 
 // Activity is what a server remembers of one table's work. It draws on the log,
 // which is written some seconds late, and on the cache, which an ATTACH empties.
 type Activity struct {
-	// Ticks are by their Unix time.
+	// Ticks holds each Tick under its Unix time.
 	Ticks map[int64]Tick
-	// Failures are the latest, a few at most.
+	// Failures are the table's latest failures, a few at most.
 	Failures []s3queue.File
-	// Shown is false if the server shows us neither.
+	// Shown is false if the server shows our user neither the log nor the cache.
 	Shown bool
 }
 
-// memoryOf is the log or the cache. Each names a queue in its own way, in the column owner.
+// memoryOf is one of the two places where a server remembers files: the queue log, or the cache of file states. They
+// identify a queue in different ways, so owner holds the SQL expression that does so.
 type memoryOf struct {
 	isLog             bool
 	owner, key, where string
@@ -53,8 +54,9 @@ func (r *Replica) memories(engine string) []memoryOf {
 		owns: ownsLogged,
 	}
 	cache := memoryOf{
-		// It also holds what other replicas have taken, but with no rows. Some releases call a file that has failed
-		// Processed once a watermark has passed it, and keep its exception. That entry shows neither outcome.
+		// The cache also holds the files that other replicas have claimed, but with no rows. Some releases show a
+		// failed file as Processed once a watermark has passed it, and keep its exception. Such an entry proves neither
+		// success nor failure.
 		owner: "zookeeper_path", key: "file_path",
 		where: "if(status = 'Processed', rows_processed > 0 AND exception = '', rows_processed > 0 OR exception != '')",
 		each: func(ctx context.Context, columns, rest string, row func(scanner) error) error {
@@ -65,7 +67,8 @@ func (r *Replica) memories(engine string) []memoryOf {
 	return []memoryOf{log, cache}
 }
 
-// ownsLogged goes by the UUID, which outlasts a rename, and by the name, which outlasts a move.
+// ownsLogged reports whether a log entry belongs to a table. It compares the UUID, which survives a rename, and the
+// name, which survives a move.
 func ownsLogged(t s3queue.Table, owner string) bool {
 	uuid, name, _ := strings.Cut(owner, "\x00")
 	return (uuid == t.UUID && strings.Trim(uuid, "0-") != "") || ddl.WithoutSpareSuffix(name) == t.Database+"\x00"+
@@ -75,11 +78,11 @@ func ownsLogged(t s3queue.Table, owner string) bool {
 const (
 	ended = "toInt64(ifNull(toUnixTimestamp(processing_end_time), 0))"
 	began = "toInt64(ifNull(toUnixTimestamp(processing_start_time), 0))"
-	// firstLine leaves an exception's stack trace on the server.
+	// firstLine selects only the first line of an exception, so that the stack trace is not sent.
 	firstLine = `substring(splitByChar('\n', exception)[1], 1, 2000)`
 )
 
-// lately keeps a query to the part of the log that is Remembered.
+// lately returns a condition for the entries with a status that are no older than Remembered.
 func (m memoryOf) lately(status string) string {
 	where := fmt.Sprintf("%s AND status = '%s' AND processing_end_time >= now() - %d",
 		m.where, status, int64(Remembered.Seconds()))
@@ -89,7 +92,7 @@ func (m memoryOf) lately(status string) string {
 	return where
 }
 
-// Activities returns one for each of the server's tables, in a few queries for all.
+// Activities returns an Activity for each of the tables. A few queries serve all the tables together.
 func (r *Replica) Activities(ctx context.Context, tables []s3queue.Table) ([]Activity, error) {
 	all := make([]Activity, len(tables))
 	for i := range all {

@@ -10,21 +10,21 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 )
 
-// Column is one of a table or a query, as the server spells it.
+// Column is a column of a table or a query, as the server spells it.
 type Column struct {
 	Name, Type string
 	// Default is the expression that stands in for a missing value, or "".
 	Default string
 	// Kind is DEFAULT, MATERIALIZED, ALIAS or EPHEMERAL if there is a Default.
 	Kind string
-	// Rest is its default, its comment and its codec.
+	// Rest is the text after the column's type: its default, its comment and its codec.
 	Rest string
 }
 
 // Definition is all of the column but its name.
 func (c Column) Definition() string { return strings.TrimSpace(c.Type + " " + c.Rest) }
 
-// FindColumn finds one by its name.
+// FindColumn finds a column by its name.
 func FindColumn(columns []Column, name string) (Column, bool) {
 	if i := slices.IndexFunc(columns, func(c Column) bool { return c.Name == name }); i >= 0 {
 		return columns[i], true
@@ -55,7 +55,7 @@ func (r *Replica) ColumnsOf(ctx context.Context, what string) (columns []Column,
 	return columns, err
 }
 
-// Columns returns those that the server makes of a statement.
+// Columns returns the columns that the server would give a table created by the statement.
 func (r *Replica) Columns(ctx context.Context, create *ddl.Create) ([]Column, error) {
 	return r.ColumnsOf(ctx, ddl.Empty(create.Columns()))
 }
@@ -75,7 +75,7 @@ func (r *Replica) SameColumns(ctx context.Context, a, b *ddl.Create) (bool, erro
 	}), err
 }
 
-// virtualColumns are those that a table has beside its own, such as _path.
+// virtualColumns returns the columns, such as _path, that a table offers in addition to its declared columns.
 func (r *Replica) virtualColumns(ctx context.Context, table string) (columns []Column, err error) {
 	s := Statement{SQL: "DESCRIBE TABLE " + table, settings: clickhouse.Settings{
 		"describe_include_subcolumns": 0, "describe_include_virtual_columns": 1, "describe_compact_output": 1,

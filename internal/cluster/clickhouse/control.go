@@ -15,9 +15,11 @@ type Statement struct {
 	SQL string
 	// Secrets are the texts in SQL that no error may repeat.
 	Secrets []string
-	// Logged is for a Replicated database. The statement ends once its own server has run it.
+	// Logged says that the statement is for a Replicated database. Exec then returns once this server has run it, and
+	// does not wait for the other replicas.
 	Logged bool
-	// FixesUUID is for a CREATE that gives one, which such a database takes only if asked to.
+	// FixesUUID says that the statement is a CREATE with an explicit UUID. A Replicated database accepts that only with
+	// a setting, which Exec then sends.
 	FixesUUID bool
 
 	settings clickhouse.Settings
@@ -30,7 +32,8 @@ const (
 	hiveSetting  = "allow_experimental_object_storage_queue_hive_partitioning"
 )
 
-// ErrHidden guards against a CREATE that would take the mask for the secret.
+// ErrHidden is returned for a statement that still has the mask in place of a secret. The server would use the mask as
+// the secret.
 var ErrHidden = errors.New("refusing to send a statement that has " + ddl.Hidden + " in place of a secret")
 
 // Exec runs a statement that changes something. The tag goes into log_comment,

@@ -29,14 +29,14 @@ func (r *Replica) Describe(ctx context.Context) (s3queue.Replica, error) {
 	}
 }
 
-// vanished reports whether someone dropped a table or a database under a query.
+// vanished reports whether a query failed because someone dropped a table or a database while it ran.
 func vanished(err error) bool {
 	const unknownDatabase, tableIsDropped = 81, 218
 	return Code(err) == unknownDatabase || Code(err) == tableIsDropped
 }
 
-// describe asks about loading first, and about detached tables both before and
-// after the others, so that a table which changes its state meanwhile is seen.
+// describe asks first which tables are still loading. It lists the detached tables both before and after the attached
+// tables, so that a table which is attached or detached meanwhile is not missed.
 func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Replica, error) {
 	var earlier s3queue.Replica
 	err := r.readVisibility(ctx, &out)
@@ -67,8 +67,9 @@ func (r *Replica) describe(ctx context.Context, out s3queue.Replica) (s3queue.Re
 	return out, err
 }
 
-// readViewsOfSpares goes by the views' text, since no system table lists those of a detached table.
-// A spare's name holds its plan's id, so nothing else is spelled like it.
+// readViewsOfSpares finds the views that read from a detached table with one of keepermig's spare names. It searches
+// the views' text, since no system table lists the views of a detached table. A spare name holds its plan's id, so no
+// other name can match by accident.
 func (r *Replica) readViewsOfSpares(ctx context.Context, dormant []s3queue.DormantTable) error {
 	isSpare := func(t s3queue.DormantTable) bool { return !t.Dropped && strings.Contains(t.Name, ddl.SpareInfix) }
 	if !slices.ContainsFunc(dormant, isSpare) {
@@ -118,7 +119,7 @@ func (r *Replica) readMacros(ctx context.Context, out *s3queue.Replica) error {
 		out.Macros[name] = value
 		return err
 	})
-	// Without them a new path is written out in full, which is as correct.
+	// Without the macros, a new path is written out in full, which is just as correct.
 	if Rejected(err) {
 		return nil
 	}
@@ -167,8 +168,9 @@ func (r *Replica) readDatabases(ctx context.Context, out *s3queue.Replica) error
 // lazyProxy is the engine that a table of a database with lazy_load_tables shows until it is first used.
 const lazyProxy = "TableProxy"
 
-// A table may be a queue if its engine's name says so, or if it is no engine that can be declared, as that of a table
-// that has yet to load. ClickHouse 24.8 shows every queue as ObjectStorageQueue, so the name comes from the statement.
+// A table may be a queue if the name of its engine says so. It may also be one if its engine is not in
+// system.table_engines, as with a table that has yet to load. ClickHouse 24.8 shows every queue's engine as
+// ObjectStorageQueue, so there the real name is taken from the statement.
 const (
 	mayBeQueue = `(engine LIKE '%Queue%'
 		OR (engine NOT IN (SELECT name FROM system.table_engines) AND engine != 'Proxy'))`
@@ -193,7 +195,8 @@ func (r *Replica) readTables(ctx context.Context, out *s3queue.Replica) error {
 	return r.addQueues(ctx, out, append(tables, others...))
 }
 
-// listTables notes our own views and, where a row has no engine, a detached table. It returns the queues.
+// listTables runs a query on the server's tables, and returns those that may be queues. It notes keepermig's own views
+// in out, and notes a row without an engine as a detached table.
 func (r *Replica) listTables(
 	ctx context.Context, out *s3queue.Replica, sql string,
 ) (tables []s3queue.Table, err error) {
@@ -240,7 +243,8 @@ func (r *Replica) addQueues(ctx context.Context, out *s3queue.Replica, tables []
 	for _, t := range out.Tables {
 		added[[2]string{t.Database, t.Name}] = true
 	}
-	// Any other table has no path to show. It counts as dormant, so that no tree passes for unused because of it.
+	// The keeper_path of any remaining table is unknown. The table counts as dormant, so that its tree is not mistaken
+	// for an unused one.
 	for _, t := range tables {
 		if added[[2]string{t.Database, t.Name}] {
 			continue
@@ -255,7 +259,8 @@ func (r *Replica) addQueues(ctx context.Context, out *s3queue.Replica, tables []
 	return nil
 }
 
-// readCachedTrees is for a server on which a cache can outlive its table.
+// readCachedTrees notes the trees for which the server has a cache of file states. It asks only a release on which such
+// a cache can outlive its table.
 func (r *Replica) readCachedTrees(ctx context.Context, out *s3queue.Replica) error {
 	if !out.Traits.KeepsCache {
 		return nil

@@ -12,13 +12,13 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// No system table shows a detached database or its tables. But a restart attaches
-// it, so a query log that holds every query since the server started can rule one out.
+// No system table shows a detached database or its tables. But a restart attaches the database again. So a query log
+// that holds every query since the server started can prove that no database is detached.
 
 // flushLimit is a little over the 7.5 seconds after which a server writes its logs by default.
 const flushLimit = 9 * time.Second
 
-// moment is a server's clock, and what it has done so far.
+// moment is a server's clock at one instant, with the time of its start and the number of queries that it has run.
 type moment struct {
 	micros, started int64
 	queries         uint64
@@ -29,8 +29,8 @@ func (m moment) sinceStart() string {
 	return fmt.Sprintf("event_date >= toDate(toDateTime(%[1]d)) AND event_time >= toDateTime(%[1]d)", m.started-1)
 }
 
-// DetachedDatabase looks for a database that is detached on the server. Only with
-// prove can it find none, which takes until the server has next written its log.
+// DetachedDatabase looks for a database that is detached on the server. It can report that there is none only if prove
+// is set, and then waits until the server has next written its query log.
 func (r *Replica) DetachedDatabase(ctx context.Context, on s3queue.Replica, prove bool) (s3queue.Observation, error) {
 	o, err := r.detachedDatabase(ctx, on, prove)
 	if Code(err) != 0 {
@@ -72,9 +72,9 @@ func (r *Replica) moment(ctx context.Context) (now moment, err error) {
 	return now, err
 }
 
-// completeLog looks for a moment up to which the log holds every query, and returns the last that it tried.
-// On a busy server one try can fall a few short: DDL is logged only as it ends, and
-// a query may begin between our reading of the clock and of the counter.
+// completeLog looks for a moment up to which the query log holds every query. It returns the last moment that it tried,
+// and the number of queries logged by then. On a busy server the log can lack a few queries at one try: DDL is logged
+// only as it ends, and a query may begin between our reading of the clock and our reading of the counter.
 func (r *Replica) completeLog(ctx context.Context, now moment) (moment, uint64, error) {
 	const mostFlushes, mostInFlight = 4, 100
 	for moments := []moment{now}; ; moments = append(moments, now) {
@@ -99,9 +99,9 @@ func (r *Replica) completeLog(ctx context.Context, now moment) (moment, uint64, 
 
 // loggedUpTo counts the queries in the log that began by a moment.
 func (r *Replica) loggedUpTo(ctx context.Context, then moment) (logged uint64, err error) {
-	// A query that fails before it starts is always logged, but counted only if it got as far as its interpreter.
-	// Some releases log no events for it. There it did get that far unless it failed in its syntax, its settings,
-	// a quota or the limit on running queries.
+	// A query that fails before it starts is always logged, but the server counts it only if it reached the
+	// interpreter. Some releases log no ProfileEvents for such a query. On those, a query has reached the interpreter
+	// unless it failed on its syntax, its settings, a quota or the limit on running queries.
 	const counted = `(ProfileEvents['InitialQuery'] > 0 OR (empty(ProfileEvents) AND query_kind != ''
 		AND exception_code NOT IN (62, 115, 164, 201, 202, 216, 452)))`
 	err = r.one(ctx, fmt.Sprintf(`SELECT count() FROM system.query_log WHERE %s AND is_initial_query
@@ -111,7 +111,7 @@ func (r *Replica) loggedUpTo(ctx context.Context, then moment) (logged uint64, e
 	return logged, err
 }
 
-// awaitFlush returns once the log has a row from after that moment, or should have.
+// awaitFlush returns once the query log has a row from after the given moment, or once flushLimit has passed.
 func (r *Replica) awaitFlush(ctx context.Context, now moment) error {
 	const between = 200 * time.Millisecond
 	young := time.UnixMicro(now.micros).Sub(time.Unix(now.started, 0)) < flushLimit
@@ -121,7 +121,7 @@ func (r *Replica) awaitFlush(ctx context.Context, now moment) error {
 	err := wait.Poll{Every: between, Limit: flushLimit}.Until(ctx, func() (bool, error) {
 		var later uint64
 		err := r.one(ctx, sql, &later)
-		// A server creates the table when it first writes to it.
+		// A server creates system.query_log only when it first writes to the log.
 		if young && Code(err) == CodeUnknownTable {
 			return false, nil
 		}

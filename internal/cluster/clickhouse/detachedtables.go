@@ -10,8 +10,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// DescribeDetached says what it can of a detached table. No system table shows its engine, so that takes its
-// statement: from the server, if our user may, or from its .sql file. Without one, the table has only its name.
+// DescribeDetached describes a detached table as far as possible. No system table shows such a table's engine, so the
+// CREATE statement is needed. It comes from the server, if our user may see it, or else from the table's .sql file.
+// Without the statement, the result only identifies the table.
 func (r *Replica) DescribeDetached(
 	ctx context.Context, server s3queue.Replica, d s3queue.DormantTable,
 ) (t s3queue.Table, mayBeQueue bool, err error) {
@@ -36,7 +37,7 @@ func (r *Replica) DescribeDetached(
 	return server.Tables[0], true, nil
 }
 
-// detachedStatement is "" if it cannot be had.
+// detachedStatement returns a detached table's CREATE statement, or "" if neither the server nor its file gives it.
 func (r *Replica) detachedStatement(ctx context.Context, d s3queue.DormantTable) (statement string, err error) {
 	if err = r.one(ctx, "SHOW CREATE TABLE "+ddl.Name(d.Database, d.Name), &statement); !Rejected(err) {
 		return statement, err
@@ -70,7 +71,8 @@ func (r *Replica) shownDetached(ctx context.Context, uuid string) (statement, fi
 	return statement, file, ifKept(err)
 }
 
-// withoutDropped is for a server that lists dropped tables as detached. Only a detached one still has a statement.
+// withoutDropped removes the dropped tables from a list, for a release that lists them as detached. Only a table that
+// is really detached still has a CREATE statement.
 func (r *Replica) withoutDropped(
 	ctx context.Context, listed []s3queue.DormantTable,
 ) (dormant []s3queue.DormantTable, err error) {

@@ -48,7 +48,7 @@ type Error struct {
 	secretsFile string
 }
 
-// Unwrap makes a missing grant a refusal, whichever statement met it.
+// Unwrap turns a missing grant into a refusal, whichever statement needed the grant.
 func (e *Error) Unwrap() error {
 	if e.Grant == "" {
 		return nil
@@ -72,8 +72,8 @@ func Code(err error) int {
 	return 0
 }
 
-// Rejected reports whether the server answered no, and would again: not a
-// time-out, a lost Keeper session or a lack of memory.
+// Rejected reports whether the server refused a statement, and would refuse it again. It is false for a passing fault,
+// such as a time-out, a lost Keeper session or a lack of memory.
 func Rejected(err error) bool {
 	transient := []int{0, 159, 202, 209, 210, 225, 241, 242, 394, 999}
 	return !slices.Contains(transient, Code(err)) ||
@@ -101,11 +101,12 @@ func (r *Replica) wrap(err error, secrets []string) error {
 	case errors.As(err, &request):
 		e.Message = request.Err.Error()
 	}
-	// A syntax error quotes the statement from any byte on, so no replacing could make it safe.
+	// A syntax error can quote the statement from the middle of a secret, so replacing whole secrets would not make the
+	// message safe.
 	if e.Code == codeSyntax && len(secrets) > 0 {
 		e.Message = "syntax error (its text is withheld, since the statement holds secrets)"
 	}
-	// The longest goes first, since one may hold another.
+	// The longest secret is replaced first, since one secret may contain another.
 	secrets = slices.Concat(secrets, []string{r.options.Auth.Password})
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	for _, secret := range secrets {
@@ -154,12 +155,13 @@ func FromShard(err error) bool {
 		Code(err))
 }
 
-// Unreadable reports whether a query on objects has failed on what they hold: not on our user, nor on the way to them.
+// Unreadable reports whether a query failed because of the objects' contents, and not because of our user's rights or
+// the connection to the store.
 func Unreadable(err error) bool {
 	return Faults(err) && !slices.Contains([]int{codeDNS, codeS3, codeAzure}, Code(err))
 }
 
-// Faults reports whether the server finds fault with a statement itself, and not with our user.
+// Faults reports whether the server rejected a statement for a reason other than our user's grants or profile.
 func Faults(err error) bool {
 	return Rejected(err) && !slices.Contains([]int{codeAccessDenied, codeReadOnly, codeFixedSetting}, Code(err))
 }

@@ -14,20 +14,21 @@ import (
 // Focus is the part of a server that one job is about.
 type Focus struct {
 	Databases, Names []string
-	// Trees adds the tables that the last whole description had on, around or inside those.
+	// Trees adds the tables that the last full Describe found on these trees, or on a tree around or inside one of
+	// them.
 	Trees []s3queue.Location
-	// Macros says that the job's paths may hold some.
+	// Macros says that the job's paths may contain macros, so the server's macros must be read again.
 	Macros bool
 }
 
-// ErrUnclear means that only Describe can tell how things stand.
+// ErrUnclear means that DescribePart cannot give a sure answer, and the caller must use Describe.
 var ErrUnclear = errors.New("a part of the server does not show enough")
 
-// memory is what a server has said of itself that DescribePart does not ask again.
+// memory holds the server's earlier answers, so that DescribePart need not ask again.
 type memory struct {
 	sync.Mutex
 	whole *s3queue.Replica
-	// tables holds, by UUID, those whose settings the server has given.
+	// tables holds, by UUID, the tables whose settings came from the server and were not inferred from the DDL.
 	tables map[string]s3queue.Table
 }
 
@@ -71,9 +72,9 @@ func (m *memory) recall(on s3queue.Replica, listed s3queue.Table) (s3queue.Table
 	return t, on.Resolve(now.Setting(ddl.PathSetting), identityOf(t)) == t.Location
 }
 
-// DescribePart is Describe for some tables, as a rule in one query however many the server has.
-// It misses a table that has another name or is changing its state, so the caller must look
-// for those in the trees' registries, and Describe if there is one.
+// DescribePart is Describe for some tables. It usually takes one query, however many tables the server has. It misses a
+// table that has another name, or that is being attached or detached. So the caller must look for such tables in the
+// trees' registries, and call Describe if it finds one.
 func (r *Replica) DescribePart(ctx context.Context, f Focus) (s3queue.Replica, error) {
 	r.memory.Lock()
 	whole := r.memory.whole

@@ -30,7 +30,8 @@ func (r *Replica) showsAllTables(ctx context.Context) (bool, error) {
 	if Code(err) != codeSyntax {
 		return granted, err
 	}
-	// An older server has no CHECK GRANT. Only a global grant covers a name that nobody has used.
+	// An older server has no CHECK GRANT. So we ask about a database with a random name, which only a global grant can
+	// cover.
 	var exists uint8
 	err = r.one(ctx, "EXISTS TABLE "+ddl.Name(uuid.NewString(), "t"), &exists)
 	if Code(err) == codeAccessDenied {

@@ -8,9 +8,10 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// addInferred stands in for the settings table. It resolves paths as the server
-// does; no plan stops a table on that word unless it is in the tree's registry.
-// An older server may also take a path literally, which the survey then looks for.
+// addInferred adds tables whose settings are worked out from their DDL, where the server's table of queue settings
+// cannot be used. It resolves paths as the server does. A plan trusts such a path enough to stop the table only if the
+// table is in that tree's registry. An older server may also use a path exactly as written, so the survey looks there
+// too.
 func addInferred(out *s3queue.Replica, tables []s3queue.Table) {
 	for _, t := range tables {
 		create, err := ddl.Parse(t.DDL)

@@ -13,9 +13,9 @@ import (
 	"github.com/google/uuid"
 )
 
-// Lease is a connection for one statement, which the server takes only for a
-// time. Over the native protocol it closes the connection once that has been idle
-// for so long; over HTTP it forgets the session. A restart ends either.
+// Lease is a connection for one statement, which the server accepts only for a limited time. Over the native protocol,
+// the server closes the connection once it has been idle for that time. Over HTTP, the server forgets the session. A
+// restart of the server ends a lease of either kind.
 type Lease struct {
 	own      *Replica
 	started  time.Time
@@ -28,8 +28,9 @@ const idleSetting, pollSetting = "idle_connection_timeout", "poll_interval"
 
 var errLapsed = errors.New("the connection was closed before the statement was sent")
 
-// Lease opens one. Only where our user may not set its settings does it never lapse: getting ingestion
-// running comes first, and a Vetter keeps such a user from stopping it. Any other error is the caller's.
+// Lease opens a lease that lapses after the given length. If our user may not set the time-outs, it opens a lease that
+// never lapses. That is allowed because getting ingestion running comes first, and a Vetter keeps such a user from
+// stopping ingestion. Any other error is returned.
 func (r *Replica) Lease(ctx context.Context, length time.Duration) (*Lease, error) {
 	l, err := r.lapsingLease(ctx, length)
 	if Code(err) == codeFixedSetting {
@@ -49,7 +50,8 @@ func (r *Replica) lapsingLease(ctx context.Context, length time.Duration) (*Leas
 		clickhouse.Settings{"session_id": id, "session_timeout": seconds, "session_check": 1})
 }
 
-// lease takes the connection that was made ready for it, if there is one and it still works.
+// lease opens a lease on the connection that was made in advance, if there is one and it still works. Otherwise it
+// connects anew.
 func (r *Replica) lease(ctx context.Context, opening, using clickhouse.Settings) (l *Lease, err error) {
 	if l = r.nextLease.take(ctx, r); l != nil {
 		if err = l.begin(ctx, opening, using); !Unanswered(err) {
@@ -69,7 +71,8 @@ func (r *Replica) unopenedLease() (*Lease, error) {
 	if options.Protocol == clickhouse.Native {
 		options.DialContext = l.dialer(options)
 	}
-	// The driver would replace a connection that the server has closed.
+	// Only one dial is allowed. Otherwise the driver would replace a connection that the server has closed, and the
+	// lease would never lapse.
 	var dialed atomic.Bool
 	options.DialStrategy = func(
 		ctx context.Context, id int, o *clickhouse.Options, dial clickhouse.Dial,
@@ -100,7 +103,7 @@ func (l *Lease) begin(ctx context.Context, opening, using clickhouse.Settings) e
 	return nil
 }
 
-// nextLease connects for a lease while the one before is in use, since connecting takes several round trips.
+// nextLease connects for the next lease while the present lease is in use, since connecting takes several round trips.
 type nextLease struct {
 	mu sync.Mutex
 	// ready yields a connected lease, or nil. since is when the connecting began.
@@ -116,7 +119,7 @@ func (n *nextLease) swap(next chan *Lease) (ready chan *Lease, age time.Duration
 	return ready, age
 }
 
-// take returns the lease that is ready, or nil, and has another connected.
+// take returns the lease that is ready, or nil. It also starts to connect the next lease in the background.
 func (n *nextLease) take(ctx context.Context, r *Replica) *Lease {
 	const oldest = 30 * time.Second // a firewall may have dropped an older connection in silence
 	next := make(chan *Lease, 1)
@@ -167,8 +170,8 @@ func (l *Lease) Exec(ctx context.Context, tag string, s Statement, hivePartition
 	s.settings = clickhouse.Settings{}
 	maps.Copy(s.settings, own)
 	maps.Copy(s.settings, l.settings)
-	// The driver takes its connection back in the background. A statement that comes sooner finds none,
-	// and is not sent.
+	// The driver returns the connection to its pool in the background. A statement that comes before then finds no
+	// connection and is not sent, so it is safe to try again.
 	const tries, between = 10, 5 * time.Millisecond
 	for try := 1; ; try++ {
 		err := l.own.Exec(ctx, tag, s, hivePartitioned)

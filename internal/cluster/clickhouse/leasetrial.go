@@ -17,8 +17,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// A proxy that drops HTTP sessions, or keeps connections of its own, would pass on the statement of a run that has been
-// replaced. The worst is a second EXCHANGE, which discards a running batch. This file proves that a lease lapses.
+// A proxy that drops HTTP sessions, or keeps connections of its own, would still deliver a late statement from a
+// keepermig run that another run has taken over from. The worst case is a second EXCHANGE, which discards a running
+// batch. This file tests that a lease really lapses.
 
 // leaseObstacle says why a lease on the server would not lapse. Its Cause is empty if it would.
 func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obstacle, error) {
@@ -32,7 +33,8 @@ func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obsta
 	case codeFixedSetting:
 		return s3queue.Obstacle{
 			Cause: fmt.Sprintf("our user may not lower %s and %s on %s, "+
-				"which keep the server from taking a statement of a run that has been replaced",
+				"which keep the server from running a late statement of a keepermig run that has been replaced by "+
+				"another run",
 				idleSetting, pollSetting, host),
 			Remedy: text.Plain("Use a user whose profile allows that, or connect over HTTP"),
 		}, nil
@@ -41,7 +43,8 @@ func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obsta
 		return s3queue.Obstacle{}, err
 	}
 	defer l.Close()
-	// The driver takes its connection back in the background, and a query that comes sooner finds none.
+	// The driver returns the connection to its pool in the background. A query that comes before then would find no
+	// connection.
 	if err := wait.Sleep(ctx, 100*time.Millisecond); err != nil {
 		return s3queue.Obstacle{}, err
 	}
@@ -55,7 +58,8 @@ func (r *Replica) leaseObstacle(ctx context.Context, host string) (s3queue.Obsta
 	}
 	return s3queue.Obstacle{
 		Cause: fmt.Sprintf("something between keepermig and %s drops HTTP sessions or keeps connections of its own. "+
-			"It could pass on a statement of a run that has been replaced, and that can lose rows", host),
+			"Such a proxy could deliver a late statement of a keepermig run that has been replaced by another run, "+
+			"and that can lose rows", host),
 		Remedy: text.Plain("Give --clickhouse the replica's own address, and not a proxy's"),
 	}, nil
 }
@@ -71,8 +75,8 @@ func (l *Lease) checksSessions(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// closesWhenIdle reports whether a native connection ends by itself. That takes seconds to see,
-// so it is taken for granted where the server shows our own address as its peer.
+// closesWhenIdle reports whether the server's idle time-out ends a native connection. Seeing that happen takes seconds.
+// So the test is skipped if the server shows our own address as its peer, which means that no proxy lies between.
 func (l *Lease) closesWhenIdle(ctx context.Context) (bool, error) {
 	var address string
 	var port uint16

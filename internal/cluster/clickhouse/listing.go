@@ -22,10 +22,10 @@ var wholeListing = map[string]string{
 	"use_hive_partitioning": "0", "use_query_cache": "0",
 }
 
-// tunedListing is set where our user may. By default a server tries 500 times, for most
-// of an hour, to reach a store that is away. Small blocks keep our own memory small. And 26.3
-// takes a named argument with an empty value for a comparison, rewrites it, and fails. With several threads, releases
-// before 26.7 begin to download a large object even for a listing.
+// tunedListing holds the settings that a listing sends if our user may set them. By default a server tries 500 times,
+// for most of an hour, to reach a store that is down. Small blocks keep our own memory small. ClickHouse 26.3 mistakes
+// a named argument with an empty value for a comparison, rewrites it, and fails. With several threads, releases before
+// 26.7 begin to download a large object even for a listing.
 var tunedListing = map[string]string{
 	"s3_retry_attempts": "4", "max_block_size": "8192", "optimize_empty_string_comparisons": "0",
 	"max_download_threads": "1",
@@ -41,7 +41,9 @@ func (r *Replica) listing(ctx context.Context, revealed *ddl.Create, sql string)
 		return Statement{}, err
 	}
 	if id.shortens != "" {
-		return Statement{}, fault.Refuse("Use a user whose profile lacks that", "a listing on %s may not be whole: %s",
+		return Statement{}, fault.Refuse(
+			"Use a user whose profile does not limit results, or who may override that setting",
+			"a listing on %s may not be whole: %s",
 			id.Host, id.Blind)
 	}
 	profile, err := r.profile(ctx,
@@ -67,16 +69,16 @@ func (r *Replica) ListObjects(
 	return r.objects(ctx, revealed, function, visit)
 }
 
-// Shares is how many a bucket's objects are divided into, by the hashes of their paths.
+// Shares is the number of groups into which a bucket's objects are divided, by the hashes of their paths.
 const Shares = 64
 
-// Part is the objects of the shares from From up to, and without, To, whose paths sort above After.
+// Part selects the objects whose share is at least From and less than To, and whose paths sort above After.
 type Part struct {
 	From, To int
 	After    string
 }
 
-// ListPart is ListObjects for some of them.
+// ListPart is ListObjects for the objects of one Part.
 func (r *Replica) ListPart(
 	ctx context.Context, revealed *ddl.Create, function string, part Part, visit func(bucket.Object),
 ) error {
@@ -85,15 +87,15 @@ func (r *Replica) ListPart(
 		function, ddl.String(part.After), Shares, part.From, part.To-1), visit)
 }
 
-// PeekObjects is ListObjects for the first so many that the store gives, after which the server lists no further.
+// PeekObjects is ListObjects for the first objects that the store gives, up to most. The server then stops listing.
 func (r *Replica) PeekObjects(
 	ctx context.Context, revealed *ddl.Create, function string, most int, visit func(bucket.Object),
 ) error {
 	return r.objects(ctx, revealed, fmt.Sprintf("(SELECT _path, _time, _size FROM %s LIMIT %d)", function, most), visit)
 }
 
-// SiftObjects is ListObjects for some keys, and for folders' markers.
-// The server still lists all, but spends little on the others.
+// SiftObjects is ListObjects for the given keys, and for the objects that stand for folders. The server still lists the
+// whole bucket, but spends little on the other objects.
 func (r *Replica) SiftObjects(
 	ctx context.Context, revealed *ddl.Create, function string, keys []string, visit func(bucket.Object),
 ) error {
@@ -120,8 +122,8 @@ func (r *Replica) Tally(ctx context.Context, revealed *ddl.Create, sql string, h
 	return tally, err
 }
 
-// objects groups the rows before it sorts them. Each object comes as a block of its own, and a sort would keep about 10
-// kB for each.
+// objects runs a listing. The query groups the rows before it sorts them, because each object comes as a block of its
+// own, and a plain sort would keep about 10 kB for each block.
 func (r *Replica) objects(ctx context.Context, revealed *ddl.Create, from string, visit func(bucket.Object)) error {
 	s, err := r.listing(ctx, revealed, "SELECT toString(_path) AS p, toInt64(ifNull(toUnixTimestamp(any(_time)), 0)), "+
 		"toInt64(ifNull(any(_size), 1)), count() OVER () FROM "+from+" GROUP BY p ORDER BY p")

@@ -15,12 +15,12 @@ import (
 // LogPosition is a server's own place in a Replicated database.
 type LogPosition struct {
 	Self s3queue.MemberName
-	// Reached is the last entry of the log that it has run, and End the last that there is.
+	// Reached is the last entry of the database's log that this server has run, and End is the log's last entry.
 	Reached, End int64
 	Total        int
 }
 
-// LogPosition fails if the server cannot read the database's Keeper.
+// LogPosition returns the server's place in a database's log. It fails if the server cannot read the database's Keeper.
 func (r *Replica) LogPosition(ctx context.Context, database string) (LogPosition, error) {
 	position, err := r.shownLogPosition(ctx, database)
 	if Code(err) == CodeUnknownTable {
@@ -46,7 +46,8 @@ func (r *Replica) shownLogPosition(ctx context.Context, database string) (p LogP
 
 var replicatedArguments = regexp.MustCompile(`^Replicated\('([^']*)', '([^']*)', '([^']*)'\)`)
 
-// logPositionInKeeper is for a server without system.database_replicas. It reads the same nodes.
+// logPositionInKeeper is for a server without system.database_replicas. It reads the same values from the database's
+// znodes.
 func (r *Replica) logPositionInKeeper(ctx context.Context, database string) (p LogPosition, err error) {
 	ctx, cancel := limited(ctx, readTimeout)
 	defer cancel()

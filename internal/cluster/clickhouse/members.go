@@ -20,7 +20,7 @@ func (r *Replica) Membership(ctx context.Context, database string) (s3queue.Memb
 		return s3queue.Membership{}, err
 	}
 	membership := s3queue.Membership{Self: standing.Self, Total: standing.Total}
-	// The second cluster is there only where replicas are in groups, and then has them all.
+	// The all_groups cluster exists only if the replicas are divided into groups. It then lists all the replicas.
 	err = r.each(ctx, `SELECT concat(database_shard_name, '|', database_replica_name) AS member,
 			toBool(max(ifNull(is_active, 1))), max(ifNull(toInt64(replication_lag), 1))
 		FROM system.clusters WHERE cluster IN `+ddl.Strings([]string{database, "all_groups." + database})+
@@ -59,7 +59,7 @@ func (v *Vetter) replicatedObstacles(ctx context.Context, t *s3queue.Table, need
 			Cause: fmt.Sprintf(
 				"%s has %s = 0. It would refuse to detach %s, and only after it has shut the table down",
 				t.Host, allowDetach, t.FullName()),
-			Remedy: text.Plain("Set it to 1 in the config of every replica, and restart them"),
+			Remedy: text.Plain("Set that server setting to 1 in the config of every replica, and restart them"),
 		})
 	}
 	return err

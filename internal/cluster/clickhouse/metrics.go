@@ -23,8 +23,8 @@ const (
 // oldest batch that a queue is reading.
 const LongestBatch Metric = GaugePrefix + "LongestBatch"
 
-// Interval is the sum of the rows of system.metric_log in one span of time.
-// For a gauge it counts the rows in which that was above zero.
+// Interval is the sum of the rows of system.metric_log in one span of time. For a gauge, Sums counts the rows in which
+// the gauge was above zero.
 type Interval struct {
 	Start time.Time
 	Rows  int
@@ -38,8 +38,8 @@ func (r *Replica) columns(ctx context.Context, table string) ([]string, error) {
 	return names, err
 }
 
-// History reads system.metric_log, in its wide or its transposed schema, and
-// names what is missing of it. The intervals hold only the metrics that exist.
+// History reads system.metric_log, in its wide or its transposed schema. missing names the metrics that the server
+// lacks, or the table itself. The intervals hold only the metrics that exist.
 func (r *Replica) History(
 	ctx context.Context, since, step time.Duration, metrics []Metric,
 ) (intervals []Interval, missing []string, err error) {

@@ -12,7 +12,8 @@ import (
 
 // No system table shows that a queue is paused, but system.query_log has the statements that pause and start it.
 
-// PauseLog is what a server's log shows of those since the server started.
+// PauseLog holds the statements that have paused or started queues since the server started, as its query log shows
+// them.
 type PauseLog struct {
 	entries []pauseEntry
 	// Complete says that the log holds every query up to the moment when it was asked for.
@@ -25,8 +26,8 @@ type pauseEntry struct {
 	user string
 }
 
-// PauseLog leaves keepermig's own pauses out. With current, it first waits until the server has written its log.
-// A log that the server does not keep, or will not show, is empty.
+// PauseLog reads the server's query log, and leaves out keepermig's own pauses. If current is set, it first waits until
+// the server has written the log. The result is empty if the server keeps no log, or will not show it.
 func (r *Replica) PauseLog(ctx context.Context, current bool) (log PauseLog, err error) {
 	now, err := r.moment(ctx)
 	if err == nil && current && now.logsUs {
@@ -44,7 +45,8 @@ func (r *Replica) PauseLog(ctx context.Context, current bool) (log PauseLog, err
 	return log, ifKept(err)
 }
 
-// flushLog has the log written if our user may, and otherwise waits for that.
+// flushLog tells the server to write its query log now. If our user may not, it waits until the server does so by
+// itself.
 func (r *Replica) flushLog(ctx context.Context, now moment) (complete bool, err error) {
 	if may, _ := r.granted(ctx, "SYSTEM FLUSH LOGS ON *.*"); !may ||
 		r.query(ctx, readTimeout, Statement{SQL: "SYSTEM FLUSH LOGS query_log"}, nil) != nil {
@@ -72,7 +74,7 @@ func (r *Replica) readControls(ctx context.Context, where string, log *PauseLog)
 		})
 }
 
-// Paused returns who has paused or stopped a table and when, if nothing has ended that since.
+// Paused returns who paused or stopped a table and when, unless a later statement has ended the pause.
 func (l PauseLog) Paused(t s3queue.Table) (user string, at time.Time, paused bool) {
 	for _, e := range slices.Backward(l.entries) {
 		if e.Covers(t.Database, t.Name) {

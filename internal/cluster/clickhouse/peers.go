@@ -12,8 +12,8 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 )
 
-// member is a replica as system.clusters has it. Its port is a native one, and
-// nothing says whether that is secure.
+// member is a replica as system.clusters shows it. Its port is for the native protocol, and the table does not say
+// whether that port uses TLS.
 type member struct {
 	host, port string
 	local      bool
@@ -57,7 +57,8 @@ func (r *Replica) portsFor(m member, members []member) []string {
 		return []string{m.port}
 	case r.options.Protocol == clickhouse.HTTP:
 		return []string{own}
-	// The cluster names the port that we reached, so its ports are of our kind.
+	// The cluster lists the port that we connected to, so its other ports probably use the same protocol and TLS
+	// setting.
 	case slices.ContainsFunc(members, func(other member) bool { return other.port == own }):
 		return []string{m.port, own}
 	case r.options.TLS != nil:

@@ -14,7 +14,8 @@ import (
 // mostLogged is how many of a queue's latest files are taken from one server's log.
 const mostLogged = 1_000_000
 
-// ifKept takes a log that the server does not keep, or will not show, for one that remembers nothing.
+// ifKept ignores the error for a system table that the server does not keep, or will not show. Such a table then counts
+// as empty.
 func ifKept(err error) error {
 	if Rejected(err) {
 		return nil
@@ -29,7 +30,8 @@ func (r *Replica) Clock(ctx context.Context) (time.Time, error) {
 	return time.Unix(seconds, 0), err
 }
 
-// LoggedReads streams the files that the queue's log shows a table to have read before a time on its Clock.
+// LoggedReads streams the files that a table has read, according to the queue log. before is a time on the server's
+// Clock.
 func (r *Replica) LoggedReads(ctx context.Context, t s3queue.Table, before time.Time, visit func(bucket.Read)) error {
 	sql := fmt.Sprintf(
 		`SELECT file_name, toInt64(toUnixTimestamp(min(ifNull(processing_start_time, event_time)))) AS began,
@@ -46,8 +48,8 @@ func (r *Replica) LoggedReads(ctx context.Context, t s3queue.Table, before time.
 	}))
 }
 
-// LastReads visits the times at which the server's log or its cache show some keys to have been read.
-// The log goes by the table's name, which outlasts a move.
+// LastReads visits the times at which some keys were read, according to the server's queue log or its cache. The log is
+// searched by the table's name, which survives a move.
 func (r *Replica) LastReads(
 	ctx context.Context, t s3queue.Table, keys []string, visit func(key string, at time.Time),
 ) error {

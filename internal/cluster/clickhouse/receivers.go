@@ -14,13 +14,14 @@ import (
 // Receiver is a table that gets a queue's rows, from one of its views or from further down a chain of views.
 type Receiver struct {
 	Name string
-	// Blocks is how many inserted blocks it remembers, in order to drop one that comes again. Zero means none.
+	// Blocks is how many inserted blocks the table remembers for deduplication. Zero means that it does not
+	// deduplicate.
 	Blocks int64
-	// Memory is where a replicated table keeps their hashes, and Window for how long.
+	// Memory is where in Keeper a replicated table keeps the hashes of those blocks, and Window is for how long.
 	Memory s3queue.Location
 	Window time.Duration
-	// Remote says that a Distributed table feeds it, so that other servers may hold most of it.
-	// Unseen says that this server does not have it at all.
+	// Remote says that a Distributed table feeds this table, so other servers may hold most of its rows. Unseen says
+	// that this server does not have the table at all.
 	Remote, Unseen bool
 }
 
@@ -82,7 +83,7 @@ func (c *chain) receiver(ctx context.Context, l Relation) (r Receiver, err error
 		WHERE database = `+ddl.String(l.Database)+` AND table = `+ddl.String(l.Name), &r.Memory.Keeper, &r.Memory.Path))
 }
 
-// setting is a MergeTree's own, or else the one in a system table of defaults.
+// setting returns a MergeTree table's own value for a setting, or else the value in a system table of defaults.
 func (c *chain) setting(ctx context.Context, l Relation, defaults, name string) (value string, err error) {
 	if own := regexp.MustCompile(`\b` + name + ` = '?(\d+)`).FindStringSubmatch(l.engineClause); own != nil {
 		return own[1], nil

@@ -26,7 +26,7 @@ type Relation struct {
 	uuid, engineClause string
 }
 
-// Relation finds one by database.name.
+// Relation finds a table or a view by database.name.
 func (r *Replica) Relation(ctx context.Context, name string) (Relation, error) {
 	l := Relation{Server: r}
 	l.Database, l.Name, _ = strings.Cut(name, ".")
@@ -47,7 +47,8 @@ func (l Relation) FullName() string { return l.Database + "." + l.Name }
 // SQLName is its quoted name.
 func (l Relation) SQLName() string { return ddl.Name(l.Database, l.Name) }
 
-// IsInner reports whether it is the table that a view without TO has for itself. Its name differs between servers.
+// IsInner reports whether this is the inner table of a view that has no TO clause. An inner table's name differs
+// between servers.
 func (l Relation) IsInner() bool { return strings.HasPrefix(l.Name, ".inner") }
 
 // passesOn finds the table in the arguments of an engine that passes its rows on.
@@ -122,19 +123,19 @@ func (r *Replica) OtherViewsWriteTo(ctx context.Context, tables, known []string)
 	return found, err
 }
 
-// Functions are the names of those of a server's functions that a view's query must be searched for.
+// Functions holds the names of a server's aggregate and external functions. A view's query is searched for both kinds.
 type Functions struct {
 	aggregates map[string]bool
-	// External are the user's own, which run a program.
+	// External are the user-defined functions that run a program.
 	External []string
 }
 
-// IsAggregate knows a function without its combinators.
+// IsAggregate reports whether a name is an aggregate function's. The name must have no combinator, such as -If.
 func (f Functions) IsAggregate(name string) bool {
 	return f.aggregates[name] || f.aggregates[strings.ToLower(name)]
 }
 
-// Functions asks for them.
+// Functions asks the server for its aggregate and external functions.
 func (r *Replica) Functions(ctx context.Context) (Functions, error) {
 	f := Functions{aggregates: map[string]bool{}}
 	err := r.each(ctx, `SELECT name, toBool(is_aggregate) FROM system.functions

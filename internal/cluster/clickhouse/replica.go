@@ -36,7 +36,7 @@ type Options struct {
 	DSN string
 	// Password is used if the DSN has none.
 	Password string
-	// TLS supplies authorities and a client certificate to a secure DSN.
+	// TLS supplies certificate authorities and a client certificate for a secure DSN.
 	TLS *tls.Config
 }
 
@@ -45,7 +45,8 @@ type Options struct {
 type Replica struct {
 	// Address is the host and port. It holds no credentials.
 	Address string
-	// SecretFiles are the operator's, for a table whose server hides its address with its secrets.
+	// SecretFiles are the files from --secrets-from. They are needed to describe a table whose server hides the whole
+	// address along with the secrets.
 	SecretFiles []string
 
 	options   clickhouse.Options
@@ -55,7 +56,7 @@ type Replica struct {
 	mu       sync.Mutex
 	identity *identity
 
-	// leasesLapse is set once a lease has been seen to.
+	// leasesLapse is set once a test has shown that a lease on this server lapses.
 	leasesLapse atomic.Bool
 	nextLease   nextLease
 	memory      memory
@@ -94,7 +95,7 @@ func Open(o Options) (*Replica, error) {
 		options.DialTimeout = helloTimeout
 	}
 	options.ReadTimeout = longTimeout
-	// The driver's ten would make parallel jobs wait, and then fail.
+	// The driver's default of ten connections would make parallel jobs wait, and then fail.
 	options.MaxOpenConns, options.MaxIdleConns = cmp.Or(options.MaxOpenConns, 256), cmp.Or(options.MaxIdleConns, 16)
 	return open(*options)
 }
@@ -157,7 +158,7 @@ func (r *Replica) query(ctx context.Context, limit time.Duration, s Statement, r
 	return r.wrap(err, s.Secrets)
 }
 
-// rowError is the caller's own, and passes through unchanged.
+// rowError wraps an error from the caller's row function, so that query returns it unchanged.
 type rowError struct{ error }
 
 func (r *Replica) stream(ctx context.Context, sql string, row func(scanner) error) error {
@@ -195,7 +196,8 @@ func (r *Replica) one(ctx context.Context, sql string, targets ...any) error {
 
 type identity struct {
 	s3queue.Replica
-	// instance tells two servers on one host apart, and one server at two addresses.
+	// instance identifies the server. It differs for two servers on one host, and is the same for one server at two
+	// addresses.
 	instance string
 	// shortens is set if our user may not override a setting that can cut answers short.
 	shortens string
@@ -227,7 +229,7 @@ func (r *Replica) identify(ctx context.Context) (identity, error) {
 	if id.Version == "" {
 		return id, fmt.Errorf("ClickHouse at %s gives no rows, because %s; use another user", r.Address, id.Blind)
 	}
-	// Parsing the statement asks whether it exists without running it.
+	// EXPLAIN AST shows whether the server knows SYSTEM PAUSE, without running the statement.
 	err = r.each(ctx, "EXPLAIN AST SYSTEM PAUSE d.t", func(scanner) error { return nil })
 	id.CanPause = err == nil
 	id.Traits = s3queue.Probes{Version: id.Version, ParsesPause: id.CanPause}.Traits()
@@ -240,7 +242,7 @@ func (r *Replica) identify(ctx context.Context) (identity, error) {
 	return id, nil
 }
 
-// Instance is the same for two DSNs only if they reach one server.
+// Instance returns a text that identifies the server. It is the same for two DSNs only if they reach the same server.
 func (r *Replica) Instance(ctx context.Context) (string, error) {
 	id, err := r.identify(ctx)
 	return id.instance, err

@@ -17,11 +17,12 @@ import (
 
 // Unrevealed is the error for secrets that no source would give.
 type Unrevealed struct {
-	// Reasons has one for the server, one for the table's own file, and one for each of the operator's files.
+	// Reasons says why each source failed: first the server, then the table's own .sql file, then each of the
+	// operator's files.
 	Reasons []string
 }
 
-// OfGivenFiles returns why the operator's files would not do.
+// OfGivenFiles returns why the operator's files did not give the secrets.
 func (u *Unrevealed) OfGivenFiles() []string { return u.Reasons[min(2, len(u.Reasons)):] }
 
 func (u *Unrevealed) Error() string { return strings.Join(u.Reasons, "; ") }
@@ -67,7 +68,7 @@ func (r *Replica) Reveal(
 	}
 	for i, file := range append([]string{metadataPath}, files...) {
 		statement, err := text.ReadFile(file, ddl.MaxSize)
-		// The server's own file must be this very table's; the operator's may be any replica's.
+		// The server's own file must have this table's UUID. A file from the operator may be that of any replica.
 		wantedUUID := ""
 		if i == 0 {
 			wantedUUID = tableUUID
@@ -87,8 +88,8 @@ func (r *Replica) Reveal(
 	return nil, &Unrevealed{reasons}
 }
 
-// showAddresses gives each table whose server hides its whole address a statement that hides only the secrets.
-// A table whose secrets cannot be had keeps the server's statement.
+// showAddresses replaces the DDL of each table whose server hides the whole address, by a statement that hides only the
+// secrets. A table keeps the server's statement if its secrets cannot be found.
 func (r *Replica) showAddresses(ctx context.Context, tables []s3queue.Table) error {
 	for i, t := range tables {
 		if !strings.Contains(t.DDL, t.Engine+"("+ddl.String(ddl.Hidden)) {
@@ -123,8 +124,9 @@ func (r *Replica) onDisk(ctx context.Context, metadataPath string) (string, erro
 	return filepath.Join(dataPath, metadataPath), nil
 }
 
-// reveal tries each queue that the text creates. Unless the text is known to be the table's own, a statement must
-// agree with it in the arguments that are shown or, if none is, in the name.
+// reveal takes the secrets for masked from one of the queues that sql creates. Unless sql is known to be the table's
+// own, the statement must agree with masked in the arguments that are not hidden. If all are hidden, it must have the
+// table's name.
 func reveal(masked *ddl.Create, sql, uuid string, isOwn bool) (*ddl.Create, error) {
 	file, err := ddl.ParseFile(sql)
 	// The server may have taken an expression that we would not accept in a new definition.

@@ -25,15 +25,17 @@ var wholeTables = map[string]string{
 	"allow_experimental_parallel_reading_from_replicas": "0", "use_query_condition_cache": "0",
 }
 
-// wholeInserts has every row of an INSERT arrive before the statement ends, although the table has had it before.
+// wholeInserts holds the settings that make every row of an INSERT arrive before the statement ends, even if the table
+// has received the same rows before.
 var wholeInserts = map[string]string{
 	"insert_deduplicate": "0", "deduplicate_insert": "disable", "deduplicate_insert_select": "disable",
 	"async_insert": "0", "distributed_foreground_insert": "1", "parallel_distributed_insert_select": "0",
 	"materialized_views_ignore_errors": "0",
 }
 
-// tunedInserts is set where our user may. A server looks whether the client has gone once in each interactive_delay,
-// and then stops, perhaps between a table and the views on it. With a day's delay the INSERT runs to its end.
+// tunedInserts holds the settings that an INSERT sends if our user may set them. Once in each interactive_delay a
+// server checks whether the client has gone, and if so stops the INSERT, perhaps after writing to a table but before
+// writing to its views. With a delay of a day, the INSERT runs to its end.
 var tunedInserts = map[string]string{
 	"interactive_delay": "86400000000", "max_insert_threads": "1", "min_insert_block_size_bytes": "67108864",
 	"max_partitions_per_insert_block": "0", "max_query_size": "16777216",
@@ -47,14 +49,16 @@ type RowReader struct {
 	LongestInsert int
 }
 
-// RowReader returns one that keeps to the limits.
+// RowReader returns a reader whose queries keep to the limits.
 func (r *Replica) RowReader(ctx context.Context, limits Limits) (*RowReader, error) {
 	id, err := r.identify(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if id.shortens != "" {
-		return nil, fault.Refuse("Use a user whose profile lacks that", "what %s shows of a table may not be whole: %s",
+		return nil, fault.Refuse(
+			"Use a user whose profile does not limit results, or who may override that setting",
+			"what %s shows of a table may not be whole: %s",
 			id.Host, id.Blind)
 	}
 	ceilings := map[string]string{
@@ -89,7 +93,8 @@ func (r *Replica) RowReader(ctx context.Context, limits Limits) (*RowReader, err
 	return reader, err
 }
 
-// overrides returns those settings that the server has. It leaves out a tuned one that our user may not change.
+// overrides returns the tuned and the needed settings, as far as the server has them. It leaves out a tuned setting
+// that our user may not change.
 func overrides(profile map[string]setting, tuned map[string]string, needed ...map[string]string) clickhouse.Settings {
 	all := clickhouse.Settings{}
 	for name, value := range tuned {

@@ -63,7 +63,8 @@ func RejectedSecretsFile(err error) string {
 }
 
 // TrySecretsFile notes an obstacle if a table is to be created with a secret from one of the operator's files, and the
-// storage rejects that. Such a table would read nothing. A user who may not list the bucket cannot find this out.
+// storage rejects that secret. Such a table would read nothing. If our user may not list the bucket, the check finds
+// nothing.
 func (r *Replica) TrySecretsFile(ctx context.Context, t *s3queue.Table, revealed *ddl.Create, format string) error {
 	if r.secretFiles.of(revealed.Secrets()) == "" {
 		return nil

@@ -17,8 +17,8 @@ type ServerError struct {
 	Name, Message string
 }
 
-// RecentErrors returns those of the last hour, newest first. Where the server tells them apart, it leaves out the
-// errors of clients' queries, such as our own.
+// RecentErrors returns the server's errors of the last hour, newest first. It leaves out the errors of clients'
+// queries, such as our own, if the release shows which those are.
 func (r *Replica) RecentErrors(ctx context.Context) (all []ServerError, err error) {
 	for _, ofTheServer := range []string{"(query_id = '' OR startsWith(query_id, 'BgSchPool'))", "1"} {
 		err = r.each(ctx, `SELECT toInt64(toUnixTimestamp(last_error_time)) AS at, name,
@@ -47,7 +47,7 @@ var (
 	fromQueue       = regexp.MustCompile(`While executing \w+Queue|^Failed to check existence of key`)
 )
 
-// IsOfQueueStorage reports whether some queue has had the error from its object store.
+// IsOfQueueStorage reports whether this is an error that an object store gave to some queue.
 func (e ServerError) IsOfQueueStorage() bool {
 	return (e.Name == "S3_ERROR" || e.Name == "AZURE_BLOB_STORAGE_ERROR") && fromQueue.MatchString(e.Message)
 }

@@ -16,7 +16,7 @@ import (
 // engine is a queue engine and its system tables.
 type engine struct {
 	name, settings, log string
-	// caches names its table of file states, as it is called today and before 26.1.
+	// caches names the engine's system table of file states: first by its present name, then by its name before 26.1.
 	caches []string
 }
 
@@ -25,7 +25,8 @@ var engines = []engine{
 	{"AzureQueue", "azure_queue_settings", "azure_queue_log", []string{"azure_queue_metadata_cache", "azure_queue"}},
 }
 
-// engineNamed gives S3Queue for a detached table whose engine cannot be seen.
+// engineNamed finds an engine by its name. It falls back on S3Queue, as for a detached table whose engine cannot be
+// seen.
 func engineNamed(name string) engine {
 	if i := slices.IndexFunc(engines, func(e engine) bool { return e.name == name }); i >= 0 {
 		return engines[i]
@@ -35,8 +36,8 @@ func engineNamed(name string) engine {
 
 const claimTTLSetting = "persistent_processing_node_ttl_seconds"
 
-// readSettings are those that we ask a server for, beside the path. Each has the
-// value that stands for it where neither the server nor the DDL gives one.
+// readSettings are the settings that we ask a server for, in addition to the path. Each maps to the value that is
+// assumed if neither the server nor the DDL gives one.
 var readSettings = map[string]string{
 	ddl.DeduplicationSetting: "1",
 	ddl.ParallelSetting:      "0",
@@ -48,7 +49,7 @@ var readSettings = map[string]string{
 	"polling_backoff_ms":     "30000",
 }
 
-// addTables adds those of an engine's tables whose paths can be told.
+// addTables adds an engine's tables to out, except those whose keeper_path cannot be found out.
 func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine, tables []s3queue.Table) error {
 	if len(tables) == 0 {
 		return nil
@@ -83,7 +84,8 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	return err
 }
 
-// queueSettings names the settings that it wants, since others can hold secrets in clear.
+// queueSettings reads the settings of an engine's tables. It asks for them by name, since other settings can hold
+// secrets in clear text.
 func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]map[string]string, error) {
 	settings := map[[2]string]map[string]string{}
 	names := []string{ddl.String(ddl.PathSetting)}
@@ -105,7 +107,7 @@ func (r *Replica) queueSettings(ctx context.Context, e engine) (map[[2]string]ma
 	return settings, err
 }
 
-// number reads a UInt64, and leaves room to add to it.
+// number parses a UInt64. It caps the value, so that adding to it cannot overflow.
 func number(value string) int64 {
 	n, _ := strconv.ParseUint(value, 10, 64)
 	return int64(min(n, 1<<62))
@@ -129,8 +131,8 @@ func identityOf(t s3queue.Table) s3queue.Identity {
 	return s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: t.Name, UUID: t.UUID}
 }
 
-// withSettings believes the DDL before the server's table of settings. That table shows the default for
-// parallel_inserts, and for every setting that the DDL spells with the prefix s3queue_.
+// withSettings fills in a table's settings, and prefers the DDL to the server's table of settings. That system table
+// wrongly shows the default for parallel_inserts, and for every setting that the DDL spells with the prefix s3queue_.
 func withSettings(t s3queue.Table, shown map[string]string) s3queue.Table {
 	t.Location = s3queue.ParseLocation(shown[ddl.PathSetting])
 	create, err := masked(t.DDL)

@@ -12,8 +12,9 @@ import (
 	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
-// A server retries a request to a store that is away for an hour or more. We ask for fewer tries, but 24.8 ignores
-// that, and a user's profile may forbid it. So this file watches a long listing, and ends one that only retries.
+// When a store is down, a server retries a request for an hour or more. We ask for fewer tries, but 24.8 ignores that
+// setting, and a user's profile may forbid it. So this file watches a long listing, and ends the listing if it does
+// nothing but retry.
 
 // storeRequests are a running query's requests to S3.
 type storeRequests struct{ sent, failed int64 }
@@ -26,12 +27,14 @@ func (now storeRequests) onlyRetriesSince(earlier storeRequests) bool {
 	return !now.hasAnswerSince(earlier) && failed >= fewestRetries && failed <= mostRetries
 }
 
-// hasAnswerSince allows for one request that has been sent and has not failed yet.
+// hasAnswerSince reports whether some request has succeeded since the earlier count. It allows for one request that has
+// been sent and has not failed yet.
 func (now storeRequests) hasAnswerSince(earlier storeRequests) bool {
 	return (now.sent-earlier.sent)-(now.failed-earlier.failed) > 1
 }
 
-// untilStoreIsAway returns the context for one listing. If the store stops answering, it ends with an *Error.
+// untilStoreIsAway returns the context for one listing. If the store stops answering, the context is cancelled with an
+// *Error.
 func (r *Replica) untilStoreIsAway(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	queryID := uuid.NewString()

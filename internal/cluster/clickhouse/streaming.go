@@ -40,8 +40,8 @@ func (r *Replica) Tasks(ctx context.Context, tableUUIDs ...string) ([]Task, erro
 	return tasks, err
 }
 
-// AwaitTasks is Tasks, but returns nil if some table shows none. A task is out
-// of sight for an instant between two states, so it looks several times.
+// AwaitTasks is Tasks, but returns nil if some table shows no task. A task is invisible for an instant as it changes
+// state, so AwaitTasks looks several times.
 func (r *Replica) AwaitTasks(ctx context.Context, tableUUIDs ...string) ([]Task, error) {
 	var tasks []Task
 	showsNone := func(uuid string) bool {
@@ -87,7 +87,7 @@ type Read struct {
 
 // Reads are the files from which a server itself has taken rows without an error.
 type Reads struct {
-	// Open are in a batch that is still running; Committed, in one that has ended.
+	// Open holds the reads of batches that are still running, and Committed the reads of batches that have ended.
 	Open, Committed map[Read]bool
 }
 
@@ -115,8 +115,8 @@ func (r *Replica) Reads(ctx context.Context, engine string, at s3queue.Location,
 	return reads, err
 }
 
-// ReadWithin visits the keys that the cache shows a tree's tables to have read in the last while, and perhaps some
-// more.
+// ReadWithin visits the keys that a tree's tables have read within the given time, according to the server's cache. It
+// may also visit a few older keys.
 func (r *Replica) ReadWithin(
 	ctx context.Context, engine string, at s3queue.Location, while time.Duration, visit func(key string),
 ) error {
@@ -132,8 +132,8 @@ func (r *Replica) ReadWithin(
 	})
 }
 
-// OpenFor returns, by tree, how long the server has had its oldest open file. It stands in for Tasks where the server
-// shows none. Another replica's claim is in the cache too, but with no time of its own.
+// OpenFor returns, by tree, how long the server has been reading its oldest open file. It replaces Tasks on a server
+// that shows no tasks. Another replica's claim is in the cache too, but has no start time of its own, and is left out.
 func (r *Replica) OpenFor(ctx context.Context, engine string) (map[s3queue.Location]time.Duration, error) {
 	longest := map[s3queue.Location]time.Duration{}
 	err := r.fromCache(ctx, engine, "zookeeper_path, toInt64(toUnixTimestamp(now())) - min("+began+")",

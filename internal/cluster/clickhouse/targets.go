@@ -27,12 +27,12 @@ type ReplicaGroup struct {
 	// ID is the same on each of them.
 	ID    string
 	Names []string
-	// LogEnd is the last entry of their log, and Asked the server's time at which that was so.
+	// LogEnd is the last entry of the replication log, and Asked is the server's time when LogEnd was read.
 	LogEnd uint64
 	Asked  int64
 }
 
-// ReplicaGroup asks a replicated table.
+// ReplicaGroup returns the replicas of a replicated table, and the present end of their log.
 func (l Relation) ReplicaGroup(ctx context.Context) (g ReplicaGroup, err error) {
 	err = l.Server.one(ctx, `SELECT concat(zookeeper_name, ':', zookeeper_path), mapKeys(replica_is_active),
 		toUInt64(log_max_index), toInt64(toUnixTimestamp(now())) FROM system.replicas`+l.where(),
@@ -40,9 +40,10 @@ func (l Relation) ReplicaGroup(ctx context.Context) (g ReplicaGroup, err error) 
 	return g, err
 }
 
-// HasFetched reports whether the replica has every part that was inserted before its group was asked for.
+// HasFetched reports whether this replica has every part that was inserted before g was read.
 func (l Relation) HasFetched(ctx context.Context, g ReplicaGroup) (bool, error) {
-	// A log with one entry ends at zero, as an empty one does. So that case goes by the pointer alone.
+	// log_max_index is zero both for an empty log and for a log with one entry. So in that case log_pointer is not
+	// compared with it.
 	var hasQueuedAll bool
 	if err := l.Server.one(ctx, fmt.Sprintf(`SELECT toBool(NOT is_readonly AND zookeeper_exception = ''
 		AND (log_pointer > %d OR log_max_index = 0)) FROM system.replicas`, g.LogEnd)+l.where(),
@@ -85,8 +86,8 @@ func (l Relation) ClusterSize(ctx context.Context) (int, error) {
 var filterInPlan, passesAll = regexp.MustCompile(`(?i)filter column: `),
 	regexp.MustCompile(`: 1(_UInt8)?( \(removed\))?$`)
 
-// HasRowPolicy reports whether a policy filters what our user sees of the table. The plan of a query with no
-// WHERE shows that to a user who may not list the policies.
+// HasRowPolicy reports whether a row policy filters what our user sees of the table. It looks for a filter in the
+// EXPLAIN of a query with no WHERE, which works even for a user who may not list the policies.
 func (l Relation) HasRowPolicy(ctx context.Context) (found bool, err error) {
 	err = l.Server.each(ctx, "EXPLAIN actions = 1 SELECT 1 FROM "+l.SQLName(), func(scan scanner) error {
 		var line string
@@ -97,15 +98,15 @@ func (l Relation) HasRowPolicy(ctx context.Context) (found bool, err error) {
 	return found, err
 }
 
-// HasDetachedParts reports whether someone has detached parts of the table. One that the server has set aside as
-// broken has a reason, and does not count.
+// HasDetachedParts reports whether someone has detached parts of the table. A part that the server has detached as
+// broken has a reason in system.detached_parts, and does not count.
 func (l Relation) HasDetachedParts(ctx context.Context) (found bool, err error) {
 	query := "SELECT toBool(count() > 0) FROM system.detached_parts" + l.where() + " AND reason = ''"
 	err = l.Server.one(ctx, query, &found)
 	return found, err
 }
 
-// Deed is a kind of statement that bears on a table's rows.
+// Deed is a kind of statement that can affect which rows a table has.
 type Deed string
 
 // The deeds. Deleted also stands for TRUNCATE and for a partition that was dropped or detached,
@@ -169,7 +170,7 @@ func (l Relation) Logged(ctx context.Context, since time.Time) ([]Event, error) 
 	return events, ifKept(err)
 }
 
-// Partitions lists the ids of those in which the table has rows.
+// Partitions lists the ids of the partitions in which the table has rows.
 func (l Relation) Partitions(ctx context.Context) (ids []string, err error) {
 	err = l.Server.one(ctx, "SELECT arraySort(groupUniqArray(partition_id)) FROM system.parts"+l.where()+" AND active",
 		&ids)

@@ -16,7 +16,8 @@ import (
 // collection, the credentials, the allowed hosts. The trial does the same in a
 // CREATE, which the server rejects at its very last check, so that nothing is made.
 //
-// Most secrets are not looked at by then. reveal is called only if stand-ins will not do.
+// The server does not use most secrets before that check. So reveal is called only if the trial fails with placeholders
+// for the secrets.
 func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal func() (*ddl.Create, error)) error {
 	create, err := ddl.Parse(t.DDL)
 	if err != nil {
@@ -39,7 +40,8 @@ func (r *Replica) Try(ctx context.Context, tag string, t *s3queue.Table, reveal 
 	return noteDenial(t, err, "could not attach "+t.FullName()+" again")
 }
 
-// TryDefinition has the server judge the columns and settings of a table's new statement in such a trial.
+// TryDefinition has the server check the columns and settings of a table's new statement, in a trial CREATE like that
+// of Try.
 func (r *Replica) TryDefinition(ctx context.Context, t s3queue.Table, revealed *ddl.Create) error {
 	trial, err := revealed.DefinitionTrial(ddl.TrialName(t.Database, t.UUID), t.Location.String())
 	if err != nil {
@@ -48,7 +50,7 @@ func (r *Replica) TryDefinition(ctx context.Context, t s3queue.Table, revealed *
 	return r.try(ctx, "", t, revealed, trial)
 }
 
-// ErrNoTree means that a trial has not met the tree that it was sent to.
+// ErrNoTree means that the server found no tree at the path of a trial CREATE.
 var ErrNoTree = errors.New("finds no tree")
 
 func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, trial string) error {
@@ -63,12 +65,14 @@ func (r *Replica) try(ctx context.Context, tag string, t s3queue.Table, create *
 	}
 	// The server has made a tree of its own, which the DROP removes.
 	return errors.Join(r.Exec(ctx, tag, Statement{SQL: ddl.Drop(name), Logged: logged}, false),
-		fmt.Errorf("%s %w at %s, so %s would start from nothing once attached; check --keeper",
+		fmt.Errorf("%s %w at %s, so %s would start from nothing once attached, and read the whole bucket again; "+
+			"check --keeper",
 			t.Host, ErrNoTree, t.Location, t.FullName()))
 }
 
-// TryKeeper sends a trial on a path below an ephemeral node, where nothing can be created. It returns nil
-// if the server gets as far as that node, and so has that Keeper and means our ensemble by its name.
+// TryKeeper sends a trial CREATE with a path below an ephemeral node, where nothing can be created. It returns nil if
+// the server fails on that node. This proves that the server knows the Keeper's name, and that the name means the same
+// ensemble to the server as to us.
 func (r *Replica) TryKeeper(
 	ctx context.Context, tag string, t s3queue.Table, create *ddl.Create, at s3queue.Location,
 ) error {
@@ -102,7 +106,8 @@ func noteDenial(t *s3queue.Table, err error, what string) error {
 	})
 }
 
-// noteRejection turns the server's no into a missing grant, or else the obstacle. It returns any other error.
+// noteRejection records the server's rejection on the table: as a missing grant if it is one, and otherwise as the
+// given obstacle. It returns any other error.
 func noteRejection(t *s3queue.Table, err error, obstacle s3queue.Obstacle) error {
 	switch {
 	case !Rejected(err):

@@ -24,7 +24,7 @@ type Try struct {
 	Exception    string
 }
 
-// Tries returns what the server's log and cache remember of some keys: of each, the latest hundred.
+// Tries returns the latest hundred tries at each of the keys, from the server's queue log and its cache.
 func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (all []Try, err error) {
 	for _, chunk := range ddl.Lists(keys) {
 		logged := len(all)
@@ -57,12 +57,13 @@ func (r *Replica) Tries(ctx context.Context, t s3queue.Table, keys []string) (al
 	return all, nil
 }
 
-// isSame knows the cache's entry for a try that the log has too.
+// isSame reports whether two entries, one from the log and one from the cache, describe the same try.
 func (t Try) isSame(other Try) bool {
 	return t.Key == other.Key && t.Failed == other.Failed && t.Began.Equal(other.Began)
 }
 
-// entriesOf keeps a query to the entries of a table, or of one with a name like it.
+// entriesOf returns a condition for a table's entries. It can also match a table with a similar name or path, so
+// callers check the owner.
 func (m memoryOf) entriesOf(t s3queue.Table) string {
 	if m.isLog {
 		return "(toString(uuid) = " + ddl.String(t.UUID) + " OR (database = " + ddl.String(t.Database) +
@@ -71,13 +72,13 @@ func (m memoryOf) entriesOf(t s3queue.Table) string {
 	return "endsWith(trim(TRAILING '/' FROM zookeeper_path), " + ddl.String(t.Location.Path) + ")"
 }
 
-// readsOf keeps a query to the files that such a table has read.
+// readsOf is entriesOf for the files that were read successfully.
 func (m memoryOf) readsOf(t s3queue.Table) string {
 	return m.where + " AND status = 'Processed' AND processing_start_time IS NOT NULL AND " + m.entriesOf(t)
 }
 
-// Troubles streams the files that the server remembers a table to have begun, and not to have read to the end.
-// hasRows says that some rows were taken from the file, which may have arrived.
+// Troubles streams the files that a table began but did not read to the end, as far as the server remembers. hasRows
+// says that some rows were taken from the file, and those rows may have reached a target.
 func (r *Replica) Troubles(ctx context.Context, t s3queue.Table, visit func(key string, hasRows bool)) error {
 	for _, m := range r.memories(t.Engine) {
 		rest := "(status != 'Processed' OR exception != '') AND (rows_processed > 0 OR exception != '') AND " +
@@ -111,8 +112,8 @@ func (r *Replica) AwaitLogs(ctx context.Context) error {
 	return wait.Sleep(ctx, flushLimit)
 }
 
-// ReadKeys streams the latest keys that the server remembers a table to have read, each with the start of its read.
-// It returns the time from which on they are all.
+// ReadKeys streams the latest keys that a table has read, as far as the server remembers, each with the start of its
+// read. It returns the time since which no key is missing.
 func (r *Replica) ReadKeys(
 	ctx context.Context, t s3queue.Table, visit func(key string, at time.Time),
 ) (since time.Time, err error) {
@@ -121,7 +122,8 @@ func (r *Replica) ReadKeys(
 	}, visit)
 }
 
-// ReadsSince streams the files that the server remembers a table to have read since a time, with the end of each read.
+// ReadsSince streams the files that a table has read since a time, as far as the server remembers, with the end of each
+// read.
 func (r *Replica) ReadsSince(
 	ctx context.Context, t s3queue.Table, since time.Time, visit func(key string, at time.Time),
 ) error {
@@ -146,15 +148,15 @@ func (r *Replica) ReadsSince(
 	return nil
 }
 
-// RemembersSince is the time from which on the server remembers each read of a table.
+// RemembersSince returns the time since which the server remembers every file that a table has read.
 func (r *Replica) RemembersSince(ctx context.Context, t s3queue.Table) (time.Time, error) {
 	return r.remembered(ctx, t, func(memoryOf) (columns, rest string) {
 		return "'', min(" + began + ")", " GROUP BY o"
 	}, func(string, time.Time) {})
 }
 
-// remembered runs a query for keys and times on the log and the cache.
-// It returns the next second if the server keeps no log and its cache is empty.
+// remembered runs a query for keys and times on the log and on the cache, and returns the time since which they miss no
+// read. That time is the next second if the server keeps no log and its cache is empty.
 func (r *Replica) remembered(
 	ctx context.Context, t s3queue.Table, query func(memoryOf) (columns, rest string),
 	visit func(key string, at time.Time),
@@ -194,15 +196,16 @@ func (r *Replica) remembered(
 	return time.Unix(min(max(earliest, started), now), 0), nil
 }
 
-// hasReadNothing is for a server that has had no cause to create its log.
+// hasReadNothing reports whether no queue has read a file since the server started. Such a server may not have created
+// its queue log yet.
 func (r *Replica) hasReadNothing(ctx context.Context) bool {
 	var read uint64
 	return r.one(ctx, "SELECT sum(value) FROM system.events WHERE event IN ('ObjectStorageQueueReadFiles', "+
 		"'ObjectStorageQueuePullMicroseconds')", &read) == nil && read == 0
 }
 
-// logBegins returns the time of the first row in the log of all the server's queues, or zero, and whether a table
-// writes to it.
+// logBegins returns the time of the first row in the log that all the server's queues share, or zero. It also reports
+// whether the table writes to that log.
 func (r *Replica) logBegins(ctx context.Context, t s3queue.Table) (from int64, logs bool) {
 	create, err := ddl.Parse(t.DDL)
 	if err != nil || create.Setting("enable_logging_to_queue_log") == "0" ||
@@ -213,7 +216,8 @@ func (r *Replica) logBegins(ctx context.Context, t s3queue.Table) (from int64, l
 	return from, err == nil
 }
 
-// A file that was let go because its poll failed is marked as failed too, but is taken again.
+// settledInCache is a condition for the cached files that a server skips without asking Keeper. A file that was
+// released because its poll failed is cached as failed too, but the server takes it again.
 const settledInCache = "(status IN ('Processing', 'Processed') OR (status = 'Failed' AND exception != 'Unprocessed " +
 	"exception'))"
 
@@ -222,7 +226,7 @@ func (r *Replica) SomeCached(ctx context.Context, engine string) (map[s3queue.Lo
 	return r.cached(ctx, engine, settledInCache+" LIMIT 300 BY zookeeper_path, status")
 }
 
-// LastInserted returns, by tree, the latest keys of which the server's cache says that it has inserted their rows.
+// LastInserted returns, by tree, the latest keys whose rows this server has inserted, according to its cache.
 func (r *Replica) LastInserted(ctx context.Context, engine string) (map[s3queue.Location][]string, error) {
 	return r.cached(ctx, engine,
 		"status = 'Processed' AND rows_processed > 0 ORDER BY processing_end_time DESC LIMIT 300 BY zookeeper_path")

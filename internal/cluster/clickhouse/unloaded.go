@@ -18,7 +18,7 @@ import (
 // While one table of a database is still loading, or has failed to load, every system table that lists that database
 // waits or fails as a whole. So such a database is left out of those queries, and its tables are asked for singly.
 
-// unlisted is what is known of such databases.
+// unlisted is what is known of the databases that are left out of queries on the system tables.
 type unlisted struct {
 	databases []string
 	// loaded are their tables that did load, and queues holds the queues among those, by UUID.
@@ -26,7 +26,7 @@ type unlisted struct {
 	queues map[string]s3queue.DormantTable
 }
 
-// listable is a condition on a database's name.
+// listable returns an SQL condition on a database's name that leaves out the unlisted databases.
 func (r *Replica) listable() string {
 	if u := r.unlisted.Load(); u != nil {
 		return "name NOT IN " + ddl.Strings(u.databases)
@@ -46,7 +46,8 @@ var (
 	loadError = regexp.MustCompile(`(?s).*DB::Exception: (.*?)(?:: Cannot attach table|$)`)
 )
 
-// readLoading makes the server blind if any of its loading is not done, and notes the tables that are not loaded.
+// readLoading notes the tables that are not loaded. It sets out.Blind if any of the server's loading is unfinished or
+// has failed.
 func (r *Replica) readLoading(ctx context.Context, out *s3queue.Replica) error {
 	var undone uint64
 	err := r.one(ctx, "SELECT count() FROM system.asynchronous_loader WHERE toString(status) != 'OK'", &undone)
@@ -95,8 +96,8 @@ func notLoaded(t s3queue.DormantTable, exception string) s3queue.DormantTable {
 
 var showingUUID = clickhouse.Settings{"show_table_uuid_in_table_create_query_if_not_nil": 1}
 
-// unlistedQueues finds the queues of those databases by their statements.
-// It misses a table that was created after the server started.
+// unlistedQueues finds the queues of the unlisted databases, with SHOW CREATE TABLE. It misses a table that was created
+// after the server started.
 func (r *Replica) unlistedQueues(ctx context.Context, on s3queue.Replica) (queues []s3queue.Table, err error) {
 	known := r.unlisted.Load()
 	if known == nil {
@@ -138,7 +139,7 @@ func (r *Replica) showCreate(ctx context.Context, name string, with clickhouse.S
 	return statement, err
 }
 
-// shownUnlisted is shownDetached for a queue in such a database.
+// shownUnlisted is shownDetached for a queue in an unlisted database.
 func (r *Replica) shownUnlisted(ctx context.Context, uuid string) (statement, file string, err error) {
 	u := r.unlisted.Load()
 	if u == nil || u.queues[uuid].Name == "" {

@@ -18,8 +18,8 @@ type Needs struct {
 	Create, Exchange, Drop bool
 }
 
-// privileges lists them singly, so that a refusal names only what is missing.
-// The spare name differs for each plan, so they are on the database.
+// privileges lists the needed privileges one by one, so that a refusal names only the missing ones. They are on the
+// whole database, because the spare name differs for each plan.
 func (n Needs) privileges(t s3queue.Table, create *ddl.Create, canPause bool) []string {
 	var all []string
 	add := func(needed bool, privilege, on string) {
@@ -47,7 +47,7 @@ type Vetter struct {
 	shortens string
 	// voidLease is what would keep a lease from lapsing.
 	voidLease s3queue.Obstacle
-	// forbidsDetach is about Replicated databases.
+	// forbidsDetach says that the server refuses to detach a table of a Replicated database.
 	forbidsDetach bool
 	profile       map[string]setting
 	granted       map[string]bool
@@ -108,7 +108,7 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 			return err
 		}
 	}
-	// Every run looks there for the statements of an earlier one.
+	// Every run looks in system.processes for statements that an earlier run has left running.
 	if err := v.probe(t, "system.processes", func() error {
 		_, err := v.replica.Busy(ctx, "keepermig")
 		return err
@@ -132,8 +132,8 @@ func (v *Vetter) Vet(ctx context.Context, t *s3queue.Table, needs Needs) error {
 	return v.checkDrain(ctx, t)
 }
 
-// checkDirectReaders looks for the readers that a drain does not see.
-// A DETACH would cut one off in the middle of a file.
+// checkDirectReaders looks for queries that SELECT from the queue itself, which a drain does not see. A DETACH would
+// cut such a query off in the middle of a file.
 func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error {
 	if t.CommitsOnSelect {
 		create, err := ddl.Parse(t.DDL)
@@ -143,8 +143,8 @@ func (v *Vetter) checkDirectReaders(ctx context.Context, t *s3queue.Table) error
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
 			Cause: fmt.Sprintf("%s on %s has %s = 1, so any SELECT can be reading a file when the queue is stopped. "+
 				"That file's rows would arrive twice", t.FullName(), t.Host, ddl.SelectCommitsSetting),
-			Remedy: text.Plain("Stop the jobs that select from it until the plan has run, and run this on each " +
-				"replica first: " +
+			Remedy: text.Plain("Stop the jobs that select from the queue until the plan has run, and run this on " +
+				"each replica first: " +
 				create.Turn(text.SQLName(t.Database, t.Name), false, ddl.SelectCommitsSetting)),
 		})
 		return nil
@@ -179,20 +179,23 @@ func (v *Vetter) profileObstacles(t s3queue.Table, create *ddl.Create, needs Nee
 	for _, name := range []string{nullEngines, ignoredDrops} {
 		value := v.profile[name].value
 		add(value != "" && value != "0", "Turn it off in our user's profile, or add ?"+name+"=0 to each DSN",
-			"our user has %s = %s on %s, with which a statement does not do what it says", name, value, t.Host)
+			"our user has %s = %s on %s, with which a CREATE or a DROP does not do what it says",
+			name, value, t.Host)
 	}
 	add(v.profile[tagSetting].fixed, otherUser,
-		"our user may not set %s on %s, by which a run finds the statements of an earlier one", tagSetting, t.Host)
+		"our user may not set %s on %s, which keepermig needs to find statements that an interrupted run has left "+
+			"running", tagSetting, t.Host)
 	add(v.voidLease.Cause != "", v.voidLease.Remedy.Text, "%s", v.voidLease.Cause)
 	add(create.IsHivePartitioned() && hive.fixed && !ddl.IsOn(hive.value), otherUser,
 		"our user may not set %s on %s, which %s needs", hiveSetting, t.Host, t.FullName())
 	add(removes && ddl.IsOn(v.profile[referentialCheck].value),
 		"Turn it off in our user's profile, or add ?"+referentialCheck+"=0 to each DSN",
-		"our user has %s = 1 on %s. The server would refuse to detach %s, and can leave it shut down as it does",
+		"our user has %s = 1 on %s. The server would refuse to detach %s, and the failed DETACH can leave the queue "+
+			"shut down",
 		referentialCheck, t.Host, t.FullName())
 	add(removes && ddl.IsOn(v.profile[loadingCheck].value) && len(v.dependents[t.UUID]) > 0,
-		"Point it at another table first",
-		"%v on %s cannot load without %s, so the server would refuse to detach that",
+		"First change each dependent table or dictionary so that it no longer uses the queue",
+		"%v on %s cannot load without %s, so the server would refuse to detach the queue",
 		v.dependents[t.UUID], t.Host, t.FullName())
 	return all
 }
@@ -203,7 +206,8 @@ func (v *Vetter) checkGrant(ctx context.Context, t *s3queue.Table, privilege str
 		if err != nil && !Rejected(err) {
 			return err
 		}
-		// A server that cannot be asked says so at the trial, before anything stops.
+		// If the server cannot check the grant, the trial CREATE shows whether it is missing, before any queue is
+		// stopped.
 		v.granted[privilege] = granted || err != nil
 	}
 	if !v.granted[privilege] {
@@ -212,7 +216,7 @@ func (v *Vetter) checkGrant(ctx context.Context, t *s3queue.Table, privilege str
 	return nil
 }
 
-// probe reads a system table once, and notes on each table that needs it if it cannot be read.
+// probe reads a system table once. If the read fails, probe notes that on every queue table for which it is called.
 func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
 	if _, asked := v.probed[what]; !asked {
 		v.probed[what] = read()
@@ -221,11 +225,13 @@ func (v *Vetter) probe(t *s3queue.Table, what string, read func() error) error {
 	return noteRejection(t, err, s3queue.Obstacle{
 		Cause: fmt.Sprintf("%s cannot be seen on %s, so nothing would prove that %s has stopped cleanly (%v)",
 			what, t.Host, t.FullName(), err),
-		Remedy: text.Plain("Upgrade that server; inspect, backup and the clean-ups that stop no table work as it is"),
+		Remedy: text.Plain("Upgrade that server; inspect, backup and the clean-ups that stop no table work without " +
+			"an upgrade"),
 	})
 }
 
-// checkDrain looks for what a drain watches: the tasks and, with no PAUSE, the open files.
+// checkDrain checks that the server shows what a drain must watch: the streaming tasks and, without SYSTEM PAUSE, the
+// open files.
 func (v *Vetter) checkDrain(ctx context.Context, t *s3queue.Table) error {
 	const tasks = "the streaming tasks"
 	err := v.probe(t, tasks, func() error { _, err := v.replica.Tasks(ctx, t.UUID); return err })

@@ -15,16 +15,18 @@ import (
 type ViewFit struct {
 	Database, Name string
 	Query          ddl.Query
-	// Doubt is why that cannot be told, and Broken the server's error for the query.
+	// Doubt says why the view could not be judged. Broken is the server's error for the view's query under the new
+	// definition.
 	Doubt, Broken error
-	// Changed are the queue's columns that would go or have another type, and that the view may read.
+	// Changed are the queue's columns that would be removed or change their type, and that the view may read.
 	Changed []string
-	// Kept are the columns of its target that it fills under both definitions,
-	// Unfilled those that it fills only now, and Gained those that it would begin to.
+	// Kept are the target's columns that the view fills under both definitions. Unfilled are those that it fills only
+	// under the present definition, and Gained only under the new definition.
 	Kept, Unfilled, Gained []Column
 	// Virtual are the queue's virtual columns that it names, such as _path.
 	Virtual []string
-	// Unread are the queue's new columns that it would not pass on, and Lacking the new ones that its target lacks.
+	// Unread are the queue's new columns that the view would not pass on. Lacking are the queue's new columns that the
+	// target lacks.
 	Unread, Lacking []Column
 	// Target is the quoted table that it writes to, if it names one.
 	Target string
@@ -33,7 +35,7 @@ type ViewFit struct {
 // FullName is database.name.
 func (v ViewFit) FullName() string { return v.Database + "." + v.Name }
 
-// FitViews tries each view of a table on an empty table of the columns that it would have.
+// FitViews tries each view of a queue on an empty table that has the columns of the next definition.
 func (r *Replica) FitViews(ctx context.Context, t s3queue.Table, next *ddl.Create) ([]ViewFit, error) {
 	present, err := ddl.Parse(t.DDL)
 	if err != nil || len(t.Views) == 0 {
@@ -63,7 +65,7 @@ func (r *Replica) FitViews(ctx context.Context, t s3queue.Table, next *ddl.Creat
 	return fits, nil
 }
 
-// ViewQueries returns those of a table's views.
+// ViewQueries returns the SELECT of each of a table's views.
 func (r *Replica) ViewQueries(ctx context.Context, t s3queue.Table) (queries []string, err error) {
 	fits, err := r.viewsNamed(ctx, t.Views)
 	for _, fit := range fits {
@@ -102,7 +104,8 @@ type fitting struct {
 	before, after, virtual []Column
 }
 
-// on is the view's query on an empty table of those columns, in brackets, or "".
+// on returns the view's query, in brackets, with an empty table of the given columns in place of the queue. It returns
+// "" if the query does not name the queue.
 func (f fitting) on(query ddl.Query, columns []Column) string {
 	columns = slices.Clone(columns)
 	for _, c := range f.virtual {
@@ -148,7 +151,8 @@ func (f fitting) judge(ctx context.Context, fit *ViewFit) error {
 	return f.judgeOutput(ctx, fit, gave, gives)
 }
 
-// changed falls back on all the columns that change, for a query that names none of them.
+// changed returns the columns that would be removed or change their type, and that the query names. If the query names
+// none of them, it returns them all.
 func (f fitting) changed(query ddl.Query) (names []string) {
 	for _, c := range f.before {
 		if now, kept := FindColumn(f.after, c.Name); !kept || now.Type != c.Type {
@@ -161,7 +165,8 @@ func (f fitting) changed(query ddl.Query) (names []string) {
 	return names
 }
 
-// judgeOutput holds what a view gives against its target. The server fills that by name, and converts each column.
+// judgeOutput compares a view's columns with its target's. The server fills a target's columns by name, and converts
+// each value to the column's type.
 func (f fitting) judgeOutput(ctx context.Context, fit *ViewFit, gave, gives []Column) error {
 	target := fit.Target
 	if target == "" {

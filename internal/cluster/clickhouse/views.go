@@ -10,7 +10,7 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// DescribeViews fills in what the server's tables have to say of their views and targets.
+// DescribeViews fills in, for each of the tables, what the server shows of its views and their targets.
 func (r *Replica) DescribeViews(ctx context.Context, tables []s3queue.Table) error {
 	if !slices.ContainsFunc(tables, func(t s3queue.Table) bool { return len(t.Views) > 0 }) {
 		return nil
@@ -66,7 +66,7 @@ type catalog struct {
 	views map[string]ddl.View
 	// readers holds the views that read from each attached table.
 	readers map[string][]string
-	// foreign holds the databases that may reach out to another server for their tables, and are not judged.
+	// foreign holds the databases that may get their tables from another server. Their tables are not checked.
 	foreign map[string]bool
 	// readOnly holds the tables that take no INSERT.
 	readOnly map[string]bool

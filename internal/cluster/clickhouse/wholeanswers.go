@@ -20,10 +20,11 @@ var wholeAnswers = map[string]string{
 	"group_by_overflow_mode": "throw", "distinct_overflow_mode": "throw",
 }
 
-// demandWholeAnswers overrides such settings in all later queries. If our user may
-// not, it returns what the server says. Giving a setting its present value is always allowed.
+// demandWholeAnswers overrides the settings of wholeAnswers in all later queries. If our user may not change them, it
+// returns the server's message. A server always lets a user set a setting to its present value.
 func (r *Replica) demandWholeAnswers(ctx context.Context) (stuck string, err error) {
-	// A SELECT takes these two out of its settings, so system.settings never shows them.
+	// A SELECT removes limit and offset from its settings, so system.settings never shows their values. They are
+	// therefore always sent.
 	overrides := clickhouse.Settings{"limit": "0", "offset": "0"}
 	ask := Statement{
 		SQL: "SELECT name, value FROM system.settings WHERE name IN " +

@@ -20,7 +20,8 @@ type KeeperConnection struct {
 	Member string
 }
 
-// KeeperConnections leaves out an auxiliary Keeper that no table has used since the server started.
+// KeeperConnections lists the ensembles that the server is connected to. It leaves out an auxiliary Keeper that no
+// table has used since the server started.
 func (r *Replica) KeeperConnections(ctx context.Context) (all []KeeperConnection, err error) {
 	err = r.each(ctx, "SELECT name, host, toInt64(port) FROM system.zookeeper_connection ORDER BY name",
 		func(scan scanner) error {

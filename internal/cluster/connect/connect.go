@@ -23,7 +23,7 @@ import (
 // standardConfigs are tried when neither a config nor a Keeper is named.
 var standardConfigs = []string{"/etc/clickhouse-server/config.xml", "/etc/clickhouse-server/config.yaml"}
 
-// Settings are keepermig.Config, which says what each means and converts to this.
+// Settings has the same fields as keepermig.Config, which documents them and is converted to this type.
 type Settings struct {
 	ClickHouse                                                          []string
 	Cluster                                                             string
@@ -76,7 +76,8 @@ func Open(ctx context.Context, s Settings, log progress.Reporter, observe Observ
 	return cluster, err
 }
 
-// secretFiles returns those of the files and directories' files that create a queue, with later migrations first.
+// secretFiles returns the SQL files that create a queue, among the given files and directories. Within a directory,
+// later migrations come first.
 func secretFiles(paths []string) (all []string, err error) {
 	for _, path := range paths {
 		files, err := sqlfiles.Read([]string{path})

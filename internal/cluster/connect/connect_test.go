@@ -152,7 +152,7 @@ func TestBadSettingsSayWhatToDoAndRepeatNoSecret(t *testing.T) {
 		"an identity with no user": {connect.Settings{KeeperIdentityFiles: []string{"word"}},
 			"the identity for Keeper default must be USER:PASSWORD"},
 		"a long password": {connect.Settings{KeeperPasswordFiles: []string{"long"}},
-			"the password for Keeper default is longer than the 16 bytes that a handshake holds; " +
+			"the password for Keeper default is longer than the 16 bytes that Keeper's handshake allows; " +
 				"a USER:PASSWORD belongs in --keeper-identity-file"},
 		"an empty file": {connect.Settings{KeeperPasswordFiles: []string{"empty"}},
 			"empty is empty; put the secret in it, or leave the flag out"},

@@ -105,7 +105,7 @@ func (f TLSFiles) load() (*tls.Config, error) {
 	return config, nil
 }
 
-// keeperTLS lays the flags over the server's <openSSL><client>.
+// keeperTLS builds the TLS config for Keeper from the server's <openSSL><client>. The flags override it.
 func keeperTLS(flags TLSFiles, server serverconfig.TLS) (*tls.Config, error) {
 	const hint = "; give the files with --keeper-ca, --keeper-cert and --keeper-key"
 	if server.Unknown != nil && flags == (TLSFiles{}) {

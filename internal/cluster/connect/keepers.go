@@ -11,7 +11,7 @@ import (
 	"github.com/keepermig/keepermig/keeper"
 )
 
-// keepers lays the flags over the server's config, ensemble by ensemble.
+// keepers makes a client for each ensemble in the server's config or in the flags. The flags override the config.
 func (s Settings) keepers(server serverconfig.Server, observe Observer) (map[string]*keeper.Client, error) {
 	ensembles := maps.Clone(server.Ensembles)
 	if ensembles == nil {
@@ -77,8 +77,8 @@ func (s Settings) keeper(name string, e serverconfig.Ensemble, serverTLS serverc
 		return config, err
 	}
 	if len(config.Password) > keeper.MaxPassword {
-		return config, fmt.Errorf("the password for Keeper %s is longer than the %d bytes that a handshake holds; "+
-			"a USER:PASSWORD belongs in --keeper-identity-file", name, keeper.MaxPassword)
+		return config, fmt.Errorf("the password for Keeper %s is longer than the %d bytes that Keeper's "+
+			"handshake allows; a USER:PASSWORD belongs in --keeper-identity-file", name, keeper.MaxPassword)
 	}
 	secure := false
 	for i := range config.Members {

@@ -59,16 +59,16 @@ func (q Queue) Await(ctx context.Context, report func(waited time.Duration)) err
 	return wait.Poll{Every: pollEvery, Report: report}.Until(ctx, func() (bool, error) { return w.look(ctx) })
 }
 
-// watch gathers one of two proofs. The first is that the tasks' executions have
-// ended. Without PAUSE that takes the whole backlog, so the second is that each
-// executing task was seen with a file, and has committed it since.
+// watch looks for either of two proofs that the batches have ended. The first proof is that the tasks' executions have
+// ended. Without PAUSE, an execution lasts until the whole backlog is read. So the second proof is that each executing
+// task was seen with an open file, and has committed that file since.
 type watch struct {
 	Queue
 	// noted holds the executions that were running at the start.
 	noted []string
 	// tasks is the most tasks seen at once, executing or not.
 	tasks int
-	// held is the files that were open at one instant, when batches tasks were executing.
+	// held are the files that were open at one instant, and batches is the number of tasks that were executing then.
 	held    []clickhouse.Read
 	batches int
 }
@@ -119,9 +119,9 @@ func (w *watch) reads(ctx context.Context) (clickhouse.Reads, error) {
 	return w.Server.Reads(ctx, w.Engine, w.At, since)
 }
 
-// hold starts the second proof anew. With several tasks it keeps only the files
-// that were open both before and after the tasks were counted, so that each task
-// that has one is among those counted, and has all of them in one batch.
+// hold starts the second proof anew. With several tasks, it keeps only the files that were open both before and after
+// the tasks were counted. Then every task with a held file is among the counted tasks, and all of a task's held files
+// are in one batch.
 func (w *watch) hold(ctx context.Context, before clickhouse.Reads, executing int) error {
 	w.held, w.batches = slices.Collect(maps.Keys(before.Open)), executing
 	if w.tasks == 1 || len(w.held) == 0 {

@@ -18,7 +18,8 @@ import (
 const (
 	// objectsAtOnce keeps a query under 256 KiB, since each key has at most 1,024 bytes and stands in it twice.
 	objectsAtOnce = 50
-	// mostFailures ends a search. Each failure is found by reading its object alone.
+	// mostFailures is the number of failures after which a comparison stops. Finding each failure takes a read of its
+	// object alone.
 	mostFailures = 3
 )
 
@@ -34,14 +35,14 @@ type Comparison struct {
 	Differences map[string]string
 	// Unsteady names the columns that were left out, because they differ from one run to the next.
 	Unsteady []string
-	// gaveRows holds the views that have given any.
+	// gaveRows holds the views that have given at least one row.
 	gaveRows map[string]bool
 }
 
 // Failure is an object that fails under the second definition.
 type Failure struct {
 	Key, Cause string
-	// Before says that it fails under the first one too.
+	// Before says that the object fails under the first definition too.
 	Before bool
 }
 
@@ -49,11 +50,11 @@ type Failure struct {
 type reading struct {
 	objects int64
 	views   []Fingerprint
-	// failure is the server's word on an object that it cannot read, or on whose rows a view fails.
+	// failure is the server's error for an object that it cannot read, or on whose rows a view fails.
 	failure error
 }
 
-// Compare goes through more objects, and returns the first few failures that counts accepts.
+// Compare adds more objects to the comparison. It returns the first few failures for which counts is true.
 func (c *Comparison) Compare(
 	ctx context.Context, objects []bucket.Object, counts func(Failure) bool,
 ) (failures []Failure, err error) {
@@ -80,7 +81,7 @@ func (c *Comparison) Compare(
 // IsSilent reports whether a view gave no row at all, and so was not really compared.
 func (c *Comparison) IsSilent(view clickhouse.ViewFit) bool { return !c.gaveRows[view.FullName()] }
 
-// IsUnsteady reports whether some column of a view was left out.
+// IsUnsteady reports whether some column of a view was left out, because its values differ from one run to the next.
 func (c *Comparison) IsUnsteady(view clickhouse.ViewFit) bool {
 	return slices.ContainsFunc(view.Kept, func(column clickhouse.Column) bool {
 		return slices.Contains(c.Unsteady, view.FullName()+"."+column.Name)
@@ -95,7 +96,8 @@ func (c *Comparison) OfColumns(columns []clickhouse.Column) (*Comparison, error)
 	return &Comparison{Reader: c.Reader, Before: c.Before, After: c.After, Views: []clickhouse.ViewFit{itself}}, err
 }
 
-// batch is not settled if one of the objects has failed or gone away, and only smaller batches can tell which.
+// batch compares some objects at once. settled is false if one of the objects has failed or gone away, and only smaller
+// batches can tell which object it was.
 func (c *Comparison) batch(ctx context.Context, objects []bucket.Object) (_ *Failure, settled bool, err error) {
 	before, err := c.read(ctx, c.Before, objects, losses)
 	if err != nil {
@@ -143,7 +145,8 @@ func (c *Comparison) read(
 	return r, err
 }
 
-// losses holds, for each column that the view would no longer fill, for the rows that have a value of their own there.
+// losses returns an SQL condition for each column that the view would no longer fill. The condition matches the rows
+// whose value in that column is not the default, and would be lost.
 func losses(view clickhouse.ViewFit) (conditions []string) {
 	for _, c := range view.Unfilled {
 		conditions = append(conditions, Value(c)+" != "+defaultOf(c))
@@ -151,8 +154,8 @@ func losses(view clickhouse.ViewFit) (conditions []string) {
 	return conditions
 }
 
-// blanks holds, for each column that the view would begin to fill, for the rows that lose the target's default
-// to a blank.
+// blanks returns an SQL condition for each column that the view would begin to fill. The condition matches the rows
+// that would get a blank, such as 0 or an empty string, in place of the target's default.
 func blanks(view clickhouse.ViewFit) (conditions []string) {
 	for _, c := range view.Gained {
 		blank := defaultOf(clickhouse.Column{Type: c.Type})
@@ -239,14 +242,15 @@ func (c *Comparison) differenceOf(
 	return c.differenceOf(ctx, view, objects, before, after)
 }
 
-// oneSided words what happens to the columns that the view fills under only one of the definitions.
+// oneSided describes what happens to the columns that the view fills under only one of the definitions.
 func oneSided(view clickhouse.ViewFit, before, after Fingerprint) string {
 	isSome := func(rows uint64) bool { return rows > 0 }
 	if i := slices.IndexFunc(before.Matches, isSome); i >= 0 {
 		return "would no longer fill the column " + view.Unfilled[i].Name + " of its target"
 	}
 	if i := slices.IndexFunc(after.Matches, isSome); i >= 0 {
-		return "would leave the column " + view.Gained[i].Name + " of its target blank, where that gets its default now"
+		return "would leave the column " + view.Gained[i].Name + " of its target blank, although that column gets " +
+			"its default now"
 	}
 	return ""
 }

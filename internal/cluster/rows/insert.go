@@ -17,7 +17,8 @@ import (
 type Gap struct {
 	File
 	Rows int64
-	// IsWhole says that they are all that the route gives for the file. Otherwise Shortfalls name some or all of them.
+	// IsWhole says that the target lacks every row that the route gives for the file. Otherwise Shortfalls names some
+	// or all of the missing rows.
 	IsWhole    bool
 	Shortfalls []multiset.Shortfall
 }
@@ -30,8 +31,8 @@ type Insert struct {
 	Rows  int64
 }
 
-// Entrance is the table into which rows must be inserted to reach the target as the route's own do. It is on the
-// server that had the route first.
+// Entrance returns the table to insert into, so that rows reach the target as the route's own rows do. The table is on
+// the first server on which the route was found.
 func (r *Route) Entrance() clickhouse.Relation {
 	if front, hasFront := r.front(); hasFront {
 		return front
@@ -123,7 +124,8 @@ func (s *Scanner) masked() *Scanner {
 	return &masked
 }
 
-// only keeps a file's rows to those that are missing. Where some of several equal rows are, it numbers them.
+// only filters a file's rows down to the missing rows. If only some of several equal rows are missing, the query
+// numbers the equal rows and takes as many as are missing.
 func (m Method) only(from string, shortfalls []multiset.Shortfall, isShown bool) string {
 	var all, some, counts []string
 	for _, s := range shortfalls {

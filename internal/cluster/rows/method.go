@@ -23,8 +23,8 @@ type Method struct {
 	HoldsFileName bool
 }
 
-// Methods lists the methods to try, the cheapest first. A column that is worked out from _path need not equal it,
-// which only the rows can show. The last method always works.
+// Methods lists the methods to try, the cheapest first. A column that is computed from _path need not equal _path, and
+// only reading the rows shows whether it does. The last method always works.
 func (t *Target) Methods(fileNamesAreUnique bool) (methods []Method) {
 	for _, virtual := range []string{"_path", "_file"} {
 		for _, c := range t.Columns {
@@ -89,7 +89,7 @@ func (m Method) hash() string {
 // expiryMargin covers the time between the look at the objects and the look at the table.
 const expiryMargin = "INTERVAL 1 HOUR"
 
-// sums is the SELECT list of a clickhouse.Sum.
+// sums returns the SELECT list whose columns fill a clickhouse.Sum.
 func (m Method) sums(label string, ofObjects bool) string {
 	expired, bounds := []string{"0"}, []string{}
 	for i := 0; ofObjects && i < len(m.expiries); i++ {
@@ -113,7 +113,7 @@ func (m Method) sums(label string, ofObjects bool) string {
 // skip the parts that cannot hold those rows. The values are never shown or stored. The zero value is all rows.
 type Range struct{ bounds []string }
 
-// Widen takes the Bounds of one more Sum in.
+// Widen extends a Range so that it includes the Bounds of one more Sum.
 func (m Method) Widen(r *Range, bounds []string) {
 	if r.bounds == nil {
 		r.bounds = slices.Clone(bounds)
@@ -138,7 +138,7 @@ func wholeNumber(digits string) *big.Int {
 // mostNamed bounds a list of names in a scan. With a thousand, a scan on 26.7 takes ten times the memory.
 const mostNamed = 50
 
-// nameList is some values of a PathColumn. Of many it keeps only the least and the greatest.
+// nameList holds some values of a PathColumn. Above mostNamed values, only the least and the greatest are used.
 type nameList struct {
 	few             []string
 	least, greatest string
@@ -151,7 +151,8 @@ func (n *nameList) add(name string) {
 	}
 }
 
-// where keeps a scan to a range and, with a PathColumn, to some lists of names. It may let other rows through.
+// where returns a WHERE clause that limits a scan to a range and, with a PathColumn, to some lists of names. The clause
+// may let other rows through too.
 func (m Method) where(r Range, names ...nameList) string {
 	const longestBound = 2000
 	conditions := []string{"1"}

@@ -15,7 +15,7 @@ import (
 // Route is one way from a queue to a table that stores rows: a view, or several with Null tables between them.
 type Route struct {
 	hops []hop
-	// Shape is that of all its queries together. Broken, if set, says why they cannot be run.
+	// Shape describes all the route's queries together. Broken, if set, says why the queries cannot be run.
 	ddl.Shape
 	Broken string
 	// ChangedOn holds, by host, when one of its views was last created or altered there.
@@ -23,8 +23,8 @@ type Route struct {
 	// AbsentOn names the hosts that have the queue and lack one of the views.
 	AbsentOn []string
 
-	// filled are the target's columns that the last view gives. fillsAll has the others projected too, by their
-	// defaults.
+	// filled are the target's columns that the last view gives. If fillsAll is set, the route's SQL also gives the
+	// target's other columns, with their defaults.
 	filled   []clickhouse.Column
 	fillsAll bool
 	// virtual are the queue's virtual columns that the first view names.
@@ -49,7 +49,7 @@ func (h hop) last() clickhouse.Relation { return h.tables[len(h.tables)-1] }
 
 func (r *Route) end() hop { return r.hops[len(r.hops)-1] }
 
-// Views are the route's, from the queue on.
+// Views returns the route's views in order, starting at the queue.
 func (r *Route) Views() (views []clickhouse.Relation) {
 	for _, h := range r.hops {
 		views = append(views, h.view)
@@ -65,13 +65,14 @@ func (r *Route) ViewNames() (names []string) {
 	return names
 }
 
-// Name is that of the view which writes to the target.
+// Name returns the name of the view that writes to the target.
 func (r *Route) Name() string { return r.end().view.FullName() }
 
 // ID tells apart the routes that end in the same view.
 func (r *Route) ID() string { return strings.Join(r.ViewNames(), " > ") }
 
-// Definition is the same on two servers, or at two times, only if the route would give the same rows there.
+// Definition returns a text that is the same on two servers, or at two times, only if the route would give the same
+// rows on both.
 func (r *Route) Definition() string {
 	var parts []string
 	for _, h := range r.hops {
@@ -85,7 +86,8 @@ func (r *Route) Definition() string {
 	return strings.Join(parts, "\n")
 }
 
-// virtualColumns are those that a view may name. Only the first two are sure to be now what they were for the queue.
+// virtualColumns are the queue's virtual columns that a view may name. Only _path and _file are sure to have the same
+// values now as when the queue read the object.
 var virtualColumns = []clickhouse.Column{
 	{Name: "_path", Type: "LowCardinality(String)"}, {Name: "_file", Type: "LowCardinality(String)"},
 	{Name: "_size", Type: "Nullable(UInt64)"}, {Name: "_time", Type: "Nullable(DateTime)"},
@@ -195,7 +197,7 @@ func defaultsOf(columns, given []clickhouse.Column) ddl.Query {
 	return query
 }
 
-// stored lists a table's columns as the table would make them of those that it is given.
+// stored returns a SELECT list that computes what a table would store if it were given those columns.
 func stored(columns, given []clickhouse.Column) (list []string) {
 	for _, c := range columns {
 		name, to := ddl.Identifier(c.Name), ", "+ddl.String(c.Type)+")"
@@ -216,8 +218,9 @@ func isNullable(typeName string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(typeName, "LowCardinality("), "Nullable(")
 }
 
-// sql is a subquery that gives what the target would store of a source's rows. It also passes on the source's column
-// carried, unless that is "", and returns the name that this then has. ok is false if it cannot.
+// sql returns a subquery that gives what the target would store of a source's rows. Unless carried is "", the subquery
+// also passes that column of the source on, and name is the column's name in the result. ok is false if the column
+// cannot be passed on.
 func (r *Route) sql(source, carried string) (sql, name string, ok bool) {
 	for i, h := range r.hops {
 		query := h.query

@@ -28,7 +28,8 @@ type Definition struct {
 	HiveColumns bool
 }
 
-// DefinitionOf is that of a statement. format, if set, is the one that the server has settled on.
+// DefinitionOf returns the Definition in a CREATE statement. format, if set, is the format that the server has settled
+// on, and replaces the statement's.
 func DefinitionOf(create *ddl.Create, format string) Definition {
 	d := Definition{Layout: create.Layout(), Settings: create.FormatSettings(), HiveColumns: create.ReadsHiveColumns()}
 	d.Layout.Format = cmp.Or(format, d.Layout.Format)
@@ -99,7 +100,8 @@ func (r Reader) Fingerprint(
 		nil
 }
 
-// Value is the text of what a view gives a column of its target. Every type has one, and so does NULL.
+// Value returns an SQL expression for a view's value in a column of its target, as text. Every type has a text form,
+// and so does NULL.
 func Value(c clickhouse.Column) string { return textOf(ddl.Identifier(c.Name), c) }
 
 func textOf(expression string, c clickhouse.Column) string {
@@ -111,7 +113,7 @@ func textOf(expression string, c clickhouse.Column) string {
 	return "toString(tuple(" + value + "))"
 }
 
-// source is a subquery that gives the rows which the queue would.
+// source returns a subquery that gives the rows which the queue would read from the files.
 func (r Reader) source(d Definition, files []File, virtual []string) string {
 	var keys, paths, readAs []string
 	for _, f := range files {
@@ -156,7 +158,8 @@ func filesOf(objects []bucket.Object) (files []File) {
 	return files
 }
 
-// tally tries twice, because a queue may remove an object between the server's listing and its reading.
+// tally runs a query for some counts and sums. It tries twice, because a queue may remove an object after the server
+// has listed it and before the server reads it.
 func (r Reader) tally(ctx context.Context, d Definition, list, from string) (tally []uint64, err error) {
 	sql := "SELECT CAST([" + list + "], 'Array(UInt64)') FROM " + from
 	for range 2 {

@@ -38,8 +38,8 @@ func (s *Scanner) on(ctx context.Context, server *clickhouse.Replica) (reader *c
 // The bounds of a batch. A path can stand six times in a query, which must stay under 256 KiB.
 const batchFiles, batchBytes, batchPathBytes = 100, 256 << 20, 30_000
 
-// Batches cuts files into those that one query reads. Where a row cannot be tied to its file, or depends on the
-// rows beside it, each file is read alone.
+// Batches divides files into batches, each of which one query reads. Each file is read alone if a row cannot be tied to
+// its file, or depends on the rows beside it.
 func (m Method) Batches(r *Route, files []File) (batches [][]File) {
 	most := batchFiles
 	if _, _, carries := r.sql("", pathAlias); r.PerBlock != "" || (m.PathColumn == "" && !carries) {
@@ -64,7 +64,7 @@ func (m Method) Batches(r *Route, files []File) (batches [][]File) {
 // pathAlias is the name under which a row's _path is carried through a view.
 const pathAlias = "keepermig_path"
 
-// reader reaches a batch's objects.
+// reader returns the Reader for a batch. It uses the archive if the batch's objects have been moved.
 func (s *Scanner) reader(batch []File) Reader {
 	reader := s.Reader
 	if batch[0].IsMoved {
@@ -92,13 +92,13 @@ func (s *Scanner) query(batch []File, sql string) clickhouse.RowQuery {
 	return clickhouse.RowQuery{SQL: sql, Access: s.reader(batch).Access, HiveColumns: s.Definition.HiveColumns}
 }
 
-// ErrNotThePath means that a Method's PathColumn holds something else.
+// ErrNotThePath means that a Method's PathColumn holds something other than the file's path or name.
 var ErrNotThePath = errors.New("a row does not name the object that it came from")
 
 // places finds a file of a batch by the label of a row.
 type places struct {
 	byLabel map[uint64]int
-	// label is the expression for that.
+	// label is the SQL expression for a row's label.
 	label string
 }
 
@@ -139,7 +139,7 @@ func groupBy(column string) string {
 	return " GROUP BY " + labelOf(column)
 }
 
-// Fingerprints visits each row that a route gives for a batch, with the place of its file.
+// Fingerprints visits each row that a route gives for a batch, with the index of the row's file in the batch.
 func (s *Scanner) Fingerprints(
 	ctx context.Context, m Method, r *Route, batch []File, visit func(place int, hash uint64),
 ) error {
@@ -174,7 +174,8 @@ func (s *Scanner) Exist(ctx context.Context, batch []File) ([]bool, error) {
 	return exist, err
 }
 
-// StoredSums sums up what each site of a target has in a range: by file if there is a PathColumn, or else as one.
+// StoredSums sums up a target's rows in a range, in each of the tables that are read. It gives a Sum for each file if
+// there is a PathColumn, and otherwise one Sum for each table.
 func (s *Scanner) StoredSums(ctx context.Context, m Method, r Range, files iter.Seq[File],
 	visit func(clickhouse.Sum)) error {
 	where, otherLabels := s.rowsNaming(m, r, files)
@@ -200,8 +201,9 @@ func (s *Scanner) StoredFingerprints(
 	})
 }
 
-// rowsNaming keeps a scan to the rows of some files. Rows that were loaded by hand, with a table function, have the
-// bucket's name before the key, and are the file's too. otherLabels leads from their labels to the file's own.
+// rowsNaming returns a WHERE clause for the rows of some files. Rows that were loaded by hand, with a table function,
+// have the bucket's name before the key, and belong to the file too. otherLabels maps the labels of such rows to the
+// file's own label.
 func (s *Scanner) rowsNaming(m Method, r Range, files iter.Seq[File]) (where string, otherLabels map[uint64]uint64) {
 	if m.PathColumn == "" {
 		return m.where(r), nil
@@ -245,7 +247,7 @@ func (s *Scanner) scan(
 	return nil
 }
 
-// withoutData cuts a server's complaint about a query where it begins to quote.
+// withoutData cuts a server's error where it begins to quote, since the quotation may be a user's data.
 func withoutData(err error) error {
 	own, is := errors.AsType[*clickhouse.Error](err)
 	if !is || !clickhouse.Faults(err) {
@@ -254,5 +256,5 @@ func withoutData(err error) error {
 	return &clickhouse.Error{Address: own.Address, Code: own.Code, Message: causeOf(errors.New(own.Message))}
 }
 
-// CauseOf words why objects could not be read, without quoting any of their data.
+// CauseOf says why objects could not be read, without quoting any of their data.
 func CauseOf(err error) string { return ddl.MaskText(causeOf(err)) }

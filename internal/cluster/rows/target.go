@@ -17,10 +17,11 @@ import (
 
 // Target is a table that stores a queue's rows, on all the servers that have it.
 type Target struct {
-	// Name is the table's. For a view's inner table it is the view's.
+	// Name is the table's name. For a view's inner table, it is the view's name.
 	Name   string
 	Routes []*Route
-	// Columns are those that are compared. LeftOut are those that a view fills with values that cannot be had again.
+	// Columns are the columns that are compared. LeftOut names the columns that a view fills with values that cannot be
+	// computed again, such as now().
 	Columns []clickhouse.Column
 	LeftOut []string
 	Doubts  []Doubt
@@ -35,7 +36,8 @@ type Target struct {
 	onTheWay []clickhouse.Relation
 	// groups has the replicas of each of the Copies that is replicated.
 	groups map[*clickhouse.Replica]clickhouse.ReplicaGroup
-	// expiries are the times at which a TTL deletes a row, and bounded the columns by which a scan can skip parts.
+	// expiries are SQL expressions for the times at which a TTL deletes a row. bounded are the columns by which a scan
+	// can skip parts.
 	expiries []string
 	bounded  []clickhouse.Column
 }
@@ -65,7 +67,7 @@ func (t *Target) route(id string) *Route {
 // Table is the storing table on one of the servers.
 func (t *Target) Table() clickhouse.Relation { return t.Routes[0].end().last() }
 
-// CanBeRead reports whether the views can be run and the table can be read. If not, a blind doubt says why.
+// CanBeRead reports whether the views can be run and the table can be read. If not, a Doubt with IsBlind says why.
 func (t *Target) CanBeRead() bool {
 	return len(t.sites) > 0 && !slices.ContainsFunc(t.Routes, func(r *Route) bool { return r.Broken != "" })
 }
@@ -172,7 +174,7 @@ func (t *Target) findCopies(ctx context.Context, servers []Server) error {
 	return nil
 }
 
-// seeEveryShard is for a route with a Distributed table, whose cluster may have servers that were not given.
+// seeEveryShard adds a doubt if a route has a Distributed table whose cluster has servers that were not given.
 func (t *Target) seeEveryShard(ctx context.Context, isReadThroughIt bool) error {
 	distributed, found := distributedAmong(t.onTheWay)
 	if !found {
@@ -185,7 +187,8 @@ func (t *Target) seeEveryShard(ctx context.Context, isReadThroughIt bool) error 
 		t.blind("%s sends rows to %s, and only %d were given; add the others with --clickhouse or --cluster",
 			distributed.FullName(), text.Count(size, "server"), len(t.Copies))
 	case t.Table().IsReplicated():
-		t.doubt("of the %s behind %s only %d were given, and another may lag; add them with --clickhouse or --cluster",
+		t.doubt("of the %s behind %s only %d were given, and one of the others may lag; add the others with "+
+			"--clickhouse or --cluster",
 			text.Count(size, "server"), distributed.FullName(), len(t.Copies))
 	}
 	return err
@@ -226,7 +229,7 @@ func (t *Target) findOtherViews(ctx context.Context) error {
 	return nil
 }
 
-// Tables are all that shape its rows: the Copies, and those that the rows pass through.
+// Tables returns every table that affects the target's rows: the Copies, and the tables that the rows pass through.
 func (t *Target) Tables() []clickhouse.Relation { return slices.Concat(t.Copies, t.onTheWay) }
 
 // IsDistributed reports whether the target is read through a Distributed table.
@@ -238,7 +241,8 @@ func (t *Target) IsDistributed() bool {
 // HasExpiry reports whether a TTL deletes the target's rows.
 func (t *Target) HasExpiry() bool { return len(t.expiries) > 0 }
 
-// IsReplicatedTo reports whether the target has a replica that is named as a host is.
+// IsReplicatedTo reports whether the target has a replica with the host's name, up to the first dot. It is false for a
+// target behind a Distributed table.
 func (t *Target) IsReplicatedTo(host string) bool {
 	first := func(name string) string { return strings.Split(name, ".")[0] }
 	for _, group := range t.groups {
@@ -249,8 +253,9 @@ func (t *Target) IsReplicatedTo(host string) bool {
 	return false
 }
 
-// AwaitRows waits until the sites show every row whose INSERT has ended by now. If they do not within the patience,
-// it adds a doubt. The order counts: a spool empties into a replica, from which the others then fetch.
+// AwaitRows waits until the target shows every row whose INSERT has ended by now. If that takes longer than patience,
+// it adds a doubt. It waits for the Distributed and Buffer tables first, because they pass their rows to one replica,
+// from which the other replicas then fetch.
 func (t *Target) AwaitRows(ctx context.Context, patience time.Duration, report func(waitingFor string)) error {
 	await := func(why string, done func() (bool, error)) error {
 		poll := wait.Poll{Every: 200 * time.Millisecond, Limit: patience, Report: func(time.Duration) { report(why) }}
@@ -293,7 +298,7 @@ func (t *Target) FindHiddenRows(ctx context.Context) error {
 	for _, table := range t.Copies {
 		found, err := table.HasDetachedParts(ctx)
 		if found {
-			t.doubt("%s has detached parts at %s, which may hold them; attach or drop those", t.Name,
+			t.doubt("%s has detached parts at %s, which may hold the missing rows; attach or drop those parts", t.Name,
 				table.Server.Address)
 		}
 		if found || err != nil {

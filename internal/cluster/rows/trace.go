@@ -13,7 +13,7 @@ import (
 // longestRoute bounds the views and tables on one route.
 const longestRoute = 32
 
-// Server is one that may hold a part of a target.
+// Server is a ClickHouse server that may hold a part of a target.
 type Server struct {
 	*clickhouse.Replica
 	Host string

@@ -49,7 +49,7 @@ func (e *element) identity() string {
 	return strings.Join(parts, "\x00")
 }
 
-// merge lays an override over e. Repeated elements pair up by position.
+// merge applies an override to e. Repeated elements pair up by position.
 func (e *element) merge(with *element) error {
 	e.text = with.text
 	unpaired := map[string][]*element{}

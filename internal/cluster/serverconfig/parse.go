@@ -56,7 +56,7 @@ func (p *parser) file(file string) (*element, error) {
 	return root, nil
 }
 
-// xml's errors give only the line, because the text around it may be a password.
+// xml parses an XML config. Its errors give only the line number, because the text on that line may be a password.
 func (p *parser) xml(data []byte) (*element, error) {
 	decoder := xml.NewDecoder(bytes.NewReader(data))
 	decoder.CharsetReader = func(label string, in io.Reader) (io.Reader, error) {
@@ -100,7 +100,8 @@ func (p *parser) xml(data []byte) (*element, error) {
 
 var (
 	yamlLine = regexp.MustCompile(`line \d+`)
-	// The YAML library builds all its nodes before we can count them, so their marks are counted first.
+	// The YAML library builds all its nodes before we can count them. So the punctuation that can start a node is
+	// counted first.
 	yamlMarks = []byte(":-,[{")
 )
 

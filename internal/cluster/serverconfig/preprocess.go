@@ -13,7 +13,7 @@ import (
 // defaultIncludes is where the server looks for substitutions if include_from is not set.
 const defaultIncludes = "/etc/metrika.xml"
 
-// sections are the only ones resolved, so that the rest of a config cannot get in the way.
+// sections are the only top-level elements that are resolved, so that the rest of a config cannot get in the way.
 var sections = []string{
 	"zookeeper", "keeper", "auxiliary_zookeepers", "keeper_server", "openSSL", "tcp_port", "http_port", "include",
 }
@@ -44,7 +44,8 @@ func preprocess(file string) (*element, error) {
 	root.children = slices.DeleteFunc(root.children, func(c *element) bool {
 		return !slices.Contains(sections, c.name)
 	})
-	// What an unresolved <include> at the top would add cannot be known, and is mostly not ours.
+	// An unresolved <include> at the top level is ignored. Its content cannot be known, and usually has nothing to do
+	// with Keeper.
 	err = r.resolveChildren(root, "", 0)
 	root.unknown = nil
 	return root, err

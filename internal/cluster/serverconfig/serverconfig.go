@@ -25,7 +25,7 @@ type Server struct {
 	LocalDSN string
 }
 
-// Ensemble is one Keeper. What could not be resolved is an error only if no flag stands in for it.
+// Ensemble is one Keeper. A value that could not be resolved becomes an error only if no flag replaces it.
 type Ensemble struct {
 	Members            []keeper.Member
 	Root               string

@@ -11,11 +11,11 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Choose returns a choice in exact names, out of the queues that a survey's replicas have attached.
+// Choose resolves a choice into exact table names, among the queues that a survey's replicas have attached.
 func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
 	known := s.TableNames()
 	for _, r := range s.Replicas {
-		// A queue that has been detached for the moment can still be kept out.
+		// A queue can be excluded even while it is detached.
 		for _, t := range r.Dormant {
 			if slices.Contains(c.Exclude, t.FullName()) {
 				known = append(known, t.FullName())
@@ -29,7 +29,8 @@ func Choose(s s3queue.Survey, c choice.Choice) (choice.Choice, error) {
 	return withSpares(exact, known), nil
 }
 
-// namesDetached tells a table that is detached, as by a cutover that was killed, from a mistyped one.
+// namesDetached returns an error if a chosen table is detached, as after a cutover that was killed. The operator would
+// otherwise be told that the name is mistyped.
 func namesDetached(s s3queue.Survey, c choice.Choice, attached []string) error {
 	for _, r := range s.Replicas {
 		for _, t := range r.Dormant {
@@ -52,7 +53,7 @@ func withSpares(exact choice.Choice, known []string) choice.Choice {
 			exact.Exclude = append(exact.Exclude, name)
 		}
 	}
-	// No Tables would mean every queue.
+	// An empty list of Tables would mean every queue, so the list is never emptied here.
 	if rest := slices.DeleteFunc(slices.Clone(exact.Tables), func(name string) bool {
 		return slices.Contains(exact.Exclude, name)
 	}); len(rest) > 0 {
@@ -74,7 +75,7 @@ func excludedTrees(s s3queue.Survey, c choice.Choice) (map[s3queue.Location]bool
 	return excluded, nil
 }
 
-// hasExcludedOwner finds by its registry the tree of an excluded table that is detached.
+// hasExcludedOwner reports whether a tree's registry names an excluded table that is detached.
 func hasExcludedOwner(s s3queue.Survey, q s3queue.Queue, c choice.Choice) bool {
 	return len(q.Tables) == 0 && slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool {
 		return slices.ContainsFunc(r.Dormant, func(t s3queue.DormantTable) bool {

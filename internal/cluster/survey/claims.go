@@ -14,12 +14,13 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// claimNames finds the keys of claims, which hold only a hash.
+// claimNames finds the object keys of some claims. A claim itself has only a hash of its key.
 type claimNames struct {
-	// keys holds them by node name, or "" while one is not known.
+	// keys holds the object keys by node name. A key is "" until it is found.
 	keys    map[string]string
 	unnamed int
-	// obstacle is what kept us from looking further. Without one, the objects of unnamed claims are gone.
+	// obstacle is the error that kept us from looking further. If it is nil, the objects of the unnamed claims are
+	// gone.
 	obstacle error
 }
 
@@ -30,7 +31,8 @@ func (n *claimNames) learn(key string) {
 	}
 }
 
-// nameClaims looks in the servers' caches; and for a dead owner's claims, in the bucket.
+// nameClaims finds the keys of claims in the servers' caches. If a key is not there, as when the claim's owner has
+// died, it lists the bucket.
 func (c *Cluster) nameClaims(ctx context.Context, q s3queue.Queue, claims []s3queue.Claim) (*claimNames, error) {
 	names := &claimNames{keys: map[string]string{}}
 	for _, claim := range claims {
@@ -78,7 +80,8 @@ func (c *Cluster) claimed(
 		return err
 	}
 	if names.obstacle != nil {
-		c.Log.Warnf("the files of %s could not be named: %v", text.Count(names.unnamed, "claim"), names.obstacle)
+		c.Log.Warnf("the files of %s could not be named (a claim is the znode of a file in flight, and has only a "+
+			"hash of its name): %v", text.Count(names.unnamed, "claim"), names.obstacle)
 	}
 	for i, claim := range claims {
 		f := File{
@@ -118,7 +121,7 @@ func (c *Cluster) findPassedClaims(ctx context.Context, q *s3queue.Queue) error 
 	if err != nil {
 		return err
 	}
-	// The watermarks come before the claims, since a commit raises the one as it deletes the other.
+	// The watermarks are read before the claims, since a commit raises a watermark and deletes the claim together.
 	watermarks, err := t.WatermarkIndex(ctx)
 	if err != nil {
 		return err

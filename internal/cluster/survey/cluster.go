@@ -28,7 +28,7 @@ type Cluster struct {
 	RelayConfig func(name string) keeper.Config
 	// SecretFiles hold CREATE statements with the secrets that a server hides.
 	SecretFiles []string
-	// Log is told what a command that prints no notes could not see.
+	// Log receives warnings about what could not be seen, for a command whose output has no notes.
 	Log progress.Reporter
 
 	// relays is set while Keeper is read through the replicas.
@@ -38,7 +38,7 @@ type Cluster struct {
 	connected map[string]bool
 	// silent holds the ensembles that failed their last test.
 	silent map[string]bool
-	// detachedAnswers holds, by address, the last word on a server's detached databases.
+	// detachedAnswers holds, by address, each server's latest answer about detached databases.
 	detachedAnswers map[string]detachedAnswer
 }
 

@@ -82,7 +82,8 @@ func (c *Cluster) Files(
 	return t.Children(ctx, s3queue.ProcessedNode, payload)
 }
 
-// failures gives each file that has failed and has not been read since, once. other gets the nodes that name no file.
+// failures emits, once each, the files that have failed and have not been read since. It calls other for each node that
+// names no file.
 func failures(
 	ctx context.Context, t tree.Queue, emit func(keeper.Node, File) error, other func(keeper.Node) error,
 ) error {
@@ -118,8 +119,8 @@ func (c *Cluster) unread(
 	return err
 }
 
-// AllFiles streams the files of every state, and none as unread that is in flight or being retried.
-// If the bucket cannot be listed it streams the others, and returns a note.
+// AllFiles streams the files of every state. A file that is in flight or being retried is not also given as unread. If
+// the bucket cannot be listed, AllFiles leaves out the unread files and returns a note.
 func (c *Cluster) AllFiles(
 	ctx context.Context, q s3queue.Queue, match func(string) bool, visit func(File) error,
 ) (note text.Hint, err error) {

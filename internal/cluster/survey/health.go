@@ -17,10 +17,10 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Checkup says how much is gathered for the findings that no plan rests on.
+// Checkup says how much a survey gathers for the findings that only reports use, and no plan depends on.
 type Checkup int
 
-// Each includes the one before.
+// Each level includes the levels before it.
 const (
 	NoCheckup Checkup = iota
 	// CheckViews reads the views, and whether a run is at work on a held tree.
@@ -61,9 +61,9 @@ func (c *Cluster) Check(ctx context.Context, s *s3queue.Survey, depth Checkup, c
 			tooLarge := c.relays != nil && q.LargestDir > tree.RelayedListing && depth >= CheckCaches
 			if tooLarge {
 				delete(cached, q.Location)
-				s.Notes = append(s.Notes, text.Hintf("%s is large, and a server reads all of a directory or none. So "+
-					"its files are only counted, and are not held against the caches or the bucket. "+
-					"With --keeper they are.", q.Location))
+				s.Notes = append(s.Notes, text.Hintf("%s is large, and system.zookeeper can only read all of a "+
+					"directory. So its files are only counted, and are not compared with the servers' caches or the "+
+					"bucket. To compare them, pass --keeper.", q.Location))
 			}
 			keys := cached[q.Location]
 			group.Go(func() error {
@@ -141,8 +141,8 @@ func (c *Cluster) checkTree(ctx context.Context, q *s3queue.Queue, cached map[st
 	return err
 }
 
-// StaleCaches returns those of some keys, given by a replica's address, that it has cached although the tree has no
-// record of them.
+// StaleCaches returns the keys that a replica has cached although the tree has no record of them. keys holds the keys
+// to check, by the replica's address.
 func (c *Cluster) StaleCaches(
 	ctx context.Context, q s3queue.Queue, keys map[string][]string,
 ) (all []s3queue.CachedKeys, err error) {
@@ -156,8 +156,8 @@ func (c *Cluster) StaleCaches(
 		}) {
 			continue
 		}
-		// The tree is asked on either side of the cache, so that a file which is taken or let go meanwhile does not
-		// count.
+		// The tree is read both before and after the cache, so that a file which is claimed or released meanwhile does
+		// not count.
 		stale, err := blankAmong(ctx, t, keys[table.Address])
 		if err == nil {
 			stale, err = c.Replica(table.Address).CachedAmong(ctx, table, stale)
@@ -244,8 +244,9 @@ func peek(ctx context.Context, objects Objects) (modified map[string]time.Time, 
 	return modified, count < peekSize, err
 }
 
-// findLeftovers lists a second time. A server removes an object before it commits, so
-// one that is listed after the tree has shown it as read was not removed, or was written again.
+// findLeftovers finds the objects that the queue has read and should have removed. It lists the bucket a second time. A
+// server removes an object before it commits. So an object that is still listed after the tree has shown it as read was
+// not removed, or was written again.
 func (c *Cluster) findLeftovers(ctx context.Context, q *s3queue.Queue, objects Objects, listed []string) error {
 	t, err := c.Tree(ctx, *q)
 	if err != nil {
@@ -270,7 +271,8 @@ func (c *Cluster) findLeftovers(ctx context.Context, q *s3queue.Queue, objects O
 	return err
 }
 
-// stillThere keeps the keys that are listed and, of a listing that is not whole, those of a few that are found by name.
+// stillThere returns the keys whose objects are listed. If the listing is not whole, it also asks for a few unlisted
+// keys by name, and keeps each of those unless the store says that it is gone.
 func stillThere(ctx context.Context, objects Objects, keys, listed []string, whole bool) []string {
 	lookups := 5
 	return slices.DeleteFunc(keys, func(key string) bool {

@@ -10,15 +10,15 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// detachedAnswer is what a server's log said of detached databases, and the tables and trees that it was asked for.
-// A table that was gone then stays gone, so it holds for those from then on.
+// detachedAnswer is what a server's log showed about detached databases. covers names the tables and trees for which
+// the question was asked. A table that was gone then stays gone, so the answer remains true for those tables and trees.
 type detachedAnswer struct {
 	s3queue.Observation
 	covers map[string]bool
 }
 
-// askForDetachedDatabases asks each server on whose silence a finding would rest.
-// A look at the shape alone asks nothing, and has only what an earlier one has proved.
+// askForDetachedDatabases asks a server about detached databases if a finding would depend on that server not showing
+// some table. At the depth tree.Shape it asks nothing, and uses only what an earlier survey has proved.
 func (c *Cluster) askForDetachedDatabases(ctx context.Context, s *s3queue.Survey, scope Scope) error {
 	s.Replicas = slices.Clone(s.Replicas)
 	var asking errgroup.Group
@@ -40,7 +40,8 @@ func (c *Cluster) askForDetachedDatabases(ctx context.Context, s *s3queue.Survey
 	return asking.Wait()
 }
 
-// unlistedBy names the registered tables that a server does not show, and the trees that name no one.
+// unlistedBy names the registered tables that a server does not show, and the trees that have neither a table nor a
+// registry entry.
 func unlistedBy(r s3queue.Replica, queues []s3queue.Queue, skeletons bool) (unlisted []string) {
 	for _, q := range queues {
 		entries := q.Entries()
@@ -77,7 +78,7 @@ func (c *Cluster) detachedDatabase(
 	return o, nil
 }
 
-// recall reports false if something must be asked anew.
+// recall returns a server's latest answer, or false if that answer does not cover every name in unlisted.
 func (c *Cluster) recall(address string, unlisted []string) (s3queue.Observation, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -35,7 +35,8 @@ func (c *Cluster) History(ctx context.Context, tables []s3queue.Table) (h *bucke
 	return h, nil
 }
 
-// fullBatch is zero for a table that also commits by rows, bytes or time.
+// fullBatch returns the number of files at which a table commits. It returns zero for a table that also commits by
+// rows, bytes or time.
 func fullBatch(t s3queue.Table) int {
 	create, err := ddl.Parse(t.DDL)
 	if err != nil {
@@ -53,7 +54,7 @@ func fullBatch(t s3queue.Table) int {
 	return cmp.Or(files, math.MaxInt)
 }
 
-// LastReads asks the servers of a queue's tables.
+// LastReads returns a function that asks the tables' servers when they last read some keys.
 func (c *Cluster) LastReads(tables []s3queue.Table) tree.LastReads {
 	return func(ctx context.Context, keys []string) (map[string]time.Time, error) {
 		readAt := map[string]time.Time{}

@@ -50,8 +50,8 @@ func (o Objects) bucketOf(ctx context.Context, path string) (string, error) {
 	case shown:
 		return name, nil
 	}
-	// A named collection hides it. The first folder is the container if the rest of the path, taken as a key,
-	// has that path.
+	// A named collection hides the container's name. To learn whether the path's first folder is the container, we ask
+	// for the rest of the path as a key. If that object has the same path, the folder is the container.
 	c := o.container
 	c.once.Do(func() {
 		function := o.revealed.BlobListing(o.format, rest)

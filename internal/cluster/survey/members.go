@@ -8,8 +8,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// AskMembers adds to a survey what each replica knows of those Replicated databases.
-// What one cannot say is left out, and so counts as unknown.
+// AskMembers adds to a survey what each replica knows of the members of the given Replicated databases. If a replica
+// cannot answer, its membership is left out, and so counts as unknown.
 func (c *Cluster) AskMembers(ctx context.Context, s *s3queue.Survey, databases []string) {
 	databases = slices.Compact(slices.Sorted(slices.Values(databases)))
 	var asking sync.WaitGroup

@@ -29,8 +29,8 @@ func (c *Cluster) Overwritten(
 	return found, err
 }
 
-// moveCollisions finds keys that the queue moves onto one name: among some that are listed, some that the tree tracks,
-// and those that the servers have read in the last day.
+// moveCollisions finds pairs of keys that the queue would move to the same name. It compares the listed keys, some keys
+// that the tree tracks, and the keys that the servers have read in the last day.
 func (c *Cluster) moveCollisions(ctx context.Context, q s3queue.Queue, listed []string) (pairs s3queue.Keys, _ error) {
 	const mostCompared = 200_000
 	create, err := ddl.Parse(q.Tables[0].DDL)

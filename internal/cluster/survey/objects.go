@@ -41,8 +41,8 @@ func (c *Cluster) Objects(ctx context.Context, t s3queue.Table, format string) (
 	return c.Source(t.Address, revealed, format), nil
 }
 
-// Sources returns one for a queue, or one for each table if its address is in
-// a named collection, which each server defines for itself.
+// Sources returns one source for a queue. If the address is in a named collection, it returns a source for each table,
+// because each server defines the collection for itself.
 func (c *Cluster) Sources(ctx context.Context, q s3queue.Queue) (sources []bucket.Source, err error) {
 	for _, t := range q.Tables {
 		objects, err := c.Objects(ctx, t, q.Metadata.Format)
@@ -57,7 +57,7 @@ func (c *Cluster) Sources(ctx context.Context, q s3queue.Queue) (sources []bucke
 	return sources, nil
 }
 
-// Statement is the table's, with its secrets, which must never be shown.
+// Statement returns the table's CREATE statement with its secrets, which must never be shown.
 func (o Objects) Statement() *ddl.Create { return o.revealed }
 
 // Covers implements bucket.Source.
@@ -90,8 +90,8 @@ func (o Objects) Peek(ctx context.Context, most int, visit func(bucket.Object)) 
 	})
 }
 
-// list holds a first folder's marker back. If a named collection shows nothing
-// else, its address may be a directory's.
+// list runs a listing. If the first object is a folder's marker, list holds it back until another object comes. When a
+// named collection lists nothing else, its address may be a directory, and list then lists that directory.
 func (o Objects) list(ctx context.Context, visit func(bucket.Object), paths lister) error {
 	run := o.byKey(ctx, paths)
 	var marker bucket.Object
@@ -117,7 +117,8 @@ func (o Objects) list(ctx context.Context, visit func(bucket.Object), paths list
 	return err
 }
 
-// Find returns those of some keys that the table would list. It asks for each by name, and lists only if one cannot be.
+// Find returns the objects that the table would list, among those with the given keys. It asks for each key by name,
+// and lists the bucket only if some key cannot be asked for in that way.
 func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Object, error) {
 	if o.glob == nil || slices.ContainsFunc(keys, func(key string) bool {
 		return o.revealed.Lookup(o.format, key) == "" || !o.Covers(key)
@@ -137,7 +138,8 @@ func (o Objects) Find(ctx context.Context, keys []string) (map[string]bucket.Obj
 			return nil, err
 		}
 	}
-	// A store answers for a missing bucket as it does for a missing key.
+	// A store gives the same answer for a missing bucket as for a missing key. A short listing fails if the bucket is
+	// missing.
 	if len(found) == 0 {
 		return found, o.replica.PeekObjects(ctx, o.revealed, o.revealed.LookupGlob(o.format, keys[0], "*"), 1,
 			func(bucket.Object) {})

@@ -36,10 +36,10 @@ func (c *Cluster) One(ctx context.Context, tables choice.Choice, path string) (s
 		return s3queue.Queue{}, err
 	case len(queues) == 0:
 		return s3queue.Queue{},
-			fault.BadInput("there is no queue's tree at %s; for those that there are, see %s", path,
+			fault.BadInput("there is no queue's tree at %s; for the trees that exist, see %s", path,
 				text.Keepermig("inspect"))
 	case len(queues) > 1:
-		return s3queue.Queue{}, fault.BadInput("that means %d trees; choose one, as with --path %s:%s", len(queues),
+		return s3queue.Queue{}, fault.BadInput("that matches %d trees; choose one, as with --path %s:%s", len(queues),
 			queues[0].Keeper, queues[0].Path)
 	}
 	return queues[0], nil

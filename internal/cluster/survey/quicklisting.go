@@ -19,8 +19,9 @@ type Gap struct{ From, To string }
 // Has reports whether a key lies in the gap.
 func (g Gap) Has(key string) bool { return g.From < key && key <= g.To }
 
-// quickObjects is a bucket.Source for reports, which must not weigh on a server. The server lists a small bucket, and
-// the start of a large one. If a listing from this machine has the same start, the rest is taken from that.
+// quickObjects is a bucket.Source for reports, which must not load a server heavily. The server lists a small bucket,
+// or the start of a large bucket. If a listing from this machine has the same start, the rest is listed from this
+// machine.
 type quickObjects struct {
 	Objects
 	// mayJumpTo, if set, is a key up to which a large bucket need not be listed. gap is what the last List left out.
@@ -28,7 +29,8 @@ type quickObjects struct {
 	gap       Gap
 }
 
-// List visits nothing until it has listed all. Unlike other sources, it keeps to no order.
+// List visits nothing until it has listed every object. Unlike other sources, it does not visit the objects in key
+// order.
 func (o *quickObjects) List(ctx context.Context, visit func(bucket.Object)) error {
 	start, err := o.start(ctx, peekSize)
 	if err != nil {
@@ -109,7 +111,7 @@ func (o *quickObjects) listThroughServer(ctx context.Context, start []bucket.Obj
 			part.After = bucket.Object{Bucket: held.Last.Bucket, Key: o.mayJumpTo}.Path()
 		}
 	}
-	// The first part is a single share, whose size tells how many shares the others may have.
+	// The first part is a single share. Its size tells how many shares fit into each later part.
 	for listed := 0; part.From < clickhouse.Shares; {
 		err := o.list(ctx, func(object bucket.Object) { held.Add(object); listed++ },
 			func(function string, visit func(bucket.Object)) error {

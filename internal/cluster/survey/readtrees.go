@@ -103,7 +103,7 @@ func readTree(
 	return q, err
 }
 
-// Habits holds what the last read of each tree has asked for.
+// Habits remembers which nodes the last read of each tree asked for, so that the next read can fetch them all at once.
 type Habits struct {
 	mu     sync.Mutex
 	byTree map[s3queue.Location]*keeper.Habit

@@ -16,10 +16,11 @@ import (
 
 // Given no Keeper, a command that only reads goes through the replicas' system.zookeeper.
 
-// relays are the clients that do so.
+// relays holds the clients that read Keeper through the replicas.
 type relays struct {
 	replicas []*clickhouse.Replica
-	// names are the ensembles that some replica is connected to. With auxiliary, any other name can be tried too.
+	// names are the ensembles that some replica is connected to. auxiliary says that some replica can read auxiliary
+	// Keepers, so any other name can be tried too.
 	names     []string
 	auxiliary bool
 	clients   map[string]*keeper.Client
@@ -69,7 +70,7 @@ func findRelays(ctx context.Context, replicas []*clickhouse.Replica) (*relays, e
 	return nil, nil
 }
 
-// client returns an ensemble's client, or nil if that ensemble can be reached neither way.
+// client returns an ensemble's client, or nil if the ensemble can be reached neither directly nor through a replica.
 func (c *Cluster) client(name string) *keeper.Client {
 	if c.relays == nil || (name != s3queue.DefaultKeeper && !c.relays.auxiliary) {
 		return c.Keepers[name]
@@ -127,6 +128,7 @@ func (c *Cluster) noKeeper(ctx context.Context) error {
 		return fault.BadInput("no Keeper was given; %s", addKeeper)
 	}
 	return fault.BadInput("no Keeper was given, and a plan needs a connection of its own. These flags name the "+
-		"members that the replicas are talking to. Add the other members with commas, any <root> of the servers' "+
-		"config after the port, and any Keeper that no table uses yet: %s", strings.Join(flags, " "))
+		"Keeper members that the replicas are talking to. Add the other members with commas. If the servers' config "+
+		"has a <root>, put it after the port. Also add any Keeper that no table uses yet: %s",
+		strings.Join(flags, " "))
 }

@@ -18,8 +18,8 @@ func (c *Cluster) AskReplicas(ctx context.Context) (s3queue.Survey, []error) {
 	return c.AskReplicasAbout(ctx, nil, nil)
 }
 
-// AskReplicasAbout is AskReplicas for only a part of each, if a focus is given and a part is clear by itself.
-// It does not ask those at the addresses to skip.
+// AskReplicasAbout is AskReplicas for the tables in a focus. It describes a whole replica if focus is nil, or if the
+// partial answer is unclear. It does not ask the replicas whose addresses are in skip.
 func (c *Cluster) AskReplicasAbout(
 	ctx context.Context, focus *clickhouse.Focus, skip []string,
 ) (s3queue.Survey, []error) {
@@ -46,7 +46,8 @@ func (c *Cluster) AskReplicasAbout(
 		s.Replicas = append(s.Replicas, r)
 		if r.Blind != "" {
 			s.Notes = append(s.Notes,
-				text.Hintf("%s may be hiding tables, so nothing is called an orphan or a ghost: %s.", r.Host, r.Blind))
+				text.Hintf("%s may be hiding tables, so nothing is called an orphan or a ghost (a tree or a "+
+					"registry entry whose table is gone): %s.", r.Host, r.Blind))
 		}
 		for _, unseen := range r.Unseen {
 			s.Notes = append(s.Notes, text.Plain(r.Host+" "+unseen+"."))
@@ -55,8 +56,8 @@ func (c *Cluster) AskReplicasAbout(
 	}
 	if len(c.Replicas) == 0 {
 		s.Notes = append(s.Notes,
-			text.Plain("No --clickhouse was given, so keepermig cannot tell the owners of these trees, and calls "+
-				"none an orphan."))
+			text.Plain("No --clickhouse was given, so keepermig cannot tell the owners of these trees, and "+
+				"reports none as an orphan."))
 	}
 	return s, slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }
@@ -70,8 +71,8 @@ func describe(ctx context.Context, r *clickhouse.Replica, focus *clickhouse.Focu
 	return r.Describe(ctx)
 }
 
-// findLiteralTrees moves a table to the tree that an old server made of its path
-// as written, if there is one. A Keeper that is away leaves that to the survey to report.
+// findLiteralTrees corrects a table's Location if an old server has used the keeper_path exactly as written, and a tree
+// exists there. If Keeper does not answer, it does nothing, and the survey reports that later.
 func (c *Cluster) findLiteralTrees(ctx context.Context, tables []s3queue.Table) {
 	for i, t := range tables {
 		if t.Inferred == nil || t.Inferred.Literal == t.Location || !c.Answers(ctx, s3queue.DefaultKeeper) {
@@ -92,7 +93,8 @@ func (c *Cluster) NotePauses(ctx context.Context, s *s3queue.Survey) {
 			log, _ := c.Replica(r.Address).PauseLog(ctx, false)
 			return log
 		})
-		// The log is written some seconds late. That is waited for only where a table should show that it polls.
+		// The query log is written some seconds late. We wait for it only if the log already shows a pause, or if a
+		// running table would show in the registry that it polls.
 		currentLog := sync.OnceValue(func() clickhouse.PauseLog {
 			log, _ := c.Replica(r.Address).PauseLog(ctx, true)
 			return log

@@ -15,8 +15,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Standings holds a table's objects against its tree, for a report. Unless the whole is asked for, it may jump over a
-// part of a large bucket that lies under all the watermarks of an ordered queue, where no file can be unread.
+// Standings compares a table's objects with its tree, for a report. Unless whole is set, it may jump over the part of a
+// large bucket that lies under all the watermarks of an ordered queue, where no file can be unread.
 func (c *Cluster) Standings(
 	ctx context.Context, q s3queue.Queue, table s3queue.Table, whole bool,
 	visit func(bucket.Object, *tree.Ledger) error,
@@ -29,7 +29,7 @@ func (c *Cluster) Standings(
 		return Gap{}, fault.Refuse("See system.s3queue_log",
 			"%s is in exclusive mode, which keeps its progress in the server's memory", table.FullName())
 	}
-	// A listing of the bucket is paid for, so it is not begun in vain.
+	// A listing of the bucket costs money, so none is begun if the tree is too large to compare it with.
 	if most := t.Client().Config().MaxListing; q.Mode == s3queue.Unordered && q.LargestDir > most {
 		return Gap{}, fmt.Errorf("list %s: %w: %d children, and the limit is %d", q.Location, keeper.ErrTooLarge,
 			q.LargestDir, most)
@@ -51,7 +51,7 @@ func (c *Cluster) Standings(
 	return objects.gap, err
 }
 
-// Unlistable says why a bucket could not be held against its tree, and what it would take.
+// Unlistable says why a bucket could not be compared with its tree, and what the operator can do about it.
 func Unlistable(err error) (why string, remedy text.Hint) {
 	refusal, isRefusal := errors.AsType[*fault.Refusal](err)
 	hidden, isHidden := errors.AsType[*clickhouse.Unrevealed](err)
@@ -67,7 +67,7 @@ func Unlistable(err error) (why string, remedy text.Hint) {
 				"server's host")
 	case clickhouse.IsReadOnly(err):
 		return "our user has readonly = 1, which forbids a listing",
-			text.Plain("use one with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)")
+			text.Plain("use a user with readonly = 2, and GRANT S3, CREATE TEMPORARY TABLE ON *.* (or AZURE)")
 	case isServers && server.Grant != "":
 		return "our user may not list the bucket", text.Plain("have an administrator run: " + server.Grant)
 	case clickhouse.RejectedSecretsFile(err) != "":
@@ -75,7 +75,8 @@ func Unlistable(err error) (why string, remedy text.Hint) {
 			". The table itself has its own secret, which may well work")
 	case clickhouse.FromStorage(err):
 		return "the storage answers: " + server.Message,
-			text.Plain("check the table's credentials, the bucket's policy and the way from the server to the storage")
+			text.Plain("check the table's credentials, the bucket's policy and the network between the server and " +
+				"the storage")
 	case errors.Is(err, keeper.ErrTooLarge):
 		return err.Error(), text.Plain("if Keeper has the memory for such a reply, raise --max-listing")
 	case isRefusal:

@@ -22,7 +22,8 @@ const defaultPrefix = "/clickhouse/s3queue"
 
 // Scope says which trees a survey reads, and how closely.
 type Scope struct {
-	// Choice takes the trees of its Tables; AllTables, of every table. Its Exclude holds for Roots too.
+	// Choice selects the trees of its Tables, and AllTables selects the trees of every table. The choice's Exclude also
+	// applies to the trees under Roots.
 	choice.Choice
 	AllTables bool
 	// Roots are searched for trees: "/path" on every Keeper, "name:/path" on one.
@@ -31,8 +32,8 @@ type Scope struct {
 	DefaultRoots bool
 
 	Depth tree.Depth
-	// Proves gathers what a clean-up rests on: all of a tree that has no table, and
-	// the servers' word that no database is detached, which can take seconds.
+	// Proves gathers the evidence that a clean-up needs: every node of a tree that has no table, and proof from the
+	// servers that no database is detached. That proof can take seconds.
 	Proves   bool
 	Criteria s3queue.Criteria
 	Checkup  Checkup
@@ -80,8 +81,8 @@ func (c *Cluster) Survey(ctx context.Context, scope Scope) (s3queue.Survey, erro
 	return s, err
 }
 
-// silentKeepers notes the ensembles that cannot be reached, and returns why. If none can be, it leaves that for the
-// survey to fail on.
+// silentKeepers notes the ensembles that cannot be reached, and returns the reason for each. If no ensemble can be
+// reached, it returns nil, so that the survey fails.
 func (c *Cluster) silentKeepers(ctx context.Context, s *s3queue.Survey) map[string]string {
 	silent := map[string]string{}
 	for name, client := range c.Keepers {
@@ -173,7 +174,8 @@ func (c *Cluster) readScope(ctx context.Context, s *s3queue.Survey, scope Scope)
 	return c.readWithInnerTrees(ctx, s, wanted, scope)
 }
 
-// checkRootsMatch keeps a mistyped --path from passing for one under which all is well.
+// checkRootsMatch returns an error for a --path with no tree under it. A mistyped path would otherwise look like a
+// healthy one.
 func (c *Cluster) checkRootsMatch(s s3queue.Survey, scope Scope, found []s3queue.Location) error {
 	for _, given := range scope.Roots {
 		roots, _ := c.roots(s, Scope{Roots: []string{given}}) // they have been judged
@@ -184,7 +186,7 @@ func (c *Cluster) checkRootsMatch(s s3queue.Survey, scope Scope, found []s3queue
 		})
 		if scope.RootsMustMatch && !matches {
 			return fault.BadInput("--path %s matches nothing: there is no queue's tree at or under it. "+
-				"For the trees that there are, see %s", given, text.Keepermig("inspect"))
+				"For the trees that exist, see %s", given, text.Keepermig("inspect"))
 		}
 	}
 	return nil
@@ -235,7 +237,8 @@ func (c *Cluster) roots(s s3queue.Survey, scope Scope) ([]s3queue.Location, erro
 		}
 	}
 	all := slices.SortedFunc(maps.Keys(set), compareLocations)
-	// The operator's own roots all stay: one may lie where a search does not go.
+	// Roots that lie inside another root are dropped only with DefaultRoots. A root that the operator named may lie
+	// where the search from the outer root does not go.
 	return slices.DeleteFunc(slices.Clone(all), func(root s3queue.Location) bool {
 		return scope.DefaultRoots && slices.ContainsFunc(all, func(outer s3queue.Location) bool {
 			return outer.Contains(root)

@@ -17,8 +17,8 @@ import (
 // ErrWatermarkMoved means that something has read from a queue that was taken to be stopped.
 var ErrWatermarkMoved = errors.New("a watermark has moved since the bucket was listed")
 
-// Adjust moves watermarks, deletes the records of failures and notes that it has, all in
-// one transaction. It does nothing if the note is there. q.Tree should be guarded by a lock.
+// Adjust moves watermarks, deletes the records of failures and writes a note of the adjustment, all in one transaction.
+// It does nothing if the note is there already. q.Tree should be guarded by a lock.
 func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, failures []string) error {
 	record := s3queue.AdjustmentsNode + "/" + a.Plan
 	paths := append([]string{s3queue.AdjustmentsNode, record}, failures...)
@@ -48,8 +48,8 @@ func (q Queue) Adjust(ctx context.Context, a s3queue.Adjustment, failures []stri
 	})
 }
 
-// RaiseWatermarks moves the watermarks of a queue that is stopped over files that it has read. Unlike Adjust it
-// leaves no note, by which those files would count as skipped. It can be run again after an interruption.
+// RaiseWatermarks raises the watermarks of a stopped queue over files that the queue has read. Unlike Adjust it leaves
+// no note, since a note would make those files count as skipped. It can be run again after an interruption.
 func (q Queue) RaiseWatermarks(ctx context.Context, moves []s3queue.Move, at time.Time) error {
 	const movesAtOnce = 200
 	for moves := range slices.Chunk(moves, movesAtOnce) {
@@ -73,7 +73,7 @@ func (q Queue) RaiseWatermarks(ctx context.Context, moves []s3queue.Move, at tim
 	return nil
 }
 
-// parentMark is the bucket's watermark above a partition's, or "".
+// parentMark returns the node of the bucket's watermark above a partition's watermark, or "" for any other node.
 func (q Queue) parentMark(node string) string {
 	if !q.Partitioned || path.Base(path.Dir(node)) != s3queue.ProcessedNode {
 		return ""
@@ -126,10 +126,10 @@ func (w *adjusting) move(m s3queue.Move) error {
 	return nil
 }
 
-// Adjustments are those of one tree, oldest first.
+// Adjustments are the changes that plans have recorded in one tree, oldest first.
 type Adjustments []s3queue.Adjustment
 
-// Adjustments reads them.
+// Adjustments reads the tree's adjustments.
 func (q Queue) Adjustments(ctx context.Context) (all Adjustments, err error) {
 	var nodes []keeper.Node
 	err = q.Children(ctx, s3queue.AdjustmentsNode, func(n keeper.Node) error {
@@ -145,7 +145,8 @@ func (q Queue) Adjustments(ctx context.Context) (all Adjustments, err error) {
 	return all, err
 }
 
-// skipOf returns the adjustment that last crossed a key, if that was a skip.
+// skipOf returns the adjustment that last moved a watermark across a key, if that adjustment was a skip. Otherwise it
+// returns nil.
 func (all Adjustments) skipOf(node, key string) *s3queue.Adjustment {
 	for i, a := range slices.Backward(all) {
 		if crossed, upwards := a.Crosses(node, key); upwards {

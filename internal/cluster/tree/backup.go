@@ -15,7 +15,8 @@ type BackupRequest struct {
 	Purpose  string
 	Metadata []byte
 	Progress func(znodes int)
-	// TakesUnknown is for a backup on which no change will rest.
+	// TakesUnknown also backs up the nodes that keepermig does not know. It is only for a backup that no change will
+	// depend on.
 	TakesUnknown bool
 }
 
@@ -25,9 +26,9 @@ func (b BackupRequest) header() keeper.BackupHeader {
 	}
 }
 
-// BackUp writes the whole tree to a verified file. Of the registry and the fence
-// it keeps the nodes but not their children, which belong to running tables.
-// Unless told otherwise, it refuses a name that it does not know.
+// BackUp writes the whole tree to a verified file. It keeps the registry node and the processing node but not their
+// children, which belong to running tables. Unless TakesUnknown is set, it refuses a tree with a node that keepermig
+// does not know.
 func (q Queue) BackUp(ctx context.Context, b BackupRequest) (*keeper.Backup, error) {
 	rules := q.Rules()
 	rules.Progress = b.Progress
@@ -64,7 +65,7 @@ func BackUpPicked(b BackupRequest, pick func(Visit) error) (*keeper.Backup, erro
 	})
 }
 
-// Local returns the registry and fence nodes of a backup, by path.
+// Local returns the registry node and the processing node of a backup, by path.
 func Local(backup *keeper.Backup) (map[string]keeper.Node, error) {
 	nodes := map[string]keeper.Node{}
 	err := backup.Each(func(n keeper.Node) error {

@@ -8,8 +8,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// trackedFiles is an unordered queue's tracked names, and which of them a listing has shown.
-// It is taken before the listing, so that a file read meanwhile is not taken for departed.
+// trackedFiles holds an unordered queue's tracked names, and which of them a listing has shown. The names are read
+// before the listing, so that a file which is read meanwhile is not mistaken for one whose object is gone.
 type trackedFiles struct {
 	Queue
 	names keeper.Names
@@ -22,7 +22,7 @@ func (q Queue) trackedFiles(ctx context.Context) (*trackedFiles, error) {
 	return &trackedFiles{Queue: q, names: names, stat: stat, shown: make([]bool, names.Len())}, err
 }
 
-// markListed notes a listed key, and returns its place, or -1 if it is not tracked.
+// markListed notes a listed key, and returns its index among the names, or -1 if the key is not tracked.
 func (r *trackedFiles) markListed(key string) int {
 	i := r.names.Index(s3queue.NodeName(key))
 	if i >= 0 {
@@ -49,8 +49,8 @@ func (r *trackedFiles) missing(ctx context.Context, source bucket.Source, visit 
 	return census.Omission(ctx, source)
 }
 
-// Departed picks the processed nodes of objects that no source lists, and looks
-// for a sign that they are there all the same.
+// Departed picks the processed nodes of the objects that no source lists. The observation says whether some of those
+// objects exist although the listing lacks them.
 func (q Queue) Departed(ctx context.Context, sources []bucket.Source, visit Visit) (s3queue.Observation, error) {
 	r, err := q.trackedFiles(ctx)
 	if err != nil {

@@ -9,11 +9,11 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Frontier is how the objects that an unordered queue has read lie among the others.
+// Frontier describes where the objects that an unordered queue has read lie among its unread objects, in key order.
 type Frontier struct {
 	// Watermark is the greatest listed key that has been read, or "".
 	Watermark string
-	// Gaps counts the keys under it that are neither read nor failed for good.
+	// Gaps counts the keys under the Watermark that are neither read nor failed for good.
 	Gaps     int
 	Examples []string
 	// Omission is a tracked object that the listing lacks, and Disorder a key that came too late.
@@ -72,8 +72,8 @@ func (c *comparison) listed(o bucket.Object) {
 
 // recall adds what the logs and the tree remember of when each file was read.
 func (c *comparison) recall(ctx context.Context, history bucket.History) error {
-	// Each create and each delete of a child raises the child version by one. On ZooKeeper a server
-	// also creates and deletes one to see that it is absent, so there this is true too often.
+	// Each create and each delete of a child raises the child version by one. On ZooKeeper a server also creates and
+	// deletes a child to check that it is absent, so there Forgotten can be true although no file was forgotten.
 	c.Arrivals.Forgotten = int(c.stat.ChildVersion) > c.stat.Children
 	logged := make([]bool, c.names.Len())
 	if err := history.Log(ctx, func(read bucket.Read) {
@@ -81,7 +81,8 @@ func (c *comparison) recall(ctx context.Context, history bucket.History) error {
 		if i >= 0 {
 			logged[i] = true
 		}
-		// The history is older than the roll, so a file that is not tracked has been evicted.
+		// The history was taken before the tracked names were read, so a logged file that is not tracked has been
+		// evicted.
 		c.Arrivals.Read(read, i >= 0 && c.dated[i])
 	}); err != nil {
 		return err
@@ -89,7 +90,7 @@ func (c *comparison) recall(ctx context.Context, history bucket.History) error {
 	commits := commits{}
 	err := c.fetch(ctx, s3queue.ProcessedNode, c.names, func(n keeper.Node) error {
 		file, _ := s3queue.FileOf(n.Name(), n.Data)
-		// A skip's mark has the time of the skip.
+		// The node of a skipped file has the time of the skip, and not the time of a read.
 		if i := c.names.Index(n.Name()); !logged[i] && (file.SkippedBy == "" || !c.dated[i]) {
 			c.Arrivals.Read(bucket.Read{Key: file.Key, From: file.Time, To: file.Time}, c.dated[i])
 		}
@@ -115,7 +116,8 @@ func (c commits) add(n keeper.Node, file s3queue.File) {
 	}
 }
 
-// eachShort visits the commits of fewer files than a full batch. Eviction cuts the oldest short, so those do not count.
+// eachShort visits the commits with fewer files than a full batch. The oldest commits do not count, since eviction may
+// have removed some of their files.
 func (c commits) eachShort(full int, visit func(time.Time)) {
 	var oldest time.Time
 	for _, commit := range c {

@@ -13,7 +13,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Ledger is a queue's progress at one time, by names alone, to hold a bucket's listing against.
+// Ledger is a queue's progress at one time, for comparison with a bucket's listing. For tracked and failed files it
+// holds only the nodes' names.
 type Ledger struct {
 	WatermarkIndex
 	processed, failed keeper.Names
@@ -23,7 +24,8 @@ type Ledger struct {
 	readSinceRetry map[string]bool
 }
 
-// Ledger reads the failures first. A file that is retried and read meanwhile is then in both.
+// Ledger reads a queue's progress. It reads the failures first, so that a file which is retried and read meanwhile
+// shows as both failed and read, and is never missing from both.
 func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 	l, err = q.FailureLedger(ctx)
 	switch {
@@ -31,12 +33,13 @@ func (q Queue) Ledger(ctx context.Context) (l Ledger, err error) {
 	case q.Mode != s3queue.Ordered:
 		l.processed, err = q.list(ctx, s3queue.ProcessedNode)
 	case l.doubt != nil:
-		err = fmt.Errorf("the watermark of a key cannot be told: %w", l.doubt)
+		err = fmt.Errorf("cannot tell which watermark (the greatest key read) applies to a file: %w", l.doubt)
 	}
 	return l, err
 }
 
-// FailureLedger is a Ledger that can place only the files which have failed. It does not list the read files.
+// FailureLedger returns a Ledger that knows the Standing only of the files which have failed. It does not list the
+// tracked files.
 func (q Queue) FailureLedger(ctx context.Context) (l Ledger, err error) {
 	if l.failed, err = q.list(ctx, s3queue.FailedNode); err != nil {
 		return l, err
@@ -87,10 +90,9 @@ func (q Queue) LedgerOf(backup *keeper.Backup) (l Ledger, err error) {
 	}))
 }
 
-// Standings lists the objects in key order, and gives each with the tree. It leaves out empty
-// ones, as the queue does. The server sends none until it has listed all, and the tree is
-// read only then, so that a file which is read during a long listing counts as read.
-// What was visited counts only if it returns nil.
+// Standings lists the objects in key order, and visits each with the tree's Ledger. It leaves out empty objects, as the
+// queue does. The server sends no object until it has listed all, and the tree is read only then, so that a file which
+// is read during a long listing counts as read. The caller may trust the visits only if Standings returns nil.
 func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(bucket.Object, *Ledger) error) error {
 	listing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -119,7 +121,7 @@ func (q Queue) Standings(ctx context.Context, source bucket.Source, visit func(b
 	return q.excusesListing(ctx, source, began, ledger == nil)
 }
 
-// Standing places a key.
+// Standing returns where the file with this key stands.
 func (l Ledger) Standing(key string) Standing { return l.tracesOf(key).standing() }
 
 func (l Ledger) tracesOf(key string) traces {
@@ -136,7 +138,8 @@ func (l Ledger) tracesOf(key string) traces {
 	}
 }
 
-// isGivenUpInTree goes by the tree alone, since the servers' memories change while a plan waits to be applied.
+// isGivenUpInTree reports whether the tree alone shows a file as GivenUp. It ignores the servers' logs and caches,
+// which change while a plan waits to be applied.
 func (l Ledger) isGivenUpInTree(key string) bool {
 	t := l.tracesOf(key)
 	t.isReadSinceRetry = false
@@ -156,7 +159,7 @@ func (l Ledger) Failures(key string) (nodes []string) {
 	return nodes
 }
 
-// WatermarkNode is that of the watermark which a key is judged by, or "".
+// WatermarkNode returns the node of the watermark that applies to a key, or "".
 func (l Ledger) WatermarkNode(key string) string {
 	if l.keys == nil {
 		return ""
@@ -176,7 +179,7 @@ func (l Ledger) WasSkipped(o bucket.Object) bool {
 // WasLoaded reports whether a repair has seen the rows of a file under a watermark in every target.
 func (l Ledger) WasLoaded(key string) bool { return l.loaded != nil && l.loaded.Has(key) }
 
-// Tracked counts the files that an unordered queue has as read.
+// Tracked counts the files that an unordered queue remembers having read.
 func (l Ledger) Tracked() int64 { return int64(l.processed.Len()) }
 
 // LockOf is the bucket lock that a key waits for, or "".

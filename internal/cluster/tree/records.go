@@ -14,17 +14,17 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Record is all that a tree says of one key. A nil part is a node that is not there.
+// Record is all that a tree says of one key. A nil field means that the node does not exist.
 type Record struct {
 	Key      string
 	Standing Standing
 	// Read is the file's own node, or the watermark if it is this very key.
 	Read *s3queue.File
-	// Failure is final, and Retry is not.
+	// Failure is the record of a final failure. Retry is the counter of failed tries that the queue may repeat.
 	Failure, Retry *s3queue.File
 	// Claim is on the file, and Lock on its bucket.
 	Claim, Lock *s3queue.Claim
-	// Watermark is the one that the key is judged by, and Over says whether it is at or above the key.
+	// Watermark is the watermark that applies to the key, and Over says whether it is at or above the key.
 	Watermark *s3queue.File
 	Over      s3queue.Presence
 	// Skipped is set if a plan has marked the file as read, or has moved the watermark over it.
@@ -52,7 +52,7 @@ func (q Queue) Records(ctx context.Context, keys []string) ([]Record, error) {
 			at.oldClaim+s3queue.OwnerSuffix, at.lock),
 			append(outcomes, at.retry, at.failure, at.progress)
 	}
-	// The claims come first, since a commit deletes one as it writes the outcome.
+	// The claims are read first, since a commit deletes a claim as it writes the file's outcome.
 	found := nodeSet{}
 	for _, paths := range [][]string{claims, outcomes} {
 		if err := q.gather(ctx, paths, found); err != nil {
@@ -100,8 +100,9 @@ func (q Queue) place(ctx context.Context, records []Record, adjustments Adjustme
 	return err
 }
 
-// ReadTimes returns when the queue read some listed objects, by key. It leaves out the files that were skipped.
-// Of the files under an ordered queue's watermarks, it asks the servers about those that are younger than the mark.
+// ReadTimes returns when the queue read some listed objects, by key. It leaves out the files that were skipped. An
+// ordered queue's tree has no time for a file under a watermark. So ReadTimes asks the servers, but only about the
+// objects that were written after the watermark was set.
 func (q Queue) ReadTimes(ctx context.Context, objects []bucket.Object) (map[string]time.Time, error) {
 	readAt, found := map[string]time.Time{}, nodeSet{}
 	if q.Mode != s3queue.Ordered {
@@ -134,7 +135,7 @@ func (q Queue) ReadTimes(ctx context.Context, objects []bucket.Object) (map[stri
 	return readAt, err
 }
 
-// keyNodes are the paths at which a tree may speak of a key. lock is empty for a queue without buckets.
+// keyNodes are the paths of all the nodes that a tree can have for one key. lock is empty for a queue without buckets.
 type keyNodes struct{ claim, oldClaim, lock, retry, failure, progress string }
 
 func (q Queue) nodesOf(scheme s3queue.Scheme, key string) keyNodes {
@@ -172,7 +173,8 @@ func (q Queue) gather(ctx context.Context, paths []string, into nodeSet) error {
 	return nil
 }
 
-// file goes by the node's own time if its payload cannot be read: the server needs only the name.
+// file returns the file that a node records, or nil. If the payload cannot be parsed, the file still counts and gets
+// the node's own time, because the server needs only the node's name.
 func (s nodeSet) file(at, key string) *s3queue.File {
 	n, found := s[at]
 	if !found {
@@ -227,8 +229,8 @@ func (q Queue) record(key string, at keyNodes, found nodeSet) Record {
 	return r
 }
 
-// Heartbeat is when a run of keepermig last rewrote its lock on the tree, or zero if there is none.
-// A run that has ended its cutover since the hold was seen has left no lock, and counts as at work now.
+// Heartbeat returns when a run of keepermig last rewrote its lock on the tree, or zero if there is no lock. A run that
+// has finished its cutover since the caller read the hold has left no lock. Such a run counts as active now.
 func (q Queue) Heartbeat(ctx context.Context, seen s3queue.Hold) (last time.Time, err error) {
 	err = q.Children(ctx, s3queue.HoldNode, func(n keeper.Node) error {
 		if n.Stat.Modified.After(last) {

@@ -12,7 +12,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// Remnants tells the root that an interrupted DROP has left from anyone's directory.
+// Remnants recognizes the root of a queue's tree that an interrupted DROP has left behind, and tells it from an
+// unrelated directory.
 type Remnants struct {
 	// Prefixes are where the servers put queues.
 	Prefixes []string
@@ -31,7 +32,8 @@ func (r *Remnants) holdsPrefix(at s3queue.Location) bool {
 	})
 }
 
-// is holds for a node whose children are all a queue's. One such name alone could be anyone's.
+// is reports whether a node is such a root: all its children have names that a queue uses. A single such child could
+// belong to anything, so then the path must also suggest a queue.
 func (r *Remnants) is(
 	ctx context.Context, q Queue, at s3queue.Location, root keeper.Stat, children []keeper.Node,
 ) (bool, error) {
@@ -56,10 +58,11 @@ func (r *Remnants) is(
 	return len(queues) == 0 && err == nil, err
 }
 
-// isBare holds for an empty node, unless it looks like the former parent of a few
-// queues. A path that ends in a UUID is never used again.
+// isBare reports whether an empty node may be a queue's former root. It is false for a node that looks like the former
+// parent of a few queues. It is also false for a path that ends in a UUID, since such a path is never used again.
 func (r *Remnants) isBare(at s3queue.Location, stat keeper.Stat) bool {
-	// A root has five children or more, and each counts as it comes and as it goes.
+	// A queue's root has five children or more, and each child raises the child version when it is created and when it
+	// is deleted.
 	const changesOfARoot = 10
 	switch {
 	case r == nil || stat.Size > 0 || stat.Ephemeral:

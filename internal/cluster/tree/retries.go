@@ -12,15 +12,16 @@ import (
 // Fate is what has become of a file that has a retry counter.
 type Fate int
 
-// The fates. A counter is its file's last record if the fate is PassedUnread, and may be if it is Unplaced.
+// The fates. If the fate is PassedUnread, the counter is the only remaining record of its file. If the fate is
+// Unplaced, the counter may be.
 const (
-	// Pending: the queue will try it again, for all that we know.
+	// Pending means that the queue will try the file again, as far as we know.
 	Pending Fate = iota
-	// Settled: it is seen to have been read, or its last failure has a record of its own.
+	// Settled means that the file is known to have been read, or that its final failure has a record of its own.
 	Settled
-	// PassedUnread: a watermark lies over it, and nothing shows that it was read.
+	// PassedUnread means that a watermark lies over the file, and nothing shows that the file was read.
 	PassedUnread
-	// Unplaced: its own watermark cannot be told.
+	// Unplaced means that we cannot tell which watermark applies to the file.
 	Unplaced
 )
 
@@ -137,7 +138,7 @@ func (t readTimes) isSince(failure s3queue.File) bool {
 	return isRead && !at.Before(failure.Time)
 }
 
-// StaleRetries picks the retry counters that are no file's only record.
+// StaleRetries picks the retry counters that are no longer needed, because their files are Settled.
 func (q Queue) StaleRetries(ctx context.Context, visit Visit) error {
 	return q.RetryCounters(ctx, func(r RetryCounter) error {
 		if r.Fate != Settled {

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// sampleSize payloads are read of a larger directory. Names are hashes, so
-	// the first ones are as good as a random choice.
+	// sampleSize is how many payloads are read from a larger directory. The names are hashes, so the first children are
+	// as good as a random choice.
 	sampleSize = 2000
 	// The largest directories that a Glance and a Sample list.
 	glanceListing = 100_000
 	sampleListing = 2_000_000
-	// RelayedListing takes their place where Keeper is read through a server, which cannot sample: it reads every
-	// payload of a directory that it lists.
+	// RelayedListing replaces those two limits when Keeper is read through a ClickHouse server. A server cannot sample:
+	// it reads every payload of a directory that it lists.
 	RelayedListing = 5000
 	// Typical payloads, for a directory that is not listed.
 	typicalProcessed = 150
@@ -112,7 +112,7 @@ func (r *reader) processed(ctx context.Context) error {
 	return err
 }
 
-// watermark reads one with its children: partitions' watermarks, or stale state.
+// watermark reads a watermark node and its children, which are partitions' watermarks or stale state.
 func (r *reader) watermark(ctx context.Context, mark keeper.Node) error {
 	// With several buckets the top node is only a directory.
 	inUse := mark.Path != s3queue.ProcessedNode || r.Scheme.Buckets == 1

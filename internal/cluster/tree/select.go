@@ -24,8 +24,8 @@ func (q Queue) StaleFiles(ctx context.Context, visit Visit) error {
 	})
 }
 
-// Failed picks the final failures whose keys match a glob, up to a zxid if that
-// is not zero. It refuses one that an ordered queue would not read again.
+// Failed picks the final failures whose keys match a glob and, unless upTo is zero, that were created no later than
+// that zxid. It refuses if one of them is a file that an ordered queue would not read again.
 func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit) error {
 	match, err := Matcher(glob)
 	if err != nil {
@@ -48,17 +48,19 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 		switch watermarks.Over(file.Key) {
 		case s3queue.Present:
 			return fault.Refuse(remedy,
-				"%s lies under the queue's watermark, so it would not be read even once released", file.Key)
+				"%s lies under the queue's watermark (the greatest key read), so it would not be read "+
+					"even if its failure were cleared", file.Key)
 		case s3queue.Unknown:
 			return fault.Refuse(remedy,
-				"%s may lie under the queue's watermark, and which is its own cannot be told: %v",
+				"%s may lie under the queue's watermark, below which no key is read, and keepermig cannot tell "+
+					"which watermark applies to it: %v",
 				file.Key, watermarks.doubt)
 		}
 		return visit(n)
 	})
 }
 
-// ExactPrefix makes the rest of a --match one key, and no glob.
+// ExactPrefix, at the start of a --match, makes the rest an exact key instead of a glob.
 const ExactPrefix = "="
 
 // MatchOnly is the --match that means one key and no other.

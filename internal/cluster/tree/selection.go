@@ -23,8 +23,8 @@ type FileFilter struct {
 	// Glob and Before are the operator's. An empty glob matches all, and a zero time sets no bound.
 	Glob   string
 	Before time.Time
-	// The rest is set when a plan is applied, from the Matches at planning.
-	// It leaves out whatever has come, changed or been read since.
+	// The remaining fields are set when a plan is applied, from the Matches that were found at planning. They leave out
+	// every file that has arrived, changed or been read since then.
 	Objects     *keyset.Set
 	Adjustments int
 	UpToZxid    int64
@@ -32,10 +32,10 @@ type FileFilter struct {
 	Newest time.Time
 }
 
-// Matches is what a FileFilter means on a tree now.
+// Matches describes the files that a FileFilter selects on a tree now.
 type Matches struct {
 	Keys s3queue.Keys
-	// Usage is that of the nodes which were visited.
+	// Usage counts the nodes that were visited, and their bytes.
 	s3queue.Usage
 	UpToZxid int64
 	// Objects are those that a listing showed, and Adjustments counts the plans that had moved watermarks by then.
@@ -69,8 +69,9 @@ func (s *Matches) committed(n keeper.Node) {
 // NeedsListing is false for the replay of an unordered queue, whose tree names each file.
 func (s FileFilter) NeedsListing(mode s3queue.Mode) bool { return s.Unread || mode == s3queue.Ordered }
 
-// Select visits a node for each file: the one that an unordered replay deletes, and otherwise
-// one that names the file. It refuses if a watermark cannot be moved for exactly those files.
+// Select visits a node for each selected file. For the replay of an unordered queue, that is the node to delete.
+// Otherwise it is a made-up node that names the file. Select refuses if a watermark cannot be moved for exactly those
+// files.
 func (q Queue) Select(ctx context.Context, s FileFilter, source bucket.Source, visit Visit) (Matches, error) {
 	match, err := Matcher(s.Glob)
 	if err != nil {
@@ -113,7 +114,8 @@ type selector struct {
 
 func (s *selector) isNewer(t time.Time) bool { return !s.Newest.IsZero() && t.After(s.Newest) }
 
-// tracked goes by the nodes. A file that is read again gets a new one, so it is not picked twice.
+// tracked selects files by their nodes, without a listing. A file that is read again gets a new node, so it is not
+// picked twice.
 func (s *selector) tracked(ctx context.Context, q Queue) error {
 	for _, dir := range []string{s3queue.ProcessedNode, s3queue.FailedNode} {
 		names, err := q.list(ctx, dir)
@@ -141,7 +143,8 @@ func (s *selector) tracked(ctx context.Context, q Queue) error {
 func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if o.Modified.IsZero() {
 		return fault.Refuse("Check the store",
-			"the listing gives no time for %s, so what has come since the plan was made cannot be told", o.Key)
+			"the listing gives no time for %s, so keepermig cannot tell which objects arrive after the plan was made",
+			o.Key)
 	}
 	if s.found.Adjustments = len(ledger.adjustments); s.Objects != nil && s.found.Adjustments != s.Adjustments {
 		return fault.Refuse("Make a new plan, if the files still need it",
@@ -155,7 +158,8 @@ func (s *selector) listed(o bucket.Object, ledger *Ledger) error {
 	if !inPlay {
 		return nil
 	}
-	// A failure that has been retried since is another file to a replay.
+	// The version includes whether the queue has given up on the file, so that a replay leaves out a failed file that
+	// has been retried since the plan was made.
 	version := fmt.Sprint(o.Key, "\x00", o.Size, o.Modified.Unix(), ledger.isGivenUpInTree(o.Key))
 	chosen := s.match(o.Key) && (s.Before.IsZero() || o.Modified.Before(s.Before)) && !s.isNewer(o.Modified) &&
 		(s.Objects == nil || s.Objects.Has(version))
@@ -205,9 +209,9 @@ func (s *selector) refusal() error {
 			text.Count(others.Count, "other file"), others)
 	case changes > mostMoves:
 		return fault.Refuse(
-			text.Hintf("Choose fewer partitions at a time, or release the failed files first; see %s",
+			text.Hintf("Choose fewer partitions at a time, or retry the failed files first; see %s",
 				text.Keepermig("plan retry --help")),
-			"it would change %d watermarks and failures, and one transaction holds %d", changes, mostMoves)
+			"it would change %d watermarks and failures, and one transaction holds at most %d", changes, mostMoves)
 	}
 	return nil
 }

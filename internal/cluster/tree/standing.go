@@ -1,7 +1,7 @@
 package tree
 
-// Standing is where a file stands. This file alone decides that, for a Ledger and a Record alike, so that no two
-// commands disagree about a file.
+// Standing is where a file stands: for example waiting, read or failed. Only this source file decides a Standing, for a
+// Ledger and a Record alike, so that no two commands disagree about a file.
 type Standing int
 
 // The standings.
@@ -27,7 +27,8 @@ type traces struct {
 	isRead bool
 	// underWatermark says that a watermark is at or above the key.
 	underWatermark bool
-	// hasFailed is for good. hasRetryCounter says little by itself, since a counter outlives its file's success.
+	// hasFailed says that the file has failed for good. hasRetryCounter says little by itself, since a counter outlives
+	// its file's success.
 	hasFailed, hasRetryCounter bool
 	// isReadSinceRetry says that the file is seen to have been read after the last try that the counter records.
 	isReadSinceRetry bool

@@ -1,5 +1,5 @@
-// Package tree joins what keeper can do to what s3queue knows: it reads one
-// queue's tree, and picks the nodes that a rule means.
+// Package tree reads one queue's tree in Keeper, and picks the nodes that a rule applies to. It uses the keeper package
+// for the requests, and the s3queue package for what the nodes mean.
 //
 // It may import s3queue, keeper and the base and cluster packages, and knows nothing of plans.
 package tree
@@ -40,8 +40,8 @@ func Open(t keeper.Tree, metadata []byte) (Queue, error) {
 	return q, err
 }
 
-// Rules choose the queue's progress and its directories: no claims, no registry,
-// no fence and no locks.
+// Rules returns the rules for a walk over the queue's progress and its directories. They leave out the claims, the
+// registry, the processing node and the locks.
 func (q Queue) Rules() keeper.Rules {
 	return keeper.Rules{
 		Skip: func(rel string) bool {

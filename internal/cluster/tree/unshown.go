@@ -12,8 +12,9 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// excusesListing is for a listing that shows no object which the queue tracks. If the queue keeps its objects, that may
-// not be the listing that the queue gets, or its keys may not be the queue's. Every read object would pass for unread.
+// excusesListing checks a listing that shows none of the objects that the queue tracks, and refuses unless there is a
+// harmless explanation. If the queue keeps its objects, such a listing may not be the one that the queue gets, or may
+// spell the keys differently. Every object that was read would then look unread.
 func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began time.Time, isEmpty bool) error {
 	if !q.KeepsObjects() {
 		return nil
@@ -25,7 +26,8 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 		return err
 	}
 	oldest := slices.MinFunc(files, func(a, b s3queue.File) int { return a.Time.Compare(b.Time) })
-	// Even the oldest may have come after the listing began. A sound listing that begins now shows it.
+	// Even the oldest of these files may have arrived after the listing began. If so, a correct listing that begins now
+	// shows it.
 	if !oldest.Time.Before(began.Truncate(time.Second)) {
 		shown := false
 		err := source.List(ctx, func(o bucket.Object) { shown = shown || o.Key == oldest.Key })
@@ -33,7 +35,8 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 			return err
 		}
 	}
-	// An empty listing makes no object pass for unread, and a rule of the bucket may well have removed them all.
+	// An empty listing makes no object look unread, and a lifecycle rule of the bucket may well have removed every
+	// object.
 	if isEmpty {
 		presence, err := source.LookUp(ctx, oldest.Key)
 		if err != nil || presence != s3queue.Present {
@@ -43,10 +46,11 @@ func (q Queue) excusesListing(ctx context.Context, source bucket.Source, began t
 	remedy := text.Plain("Check that the listing shows that key. If the read objects have been removed, " +
 		"wait until the queue has read another")
 	if q.Mode == s3queue.Unordered {
-		remedy = text.Hintf("%s, or forget them; see departed-files in %s", remedy, text.Keepermig("plan clean --help"))
+		remedy = text.Hintf("%s, or make the queue forget the removed objects; see departed-files in %s",
+			remedy, text.Keepermig("plan clean --help"))
 	}
 	return fault.Refuse(remedy, "the bucket's listing shows none of the objects that the queue has read and kept, "+
-		"such as %s, so which are unread cannot be told", oldest.Key)
+		"such as %s, so keepermig cannot tell which objects are unread", oldest.Key)
 }
 
 // SomeTracked reads some of the files that the queue has read. It leaves out a watermark that the statement has set.

@@ -9,7 +9,8 @@ import (
 	"github.com/keepermig/keepermig/s3queue"
 )
 
-// scheme allows for a sharded tree that a later server has given buckets.
+// scheme returns how keys map to watermarks. It allows for a tree in the old sharded layout to which a later server has
+// added buckets.
 func (q Queue) scheme(ctx context.Context) (s3queue.Scheme, error) {
 	scheme := q.Scheme
 	if !scheme.Sharded {
@@ -42,7 +43,7 @@ func (q Queue) Watermarks(ctx context.Context) (watermarks []keeper.Node, err er
 	return q.GetMany(ctx, []string{s3queue.ProcessedNode})
 }
 
-// EachWatermark visits those of the buckets and of their partitions.
+// EachWatermark visits the watermarks of the buckets and of their partitions.
 func (q Queue) EachWatermark(ctx context.Context, visit func(keeper.Node, s3queue.File) error) error {
 	watermarks, err := q.Watermarks(ctx)
 	for _, watermark := range watermarks {
@@ -61,7 +62,7 @@ func (q Queue) EachWatermark(ctx context.Context, visit func(keeper.Node, s3queu
 	return err
 }
 
-// WatermarkIndex are a queue's watermarks at one time. An unordered queue has none.
+// WatermarkIndex holds a queue's watermarks at one time. An unordered queue has none.
 type WatermarkIndex struct {
 	scheme s3queue.Scheme
 	// keys holds each watermark by its node.
@@ -70,7 +71,8 @@ type WatermarkIndex struct {
 	doubt error
 }
 
-// WatermarkIndex reads the watermarks. Each partition's must be where we would look for it, or no key is judged.
+// WatermarkIndex reads the watermarks. If a partition's watermark is not at the node that we compute for its key, the
+// index cannot be trusted, and Over returns Unknown for every key.
 func (q Queue) WatermarkIndex(ctx context.Context) (m WatermarkIndex, err error) {
 	if q.Mode != s3queue.Ordered {
 		return m, nil
@@ -83,7 +85,8 @@ func (q Queue) WatermarkIndex(ctx context.Context) (m WatermarkIndex, err error)
 		m.keys[n.Path] = file
 		ofPartition := q.Partitioned && string(n.Data) == file.Key
 		if m.doubt == nil && ofPartition && m.scheme.WatermarkOf(file.Key) != n.Path {
-			m.doubt = fmt.Errorf("the server keeps %s at %s, which is not where we would look", file.Key, n.Path)
+			m.doubt = fmt.Errorf("the server keeps %s at %s, which is not where keepermig expects the watermark of "+
+				"that key", file.Key, n.Path)
 		}
 		return nil
 	})
@@ -117,8 +120,8 @@ func (m WatermarkIndex) Watermark(key string) (watermark s3queue.File, over bool
 	return watermark, key <= watermark.Key
 }
 
-// LowestWatermark returns a key up to which the queue is done with every key, or "". There is none while one of its
-// buckets has read nothing, and none with partitions, since a new one may begin anywhere.
+// LowestWatermark returns a key up to which the queue is done with every key, or "". There is no such key while one of
+// the queue's buckets has read nothing. Nor is there with partitions, since a new partition may begin at any key.
 func (q Queue) LowestWatermark(ctx context.Context) (lowest string, err error) {
 	if q.Partitioned {
 		return "", nil
