@@ -127,7 +127,7 @@ func TestAbandonedClaimIsReleased(t *testing.T) {
 	o.stopAt("after:remove", applyPlan...).kill()
 	o.ok(applyPlan...)
 	q.exact()
-	o.fails(3, "stall", "plan", "restore", "--from", planFile+".run/001-abandoned-claim-1.backup")
+	o.fails(3, "wait for hours", "plan", "restore", "--from", planFile+".run/001-abandoned-claim-1.backup")
 }
 
 func TestCleanDepartedFiles(t *testing.T) {

@@ -50,7 +50,7 @@ func TestExchangeTooManyIsSeenAndUndone(t *testing.T) {
 	// A poll that began before that EXCHANGE has lost its view, and would discard the rows of any file that it finds.
 	noError(t, q.AwaitIdle(t.Context()))
 	q.load()
-	o.contains(o.ok("status", planFile), "behind the fence")
+	o.fails(6, "behind the fence", "status", planFile)
 	o.finish(q)
 }
 

@@ -166,7 +166,7 @@ func goToCopiedBucket(q *queue) {
 	noError(o.T, q.Put("in/forgotten.csv", 1))
 
 	noError(o.T, q.Store.Put(q.Bucket, q.Key(1), []byte("another,0\n")))
-	q.refuses("would take for read", q.planOf("resume")...)
+	q.refuses("would count as already read", q.planOf("resume")...)
 	noError(o.T, q.Put(q.Key(1), 5))
 }
 

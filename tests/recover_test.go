@@ -91,7 +91,7 @@ func TestRebuildDoesNotTakeTheRowsOfAnObjectThatIsGoneForAnothers(t *testing.T) 
 	q.awaitRows(33)
 
 	q.losesTree()
-	o.fails(3, "is gone again", "apply", "rebuild-1.json", "--yes")
+	o.fails(3, "has been removed since", "apply", "rebuild-1.json", "--yes")
 }
 
 func TestRebuildTellsAnAlterThatItKnowsNoKeyOutsideTheGlob(t *testing.T) {

@@ -26,8 +26,10 @@ var runExits = []int{exitDone, exitFailed, exitUsage, exitRefused, exitStoppedEa
 const lastWordsLimit = 5 * time.Second
 
 func paceFlags() []cli.Flag {
+	pace := newWordFlag("pace", "`PACE`, of which gentle yields to other load on Keeper", "gentle", "full")
+	pace.Value = "gentle"
 	return []cli.Flag{
-		&cli.StringFlag{Name: "pace", Value: "gentle", Usage: "`PACE`: gentle yields to other load, full does not"},
+		pace,
 		&cli.IntFlag{Name: "max-rate", DefaultText: "no cap", Usage: "handle at most `N` znodes a second"},
 	}
 }
@@ -37,7 +39,7 @@ func runFlags(vouches ...plan.Vouch) []cli.Flag {
 		&cli.IntFlag{Name: "parallel", Value: 1, Usage: "work on `N` queues at once, at one shared pace"},
 		&cli.BoolFlag{Name: "keep-going", Usage: "go on with the other queues if one fails or is refused"},
 		&cli.BoolFlag{Name: "dry-run", Usage: "check, and print each step and its SQL; change nothing"},
-		fullFlag(), formatFlag("table or json"),
+		fullFlag(), formatFlag(asJSON),
 		&cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask first"},
 		durationFlag("max-pause", keepermig.DefaultMaxPause, "undo a cutover that stops ingestion for `TIME`"),
 		&cli.StringFlag{Name: "window", Usage: "cut over only within `SPAN`, as in '23:30-02:00 Europe/Berlin'"},
@@ -52,7 +54,7 @@ func newApply(t *terminal) spec {
 		example: "keepermig apply move.json --through prepare",
 		exits:   runExits,
 		flags: append(runFlags(plan.AcceptRowChanges, plan.KeysRise, plan.OldTreeIsGone),
-			&cli.StringFlag{Name: "through", Usage: "stop after `PHASE`: prepare, cutover or prune"},
+			newWordFlag("through", "stop after `PHASE`", plan.Phases()...),
 			&cli.Int64Flag{Name: "max-znodes", Value: 5_000_000, Usage: "a dry run warns if a target would pass `N`"}),
 		run: func(c *cli.Context) error { return t.execute(c, forward) },
 	}
@@ -60,7 +62,7 @@ func newApply(t *terminal) spec {
 
 // paceOf reads paceFlags.
 func paceOf(c *cli.Context) (full bool, maxRate int, err error) {
-	pace, err := wordOf(c, "pace", "gentle", "full")
+	pace, err := wordOf[string](c, "pace")
 	if c.Int("max-rate") < 0 {
 		err = fault.BadInput("--max-rate cannot be negative")
 	}
@@ -68,7 +70,7 @@ func paceOf(c *cli.Context) (full bool, maxRate int, err error) {
 }
 
 func runOptions(c *cli.Context) (keepermig.RunOptions, error) {
-	through, throughErr := wordOf(c, "through", append(plan.Phases(), "")...)
+	through, throughErr := wordOf[plan.Phase](c, "through")
 	fullPace, maxRate, paceErr := paceOf(c)
 	o := keepermig.RunOptions{
 		Queues: queuesOf(c), Through: through, MaxPause: c.Duration("max-pause"),
@@ -121,7 +123,7 @@ func (t *terminal) execute(c *cli.Context, way direction) error {
 		return err
 	}
 	options, err := runOptions(c)
-	format, formatErr := formatOf(c, asJSON)
+	format, formatErr := formatOf(c)
 	if err := cmp.Or(err, formatErr); err != nil {
 		return err
 	}
@@ -190,9 +192,9 @@ var backward = direction{
 func newRollback(t *terminal) spec {
 	return spec{
 		name: "rollback", argument: "PLAN", usage: "undo a migration or an alteration, from any point before prune",
-		about: "After the cutover it stops ingestion for seconds and carries back the files read meanwhile. " +
-			"It ends by removing the successors, the copy and the pins. A plan of one queue can then be applied " +
-			"again. In a plan of several, apply leaves such a queue alone unless --table names it.",
+		about: "After the cutover it stops ingestion for seconds and carries back the files read meanwhile. It ends " +
+			"by removing all that the plan has created. A plan of one queue can then be applied again. In a " +
+			"plan of several, apply leaves such a queue alone unless --table names it.",
 		example: "keepermig rollback move.json --dry-run",
 		exits:   runExits,
 		flags:   runFlags(plan.AcceptRowChanges, plan.KeysRise),

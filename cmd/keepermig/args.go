@@ -10,7 +10,7 @@ import (
 // arrange puts the command first, then the flags, then the arguments, which is
 // the only order that urfave/cli reads. People write them in any.
 func arrange(app *cli.App, args []string) []string {
-	if args[len(args)-1] == "--generate-bash-completion" {
+	if args[len(args)-1] == askedToComplete {
 		return args
 	}
 	takesValue := map[string]bool{}

@@ -17,17 +17,17 @@ import (
 func newAudit(t *terminal) spec {
 	return spec{
 		name: "audit", argument: "PLAN", usage: "print a plan's journal for a change ticket",
-		about:   "It needs no server. Keep the last hash in the ticket: it vouches for every line before it.",
+		about:   "It needs no server. Keep the last hash in the ticket: it changes if any earlier line does.",
 		example: "keepermig audit move.json --format markdown",
 		exits:   []int{exitDone, exitFailed, exitUsage},
-		flags: append(queueFlags("only the queue"), formatFlag("table, json or markdown"), fullFlag(),
+		flags: append(queueFlags("only the queue"), formatFlag(asJSON, asMarkdown), fullFlag(),
 			&cli.BoolFlag{Name: "verify", Usage: "only check it; exit 1 if a line was edited, removed or moved"}),
 		run: t.audit,
 	}
 }
 
 func (t *terminal) audit(c *cli.Context) error {
-	format, formatErr := formatOf(c, asJSON, asMarkdown)
+	format, formatErr := formatOf(c)
 	_, part, err := t.loadPart(c)
 	if err := cmp.Or(formatErr, err); err != nil {
 		return err

@@ -25,7 +25,7 @@ func newDiagnose(t *terminal) spec {
 			durationFlag("since", time.Hour, "read the last `TIME` of the log"),
 			durationFlag("live", 0, "sample for `TIME` instead"),
 			&cli.StringFlag{Name: "plan", Usage: "compare before and after the cutover of `PLAN`"},
-			formatFlag("table, json or html"), noListingFlag(),
+			formatFlag(asJSON, asHTML), noListingFlag(),
 		},
 		run: t.diagnose,
 	}
@@ -52,7 +52,7 @@ func diagnoseOptions(c *cli.Context) (pressure.Request, error) {
 
 func (t *terminal) diagnose(c *cli.Context) error {
 	t.target.File = c.String("plan")
-	format, err := formatOf(c, asJSON, asHTML)
+	format, err := formatOf(c)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ var exitMeanings = map[int]string{
 
 var (
 	errFindings    = errors.New("findings at or above --fail-on")
-	errOverdue     = errors.New("files are not arriving, or may not be, within --fail-on-age")
+	errOverdue     = errors.New("files are not arriving within --fail-on-age, or cannot be seen to")
 	errUnproved    = errors.New("not every row is shown to be there exactly once")
 	errChanges     = errors.New("there is something to do, and --fail-on-change was given")
 	errSeenStopped = errors.New("INGESTION IS STOPPED, or cannot be seen to run")
@@ -90,6 +90,8 @@ func exitFor(err error, target report.Target) (code int, message text.Hint) {
 	case errors.Is(err, errFindings), errors.Is(err, errOverdue), errors.Is(err, errUnproved),
 		errors.Is(err, errChanges):
 		return exitFindings, line
+	case errors.Is(err, errInterrupted):
+		return exitFailed, text.Plain("interrupted by a signal")
 	case errors.Is(err, fault.ErrBadInput):
 		return exitUsage, text.Hintf("error: %s", line)
 	}

@@ -28,18 +28,17 @@ func newFiles(t *terminal) spec {
 		example: "keepermig files --table logs.events --state failed --match '2026-12-*/**'",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused},
 		flags: append(queueFlags("the queue"),
-			&cli.StringFlag{
-				Name: "state", DefaultText: "all", Usage: "`STATE`: processed, failed, processing or unread",
-			},
-			matchFlag(), formatFlag("table or json")),
+			newWordFlag("state", "list only the files in `STATE`",
+				survey.Processed, survey.Failed, survey.Processing, survey.Unread),
+			matchFlag(), formatFlag(asJSON)),
 		run: t.files,
 	}
 }
 
 func (t *terminal) files(c *cli.Context) error {
 	queues, tableErr := namedQueues(c)
-	state, stateErr := wordOf(c, "state", "", survey.Processed, survey.Failed, survey.Processing, survey.Unread)
-	format, formatErr := formatOf(c, asJSON)
+	state, stateErr := wordOf[survey.FileState](c, "state")
+	format, formatErr := formatOf(c)
 	match, matchErr := tree.Matcher(c.String("match"))
 	if err := cmp.Or(tableErr, stateErr, formatErr, matchErr); err != nil {
 		return err

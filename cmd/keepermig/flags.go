@@ -29,18 +29,47 @@ const (
 	asMarkdown   format = "markdown"
 )
 
-func formatFlag(formats string) cli.Flag {
-	return &cli.StringFlag{Name: "format", Value: string(asTable), Usage: "output `FORMAT`: " + formats}
+// formatFlag is --format, which takes table and some others.
+func formatFlag(others ...format) cli.Flag {
+	flag := newWordFlag("format", "output `FORMAT`", append([]format{asTable}, others...)...)
+	flag.Value = string(asTable)
+	return flag
 }
 
-// formatOf reads --format, which takes table and those others.
-func formatOf(c *cli.Context, others ...format) (format, error) {
-	return wordOf(c, "format", append([]format{asTable}, others...)...)
+func formatOf(c *cli.Context) (format, error) { return wordOf[format](c, "format") }
+
+// wordFlag takes one of a few words, which its help lists and a shell's completion offers.
+type wordFlag struct {
+	*cli.StringFlag
+	words []string
 }
 
-// wordOf reads a flag that takes one of a few words, in any letter case.
-func wordOf[T ~string](c *cli.Context, flag string, allowed ...T) (T, error) {
-	return oneOf(flag, c.String(flag), allowed)
+func newWordFlag[T ~string](name, usage string, words ...T) wordFlag {
+	all := asStrings(words)
+	usage += ": " + strings.Join(all[:len(all)-1], ", ") + " or " + all[len(all)-1]
+	return wordFlag{&cli.StringFlag{Name: name, Usage: usage}, all}
+}
+
+func asStrings[T ~string](words []T) (all []string) {
+	for _, word := range words {
+		all = append(all, string(word))
+	}
+	return all
+}
+
+// wordOf reads a wordFlag, in any letter case. It gives "" for one that has no default and is not given.
+func wordOf[T ~string](c *cli.Context, name string) (T, error) {
+	at := slices.IndexFunc(c.Command.Flags, func(f cli.Flag) bool { return f.Names()[0] == name })
+	if at < 0 {
+		return "", nil
+	}
+	flag := c.Command.Flags[at].(wordFlag)
+	allowed := flag.words
+	if flag.Value == "" {
+		allowed = append([]string{""}, allowed...)
+	}
+	word, err := oneOf(name, c.String(name), allowed)
+	return T(word), err
 }
 
 func oneOf[T ~string](flag, value string, allowed []T) (T, error) {
@@ -108,10 +137,10 @@ func aboveZero[T int | time.Duration](flag string, value T) error {
 var vouchUsage = map[plan.Vouch]string{
 	plan.Removal:            "the objects will be gone from the bucket before the queue forgets them",
 	plan.AcceptRowChanges:   "go on although rows would change or be left out, or cannot be compared",
-	plan.KeysRise:           "the keys under an ordered queue's other glob only rise",
+	plan.KeysRise:           "you know that each new key sorts after all earlier ones, under the changed glob too",
 	plan.NewContent:         "the objects have changed, so no target will drop their rows",
 	plan.AcceptRepeatedRows: "go on although some rows of a failed file may have arrived",
-	plan.NoOwner:            "no server, also none that is stopped, has a table on the --path",
+	plan.NoOwner:            "you know that no server has a table on the --path, not even a stopped one",
 	plan.FewerViews:         "go on although the queue has fewer views than at its pause",
 	plan.BucketIsCopy:       "the queue's new bucket is a copy of the one that it had at its pause",
 	plan.OldTreeIsGone:      "end a prune whose old tree was removed by other means",

@@ -44,6 +44,7 @@ func generate(c *cli.Context) (err error) {
 		out = zshCompletion
 	case "fish":
 		out, err = c.App.ToFishCompletion()
+		out += fishValues(c.App.Commands)
 	case "man":
 		out = manPage(pages)
 	case "markdown":

@@ -19,7 +19,7 @@ import (
 func scopeFlags() []cli.Flag {
 	return append(queueFlags("only the queue"),
 		&cli.StringSliceFlag{Name: "path", Usage: "search for trees under `PATH`, or KEEPER:PATH"},
-		durationFlag("older-than", s3queue.OrphanAge, "an orphan has been still for `TIME`"),
+		durationFlag("older-than", s3queue.OrphanAge, "call a tree an orphan only if it has not changed for `TIME`"),
 	)
 }
 
@@ -30,11 +30,11 @@ func criteriaOf(c *cli.Context) s3queue.Criteria {
 }
 
 func failOnFlag() cli.Flag {
-	return &cli.StringFlag{Name: "fail-on", Usage: "exit 4 on a finding of `SEVERITY` or above: warning or error"}
+	return newWordFlag("fail-on", "exit 4 on a finding of `SEVERITY` or above", s3queue.Warning, s3queue.Error)
 }
 
 func failOnOf(c *cli.Context) (s3queue.Severity, error) {
-	return wordOf(c, "fail-on", "", s3queue.Warning, s3queue.Error)
+	return wordOf[s3queue.Severity](c, "fail-on")
 }
 
 func newInspect(t *terminal) spec {
@@ -44,7 +44,7 @@ func newInspect(t *terminal) spec {
 			"tree unless --exact is given. With Keeper alone it cannot tell who owns a tree.",
 		example: "keepermig inspect --clickhouse clickhouse://ch-1:9000 --keeper zk-1:2181",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
-		flags: append(scopeFlags(), formatFlag("table, json, prometheus or html"), noListingFlag(),
+		flags: append(scopeFlags(), formatFlag(asJSON, asPrometheus, asHTML), noListingFlag(),
 			failOnFlag(),
 			&cli.BoolFlag{Name: "exact", Usage: "read every payload"}),
 		run: t.inspect,
@@ -52,7 +52,7 @@ func newInspect(t *terminal) spec {
 }
 
 func (t *terminal) inspect(c *cli.Context) error {
-	format, formatErr := formatOf(c, asJSON, asPrometheus, asHTML)
+	format, formatErr := formatOf(c)
 	failOn, failOnErr := failOnOf(c)
 	if err := cmp.Or(formatErr, failOnErr); err != nil {
 		return err

@@ -27,7 +27,7 @@ func newLag(t *terminal) spec {
 			"files and other findings) says otherwise.",
 		example: "keepermig lag --table 'logs.*' --fail-on-age 15m",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
-		flags: append(queueFlags("only the queue"), formatFlag("table, json or prometheus"), noListingFlag(),
+		flags: append(queueFlags("only the queue"), formatFlag(asJSON, asPrometheus), noListingFlag(),
 			durationFlag("fail-on-age", 0, "exit 4 if a file has waited for `TIME`, or may have"), failOnFlag(),
 			&cli.BoolFlag{Name: "late-keys", Usage: "list all of a large ordered queue's bucket, to find late keys"}),
 		run: t.lag,
@@ -35,7 +35,7 @@ func newLag(t *terminal) spec {
 }
 
 func (t *terminal) lag(c *cli.Context) error {
-	format, formatErr := formatOf(c, asJSON, asPrometheus)
+	format, formatErr := formatOf(c)
 	failOn, failOnErr := failOnOf(c)
 	if err := cmp.Or(formatErr, failOnErr); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -37,6 +38,10 @@ func run(args []string) int {
 
 	t := &terminal{log: newLog(asText)}
 	app := newApp(t)
+	if values := valuesToOffer(app, args); values != nil {
+		fmt.Println(strings.Join(values, "\n"))
+		return exitDone
+	}
 	err := app.RunContext(ctx, arrange(app, args))
 	code, message := exitFor(err, t.target)
 	if !message.IsZero() {

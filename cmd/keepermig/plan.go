@@ -36,7 +36,7 @@ func withPlanOutput(subcommands ...spec) []spec {
 	for i, s := range subcommands {
 		subcommands[i].exits = planExits
 		subcommands[i].flags = append(s.flags, outputFlag("save the plan as `PLAN`; without it, only print it"),
-			fullFlag(), formatFlag("table or json"),
+			fullFlag(), formatFlag(asJSON),
 			&cli.BoolFlag{Name: "fail-on-change", Usage: "exit 4 if the plan has something to do"})
 	}
 	return subcommands
@@ -48,7 +48,7 @@ func outputFlag(usage string) cli.Flag {
 
 // makePlan prints the plan for a request, and saves it if asked.
 func (t *terminal) makePlan(c *cli.Context, request op.Request) error {
-	format, err := formatOf(c, asJSON)
+	format, err := formatOf(c)
 	if err != nil {
 		return err
 	}
@@ -92,17 +92,18 @@ func newPlanMigrate(t *terminal) spec {
 			&cli.StringFlag{Name: "to", Usage: "ClickHouse's `NAME` for the target Keeper"},
 			&cli.StringFlag{Name: "to-path", Usage: "the new `PATH`, for a single tree; by default it stays"},
 			&cli.StringSliceFlag{Name: "leave-behind", Usage: "go on without the replica `HOST`, which is down"},
-			&cli.BoolFlag{Name: "keep-fence", Usage: "let a table be created on the old path, and read nothing"},
-			&cli.StringFlag{Name: "mode", Usage: "convert to `MODE`, which is ordered or unordered"},
+			&cli.BoolFlag{Name: "keep-fence", Usage: "let a CREATE with the old path succeed; such a table reads " +
+				"nothing"},
+			newWordFlag("mode", "convert the queue to `MODE`", s3queue.Ordered, s3queue.Unordered),
 			&cli.Int64Flag{
 				Name: "tracked-files-limit", Usage: "let a queue that becomes unordered track `N` files; 0 is no limit",
 				DefaultText: "the limit in its statement",
 			},
 			unknownFlag(),
 			&cli.IntFlag{Name: "buckets", Value: 4, Usage: "give a converted queue `N` buckets"},
-			durationFlag("max-disorder", time.Minute, "past keys may have been `TIME` late"),
+			durationFlag("max-disorder", time.Minute, "allow past keys to have arrived up to `TIME` out of order"),
 			&cli.IntFlag{Name: "attempts", Value: 5, Usage: "try a conversion's cutover `N` times"},
-			&cli.BoolFlag{Name: "vouch-for-order", Usage: "keys only rise, though the history cannot show it"}),
+			&cli.BoolFlag{Name: "vouch-for-order", Usage: "you know that each new key sorts after all earlier ones"}),
 		run: t.planMigrate,
 	}
 }
@@ -113,7 +114,7 @@ func migrationOptions(c *cli.Context) (op.Migration, error) {
 		LeaveBehind: c.StringSlice("leave-behind"), KeepFence: c.Bool("keep-fence"),
 		BucketsAreChosen: c.IsSet("buckets"), MayBeThere: c.Bool("fail-on-change"),
 	}
-	mode, err := wordOf(c, "mode", "", s3queue.Ordered, s3queue.Unordered)
+	mode, err := wordOf[s3queue.Mode](c, "mode")
 	unknown, errUnknown := unknownOf(c)
 	switch err := cmp.Or(err, errUnknown); {
 	case err != nil:

@@ -10,13 +10,12 @@ import (
 // This file has the subcommands of plan that pause a queue, or give it its progress back.
 
 func unknownFlag() cli.Flag {
-	return &cli.StringFlag{
-		Name: "unknown", Usage: "what to do with a file that may or may not have been read: `FATE` is read or skip",
-	}
+	return newWordFlag("unknown", "`CHOICE` for a file that may or may not have been read",
+		plan.ReadUnknown, plan.SkipUnknown)
 }
 
 func unknownOf(c *cli.Context) (plan.Fate, error) {
-	return wordOf(c, "unknown", "", plan.ReadUnknown, plan.SkipUnknown)
+	return wordOf[plan.Fate](c, "unknown")
 }
 
 func recoveringOf(c *cli.Context) (op.Recovering, error) {

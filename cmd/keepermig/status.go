@@ -20,17 +20,17 @@ import (
 func newStatus(t *terminal) spec {
 	return spec{
 		name: "status", argument: "PLAN", usage: "show how far a plan has come, and whether ingestion runs",
-		about: "The answer comes from the cluster, so it is right on any machine that has the plan file. " +
-			"Only the journal beside the plan tells rolled-back from not-started.",
+		about: "The answer comes from the cluster, so it is right on any machine that has the plan file. Without " +
+			"the plan's .run directory, a queue that was rolled back shows as not-started.",
 		example: "keepermig status move.json",
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitIngestionStopped},
-		flags:   append(queueFlags("only the queue"), formatFlag("table or json"), fullFlag()),
+		flags:   append(queueFlags("only the queue"), formatFlag(asJSON), fullFlag()),
 		run:     t.status,
 	}
 }
 
 func (t *terminal) status(c *cli.Context) error {
-	format, err := formatOf(c, asJSON)
+	format, err := formatOf(c)
 	if err != nil {
 		return err
 	}

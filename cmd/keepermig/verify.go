@@ -35,15 +35,16 @@ func newVerify(t *terminal) spec {
 		exits:   []int{exitDone, exitFailed, exitUsage, exitRefused, exitFindings},
 		flags: slices.Concat(queueFlags("the queue"), []cli.Flag{
 			&cli.StringFlag{Name: "plan",
-				Usage: "take the files around the pauses of `PLAN`, and note the result in its journal"},
-			formatFlag("table, json, markdown or prometheus"),
+				Usage: "take the files from around the time that `PLAN` stopped the queue, and note the result in " +
+					"its journal"},
+			formatFlag(asJSON, asMarkdown, asPrometheus),
 		}, fileChoiceFlags("only the rows that pass through the view `DB.VIEW`")),
 		run: t.verify,
 	}
 }
 
 func (t *terminal) verify(c *cli.Context) error {
-	format, formatErr := formatOf(c, asJSON, asMarkdown, asPrometheus)
+	format, formatErr := formatOf(c)
 	request, err := verifyRequest(c)
 	if err := cmp.Or(formatErr, err); err != nil {
 		return err
@@ -189,15 +190,15 @@ func newPlanRepair(t *terminal) spec {
 		example: "keepermig plan repair --table logs.events --since 6h -o repair.json",
 		flags: slices.Concat(queueFlags("the queue"),
 			fileChoiceFlags("only the view `DB.VIEW`, also for the files that were read before it existed"), []cli.Flag{
-				&cli.StringFlag{Name: "downstream",
-					Usage: "`CHOICE` for the views on a target: feed them too, or skip them"},
+				newWordFlag("downstream", "the `CHOICE` for views that read from a target",
+					plan.FeedDownstream, plan.SkipDownstream),
 			}),
 		run: t.planRepair,
 	}
 }
 
 func (t *terminal) planRepair(c *cli.Context) error {
-	downstream, wordErr := wordOf(c, "downstream", "", plan.FeedDownstream, plan.SkipDownstream)
+	downstream, wordErr := wordOf[plan.Downstream](c, "downstream")
 	request, err := verifyRequest(c)
 	if err := cmp.Or(wordErr, err); err != nil {
 		return err

@@ -19,14 +19,14 @@ func newWhy(t *terminal) spec {
 		example:  "keepermig why --table logs.events s3://logs/in/2026-12-01.csv",
 		argument: "KEY...",
 		exits:    []int{exitDone, exitFailed, exitUsage, exitRefused},
-		flags:    append(queueFlags("the queue"), formatFlag("table or json")),
+		flags:    append(queueFlags("the queue"), formatFlag(asJSON)),
 		run:      t.why,
 	}
 }
 
 func (t *terminal) why(c *cli.Context) error {
 	queues, tableErr := namedQueues(c)
-	format, formatErr := formatOf(c, asJSON)
+	format, formatErr := formatOf(c)
 	if err := cmp.Or(tableErr, formatErr, why.CheckKeys(c.Args().Slice())); err != nil {
 		return err
 	}

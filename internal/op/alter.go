@@ -132,6 +132,11 @@ func (r Redefinition) jobs(p plan.Plan, s s3queue.Survey) (jobs []plan.Job, err 
 			}
 		}
 		job.Warnings = migrationWarnings(s, q, job)
+		if job.Target.Keeper != job.Source.Keeper {
+			job.Warnings = append(job.Warnings, fmt.Sprintf("The file's keeper_path takes the queue from the Keeper "+
+				"%s to %s. If the file is just out of date, correct it and plan again.", job.Source.Keeper,
+				job.Target.Keeper))
+		}
 		jobs = append(jobs, withSize(job, q))
 	}
 	return jobs, nil

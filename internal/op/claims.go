@@ -46,7 +46,8 @@ func (claims) LargestListing(plan.State) int64 { return 0 }
 
 func (claims) refuseRestore(file string) error {
 	return fault.Refuse(keepAsRecord,
-		"%s holds claims whose owners are gone. Put back, they would stall their files for hours or lose them", file)
+		"%s holds claims whose owners are gone. If they were restored, their files would wait for hours, or never "+
+			"be read", file)
 }
 
 // planClaims completes the job that a clean-up has begun.

@@ -126,7 +126,7 @@ func listable(s s3queue.Survey, q s3queue.Queue) error {
 			if slices.ContainsFunc(s.Replicas, func(r s3queue.Replica) bool { return r.Wrote(entry) }) {
 				remedy = "Attach the table there"
 			}
-			return fault.Refuse(remedy+"; or, if it is gone, clean its ghost-registration first",
+			return fault.Refuse(remedy+"; or, if the table is gone, first clean its ghost-registration",
 				"%s is also registered by %s, whose URL we cannot see: %s", q.Location, entry.Host, owner.Why)
 		}
 	}

@@ -70,7 +70,7 @@ func (e edit) Describe() Description {
 		if nodes == 0 {
 			return ""
 		}
-		return fmt.Sprintf("%s removed (%s)", text.Number(nodes), e.Rule.Code)
+		return fmt.Sprintf("%s removed from Keeper (%s)", text.Count(nodes, "stale znode"), e.Rule.Code)
 	}}
 }
 
@@ -161,7 +161,7 @@ func (e stoppedEdit) Steps() []plan.Step {
 
 func (e stoppedEdit) Describe() Description {
 	d := e.edit.Describe()
-	d.Summary = fmt.Sprintf("Release %s (%s) of %s at %s, with the queue stopped for seconds on %s.",
+	d.Summary = fmt.Sprintf("Remove %s (%s) of %s from Keeper at %s, with the queue stopped for seconds on %s.",
 		e.Rule.Code, sizeOf(e.Job), e.Name(), where(e.Source), hostsOf(e.Job))
 	return d
 }
@@ -170,7 +170,8 @@ func (e stoppedEdit) Describe() Description {
 // An operation that has no file read again overrides it, and calls checkStop alone.
 func (e stoppedEdit) Check(st plan.State) error {
 	return e.checkStop(st, func() error {
-		return e.At(st).DetachEmptiesCache("Instead, "+s3queue.ReadAgainByHand, "It would go on passing over the files")
+		return e.At(st).DetachEmptiesCache("Instead, "+s3queue.ReadAgainByHand, "The table would remember the "+
+			"files, and never read them again")
 	})
 }
 
@@ -226,7 +227,7 @@ func otherShards(p plan.Plan, s s3queue.Survey) (jobs []plan.Job) {
 		}
 		job.Tables, job.Rule = tablesOf(s, q), &rule
 		job.Warnings = append([]string{
-			"This tree has nothing to release. It stops with the table's other trees, since they share one DETACH.",
+			"Nothing changes in this tree. Its replicas stop too, because one DETACH reaches every shard.",
 		}, warningOfKeys(rule.Keys)...)
 		jobs = append(jobs, job)
 	}

@@ -27,7 +27,8 @@ func (g ghosts) Hazard(st plan.State) s3queue.Observation {
 	for _, ghost := range s.Owners(q, criteria).Ghosts {
 		hidden := s.HiddenTable(ghost)
 		if hidden.Presence != s3queue.Absent {
-			hidden = s3queue.RuledOut("%s, so a pin takes the entry's place, and a prune will keep the fence",
+			hidden = s3queue.RuledOut("%s, so keepermig puts an entry of its own in that place. No DROP can then "+
+				"delete the tree, and a prune will keep the fence",
 				hidden.Why)
 		}
 		all = append(all, s.TableOf(ghost, q, criteria), hidden)

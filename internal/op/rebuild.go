@@ -48,7 +48,8 @@ func (r rebuild) Describe() Description {
 		Label:   string(r.Kind),
 		Summary: fmt.Sprintf("Work out the progress of %s at %s anew", r.Recovery.Queue, where(r.Source)),
 		Stages: map[plan.Stage]string{
-			plan.Preparing: "has half a tree, on which no table reads", plan.Finished: "has its progress back",
+			plan.Preparing: "has an unfinished tree, and reads nothing until the plan is " +
+				"finished", plan.Finished: "has its progress back",
 		},
 	}
 	if r.Backup != nil {
@@ -230,10 +231,11 @@ func (r Rebuild) job(planID string, s s3queue.Survey, queue lag.Subject) (job pl
 			return job, err
 		}
 		job.Metadata, job.Mode = string(draft), queue.Listers()[0].Declared.Mode
-		job.Warnings = []string{"The lost tree was the only record of which servers have this queue. " +
-			"Make sure that every one of them was given: one that was not would pass over files, or has read some.",
-			"It was also the only record of skipped files, which will be read, and of a replay that was still to " +
-				"come, which will not."}
+		job.Warnings = []string{"The lost tree was the only record of which servers have this queue. Make sure that " +
+			"every one of them was given: a server that was left out may have read files that will now be read " +
+			"again, and may pass over others.",
+			"The lost tree was also the only record of skips and replays. Skipped files will now be read, and a " +
+				"replay that had not run yet will not run."}
 	}
 	if job.Mode == s3queue.Exclusive {
 		return job, fault.Refuse("Leave this queue out", "%s is in exclusive mode, which keeps its progress in memory",

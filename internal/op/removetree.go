@@ -40,7 +40,7 @@ func (r removeTree) Describe() Description {
 		if nodes == 0 {
 			return ""
 		}
-		return fmt.Sprintf("removed (%s)", r.Rule.Code)
+		return fmt.Sprintf("removed from Keeper (%s)", r.Rule.Code)
 	}
 	return d
 }
@@ -170,7 +170,7 @@ func (r removeTree) refuseRestore(file string) error {
 	switch r.Rule.Code {
 	case s3queue.MissingMetadata:
 		return fault.Refuse(keepAsRecord,
-			"%s holds a root without metadata. Put back, it would make every CREATE on that path fail", file)
+			"%s holds a root without metadata. If it were restored, every CREATE on that path would fail", file)
 	case s3queue.MovedAway:
 		return fault.Refuse(keepAsRecord, "%s holds a tombstone, which has no progress", file)
 	}

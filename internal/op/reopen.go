@@ -61,8 +61,8 @@ func reopens(b plan.Backup, q s3queue.Queue) bool {
 	return b.Open && refills(b, q) && !q.Open && (q.Hold == nil || q.Hold.Peer == nil)
 }
 
-const cacheOutlivesFence = "On this release of ClickHouse a table that has met a fence skips those files until its " +
-	"server restarts, even once the fence is gone."
+const cacheOutlivesFence = "On this release of ClickHouse a table that has polled a fenced tree skips the files " +
+	"that it listed there until its server restarts, even once the fence is gone."
 
 // hasNoWrongCache refuses if a server may have met the tree's fence, and would remember that through a DETACH.
 func hasNoWrongCache(c plan.Checker) error {
@@ -92,7 +92,7 @@ func canDetachAll(c plan.Checker) error {
 
 // seesEveryTable refuses unless every table that may be attached behind the fence is one that we will detach.
 func seesEveryTable(c plan.Checker) error {
-	const cached = "A table takes the files that it skips behind a fence for read, until it is detached"
+	const cached = "A table on a fenced tree cannot claim files, and wrongly caches them as read until it is detached"
 	s, q := c.State.Survey, c.State.Source
 	if len(s.Replicas) == 0 {
 		return fault.Refuse("Add each replica with --clickhouse",

@@ -58,7 +58,7 @@ func (r resume) Check(st plan.State) error {
 		return nil
 	}, c.IsUnchanged, c.CanAttachAgain, func() error {
 		return c.DetachEmptiesCache("Upgrade the server first; or drop the table, restart the server, and restore "+
-			"the tree with --open", "It would never read the files that it has met in the pause")
+			"the tree with --open", "The table would never read the files that arrived during the pause")
 	}, c.SurvivesStop, c.SourceIsOpen, c.OwnersAreKnown, c.StaysOnItsTrees, c.IsPermitted)
 }
 

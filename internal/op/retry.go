@@ -3,6 +3,7 @@ package op
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +23,19 @@ import (
 type retry struct{ stoppedEdit }
 
 func init() { registerStopped(s3queue.FailedFiles, func(e stoppedEdit) editor { return retry{e} }) }
+
+func (r retry) Describe() Description {
+	d := r.stoppedEdit.Describe()
+	d.Summary = fmt.Sprintf("Have %s try %s again, with the queue stopped for seconds on %s. Its tree is %s.",
+		r.Name(), text.Count(r.Size.Nodes, "failed file"), hostsOf(r.Job), where(r.Source))
+	d.Result = func(files int64, _ plan.Stage) string {
+		if files == 0 {
+			return ""
+		}
+		return text.Count(files, "failed file") + " will be read again"
+	}
+	return d
+}
 
 // Hazard needs no look at the tree, since tree.Queue.Failed refuses each file that lies under a watermark.
 func (retry) Hazard(plan.State) s3queue.Observation {

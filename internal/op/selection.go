@@ -52,8 +52,8 @@ func (s selection) recipeWith(write *protocol.Write, wanted tree.FileFilter) pro
 }
 
 func (selection) Hazard(plan.State) s3queue.Observation {
-	return s3queue.RuledOut("it takes no file that has come or been read again since the plan was made, " +
-		"and every table on the tree is stopped first and attached anew")
+	return s3queue.RuledOut("the plan leaves out any file that has arrived or been read again since it was made; " +
+		"every table on the tree is stopped first, and attached again afterwards")
 }
 
 func (s selection) CheckRollback(st plan.State) error {
@@ -76,8 +76,8 @@ func (s selection) describe(action, done string) Description {
 		Label: string(s.Rule.Code),
 		Summary: fmt.Sprintf(action+", with the queue stopped for seconds on %s",
 			text.Count(chosen.Files, "file"), s.Name(), hostsOf(s.Job)),
-		AfterRollback: "is running. This plan may have been applied in part or whole before; " +
-			"the command why tells of each file.",
+		AfterRollback: "is running. An earlier run may have applied some or all of this plan. The command why shows " +
+			"the state of each file.",
 	}
 	if !chosen.Before.IsZero() {
 		d.Summary += ". They are from before " + text.Time(chosen.Before)

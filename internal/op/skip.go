@@ -120,7 +120,7 @@ func skipWarnings(q s3queue.Queue, files int64) []string {
 			plan.Removal.Flag(), text.Duration(q.Metadata.TTL())))
 	}
 	if q.Mode == s3queue.Unordered && q.Limit > 0 {
-		warnings = append(warnings, "The marks count towards tracked_files_limit. After "+
+		warnings = append(warnings, "The skipped files count towards tracked_files_limit. After "+
 			text.Count(q.Limit-files+1, "more file")+
 			" the server begins to forget them, and reads each object that is still there.")
 	}

@@ -48,7 +48,7 @@ func (u unorder) Describe() Description {
 
 func (u unorder) CheckRollback(st plan.State) error {
 	return u.refuseRollbackAfterCommit(st,
-		"is unordered now, and no watermark can stand for what it has read since")
+		"is unordered now, and the old watermarks do not cover what it has read since")
 }
 
 func (u unorder) Pick(ctx context.Context, p *Picking) error { return pickReads(ctx, u.Job, p) }

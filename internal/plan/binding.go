@@ -30,8 +30,8 @@ func (t TableState) binds(written, uuid string, want s3queue.Location, names []s
 		got := t.On.ResolveAgain(written,
 			s3queue.Identity{Database: t.Database, DatabaseUUID: t.DatabaseUUID, Name: name, UUID: uuid}, want)
 		if got != want {
-			return fault.Refuse("Make the server's macros, and our user's s3queue_default_zookeeper_path, "+
-				"give that path whatever the table is named",
+			return fault.Refuse("Change the server's macros, or our user's s3queue_default_zookeeper_path, so that "+
+				"the path does not depend on the table's name",
 				"attached as %s.%s on %s, the queue would bind to %s and not to %s, "+
 					"and would read the whole bucket again",
 				t.Database, name, t.Host, got, want)

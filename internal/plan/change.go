@@ -194,8 +194,8 @@ func (c Change) sameBucket() error {
 // OtherBucket is the refusal of a definition that reads from another bucket.
 func (c Change) OtherBucket(before, after string) error {
 	return c.refuse(text.Plain(newQueue),
-		"%s reads the bucket %s, and %s would read another bucket, %s. Progress goes by the key alone, "+
-			"so an object there could be taken for read", c.Table.FullName(), before, c.incoming(), after)
+		"%s reads the bucket %s, and %s would read another bucket, %s. Progress goes by the key alone, so an object "+
+			"there could be counted as already read", c.Table.FullName(), before, c.incoming(), after)
 }
 
 // CannotList is the refusal of a definition that the storage turns away.

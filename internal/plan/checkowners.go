@@ -142,8 +142,8 @@ func (c Checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 		if i := slices.IndexFunc(r.Dormant, func(t s3queue.DormantTable) bool { return t.Registered(entry) }); i >= 0 &&
 			r.Wrote(entry) {
 			return fault.Refuse("Attach it and make a new plan, or drop it with SYNC",
-				"%s is also registered by %s.%s on %s, which is detached or being dropped. "+
-					"Once back, it would use the old tree", q.Location, r.Dormant[i].Database, r.Dormant[i].Name,
+				"%s is also registered by %s.%s on %s, which is detached or being dropped. When that table comes "+
+					"back, it would use the old tree", q.Location, r.Dormant[i].Database, r.Dormant[i].Name,
 				r.Host)
 		}
 	}
@@ -157,11 +157,11 @@ func (c Checker) stranger(q s3queue.Queue, entry s3queue.Registration) error {
 		return fault.Refuse(
 			text.Hintf("If its database is detached there, attach that. If the table no longer exists, remove its "+
 				"entry: %s", s3queue.CleanByName(q.Location).With("--only ghost-registration")),
-			"%s is also registered by %s (table %s), which does not show that table. "+
-				"Once back, it would use the old tree", q.Location, entry.Host, entry.Table)
+			"%s is also registered by %s (table %s), which does not show that table. When that table comes back, it "+
+				"would use the old tree", q.Location, entry.Host, entry.Table)
 	case table.Presence == s3queue.Unknown && asked:
 		return fault.Refuse("First "+strings.Replace(table.Remedy.Text, "inspect", "plan", 1),
-			"%s is also registered by %s (table %s), and %s. Once back, it would use the old tree",
+			"%s is also registered by %s (table %s), and %s. When that table comes back, it would use the old tree",
 			q.Location, entry.Host, entry.Table, table.Why)
 	}
 	return fault.Refuse(remedy, "%s is also registered by %s (table %s), which is not among the replicas given. "+

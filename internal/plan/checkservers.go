@@ -150,5 +150,6 @@ func (c Checker) MayStayFenced(remedyForCache, remedyForRing string) error {
 			return fault.Refuse(remedyForRing, "%s on %s uses the hash ring. %s", t.FullName(), t.Host, RingCrash)
 		}
 	}
-	return c.DetachEmptiesCache(remedyForCache, "It would never read the files that it has met behind the fence")
+	return c.DetachEmptiesCache(remedyForCache, "The table would never read the files that it has listed while the "+
+		"tree was fenced")
 }

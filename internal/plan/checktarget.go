@@ -13,7 +13,7 @@ import (
 
 func (c Checker) movable() error {
 	if !c.State.Source.HasRegistry {
-		return fault.Refuse("Upgrade ClickHouse first", "%s has no registry, so nothing shows which tables use it",
+		return fault.Refuse("Upgrade ClickHouse first", "%s has no registry node, so nothing shows which tables use it",
 			c.Source)
 	}
 	return HoldsOnlyItsQueue(c.State.Source)
@@ -24,7 +24,7 @@ func (c Checker) freeTarget() error {
 	ours := c.HoldOn(q).Binding() || c.HoldOn(c.State.Source).Seeding
 	otherPath := text.Plain("Choose another --to-path")
 	if c.Redefines() {
-		otherPath = text.Plain("Give the file another keeper_path")
+		otherPath = text.Plain("To keep the queue where it is now, give the file keeper_path = " + c.presentPath())
 	} else if c.IsSecondCutover() {
 		otherPath = text.Hintf("The queue runs on %s meanwhile. For what is there, see %s", c.Source.String(),
 			text.Keepermig("inspect"))
@@ -39,6 +39,8 @@ func (c Checker) freeTarget() error {
 		return cmp.Or(HoldsOnlyItsQueue(q), c.owners(q, func(t TableState) Placement { return t.New }, c.ofMembers(q)))
 	case q.Tombstone != nil && q.Children == 0:
 		return c.mayReplaceTombstone(otherPath)
+	case q.IsSkeleton() && c.Redefines() && !c.HasSecondCutover():
+		return fault.Refuse(otherPath, "the file's keeper_path is %s, which a queue has moved away from", c.Target)
 	case q.IsSkeleton():
 		return fault.Refuse(text.Hintf("%s, or remove it first: %s", otherPath, s3queue.CleanByName(c.Target)),
 			"the target %s is a fenced skeleton", c.Target)
@@ -54,6 +56,14 @@ func (c Checker) freeTarget() error {
 			"the target %s is not empty", c.Target)
 	}
 	return nil
+}
+
+// presentPath is the queue's keeper_path in SQL. It keeps the macros of the table's own statement.
+func (c Checker) presentPath() string {
+	if create, err := ddl.Parse(c.Tables[0].DDL); err == nil && create.Setting(ddl.PathSetting) != "" {
+		return ddl.String(create.Setting(ddl.PathSetting))
+	}
+	return ddl.String(c.Source.String())
 }
 
 // SuccessorsAreSound refuses unless each successor that exists is on the target, and is like the table that it will

@@ -137,7 +137,8 @@ func (c Change) keepsWatermarks(s ddl.SettingChange) error {
 		return nil
 	}
 	return fault.Refuse(text.Hintf("Leave it as it is. To pass over files, see %s", text.Keepermig("plan skip --help")),
-		"the file changes %s, which only a new queue heeds; %s keeps its watermarks", s.Name, c.Table.FullName())
+		"the file changes %s, which has an effect only on a new queue; %s keeps its "+
+			"watermarks", s.Name, c.Table.FullName())
 }
 
 func (c Change) insertsInOrder(s ddl.SettingChange) error {

@@ -49,8 +49,10 @@ func (c Checker) mayReplaceTombstone(otherPath text.Hint) error {
 	if c.Copies() && !c.Redefines() && (tombstone.MovedTo == c.Source || tombstone.Table == c.Name()) {
 		return nil
 	}
-	if c.Redefines() && tombstone.MovedTo == c.Source {
-		otherPath = text.Plain("Give the file keeper_path = " + ddl.String(c.Source.String()))
+	// Removing the tombstone would let an outdated file take the queue back to where it has moved from.
+	if c.Redefines() && (tombstone.MovedTo == c.Source || tombstone.Table == c.Name()) {
+		return fault.Refuse(otherPath, "the file is out of date. Its keeper_path is the old path of %s, %s, "+
+			"and the queue has moved to %s", tombstone.Table, c.Target, c.Source)
 	}
 	return fault.Refuse(text.Hintf("%s; or remove the tombstone first: %s", otherPath, s3queue.CleanByName(c.Target)),
 		"%s is the old path of %s, which has moved to %s", c.Target, tombstone.Table, tombstone.MovedTo)

@@ -48,7 +48,9 @@ func run(ctx context.Context, binary string, stay bool) error {
 		return err
 	}
 	fmt.Println("Starting two ZooKeepers, S3 and two ClickHouse replicas.")
-	c, err := lab.Start(ctx, lab.Options{})
+	c, err := lab.Start(ctx, lab.Options{
+		Ensembles: []lab.EnsembleOptions{{Name: "default", Proxied: stay}, {Name: "aux"}},
+	})
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 
 const badKey = "in/bad.csv"
 
-// play gives each recipe of the manual something to work on, and leaves the cluster up until the context ends.
+// play gives each guide of the manual something to work on, and leaves the cluster up until the context ends.
 func play(ctx context.Context, c *lab.Cluster, events *lab.Queue, binary string) error {
 	if err := c.S3.Put(events.Bucket, badKey, []byte("no comma\n")); err != nil {
 		return err
@@ -23,12 +22,22 @@ func play(ctx context.Context, c *lab.Cluster, events *lab.Queue, binary string)
 	if err := leaveOrphan(ctx, c); err != nil {
 		return err
 	}
+	for _, table := range []string{"pages", "searches", "signups"} {
+		if _, err := seed(ctx, c, lab.QueueSpec{Database: "web", Table: table}, 20); err != nil {
+			return err
+		}
+	}
 	desk := filepath.Join(c.Dir, "desk")
 	if err := writeChangedDDL(events, desk); err != nil {
 		return err
 	}
+	stopControls, err := serveControls(c, events, desk)
+	if err != nil {
+		return err
+	}
+	defer stopControls()
 	stopWriter := events.StartWriter(writeInterval)
-	printWelcome(c, events, filepath.Dir(binary), desk)
+	printWelcome(c, filepath.Dir(binary), desk)
 	<-ctx.Done()
 	return stopWriter()
 }
@@ -77,19 +86,19 @@ func writeChangedDDL(events *lab.Queue, dir string) error {
 	changes := strings.NewReplacer(
 		"in/**.csv", "in/**", lab.SecretKey, "[HIDDEN]", " ENGINE", "\nENGINE", " SETTINGS ", "\nSETTINGS\n    ",
 	)
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
 	statement := changes.Replace(events.DDL(events.Name())) + ";\n"
-	return os.WriteFile(filepath.Join(dir, "events.sql"), []byte(statement), 0o600)
+	return lab.WriteFiles(dir, map[string]string{"queues/events.sql": statement})
 }
 
-func printWelcome(c *lab.Cluster, events *lab.Queue, binDir, desk string) {
+func printWelcome(c *lab.Cluster, binDir, desk string) {
 	fmt.Printf(`
-  logs.events  reads ten files a second, and has failed on %s
-  logs.clicks  has lost its view, and 30 files wait
-  a third tree is an orphan, which is too young to count without --older-than 0s
-  events.sql   is the statement of logs.events with a wider glob
+The lab has these things to work on:
+
+  logs.events        reads ten files a second into logs.events_rows0, and has failed on %s
+  logs.clicks        has lost its view, and 30 files wait
+  web.*              three small queues, to move as a fleet
+  an orphan tree     in Keeper; it is new, so look for it with --older-than 0s
+  queues/events.sql  the statement of logs.events, with a wider glob
 
 In another terminal:
 
@@ -100,14 +109,5 @@ export PATH=%s:$PATH
 		name, value, _ := strings.Cut(variable, "=")
 		fmt.Printf("export %s='%s'\n", name, value)
 	}
-	fmt.Printf(`keepermig lag
-
-To send SQL to the first of the two replicas, and to replace an object:
-
-curl http://%s -d 'SHOW TABLES FROM logs'
-curl http://%s -d 'SELECT count(), uniqExact(file, row) FROM logs.events_rows0'
-curl -X PUT %s/%s/%s -H 'Content-Type: text/csv' -d 'mended,1'
-
-Ctrl-C stops everything, and deletes that directory.
-`, c.Replicas[0].AddrOf(lab.HTTP), c.Replicas[0].AddrOf(lab.HTTP), c.S3.URL(), events.Bucket, badKey)
+	fmt.Printf("keepermig lag\n\n%s\nCtrl-C stops everything, and deletes that directory.\n", controlsHelp)
 }

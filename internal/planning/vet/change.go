@@ -131,7 +131,7 @@ func (h *hearing) lookIntoBucket(ctx context.Context) (lack string, err error) {
 	switch {
 	case mayNot && mustList:
 		return "", fault.Refuse(text.Hintf("To list the bucket, %s", remedy),
-			"the change of %s must be held against its bucket, but %s",
+			"the change of %s must be checked against its bucket, but %s",
 			h.Table.FullName(), why)
 	case mayNot:
 		return why + " (" + remedy.Text + ")", nil

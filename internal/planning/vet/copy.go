@@ -43,8 +43,8 @@ func (h *hearing) proveCopy(ctx context.Context) (evidence string, err error) {
 				"arrive: %s", h.Table.FullName(), c.uncopied.Size("unread object"), c.uncopied)
 	case c.strangers.Count > 0:
 		return "", fault.Refuse("Give those objects new keys. "+vouch,
-			"the new bucket of %s has %s that the queue would take for read, and that the old bucket lacks or has "+
-				"with another size: %s", h.Table.FullName(), c.strangers.Size("object"), c.strangers)
+			"the new bucket of %s has %s that the queue would count as already read, and that the old bucket lacks "+
+				"or has with another size: %s", h.Table.FullName(), c.strangers.Size("object"), c.strangers)
 	case c.outlived.Count > 0:
 		return "", fault.Refuse("Remove them from the new bucket. "+vouch,
 			"the new bucket of %s has %s from before the pause that the old one lacks. The queue removes what it has "+

@@ -30,8 +30,8 @@ func (v *vetting) notPaused(ctx context.Context, t *s3queue.Table) error {
 	sign, err := v.signOfPause(ctx, *t, q)
 	if sign != "" {
 		t.Obstacles = append(t.Obstacles, s3queue.Obstacle{
-			Cause: fmt.Sprintf("%s on %s seems to be paused: %s. This would start it, "+
-				"and keepermig starts no queue that it has not stopped", t.FullName(), t.Host, sign),
+			Cause: fmt.Sprintf("%s on %s seems to be paused: %s. This plan would start the queue again, and "+
+				"keepermig starts no queue that it has not stopped", t.FullName(), t.Host, sign),
 			Remedy: text.Hintf("When the queue may read again, run %s on %s and try again. "+
 				"Other plans do work under keepermig's own pause; see %s",
 				ddl.Unpause(text.SQLName(t.Database, t.Name)), t.Host, text.Keepermig("plan pause --help")),

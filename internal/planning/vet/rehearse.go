@@ -76,7 +76,7 @@ func (h *hearing) rehearse(ctx context.Context, r *plan.Rehearsal) error {
 	s := &h.sample
 	switch {
 	case s.tooMany:
-		r.Untried = fmt.Sprintf("more than %s are unread, which is too many to try", text.Count(mostUnread, "object"))
+		r.Untried = fmt.Sprintf("more than %s are unread, which is too many to test", text.Count(mostUnread, "object"))
 		return nil
 	case h.parsesAlike && len(s.isNew) == 0:
 		return nil

@@ -55,7 +55,7 @@ func takesRowsAgain(ctx context.Context, c *survey.Cluster, r clickhouse.Receive
 		return nil
 	case r.Memory.Path == "":
 		return fault.Refuse(text.Hintf("First %s", turnOff("non_replicated_deduplication_window")),
-			"%s deduplicates, %s. Its window has no end in time: it holds the last %s", r.Name, dropped,
+			"%s deduplicates, %s. It remembers the last %s, however old they are", r.Name, dropped,
 			text.Count(r.Blocks, "inserted block"))
 	}
 	ends := inserted.Add(r.Window)

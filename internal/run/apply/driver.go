@@ -205,7 +205,8 @@ func (d *driver) countTry(action protocol.Action) error {
 	this := try{action.Shard, action.Transition}
 	d.tries[this]++
 	if d.tries[this] > spareTries+len(d.shards[action.Shard].job.Tables) {
-		return fmt.Errorf("%s was tried %d times and has not been seen to work", action.Transition, d.tries[this]-1)
+		return fmt.Errorf("the step %s was tried %d times, and the cluster still does not show its "+
+			"effect", action.Transition, d.tries[this]-1)
 	}
 	return nil
 }
@@ -222,8 +223,13 @@ func (d *driver) pursue(ctx context.Context, goal protocol.Goal) error {
 		}
 		done, blocked, failed := d.turn(limited, goal)
 		cancel()
-		if done || blocked != nil || failed != nil {
-			return errors.Join(blocked, failed)
+		err := errors.Join(blocked, failed)
+		// Which request a signal has cut short is of no use to the operator. The journal has it.
+		if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) && !takenOver(err) {
+			return context.Cause(ctx)
+		}
+		if done || err != nil {
+			return err
 		}
 	}
 }
@@ -272,6 +278,7 @@ func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 		return d.unlock(ctx, cause)
 	}
 	d.e.Log.Warnf("%s", text.Joined(cause))
+	d.e.Log.Infof("%s: getting ingestion running before this run ends; please wait", d.job.Name())
 	d.sawOutage = d.sawOutage || d.observed.Whole() != nil
 	if err := d.resume(ctx); err != nil {
 		return d.unlock(ctx, err)
@@ -318,7 +325,7 @@ func (d *driver) end(err error) {
 		d.e.Log.Warnf("%s for %s, or cannot be seen to run: %v", ErrIngestionStopped, d.job.Name(),
 			cmp.Or(err, d.unseen))
 	} else if err != nil && d.e.KeepGoing {
-		d.e.Log.Warnf("%s is left, and the others go on: %v", d.job.Name(), err)
+		d.e.warnOfLeftJob(*d.job, err)
 	}
 	// Hundreds of jobs cannot each keep a snapshot of the whole cluster.
 	d.keepStatus()
@@ -335,3 +342,12 @@ func (d *driver) keepStatus() {
 
 // takenOver reports whether another run has the job.
 func takenOver(err error) bool { return errors.Is(err, ErrBusy) || errors.Is(err, ErrLockLost) }
+
+// warnOfLeftJob gives each cause only once, however many queues it holds up.
+func (e *Executor) warnOfLeftJob(job plan.Job, err error) {
+	if first, isRepeat := e.causes.LoadOrStore(job.WithoutOwnNames(err.Error()), job.Name()); isRepeat {
+		e.Log.Warnf("%s got no further, for the same reason as %s", job.Name(), first)
+	} else {
+		e.Log.Warnf("%s got no further, and the other queues go on: %v", job.Name(), err)
+	}
+}

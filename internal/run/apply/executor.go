@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/fault"
@@ -63,6 +64,8 @@ type Executor struct {
 	isRollback bool
 	roundTrip  time.Duration
 	drivers    []*driver
+	// causes holds, for each error that has been logged, the first queue that had it.
+	causes sync.Map
 }
 
 // Apply runs what is left of the plan, through e.Through.
@@ -317,4 +320,4 @@ func (e *Executor) discardRefused(ctx context.Context) {
 	})
 }
 
-var errOtherRefused = fault.Refuse("See what it says", "another queue was refused")
+var errOtherRefused = fault.Refuse("Follow the remedy that is given for that queue", "another queue was refused")

@@ -28,7 +28,7 @@ var (
 		text.Keepermig("status PLAN"))
 	// ErrMaxPause is why a cutover was undone.
 	ErrMaxPause = errors.New(
-		"the cutover took longer than --max-pause; raise that if one batch of the queue takes so long")
+		"the cutover took longer than --max-pause; if one batch of the queue takes that long, raise --max-pause")
 )
 
 // JobError is a run's error if one job has caused it. It reads as Err does.

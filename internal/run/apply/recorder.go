@@ -71,7 +71,8 @@ func (r *recorder) begin(action protocol.Action) error {
 			paths = append(paths, claim.Node)
 		}
 		return r.note(Note{
-			Text: fmt.Sprintf("deleting claims without a living owner, the first by %s: %v",
+			Text: fmt.Sprintf("deleting the claims on files that no replica is reading any more; the first is by "+
+				"%s: %v",
 				change.Claims[0].Host, paths),
 		})
 	}

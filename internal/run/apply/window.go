@@ -96,8 +96,8 @@ func (e *Executor) mayCutOver(job plan.Job) bool {
 // awaitWindow returns nil once the longest cutover would end inside the window.
 func (e *Executor) awaitWindow(ctx context.Context, job plan.Job) error {
 	if job.RoundTrip = e.roundTrip; e.isTooFar(job) {
-		return fmt.Errorf("%w. The queue was not stopped: a request to the servers takes %s from here, "+
-			"so expect a pause of %s. Or run keepermig closer to them",
+		return fmt.Errorf("%w. The queue was not stopped: a request to the servers takes %s from here, so expect a "+
+			"pause of %s. You can also run keepermig closer to the servers",
 			errOverMaxPause, e.roundTrip.Round(time.Millisecond), text.Duration(job.ExpectedPause()))
 	}
 	for longest := e.longestCutover(job); !e.mayCutOver(job); {
@@ -125,7 +125,7 @@ type overMaxPause struct{}
 var errOverMaxPause error = overMaxPause{}
 
 func (overMaxPause) Error() string {
-	return "the cutover would take longer than --max-pause, so raise that"
+	return "the cutover would take longer than --max-pause, so raise --max-pause"
 }
 
 func (overMaxPause) Is(target error) bool { return target == ErrMaxPause }

@@ -86,7 +86,8 @@ func (t *lockedTree) explainChange(ctx context.Context, c protocol.Change, err e
 
 func (t *lockedTree) livingOwner() error {
 	return fault.Refuse("Find that table, and add its replica with --clickhouse",
-		"something still claims files on %s although every table that we know is stopped", t.Location)
+		"something still claims files on %s, although keepermig has stopped every table that it knows "+
+			"there", t.Location)
 }
 
 // writes gathers a transaction from what the tree holds now. It keeps the first error.

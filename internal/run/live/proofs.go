@@ -80,6 +80,6 @@ func (b *bulk) tryKeeper(ctx context.Context, index int, t s3queue.Table, at s3q
 	}
 	return fault.Refuse("Check that its <auxiliary_zookeepers> has "+at.Keeper+
 		", and that its release has auxiliary Keepers for queues, which came in ClickHouse 26.2",
-		"%s could not create a table on the Keeper %s (%v). It would stick at that CREATE in the log of its "+
-			"Replicated database, with all later DDL", t.Host, at.Keeper, err)
+		"%s could not create a table on the Keeper %s (%v). That replica would get stuck at this CREATE in the log "+
+			"of its Replicated database, and would run no later DDL", t.Host, at.Keeper, err)
 }

@@ -103,7 +103,8 @@ func (b *bulk) backUpEmptyTree(ctx context.Context, scratch keeper.Tree, at s3qu
 	if errors.Is(err, keeper.ErrNoNode) {
 		return nil, fault.Refuse(
 			"Check that --keeper "+at.Keeper+"=... names the ensemble and root that the servers mean",
-			"a server has created a table at %s, and we see no tree there. The queue's own tree may not be lost", at)
+			"a server has created a test table at %s, but the given Keeper shows no tree there. So that may be the "+
+				"wrong Keeper, and the queue's own tree may not be lost", at)
 	}
 	q, errOpen := tree.Open(scratch, metadata.Data)
 	if err := cmp.Or(err, errOpen); err != nil {

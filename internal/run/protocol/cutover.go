@@ -80,7 +80,8 @@ var proofRules = in(plan.StepReady,
 	rule{name: unregister, next: unregisterIncoming, why: "Take it out of the registry of {to}."},
 	rule{
 		name: loadIncoming, next: reloadIncoming,
-		why: "Attach it. It must enter that registry again, which shows that its server means our tree.",
+		why: "Attach it. It must enter that registry again, which shows that its server uses the same Keeper as " +
+			"keepermig.",
 	},
 	rule{name: restoreIncoming, next: restoreIncomingSetting, why: "Put its setting back."},
 	carryBackRule,
@@ -163,7 +164,7 @@ var fenceRules = []rule{
 	awaitClaimsRule,
 	{
 		name: "delete-claims", step: plan.StepDetach, next: deleteClaims,
-		why: "Record and delete the claims that remain. They have no living owner.",
+		why: "Record and delete the claims that remain. No replica is reading those files any more.",
 	},
 	fenceRule,
 }
@@ -273,7 +274,7 @@ var undoRules = in(plan.StepResume, slices.Concat(
 var settingRules = []rule{
 	{
 		name: "delete-claims-for-setting", next: deleteClaimsForSetting, optional: true,
-		why: "Delete the claims that have no living owner.",
+		why: "Delete the claims on files that no replica is reading any more.",
 	},
 	{
 		name: "fence-for-setting", next: fenceForSetting, optional: true,
@@ -290,7 +291,8 @@ var resumedRules = slices.Concat(onlyIf(isLogged, allResumedRule), []rule{unmark
 var (
 	unloadFencedRule = rule{
 		name: "unload-outgoing", next: unloadFenced,
-		why: "Detach what has run behind the fence, since it takes the files that it skipped for read.",
+		why: "Detach each table that has run on the fenced tree. It could not claim files there, and has wrongly " +
+			"cached them as read.",
 	}
 	reattachRule = rule{
 		name: reattach, next: attachOutgoing, learn: noteResumed, why: "Attach the queue, which empties its caches.",

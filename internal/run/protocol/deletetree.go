@@ -35,7 +35,7 @@ var deleteTreeRules = []rule{
 
 // abandonRules let go of a tree that a clean-up has half deleted, so that a restore can refill it.
 var abandonRules = []rule{
-	{name: abandonTree, step: plan.StepDiscard, next: abandon, why: "Let go of {from}, half deleted."},
+	{name: abandonTree, step: plan.StepDiscard, next: abandon, why: "Give {from} up as it is, half deleted."},
 }
 
 // backUpOrphan takes a tree for half deleted also if it has been fenced since the plan was made.
@@ -81,7 +81,7 @@ func keepOrphansFence(v *view) (Effect, error) {
 	if !v.Memory.keeperFull {
 		return v.setStage(Source, s3queue.HoldSkeleton)
 	}
-	v.warning = text.Hintf("%s; a later clean-up will mark it as one", v.warning)
+	v.warning = text.Hintf("%s; a later clean-up will mark it as a skeleton", v.warning)
 	return Change{Side: Source, Ends: DropHold}, nil
 }
 

@@ -175,7 +175,7 @@ func lockSeeded(v *view) (Effect, error) {
 // copy, so this is the last check before it is deleted.
 func (v *view) targetIsOurs() error {
 	if len(v.Target.Unknown) > 0 {
-		return fmt.Errorf("%s is not removed, because it holds %s, which is not ours",
+		return fmt.Errorf("%s is not removed, because it holds %s, which keepermig has not written",
 			v.Job.Target, v.Target.Unknown[0])
 	}
 	ghosts := v.Survey.Owners(v.Target, s3queue.Criteria{}).Ghosts

@@ -84,7 +84,8 @@ func (v *view) conclude() (Action, error) {
 	case v.goal.RunningOnly, v.did(abandonTree):
 		return Action{Effect: Done{}}, nil
 	case st.KnownFinished && !v.goal.Undo && v.Job.Builds() && v.known(Source) && !v.Source.Exists:
-		return Action{}, v.Job.At(st).StalePlan("it has been applied, and %s is gone again", v.Job.Source)
+		return Action{}, v.Job.At(st).StalePlan("this plan has been applied, and %s has been removed "+
+			"since", v.Job.Source)
 	case st.KnownFinished && !v.goal.Undo:
 		return Action{Effect: Done{}}, nil
 	}

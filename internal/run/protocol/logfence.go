@@ -21,7 +21,8 @@ var (
 		awaitClaimsRule,
 		rule{
 			name: confirmPause, next: confirmPauses, learn: noteDeadClaims,
-			why: "Pause again, to see that no server has restarted. Then the claims that remain have no reader.",
+			why: "Pause again, in case a server has restarted. After that, no replica is reading the files of the " +
+				"claims that remain.",
 		},
 	)...)
 	fencePausedRules = onlyIf(fencesFirst, rule{
@@ -172,7 +173,7 @@ func (v *view) forceCommitLogged(m *Replace) (Action, error) {
 	return v.follow([]rule{detachRule}, m.forcedCommit, commitRules)
 }
 
-var errOnlyMovesPressOn = errors.New("only a move can be; bring that replica back, " +
+var errOnlyMovesPressOn = errors.New("only a move can be finished without every replica; bring that replica back, " +
 	"or remove it with SYSTEM DROP DATABASE REPLICA if it is gone for good")
 
 // mayLiftLogged returns an error unless every replica has run the last DETACH. If a shard is open already, that was

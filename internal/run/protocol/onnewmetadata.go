@@ -24,7 +24,8 @@ var OnNewMetadata = &Replace{
 				name: "end-seeding", next: endSeeding, why: "Note that the tree is now this plan's.",
 			}),
 			in(plan.StepSuccessor, rule{
-				name: "revive-target", next: reviveTarget, why: "Take up the skeleton that a rollback has left.",
+				name: "revive-target", next: reviveTarget, why: "Reuse the empty, fenced tree that a rollback has " +
+					"left.",
 			}, createRule),
 			fillRules,
 			in(plan.StepCopy, rule{name: "end-copy", next: endCopy, why: "Note that the copy is whole."}),

@@ -25,7 +25,7 @@ var (
 
 var judgeResumeRule = rule{
 	name: "judge-resume", step: plan.StepReady, next: judgeResume,
-	why: "Check the tables' views, and hold each table against its definition at the pause.",
+	why: "Check the tables' views, and compare each table with its definition at the pause.",
 }
 
 func judgeResume(v *view) (Effect, error) {
@@ -39,7 +39,7 @@ var setPauseRules = []rule{
 	{
 		name: "delete-all-claims", step: plan.StepDetach,
 		next: func(v *view) (Effect, error) { return v.deleteClaimsOn(Source) },
-		why:  "Record and delete the claims and bucket locks that remain. They have no living owner.",
+		why:  "Record and delete the claims and bucket locks that remain. No replica is using them any more.",
 	},
 	fenceRule,
 	lastWrite(plan.StepPause, setPause,

@@ -65,7 +65,7 @@ func newQueueWorks(v *view) error {
 	if !v.holdsSource() && !v.hasParked() {
 		return nil
 	}
-	const kept = "the old tree and tables stay until then"
+	const kept = "until then keepermig keeps the old tree and the old tables"
 	if !v.Target.Open || v.Target.Mode == "" {
 		return fault.Refuse(text.Hintf("See %s; %s", text.Keepermig("inspect"), kept),
 			"%s is gone or fenced, so the queue does not run there",

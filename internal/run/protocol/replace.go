@@ -86,7 +86,8 @@ func (v *view) marksAgree() error {
 	for i := range v.Tables {
 		if t := v.table(i); v.showsCutover(t.TableState) {
 			return fault.Refuse("Check that each --keeper names the ensemble and root that the plan was applied with",
-				"%s on %s is in a cutover of this plan, but no tree that we see shows one", t.FullName(), t.Host)
+				"%s on %s is in a cutover of this plan, but no tree on the given Keepers shows that "+
+					"cutover", t.FullName(), t.Host)
 		}
 	}
 	return nil

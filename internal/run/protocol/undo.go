@@ -23,8 +23,8 @@ func withdrawCommit(v *view) (Effect, error) {
 	if other.Plan == "" || !other.Founded.Equal(v.hold(v.cutover.from).PeerFounded) ||
 		v.someTable(func(t *plan.TableState) bool { return placement(t, v.cutover.from.Other()).Name == t.Name }) {
 		return nil,
-			fmt.Errorf("%s is not the tree to which a commit was tried, so which tree is current cannot be told; "+
-				"check --keeper", v.to().Location)
+			fmt.Errorf("%s is not the tree to which a commit was tried, so keepermig cannot tell which tree is "+
+				"current; check --keeper", v.to().Location)
 	}
 	return v.setStage(v.cutover.from, s3queue.HoldDraining)
 }
@@ -148,7 +148,7 @@ func liftFence(v *view) (Effect, error) {
 		}
 	} else if v.polledBehindFence() {
 		if err := v.allInReach(); err != nil {
-			return nil, fmt.Errorf("%w; it may be attached behind the fence of %s, so that stays",
+			return nil, fmt.Errorf("%w; it may be attached behind the fence of %s, so the fence stays",
 				err, v.from().Location)
 		}
 	}

@@ -86,7 +86,7 @@ func ownerNote(s s3queue.Survey, q s3queue.Queue) string {
 	case s3queue.Present:
 		return owner.Why
 	case s3queue.Absent:
-		return "no table owns it, but it has changed within --older-than, so it is not called an orphan yet"
+		return "no table owns this tree, but it has changed within --older-than, so it is not called an orphan yet"
 	}
 	return ""
 }

@@ -127,8 +127,8 @@ func stopOf(o keepermig.JobOutcome) string {
 	return ""
 }
 
-const leavesNoTrace = "Such a plan leaves no mark, so it may have run before; " +
-	"if so, only a restore brings back what it removed."
+const leavesNoTrace = "The cluster does not show whether this plan has been applied. " +
+	"If it has, only plan restore brings back what it removed from Keeper."
 
 // written says what a job has deleted or written, or "".
 func written(o keepermig.JobOutcome) string {
@@ -273,21 +273,46 @@ func (p *page) causes(r Run) {
 	slices.SortStableFunc(failed, func(a, b keepermig.JobOutcome) int {
 		return cmp.Compare(apply.EndingOf(b.Err), apply.EndingOf(a.Err))
 	})
-	for _, o := range failed[:min(most, len(failed))] {
+	groups := byCause(failed)
+	for _, group := range groups[:min(most, len(groups))] {
+		var names []string
+		for _, o := range group {
+			names = append(names, overview.Name(o.Job))
+		}
+		o, only := group[0], r.only(names...)
 		p.Blank()
-		p.Paragraph("", overview.Name(o.Job)+":")
-		only, refused := r.only(overview.Name(o.Job)), apply.EndingOf(o.Err) == apply.Refused
+		if len(names) == 1 {
+			p.Paragraph("", names[0]+":")
+		} else {
+			p.Paragraph("", names[0]+", and for the same reason "+text.Some(names[1:], 5)+":")
+		}
+		if len(names) == len(r.Outcome) {
+			only = r.Target
+		}
 		p.Hint("  ", only.Fill(text.Joined(o.Err)))
 		switch {
-		case !refused:
+		case apply.EndingOf(o.Err) != apply.Refused:
 			p.Hint("  Then: ", only.command(r.again()).Hint())
 		case !r.Rollback && (o.Stage == plan.Preparing || o.Stage == plan.Prepared):
-			p.Hint("  To undo just this queue: ", only.command(goBack).Hint())
+			p.Hint("  To undo what was prepared: ", only.command(goBack).Hint())
 		}
 	}
-	if len(failed) > most {
+	if len(groups) > most {
 		p.Blank()
-		p.Hint(fmt.Sprintf("For the other %d causes: ", len(failed)-most),
+		p.Hint(fmt.Sprintf("For the other %d causes: ", len(groups)-most),
 			text.Keepermig("audit "+text.Shell(r.File)).Hint())
 	}
+}
+
+// byCause groups the jobs that have failed for the same reason, and keeps their order.
+func byCause(failed keepermig.Outcome) (groups []keepermig.Outcome) {
+	groupOf := map[string]int{}
+	for _, o := range failed {
+		cause := o.Job.WithoutOwnNames(o.Err.Error())
+		if _, isKnown := groupOf[cause]; !isKnown {
+			groupOf[cause], groups = len(groups), append(groups, nil)
+		}
+		groups[groupOf[cause]] = append(groups[groupOf[cause]], o)
+	}
+	return groups
 }

@@ -116,11 +116,25 @@ func (p *page) summaries(jobs []plan.Job) {
 func Refusals(r *plan.Refusals, target Target, safe func(string) string) text.Hint {
 	all := text.Hintf("refused: %d of %d, and nothing is left changed.", len(r.Refused), len(r.Refused)+len(r.Others))
 	var flags []string
+	firstWith := map[string]string{}
 	for _, refused := range r.Refused {
+		names, cause := strings.Join(refused.Queues, ", "), refused.Err.Error()
+		for _, name := range refused.Queues {
+			cause = strings.ReplaceAll(cause, name, "")
+		}
+		flag := safe(refused.Exclusion())
+		if flag != "" {
+			flags = append(flags, flag)
+		}
+		if first, isRepeat := firstWith[cause]; isRepeat && names != "" {
+			all.Text += "\n" + safe(names+" is refused for the same reason as "+first+".")
+			continue
+		}
+		firstWith[cause] = names
 		all = text.Hintf("%s\n\n%s", all,
 			target.only(refused.Queues...).Fill(text.Hintf("%v", refused.Err).Edited(safe)))
-		if flag := safe(refused.Exclusion()); flag != "" {
-			all.Text, flags = all.Text+"\nOr leave it out: "+flag, append(flags, flag)
+		if flag != "" {
+			all.Text += "\nOr leave it out: " + flag
 		}
 	}
 	if len(r.Others) > 0 && len(flags) == len(r.Refused) {
