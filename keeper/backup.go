@@ -76,7 +76,7 @@ func WriteBackup(file string, header BackupHeader, fill func(add func(Node) erro
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return nil, err
 	}
-	// A deletion will rest on this file, so its name must outlast a crash too.
+	// Nodes will be deleted on the strength of this backup, so the file's directory entry must survive a crash too.
 	dir, err := os.Open(filepath.Dir(file))
 	if err != nil {
 		return nil, err

@@ -29,8 +29,8 @@ func pathsOf(nodes []Node) []string {
 	return paths
 }
 
-// pair reads the tree's own versions of nodes, and calls visit with each node
-// and its counterpart, which is nil if there is none.
+// pair reads the nodes at the same paths from this tree. It calls visit with each given node and its counterpart, which
+// is nil if the tree has no such node.
 func (t Tree) pair(ctx context.Context, nodes []Node, visit func(want Node, have *Node)) error {
 	found, err := t.GetMany(ctx, pathsOf(nodes))
 	if err != nil {
@@ -57,8 +57,8 @@ const (
 	putMissing
 )
 
-// put makes nodes exist with their payloads and reads them back. It returns
-// those that it had to write. It is idempotent.
+// put makes nodes exist with their payloads and reads them back. It returns the nodes that it had to write. It is
+// idempotent.
 func (t Tree) put(ctx context.Context, nodes []Node, mode putMode) ([]Node, error) {
 	var written []Node
 	err := t.retryWrite(ctx, func(again bool) error {
@@ -104,8 +104,8 @@ func (t Tree) compare(ctx context.Context, nodes []Node) error {
 	return differs
 }
 
-// erase deletes childless nodes at the versions given, and returns those that
-// it left because they have changed since. It is idempotent.
+// erase deletes childless nodes at the versions given. It returns the nodes that it left in place because they have
+// changed since. It is idempotent.
 func (t Tree) erase(ctx context.Context, nodes []Node, readFirst bool) (kept []Node, err error) {
 	err = t.retryWrite(ctx, func(again bool) error {
 		ops := make([]Op, 0, len(nodes))

@@ -17,18 +17,17 @@ type Changes struct {
 	Deleted int64
 	// Read counts the source's nodes that had to be read.
 	Read int64
-	// Stamps serve the next catch-up from the same source.
+	// Stamps are to be passed to the next catch-up from the same source.
 	Stamps Stamps
-	// CopyStamps are those of the copy's WriteOnce directories, as it left them.
+	// CopyStamps are the stamps of the copy's WriteOnce directories, as the catch-up left them.
 	CopyStamps Stamps
-	// Unlisted counts the children of the directory that a Growth has spared from being listed.
+	// Unlisted counts the children of the directory that, thanks to a Growth, did not have to be listed.
 	Unlisted int64
 }
 
-// CatchUp makes t equal to source, deletions included, and reads back what it
-// writes. With the stamps of the pass that last made them equal, it reads only
-// new names and mutable nodes: see WriteOnce. If source changes meanwhile, t is
-// only as good as a Walk. Nobody else may write to t. It is idempotent.
+// CatchUp makes t equal to source, deletions included, and reads back what it writes. Given the stamps of the pass that
+// last made the trees equal, it reads only new names and mutable nodes: see WriteOnce. If source changes meanwhile, t
+// is not a snapshot of one moment, just as with a Walk. Nobody else may write to t. It is idempotent.
 func (t Tree) CatchUp(ctx context.Context, source Tree, rules Rules, since Stamps) (Changes, error) {
 	source.client.syncSoon()
 	t.client.syncSoon()
@@ -52,13 +51,14 @@ type mirror struct {
 // dirPass is the state of the work on one directory.
 type dirPass struct {
 	dir string
-	// stamp and now are the source directory's state then and at this listing.
+	// stamp is the source directory's state at the last pass, and now is its state at this listing.
 	stamp, now Stamp
 	// created counts the nodes read that are younger than the stamp.
 	created int
 	// growth is the number of children that the target should have gained.
 	growth int
-	// dirs are the children to go on with. Each has the number of its own children on the side that has more.
+	// dirs are the children to descend into. Each maps to its own number of children, in the source or in the copy,
+	// whichever has more.
 	dirs map[string]int
 }
 
@@ -70,7 +70,8 @@ func (m *mirror) descend(dir string) error {
 	return m.descendAll(pass.dirs)
 }
 
-// descendAll takes the small directories together, since a tree may have hundreds, and each would cost round trips.
+// descendAll catches up on several directories. It handles the small ones together, since a tree may have hundreds, and
+// each alone would cost round trips.
 func (m *mirror) descendAll(dirs map[string]int) error {
 	const fewChildren = 16
 	var small []string
@@ -152,8 +153,8 @@ func (m *mirror) level(pass *dirPass) error {
 	if kind == Sparse {
 		gone = gone.Words()
 		then(true, common.Numbers(), false)
-		// If the nodes read so far account for every create since the stamp, the
-		// other numbers are those that were left out before.
+		// If the nodes read so far account for every create since the stamp, the other decimal names that the copy
+		// lacks were left out by an earlier pass, and need not be read again.
 		then(pass.created != pass.stamp.createdUntil(stat), fresh.Numbers(), true)
 	} else {
 		then(true, fresh.Numbers(), true)
@@ -219,7 +220,7 @@ func (m *mirror) noteTargetDirs(ctx context.Context, pass *dirPass, nodes []Node
 func (m *mirror) finish(pass *dirPass, gone Names, before Stat) error {
 	deleted, err := m.to.removeChildren(m.workers, pass.dir, gone, Rules{})
 	m.changes.Deleted += deleted
-	// A directory of other names holds locks that come and go.
+	// The count is checked only for a WriteOnce directory, since other directories hold locks that come and go.
 	if err != nil || m.rules.kind(pass.dir) != WriteOnce {
 		return err
 	}

@@ -21,9 +21,9 @@ type Client struct {
 
 	mu      sync.Mutex
 	session *session
-	// member is the index of the member in use; a failure moves it on.
+	// member is the index of the member in use. After a failure it advances to the next member.
 	member atomic.Int64
-	// epoch rises with every write and Sync. A reader that is behind it syncs.
+	// epoch rises with every write and Sync. A read connection that last synced in an earlier epoch syncs again.
 	epoch atomic.Int64
 	// syncsAsked counts the calls of syncSoon, and syncsMade those that the session has caught up with.
 	syncsAsked, syncsMade atomic.Int64
@@ -93,13 +93,14 @@ func (c *Client) Sync(ctx context.Context) error {
 	return c.syncIfDue(ctx)
 }
 
-// syncSoon is Sync, but leaves the work to the next read on each connection. A reader needs no round trip for it.
+// syncSoon is Sync, but leaves the work to the next read on each connection. A read connection sends the sync along
+// with that read, and so needs no extra round trip.
 func (c *Client) syncSoon() {
 	c.epoch.Add(1)
 	c.syncsAsked.Add(1)
 }
 
-// syncIfDue comes before each read on the session.
+// syncIfDue makes the sync that syncSoon has asked for, if any. It is called before each read on the session.
 func (c *Client) syncIfDue(ctx context.Context) error {
 	asked := c.syncsAsked.Load()
 	if c.IsRelayed() || c.syncsMade.Load() >= asked { // a server offers no sync, and is as current as its queues are

@@ -101,7 +101,8 @@ func ParseConfig(text string) (Config, error) {
 		return config, fmt.Errorf("%q has no name before the =", text)
 	}
 	if strings.Contains(config.Name, ",") {
-		return config, fmt.Errorf("%q runs two ensembles together; put a space between them, or give two flags", text)
+		return config, fmt.Errorf("%q runs two ensembles together; put a space between them instead of a comma, "+
+			"or give two flags", text)
 	}
 	for addr := range strings.SplitSeq(hosts, ",") {
 		addr = strings.TrimSpace(addr)

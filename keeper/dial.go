@@ -27,9 +27,8 @@ func (c Config) dialMember(ctx context.Context, m Member) (net.Conn, error) {
 	return plain.DialContext(ctx, "tcp", m.Addr)
 }
 
-// session is one connection of the client library. It never reconnects: the
-// library would send queued writes afterwards, and ClickHouse Keeper would give
-// it a new identity without saying so. The Client opens a new session instead.
+// session is one connection of the client library. It never reconnects: after a reconnection the library would send
+// queued writes, and ClickHouse Keeper would silently start another session. The Client opens a new session instead.
 type session struct {
 	conn   *zk.Conn
 	socket net.Conn
@@ -95,7 +94,7 @@ func (s *session) close() {
 	s.markLost()
 }
 
-// within gives one call of the library a deadline, which it lacks.
+// within runs one call of the client library with a deadline, since the library has no deadlines of its own.
 func within[T any](ctx context.Context, s *session, limit time.Duration, call func(*zk.Conn) (T, error)) (T, error) {
 	type result struct {
 		value T

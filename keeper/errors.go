@@ -21,7 +21,7 @@ var (
 	// that ends this way may or may not have been applied.
 	ErrUnreachable = errors.New("no answer")
 	// ErrGuard means that a guard of the Tree failed, and nothing was written.
-	ErrGuard = errors.New("the lock that guards this write is lost")
+	ErrGuard = errors.New("the lock that guards this write is lost, so the write was not made")
 	// ErrOutOfMemory is ClickHouse Keeper's soft memory limit. It blocks every
 	// client's writes, so it is never retried.
 	ErrOutOfMemory = errors.New("the server is at its memory limit and refuses writes")

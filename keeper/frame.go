@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxPayload is above anything that a server takes by default.
+	// maxPayload is larger than any payload that a server accepts by default.
 	maxPayload = 16 << 20
 	maxName    = 4096
 	// maxBatchReply bounds the memory that one batched read may take.
@@ -55,8 +55,8 @@ func (f *frame) has(n int) bool {
 
 var zeros [maxName]byte
 
-// peek returns the next n bytes, at most maxName. They are valid only until the
-// next read, and Go may run a later call in the same expression before an index.
+// peek returns the next n bytes, at most maxName. They are valid only until the next read. Take care in an expression
+// with two reads: Go may run the second call before it indexes the first one's result.
 func (f *frame) peek(n int) []byte {
 	if f.has(n) {
 		b, err := f.in.Peek(n)

@@ -5,14 +5,15 @@ import (
 	"slices"
 )
 
-// Growth lets a catch-up do without the listing of a large WriteOnce directory.
-// To give one is to vouch that nothing has been deleted from the source's directory
-// since the last pass. The copy is then a subset of it, and equal once it has as many children.
+// Growth lets a catch-up avoid listing a large WriteOnce directory. A caller who passes a Growth guarantees that
+// nothing has been deleted from the source's directory since the last pass. The copy is then a subset of the source's
+// directory, and equals it once both have the same number of children.
 type Growth struct {
 	Dir string
-	// Names may have been created since. If they are not all, the directory is listed after all.
+	// Names are the children that may have been created since the last pass. If there turn out to be others, the
+	// directory is listed after all.
 	Names []string
-	// Copy is the copy's directory as that pass left it: see Changes.CopyStamps.
+	// Copy is the stamp of the copy's directory as the last pass left it: see Changes.CopyStamps.
 	Copy Stamp
 }
 
@@ -42,7 +43,7 @@ func (m *mirror) grow(pass *dirPass) (equal bool, err error) {
 	return true, nil
 }
 
-// stats gives a directory that is missing the zero Stat.
+// stats returns a directory's Stat in the source and in the copy. A missing directory gets the zero Stat.
 func (m *mirror) stats(ctx context.Context, dir string) (theirs, ours Stat, err error) {
 	for _, side := range []struct {
 		tree Tree

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 )
 
-// handshakeConn is the client library's socket. It puts the password into the
-// library's first request, since that has no option for one.
+// handshakeConn is the client library's socket. It puts the password into the library's first request, since the
+// library has no option for a password.
 type handshakeConn struct {
 	net.Conn
 	password       Secret
@@ -38,8 +38,8 @@ func (g *handshakeConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// explain names a hang-up in place of a session, which is all that a ClickHouse
-// Keeper says to a wrong password.
+// explain adds the likely causes to the error if the server hung up during the handshake. Hanging up is a ClickHouse
+// Keeper's only answer to a wrong password.
 func (g *handshakeConn) explain(err error) error {
 	if !g.hungUp.Load() || !errors.Is(err, ErrUnreachable) {
 		return err

@@ -46,16 +46,16 @@ func (c Config) Health(ctx context.Context, m Member) Health {
 	return h
 }
 
-// outstanding is a member's waiting requests, or zero if it does not say. It
-// leaves "mntr" alone, which costs a server far more.
+// outstanding returns the number of requests waiting on a member, or zero if the member does not say. It asks "srvr"
+// and not "mntr", which costs a server far more.
 func (c Config) outstanding(ctx context.Context, m Member) int {
 	srvr, _ := c.fourLetters(ctx, m, "srvr", ":")
 	count, _ := strconv.Atoi(srvr["Outstanding"])
 	return count
 }
 
-// MemoryLimit returns a ClickHouse Keeper member's soft memory limit in bytes.
-// It returns zero if the member has none or does not say, as ZooKeeper never does.
+// MemoryLimit returns a ClickHouse Keeper member's soft memory limit in bytes. It returns zero if the member has no
+// limit or does not report one. ZooKeeper never reports one.
 func (c Config) MemoryLimit(ctx context.Context, m Member) int64 {
 	conf, _ := c.fourLetters(ctx, m, "conf", "=")
 	limit, _ := strconv.ParseInt(conf["max_memory_usage_soft_limit"], 10, 64)

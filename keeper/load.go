@@ -41,7 +41,7 @@ func (t Tree) load(ctx context.Context, backup *Backup, rules Rules, mode putMod
 			}
 			return nil
 		}
-		// Batches overtake each other, so parents must land before the next directory starts.
+		// Batches may finish out of order, so the parents must all be written before the next directory starts.
 		if parent := parentOf(n.Path); parent != dir {
 			if err := b.drain(); err != nil {
 				return err

@@ -88,7 +88,8 @@ func (n Names) minus(other Names) Names {
 	return Names{sift(nil, n.numbers, other.numbers, false), sift(nil, n.words, other.words, false)}
 }
 
-// keepCommon reuses the memory of n, which is spoiled. Two large listings are mostly the same names.
+// keepCommon returns the names that are in both sets. It overwrites the memory of n, which must not be used afterwards.
+// That saves a copy, since two large listings have mostly the same names.
 func (n Names) keepCommon(other Names) Names {
 	return Names{sift(n.numbers[:0], n.numbers, other.numbers, true), sift(n.words[:0], n.words, other.words, true)}
 }
@@ -109,7 +110,8 @@ func sift[T cmp.Ordered](out, a, b []T, wanted bool) []T {
 	return out
 }
 
-// parseNumber accepts only the spelling that formatting gives back.
+// parseNumber reads a decimal name. It rejects any spelling, such as a leading zero, that formatting the number would
+// not give back.
 func parseNumber[T string | []byte](name T) (uint64, bool) {
 	if len(name) == 0 || len(name) > 20 || (name[0] == '0' && len(name) > 1) {
 		return 0, false

@@ -11,10 +11,9 @@ import (
 	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
-// Pace says how hard bulk work may press a server. The zero value is full speed.
+// Pace says how much load bulk work may put on a server. The zero value is full speed.
 type Pace struct {
-	// Gentle steers by the latency of a separate connection and by the server's
-	// outstanding requests.
+	// Gentle adapts the speed to the latency of a separate connection, and to the server's outstanding requests.
 	Gentle bool
 	// MaxRate caps the znodes per second; zero means no cap.
 	MaxRate int
@@ -29,7 +28,7 @@ type pacer struct {
 	pace     Pace
 	limiter  *rate.Limiter
 	throttle throttle
-	// window outlasts an operation, so that many short ones are steered too.
+	// window is kept from one operation to the next, so that the speed also adapts over many short operations.
 	window window
 	// users counts the bulk operations under way; the probe runs while there are any.
 	users int
@@ -49,7 +48,7 @@ func (c *Client) SetPace(pace Pace) {
 
 type hurryKey struct{}
 
-// Hurry has the bulk work under a context go at full speed, whatever the pace of other work.
+// Hurry returns a context under which bulk work runs at full speed, whatever the pace of other work.
 func Hurry(ctx context.Context) context.Context { return context.WithValue(ctx, hurryKey{}, true) }
 
 func isHurried(ctx context.Context) bool { return ctx.Value(hurryKey{}) != nil }
@@ -103,13 +102,14 @@ func (p *pacer) begin() (end func()) {
 	}
 }
 
-// watch times a sync, which queues where writes do but changes nothing. The
-// first comes at once, to see the server before our own load.
+// watch probes the server's latency by timing a sync, which waits in the same queue as writes but changes nothing. The
+// first probe is sent at once, to measure the server before keepermig's own load.
 func (p *pacer) watch(ctx context.Context) {
 	c := p.client
 	for {
 		member, start, pause := c.currentMember(), time.Now(), probeEvery
-		// Cancelling would cost the connection, and short operations are many.
+		// The probe is not cancelled with ctx. Cancelling would close its connection, and with many short operations
+		// that would happen often.
 		lasting := context.WithoutCancel(ctx)
 		if err := c.readers.request(lasting, PurposeSync, c.callTimeout(),
 			read{opSync, appendText(nil, "/"), func(*frame) {}}); err != nil {
@@ -124,7 +124,7 @@ func (p *pacer) watch(ctx context.Context) {
 	}
 }
 
-// record adds a probe to the window, and hands that over once it is full.
+// record adds a probe to the window. Once the window is full, record returns it and starts another.
 func (p *pacer) record(member string, latency time.Duration) (w window, full bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

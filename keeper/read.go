@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// largeListing is the size from which listings take turns.
+	// largeListing is the number of children from which only one directory is listed at a time.
 	largeListing = 10_000
 	// maxRequest stays well under the megabyte at which servers hang up.
 	maxRequest = 512 << 10
@@ -118,8 +118,8 @@ func (t Tree) List(ctx context.Context, dir string) (Names, Stat, error) {
 	return names, stat, err
 }
 
-// listUnsorted keeps the order of the server's hash table, in which it finds
-// nodes about a tenth faster. Such Names can be fetched but not searched.
+// listUnsorted keeps the order of the server's hash table, because the server finds nodes about a tenth faster in that
+// order. Such Names can be fetched but not searched.
 func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error) {
 	c := t.client
 	if l, found := t.ahead.list(dir); found && l.stat.Children <= c.config.MaxListing {
@@ -154,7 +154,7 @@ func (t Tree) listUnsorted(ctx context.Context, dir string) (Names, Stat, error)
 	return names, stat, t.wrap("list", dir, err)
 }
 
-// statOfDir is Stat. If a sync is due, it goes by way of a reader, which needs no round trip of its own for that.
+// statOfDir is Stat. If a sync is due, it uses a read connection, which needs no extra round trip for the sync.
 func (t Tree) statOfDir(ctx context.Context, dir string) (Stat, error) {
 	if c := t.client; t.ahead == nil && c.syncsMade.Load() < c.syncsAsked.Load() && c.BatchedReads(ctx) {
 		t.ahead = &readAhead{habit: &Habit{}}

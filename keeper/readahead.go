@@ -8,13 +8,13 @@ import (
 	"sync"
 )
 
-// From far away, small reads cost a round trip each, and ingestion may be stopped meanwhile. Work that asks for the
-// same nodes again and again can have them all read in one round trip before it begins.
+// On a distant Keeper, each small read costs a round trip, and ingestion may be stopped meanwhile. Work that asks for
+// the same nodes again and again can have them all read in one round trip before it begins.
 
-// A Habit learns no more than so many nodes, and no directory with more children.
+// mostAhead is the most nodes that a Habit remembers, and the most children of a directory that it remembers.
 const mostAhead = 400
 
-// Habit is the reads that some work on a tree has made, and is likely to make again. The zero value knows of none.
+// Habit records the reads that some work on a tree has made, and is likely to make again. The zero value is empty.
 type Habit struct {
 	mu          sync.Mutex
 	nodes, dirs map[string]bool
@@ -27,7 +27,7 @@ func HabitOf(nodes ...string) *Habit {
 	return h
 }
 
-// habitOfListing is that of work which lists some small directories.
+// habitOfListing returns the habit of work that lists some small directories.
 func habitOfListing(dirs []string) *Habit {
 	h := HabitOf(dirs...)
 	for _, dir := range dirs {
@@ -58,7 +58,8 @@ func (h *Habit) noteDir(dir string, children int) {
 	}
 }
 
-// take forgets the nodes, since claims come and go. Those that are read again are noted again.
+// take returns the habit's nodes and directories. It forgets the nodes, since claims come and go. A node that is read
+// again is noted again.
 func (h *Habit) take() (nodes, dirs []string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -66,10 +67,10 @@ func (h *Habit) take() (nodes, dirs []string) {
 	return nodes, slices.Sorted(maps.Keys(h.dirs))
 }
 
-// readAhead is what one round trip has brought.
+// readAhead holds the results of one round trip.
 type readAhead struct {
 	habit *Habit
-	// nodes has nil for one that does not exist.
+	// nodes maps a path to its node, or to nil if the node does not exist.
 	nodes map[string]*Node
 	dirs  map[string]listing
 }
@@ -80,7 +81,7 @@ type listing struct {
 }
 
 // ReadAhead is Sync, and returns a tree that answers the habit's reads from a single round trip. Any other read goes to
-// the server, and joins the habit. The result does not see later writes, so it is for one look, and not for keeping.
+// the server, and is added to the habit. The returned tree does not see later writes, so use it once and discard it.
 func (t Tree) ReadAhead(ctx context.Context, habit *Habit) (Tree, error) {
 	c := t.client
 	if c.syncSoon(); !c.BatchedReads(ctx) {
@@ -149,7 +150,7 @@ func (a *readAhead) get(ctx context.Context, t Tree, rel string) (Node, error) {
 	return nodes[0], nil
 }
 
-// list returns a directory that the round trip has listed. Its Names are the caller's own.
+// list returns a directory that the round trip has listed. The Names are a copy, which the caller may change.
 func (a *readAhead) list(dir string) (l listing, found bool) {
 	if a == nil {
 		return l, false

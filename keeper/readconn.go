@@ -79,15 +79,15 @@ func (w *readConn) queue(xid, op int32, body []byte) {
 	w.out = append(be.AppendUint32(be.AppendUint32(w.out, uint32(xid)), uint32(op)), body...)
 }
 
-// read is a request, and what takes its reply.
+// read is a request, with the function that decodes its reply.
 type read struct {
 	op     int32
 	body   []byte
 	decode func(*frame)
 }
 
-// request sends reads together, and returns the last one's result. An earlier one whose node is missing is passed over.
-// A sync or a ping that is due travels in the same packet, so neither costs a round trip.
+// request sends reads together, and returns the result of the last one. If an earlier read finds no node, that error is
+// ignored. A sync or a ping that is due travels in the same packet, so neither costs a round trip.
 func (w *readConn) request(ctx context.Context, limit time.Duration, epoch int64, reads []read) (err error) {
 	w.lastUse = time.Now()
 	_ = w.socket.SetDeadline(w.lastUse.Add(limit))

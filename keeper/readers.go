@@ -81,7 +81,7 @@ func (c *Client) BatchedReads(ctx context.Context) bool {
 		p.probed = err == nil
 		p.batched.Store(works)
 		if p.probed && !works {
-			c.explainPlainReads("it has no batched reads that work")
+			c.explainPlainReads("this Keeper does not support batched reads, or they do not work")
 		}
 	}
 	return p.batched.Load()
@@ -92,7 +92,7 @@ func (c *Client) explainPlainReads(why string) {
 		c.config.Name, why))
 }
 
-// probe returns an error only if the question could not be put.
+// probe tests whether batched reads work on this ensemble. It returns an error only if the test could not be run.
 func (p *readerPool) probe(ctx context.Context) (bool, error) {
 	top := Tree{client: p.client, base: "/"}
 	// ClickHouse Keeper drops a connection on an operation that it lacks, so ask it first.

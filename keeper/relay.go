@@ -30,13 +30,13 @@ type relayReader struct {
 	sizes sync.Map
 
 	mu sync.Mutex
-	// wide holds the children of directories that have many trees, until the next Sync. Without it each
-	// tree's root would cost a read of all the others.
+	// wide caches, until the next Sync, the children of directories that contain many trees. Without the cache, reading
+	// one tree's root would read the roots of all the others too.
 	wide  map[string][]Node
 	epoch int64
 }
 
-// A directory is wide from so many children on.
+// wideDirectory is the number of children from which a directory counts as wide.
 const wideDirectory = 50
 
 // children reads directories that are known to be within Config.MaxListing.

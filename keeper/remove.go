@@ -9,9 +9,8 @@ import (
 	"sync/atomic"
 )
 
-// Clear deletes everything below the root that the rules do not skip, and
-// returns the count. It is for a copy that is no longer wanted: Erase is the
-// way to delete what matters. It is idempotent.
+// Clear deletes everything below the root that the rules do not skip, and returns the count. It is for a copy that is
+// no longer wanted. To delete nodes that matter, use Erase, which demands a backup. Clear is idempotent.
 func (t Tree) Clear(ctx context.Context, rules Rules) (int64, error) {
 	if err := t.client.Sync(ctx); err != nil {
 		return 0, err
@@ -76,11 +75,9 @@ type Erased struct {
 	Changed int
 }
 
-// Erase deletes the nodes of a backup that rules.Keep accepts, each only at the
-// version that was backed up, so nothing can be deleted that the backup lacks.
-// With recheck it also reads each node first, which finds one that was deleted
-// and created again; a tree that servers still write to needs that.
-// It is idempotent.
+// Erase deletes the nodes of a backup that rules.Keep accepts, each only at the version that was backed up, so nothing
+// can be deleted that the backup lacks. With recheck it also reads each node first, and so notices a node that was
+// deleted and created again. Set recheck for a tree that servers still write to. Erase is idempotent.
 func (t Tree) Erase(ctx context.Context, backup *Backup, rules Rules, recheck bool) (Erased, error) {
 	c := newWorkerPool(ctx, t.client)
 	defer c.close()

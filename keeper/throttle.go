@@ -5,8 +5,7 @@ import (
 	"time"
 )
 
-// speed is one speed: the znodes in a request, the requests in flight, and the
-// rest before each.
+// speed is one level of load: the znodes in a request, the requests in flight, and the pause before each request.
 type speed struct {
 	batch, inFlight int
 	rest            time.Duration
@@ -14,8 +13,8 @@ type speed struct {
 
 var fullSpeed = speed{batch: 1000, inFlight: 4}
 
-// Another client's write waits behind the znodes that we have in flight. The
-// speeds without a rest keep that wait short; the others yield to others' load.
+// gentleSpeeds go from fastest to slowest. Another client's write waits behind the znodes that keepermig has in flight.
+// The speeds without a rest keep that wait short. The speeds with a rest make room for other clients' load.
 var gentleSpeeds = []speed{
 	{400, 2, 0}, {250, 2, 0}, {150, 2, 0}, {100, 2, 0},
 	{100, 1, 10 * time.Millisecond}, {50, 1, 50 * time.Millisecond}, {25, 1, 250 * time.Millisecond},
@@ -24,9 +23,10 @@ var gentleSpeeds = []speed{
 const (
 	// firstSpeed is not the highest, since nothing is known of the server yet.
 	firstSpeed = 1
-	// slowMargin is how far above its best the latency must be to count as a wait.
+	// slowMargin is how far above the best latency a probe must be to count as slow.
 	slowMargin = 10 * time.Millisecond
-	// spikeProbes may be slow in any window: a stall, however long, meets only one.
+	// spikeProbes is how many probes of a window may be slow without causing a slowdown. A single stall, however long,
+	// delays only one probe.
 	spikeProbes = 2
 	busyQueue   = 20
 	probeEvery  = 20 * time.Millisecond
@@ -56,7 +56,7 @@ func (w window) median() time.Duration {
 
 // throttle chooses the speed of the gentle pace.
 type throttle struct {
-	// slowdowns counts the speeds below the first.
+	// slowdowns counts the steps from firstSpeed to the present speed. It is negative for a faster speed.
 	slowdowns int
 	// best is the least latency seen on member.
 	member string
@@ -67,9 +67,9 @@ func (b *throttle) speed() speed { return gentleSpeeds[firstSpeed+b.slowdowns] }
 
 func (b *throttle) resting() bool { return b.speed().rest > 0 }
 
-// adjust moves by at most one speed.
+// adjust changes the speed by at most one step.
 func (b *throttle) adjust(w window) {
-	// Another member may be farther away, which is no load.
+	// The best latency starts afresh with another member, which may be slower only because it is farther away.
 	if least := slices.Min(w.latencies); least < b.best || w.member != b.member {
 		b.member, b.best = w.member, least
 	}

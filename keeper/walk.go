@@ -14,10 +14,9 @@ type DirKind int
 const (
 	// Mutable children may be rewritten, so all are read.
 	Mutable DirKind = iota
-	// WriteOnce children are created and deleted but never rewritten, and what
-	// matters of each is that it exists. In a directory of over 10,000, a name
-	// that was copied before is not read again, so a node that was deleted and
-	// created anew in between keeps its earlier payload.
+	// WriteOnce children are created and deleted but never rewritten, and only their existence matters. In a directory
+	// of over 10,000 children, a name that was copied before is not read again, so a node that was deleted and created
+	// anew in between keeps its earlier payload.
 	WriteOnce
 	// Sparse children are mostly left out by Rules.Keep. None is ever deleted.
 	Sparse
@@ -72,8 +71,8 @@ func (r Rules) listUnsorted(ctx context.Context, t Tree, dir string) (Names, Sta
 	return names, stat, err
 }
 
-// Stamp is a directory's state at the moment it was listed. From two stamps
-// follows the number of children created in between.
+// Stamp is a directory's state at the moment it was listed. The number of children created between two listings can be
+// worked out from their stamps.
 type Stamp struct {
 	CreateZxid   int64 `json:"czxid"`
 	ChildZxid    int64 `json:"pzxid"`
@@ -96,9 +95,9 @@ func (m Stamp) createdUntil(now Stat) int {
 	return sum / 2
 }
 
-// spares reports whether a WriteOnce directory is the one that was marked, and
-// is too large to read again. Counting creates cannot find replaced nodes here:
-// on ZooKeeper, ClickHouse tests for a child by creating and deleting it.
+// spares reports whether the children of a WriteOnce directory that were copied before need not be read again. That is
+// so if it is still the directory that was stamped, and is large. Counting creates cannot find replaced nodes here,
+// because on ZooKeeper, ClickHouse tests for a child by creating and deleting it.
 func (m Stamp) spares(now Stat) bool {
 	return m.CreateZxid == now.CreateZxid && now.Children > largeListing
 }
@@ -141,8 +140,8 @@ func (t Tree) Walk(ctx context.Context, rules Rules, visit func(Node) error) (St
 	return t.WalkSince(ctx, rules, nil, visit)
 }
 
-// WalkSince is Walk, except that it takes the payloads of large WriteOnce
-// directories from an earlier backup of the tree, as far as that has them.
+// WalkSince is Walk, except that it takes the payloads of large WriteOnce directories from an earlier backup of the
+// tree, where that backup has them.
 func (t Tree) WalkSince(ctx context.Context, rules Rules, earlier *Backup, visit func(Node) error) (Stamps, error) {
 	if err := t.client.Sync(ctx); err != nil {
 		return nil, err
@@ -174,7 +173,8 @@ func (w *walker) walk(ctx context.Context, dir string) error {
 	return nil
 }
 
-// readDir returns the children to descend into, so that its listing is freed first.
+// readDir visits a directory's children, and returns those to descend into. The caller descends, so that this
+// directory's listing is freed first.
 func (w *walker) readDir(ctx context.Context, dir string) (dirs []string, err error) {
 	names, stat, err := w.rules.listUnsorted(ctx, w.tree, dir)
 	if err != nil {

@@ -38,7 +38,7 @@ type Op struct {
 	version int32
 }
 
-// Check holds if the node exists at that version.
+// Check makes the write fail unless the node exists at that version.
 func Check(rel string, version int32) Op { return Op{kind: kindCheck, path: rel, version: version} }
 
 // Create makes a persistent node.
@@ -131,9 +131,9 @@ func notNil(data []byte) []byte {
 	return data
 }
 
-// Update makes one atomic change. build reads the tree and returns what is
-// still to be done, or nothing. It runs again whenever the write met a
-// concurrent change or its outcome is unknown, which is how that is settled.
+// Update makes one atomic change. build reads the tree and returns what is still to be done, or nothing. build runs
+// again whenever the write met a concurrent change or its outcome is unknown, and so finds out whether the write was
+// applied.
 func (t Tree) Update(ctx context.Context, build func() ([]Op, error)) error {
 	return t.retryWrite(ctx, func(bool) error {
 		ops, err := build()

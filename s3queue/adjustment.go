@@ -8,10 +8,9 @@ import (
 	"unicode"
 )
 
-// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks, has loaded files that lie
-// under them, has recovered a tree's progress, or has made it forget keys.
-// It is written with the watermarks, and copied with the progress, so no such plan can run twice.
-// Servers ignore it.
+// AdjustmentsNode has a child for each plan that has moved an ordered queue's watermarks, loaded files that lie under
+// them, recovered a tree's progress, or made the tree forget keys. The child is written together with the watermarks,
+// and is copied with the progress, so no such plan can run twice. Servers ignore the node.
 const AdjustmentsNode = "adjustments"
 
 // adjustmentVersion is the format version of an Adjustment.
@@ -26,7 +25,8 @@ type Adjustment struct {
 	Moves   []Move    `json:"moves"`
 	// Loaded is a set of hashes of keys under a watermark, whose rows a repair has seen in every target.
 	Loaded []byte `json:"loaded,omitempty"`
-	// Forgotten spans the keys outside the queue's glob that an unordered tree has lost, by a clean-up or a rebuild.
+	// Forgotten spans the keys outside the queue's glob whose records a clean-up or a rebuild has left out of an
+	// unordered tree.
 	Forgotten *KeyRange `json:"forgotten,omitempty"`
 }
 
@@ -39,7 +39,7 @@ type KeyRange struct {
 // AllKeys spans every key.
 var AllKeys = KeyRange{Last: string(unicode.MaxRune)}
 
-// MayHaveForgotten reports whether the queue may have read an object, and have been made to forget that.
+// MayHaveForgotten reports whether the queue may have read an object whose record this adjustment then removed.
 func (a Adjustment) MayHaveForgotten(key string, written time.Time) bool {
 	return a.Forgotten != nil && a.Forgotten.First <= key && key <= a.Forgotten.Last && !written.After(a.Time)
 }
@@ -58,7 +58,7 @@ func (a Adjustment) Bytes() []byte {
 	return data
 }
 
-// ParseAdjustment reads one.
+// ParseAdjustment reads the payload of a child of AdjustmentsNode.
 func ParseAdjustment(data []byte) (Adjustment, error) {
 	var a Adjustment
 	if err := json.Unmarshal(data, &a); err != nil || a.Version != adjustmentVersion {
@@ -80,15 +80,15 @@ func (a Adjustment) Crosses(node, key string) (crossed, upwards bool) {
 // skipperPrefix stands before a plan's id, in the field in which a server names the thread that read a file.
 const skipperPrefix = "skipped by keepermig plan "
 
-// SkippedPayload is that of a file which a plan marks as read.
+// SkippedPayload returns the payload for a file that a plan marks as read, although the queue has not read it.
 func SkippedPayload(key, planID string, at time.Time) []byte {
 	return payload(key, skipperPrefix+planID, "", at)
 }
 
-// ReadPayload is that of a watermark which a plan sets, or of a file that a plan has found to be read.
+// ReadPayload returns the payload for a watermark that a plan sets, or for a file that a plan has found to be read.
 func ReadPayload(key string, at time.Time) []byte { return payload(key, "", "", at) }
 
-// FailedPayload is that of a file which a plan has found to have failed.
+// FailedPayload returns the payload for a file that a plan has found to have failed.
 func FailedPayload(key, exception string, at time.Time) []byte {
 	return payload(key, "", exception, at)
 }
@@ -106,7 +106,8 @@ func payload(key, processor, exception string, at time.Time) []byte {
 	return data
 }
 
-// skipperOf takes the field as it stands in the JSON, where an older server writes a number.
+// skipperOf returns the id of the plan that skipped a file, or "". It takes processor_id as raw JSON, because an older
+// server writes a number there.
 func skipperOf(processor json.RawMessage) string {
 	if planID, skipped := strings.CutPrefix(string(processor), `"`+skipperPrefix); skipped {
 		return strings.TrimSuffix(planID, `"`)

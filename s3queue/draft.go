@@ -10,8 +10,9 @@ import (
 	"github.com/keepermig/keepermig/internal/base/ddl"
 )
 
-// DraftMetadata is what a table's statement shows of its tree's metadata. That is enough to place its keys while the
-// tree is gone. It is never written to Keeper, since only a server can describe the columns.
+// DraftMetadata returns as much of a tree's metadata as the table's statement shows. While the tree is missing, that is
+// enough to tell which watermark each key belongs to. The draft is never written to Keeper, since only a server can
+// describe the columns.
 func (t Table) DraftMetadata() ([]byte, error) {
 	create, err := ddl.Parse(t.DDL)
 	if err != nil {

@@ -7,13 +7,14 @@ import (
 	"github.com/keepermig/keepermig/internal/base/text"
 )
 
-// ToRepair says how to get the rows of some of a queue's files that it will not read. match is a value of --match.
+// ToRepair returns the command that loads the rows of files which a queue will not read. match is a value of --match.
 func ToRepair(queue, match string) text.Command {
 	return text.Keepermig("plan repair --table " + text.Shell(queue) + " --match " + text.Shell(match) +
 		" -o repair.json")
 }
 
-// lateRows is ToRepair for files that lie under a watermark. With several it takes all, since it finds them anew.
+// lateRows is ToRepair for files that lie under a watermark. For several files the command matches every key, since the
+// repair works out for itself which files lack rows.
 func (e *examination) lateRows(keys Keys) text.Hint {
 	if len(e.q.Tables) == 0 {
 		return text.Plain("INSERT the rows with the s3 or azureBlobStorage function")
@@ -37,9 +38,11 @@ func (e *examination) failures() {
 	if len(q.Passed) > 0 {
 		const mostNamed = 20
 		e.add(PassedUnread, Error, Usage{int64(len(q.Passed)), q.PassedBytes},
-			text.Hintf("to do without the rows: %s; or mend the objects, then: %s", e.clean(PassedUnread),
+			text.Hintf("to accept the loss of these rows: %s; or mend the objects, then load their rows: %s",
+				e.clean(PassedUnread),
 				e.lateRows(keysOf(q.Passed))),
-			"a watermark has passed %s that failed, and nothing shows a later read, so the queue will never read: %s",
+			"a watermark (the greatest key read so far) has passed %s that failed, "+
+				"and nothing shows that a later try succeeded, so the queue will never read: %s",
 			text.Count(len(q.Passed), "file"), text.Some(q.Passed, mostNamed))
 	}
 	if q.Failed == 0 {
@@ -58,10 +61,12 @@ func (e *examination) failureRemedy() text.Hint {
 	case len(e.q.Tables) == 0:
 		return text.Plain("none needed while no table uses the tree")
 	case int64(len(e.q.PassedFailures)) >= e.q.Failed:
-		return text.Hintf("a watermark has passed them, so no retry can help; mend the objects, then: %s",
+		return text.Hintf("the queue has already read greater keys (a watermark has passed them), "+
+			"so no retry can help; mend the objects, then: %s",
 			e.lateRows(keysOf(e.q.PassedFailures)))
 	case len(e.q.PassedFailures) > 0:
-		return text.Hintf("for those under a watermark, such as %s, see %s; mend the others, and %s",
+		return text.Hintf("the queue will not go back to files under a watermark (the greatest key read so far), "+
+			"such as %s; for those, see %s; mend the other objects, and %s",
 			e.q.PassedFailures[0], text.Keepermig("plan repair --help"),
 			e.q.ToReadAgain(text.Hintf("retry them with a --match; see %s", text.Keepermig("plan retry --help"))))
 	}
@@ -69,7 +74,8 @@ func (e *examination) failureRemedy() text.Hint {
 		e.q.ToReadAgain(text.Keepermig("plan retry "+e.selector()+" -o retry.json").Hint()))
 }
 
-// fateOfFailures allows for the server, which evicts failures as it does tracked files.
+// fateOfFailures says what will happen to the failed files. The server evicts failures by the same TTL and limit as
+// tracked files, and then tries those files again.
 func (e *examination) fateOfFailures() string {
 	q, m := e.q, e.q.Metadata
 	again := "tries it again"
@@ -86,7 +92,8 @@ func (e *examination) fateOfFailures() string {
 		}
 		return fmt.Sprintf("failed. The server forgets each after %s%s, and then %s", text.Duration(ttl), when, again)
 	case m.Limit > 0 && q.Failed+q.Retriable >= m.Limit:
-		return "failed. That is the tracking limit, so the server forgets the oldest at each new failure, and then " +
+		return "failed. The failures have reached tracked_files_limit, so the server forgets the oldest one at each " +
+			"new failure, and then " +
 			again
 	}
 	return "failed for good and will not be read again"

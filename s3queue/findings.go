@@ -99,9 +99,9 @@ type Finding struct {
 	Remedy text.Hint `json:"remedy"`
 }
 
-// Criteria are the operator's part in judging a tree.
+// Criteria are the operator's inputs to the examination of a tree.
 type Criteria struct {
-	// OlderThan is how long an unowned tree must have been still.
+	// OlderThan is how long a tree without an owner must have been unchanged to count as an orphan.
 	OlderThan time.Duration `json:"older_than_ns"`
 	// ForgetHosts are servers that the operator declares gone for good.
 	ForgetHosts []string `json:"forget_hosts,omitempty"`
@@ -114,7 +114,7 @@ type Criteria struct {
 // ClaimAge is how old a claim must be to count as abandoned, unless OlderThan is less.
 const ClaimAge = 20 * time.Minute
 
-// OrphanAge is the OlderThan of an operator who gives none.
+// OrphanAge is the default of OlderThan.
 const OrphanAge = 24 * time.Hour
 
 // Examine returns what is worth knowing about a tree, worst first.
@@ -126,14 +126,16 @@ func (s Survey) Examine(q Queue, criteria Criteria) []Finding {
 	case q.InMaintenance():
 		e.inMaintenance()
 	case q.LacksMetadata() && len(q.Tables) > 0 && (q.HasRegistry || q.Open):
-		e.add(MissingTree, Error, Usage{}, text.Plain("do not detach it or restart its server yet; "+putMetadataBack),
-			"%s resolves here, but the tree has lost its %s node, so the table's next ATTACH would fail",
+		e.add(MissingTree, Error, Usage{},
+			text.Plain("do not detach the table or restart its server yet; "+putMetadataBack),
+			"%s uses this tree, but the tree has lost its %s node, so the table's next ATTACH would fail",
 			q.Tables[0].FullName(), MetadataNode)
 	case q.RawMetadata == nil && len(q.Tables) > 0:
 		e.add(MissingTree, Error, Usage{},
 			q.ToRecover(),
-			"do not restart the server, and do not detach or attach the table: %s resolves here, but this Keeper has "+
-				"no such tree, so after either it would read the whole bucket again", q.Tables[0].FullName())
+			"do not restart the server, and do not detach or attach the table: %s keeps its progress at this path, "+
+				"but this Keeper has no such tree, so after a restart or an ATTACH the table would read the whole "+
+				"bucket again", q.Tables[0].FullName())
 	case q.Tombstone != nil:
 		e.tombstone()
 	case q.LacksMetadata():
@@ -157,19 +159,19 @@ type examination struct {
 	findings []Finding
 }
 
-// unseen keeps a tree that was not read from passing for a healthy one.
+// unseen reports a tree that could not be read, so that it is not mistaken for a healthy one.
 func (e *examination) unseen() {
 	remedy := "give that Keeper with --keeper " + text.Shell(e.q.Keeper+"=HOST:PORT") + ", or with --server-config"
 	if !strings.HasPrefix(e.q.Unread, "no Keeper named") {
 		remedy = "bring that Keeper back, or check its address in --keeper"
 	}
 	if e.q.Exists {
-		remedy = "use the keepermig that made the plan which holds it"
+		remedy = "use the version of keepermig that made the plan which is working on this tree"
 	}
 	e.add(UnseenTree, Warning, Usage{}, text.Plain(remedy), "the tree was not examined: %s", e.q.Unread)
 }
 
-// inUse examines what matters for as long as a queue runs on the tree.
+// inUse runs the checks that apply to a tree on which a queue is running.
 func (e *examination) inUse() {
 	e.debris()
 	e.failures()
@@ -182,7 +184,8 @@ func (e *examination) inUse() {
 	}
 }
 
-// inMaintenance goes on with the tree that the queue runs on. The other one is only a copy.
+// inMaintenance examines a tree that a plan holds. Of a migration's two trees, only the one that the queue runs on gets
+// the usual checks, since the other is just a copy.
 func (e *examination) inMaintenance() {
 	q, hold := e.q, e.q.Hold.Acting()
 	e.paused()
@@ -198,18 +201,22 @@ func (e *examination) inMaintenance() {
 		}
 	case !q.Open && reading >= 0 && !q.attended(e.Taken) && !e.handedOverSince(q):
 		e.add(Fenced, Error, Usage{}, hold.SeeStatus(),
-			"%s on %s has its views, but is on the fenced tree of plan %s and reads nothing",
+			"%s on %s has its views, but reads nothing: it is on the fenced tree of plan %s, "+
+				"where no table can take a file",
 			q.Tables[reading].FullName(), q.Tables[reading].Host, hold.Plan)
 	}
 	if hold.Stopping() && !q.attended(e.Taken) {
 		e.add(InMaintenance, Error, Usage{}, text.Hintf("attach nothing by hand; %s", hold.SeeStatus()),
-			"plan %s has begun a cutover here and no run is at work, so ingestion may be stopped", hold.Plan)
+			"plan %s has begun a cutover here and no run is at work to finish or undo it, so ingestion may be stopped",
+			hold.Plan)
 		return
 	}
-	e.add(InMaintenance, Info, Usage{}, hold.SeeStatus(), "plan %s holds this tree", hold.Plan)
+	e.add(InMaintenance, Info, Usage{}, hold.SeeStatus(), "plan %s holds this tree: its work here is not finished",
+		hold.Plan)
 }
 
-// handedOverSince reports whether a cutover came between the look at the tables and that at the trees.
+// handedOverSince reports whether a cutover happened during the survey, after the tables were read and before the trees
+// were.
 func (s Survey) handedOverSince(q Queue) bool {
 	return q.Hold.Peer != nil && s.Queue(*q.Hold.Peer).Opened.After(s.Taken)
 }
@@ -231,7 +238,8 @@ func (e *examination) clean(code Code) text.Command {
 	return text.Keepermig("plan clean " + e.selector() + " --only " + string(code) + " -o clean.json")
 }
 
-// cleanOlderThan repeats the operator's --older-than where a clean-up without it would not see the finding.
+// cleanOlderThan is clean with the operator's --older-than added, if a clean-up with the default age would not see the
+// finding.
 func (e *examination) cleanOlderThan(code Code, usual time.Duration) text.Command {
 	if e.criteria.OlderThan >= usual {
 		return e.clean(code)
@@ -239,7 +247,7 @@ func (e *examination) cleanOlderThan(code Code, usual time.Duration) text.Comman
 	return e.clean(code).With("--older-than " + e.criteria.OlderThan.Truncate(time.Second).String())
 }
 
-// bars reports whether a command cannot be planned while a tree has the hold.
+// bars reports whether a command makes a plan that would be refused while a tree has this hold.
 func (h Hold) bars(c text.Command) bool {
 	operation, plans := strings.CutPrefix(string(c), string(text.Keepermig("plan ")))
 	operation, _, _ = strings.Cut(operation, " ")
@@ -260,7 +268,7 @@ func (e *examination) debris() {
 	q := e.q
 	if q.Stale.Nodes > 0 {
 		e.add(StaleUnordered, Warning, q.Stale, e.clean(StaleUnordered).Hint(),
-			"%s of unordered mode under an ordered tree; no server reads or removes them",
+			"this ordered tree has %s that only unordered mode uses; no server reads or removes them",
 			text.Count(q.Stale.Nodes, "per-file znode"))
 	}
 	if q.Malformed.Nodes > 0 {
@@ -289,7 +297,8 @@ func (e *examination) claims() {
 		expiry = "the server expires it at " + text.Time(oldest.Since.Add(ttl))
 	}
 	e.add(AbandonedClaim, Error, usage, e.q.ToReleaseClaims(e.cleanOlderThan(AbandonedClaim, ClaimAge).Hint()),
-		"%s may have no living owner, which keeps files from being read; %s took the oldest %s ago, and %s",
+		"%s may have no living owner. A claim is a server's lock on files, which are not read while it stays; "+
+			"%s took the oldest %s ago, and %s",
 		text.Count(usage.Nodes, "claim"), oldest.Owner(), text.Duration(e.Taken.Sub(oldest.Since)), expiry)
 }
 

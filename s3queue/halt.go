@@ -6,8 +6,8 @@ import (
 	"github.com/keepermig/keepermig/internal/base/text"
 )
 
-// Halt says why a table reads nothing although it is attached, whatever its tree and its views are like.
-// It is zero if no such cause is seen.
+// Halt says why an attached table reads nothing, for a cause that lies neither in its tree nor in its views. It returns
+// the zero Obstacle if no such cause is seen.
 func (t Table) Halt() Obstacle {
 	name := text.SQLName(t.Database, t.Name)
 	switch {
@@ -21,12 +21,13 @@ func (t Table) Halt() Obstacle {
 		return Obstacle{
 			Cause: fmt.Sprintf("the table has not been loaded on %s since the last restart, because its database "+
 				"has lazy_load_tables = 1. A queue reads nothing until it is loaded", t.Host),
-			Remedy: text.Plain("load it, now and after each restart: DETACH TABLE " + name + "; ATTACH TABLE " + name),
+			Remedy: text.Plain("load the table, now and after each restart: " +
+				"DETACH TABLE " + name + "; ATTACH TABLE " + name),
 		}
 	case t.PausedBy != "":
 		return Obstacle{
 			Cause:  fmt.Sprintf("the user %s has run SYSTEM PAUSE or STOP on %s", t.PausedBy, t.Host),
-			Remedy: text.Plain("when it may read again, run there: SYSTEM START " + name),
+			Remedy: text.Plain("when the queue may read again, run on that server: SYSTEM START " + name),
 		}
 	}
 	return Obstacle{}

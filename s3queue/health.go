@@ -23,7 +23,7 @@ func (k Keys) Size(noun string) string {
 	return text.Count(k.Count, noun)
 }
 
-// Add notes one more.
+// Add counts one more key, and keeps it as an example if there is room.
 func (k *Keys) Add(key string) {
 	const mostExamples = 5
 	k.Count++
@@ -48,21 +48,21 @@ type CachedKeys struct {
 
 // Health is what a queue's bucket and its servers' caches show. It is gathered only for findings.
 type Health struct {
-	// Listed says that the bucket was looked into.
+	// Listed says that keepermig has listed the bucket, at least in part.
 	Listed bool
-	// Leftovers were read and are still there, although after_processing removes objects.
+	// Leftovers are objects that were read and are still in the bucket, although after_processing should remove them.
 	Leftovers Keys
-	// Rewritten are such objects that were written after their key was read.
+	// Rewritten are objects of a queue that removes its objects, which were written after their key was read.
 	Rewritten Keys
 	// Overwritten were written after their key was read, in the bucket of a queue that keeps its objects.
 	Overwritten Keys
 	// MoveCollisions are pairs of keys, as in "a/x.csv and b/x.csv", that the queue moves onto one name.
 	MoveCollisions Keys
-	// LateKeys came under a watermark. Only a whole listing shows them.
+	// LateKeys are objects that arrived with a key under a watermark. Only a full listing of the bucket shows them.
 	LateKeys Keys
 	// ListsMoved says that the listing shows a key in the directory that objects are moved to.
 	ListsMoved bool
-	// StaleCaches hold files that a server passes over although the tree has no record of them.
+	// StaleCaches are the files that each server skips because of its cache, although the tree has no record of them.
 	StaleCaches []CachedKeys
 	// Heartbeat is when a run of keepermig last showed that it is at work on the tree.
 	Heartbeat time.Time
@@ -74,13 +74,15 @@ func (h Health) attended(at time.Time) bool {
 	return at.Sub(h.Heartbeat) < allowance
 }
 
-// SeveredView is a view that a table feeds, although its query names another.
+// SeveredView is a view that depends on a table, although its query selects from another name, as after a RENAME of the
+// table.
 type SeveredView struct{ Name, Selects string }
 
-// Polling is how long a table rests between two listings. It starts at Min, and each that finds nothing adds Backoff.
+// Polling is how long a table waits between two listings. The wait starts at Min, and each listing that finds nothing
+// adds Backoff, up to Max.
 type Polling struct{ Min, Max, Backoff time.Duration }
 
-// Rest is the time between two polls after so long without a file.
+// Rest returns the time between two polls once the table has found no file for the time idle.
 func (p Polling) Rest(idle time.Duration) time.Duration {
 	rest := p.Min
 	for waited := rest; waited < idle && rest < p.Max && p.Backoff > 0; waited += rest {
@@ -89,6 +91,6 @@ func (p Polling) Rest(idle time.Duration) time.Duration {
 	return min(rest, p.Max)
 }
 
-// KeepsMarker reports whether a table that polls so has its marker under the registry all the time.
-// One that rests for over five seconds takes its marker away meanwhile.
+// KeepsMarker reports whether a table with these settings keeps its "polling now" marker under the registry all the
+// time. A table that waits over five seconds between polls removes its marker while it waits.
 func (p Polling) KeepsMarker() bool { return p.Max <= 5*time.Second }

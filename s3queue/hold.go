@@ -30,14 +30,14 @@ type Hold struct {
 	RootExisted bool `json:"root_existed,omitempty"`
 	// RootWasTombstone is set if the plan found a tombstone there, which an undo puts back.
 	RootWasTombstone bool `json:"root_was_tombstone,omitempty"`
-	// OldTreeRemains is set on the target during a prune, while something must be at the source's path:
-	// the old tree, or what stays in its place. A run that finds nothing there is looking in the wrong place.
+	// OldTreeRemains is set on the target during a prune, for as long as the source's path must still have the old
+	// tree, or its skeleton or tombstone. A run that finds nothing at that path is looking in the wrong place.
 	OldTreeRemains bool `json:"old_tree_remains,omitempty"`
 	// Seeding is set on the source of a conversion once a server may have
 	// created the target.
 	Seeding bool `json:"seeding,omitempty"`
-	// Marks is set by a cutover that marks each replica before it pauses it, and
-	// alters no table that it can pause. Those of the first release did neither.
+	// Marks is set by a cutover that creates a mark on each replica before it pauses the queue there, and that alters
+	// no table which it can pause. A cutover begun by keepermig's first release does neither, and leaves Marks unset.
 	Marks bool `json:"marks,omitempty"`
 	// PollsAtFence is how often tables had polled the tree when it was fenced.
 	PollsAtFence PollCount `json:"next_poll,omitempty"`
@@ -46,12 +46,12 @@ type Hold struct {
 	// Joined names the replicas that a cutover has paused although the plan file lacks them.
 	// It is a pointer so that a Hold can be compared.
 	Joined *[]MemberName `json:"joined,omitempty"`
-	// Founded is when a copy was begun. It tells the copy from one that a run
-	// with a wrong --keeper has made at the same path elsewhere.
+	// Founded is when keepermig began this copy. It distinguishes the copy from another one that a run with a wrong
+	// --keeper has made at the same path on another Keeper.
 	Founded time.Time `json:"founded,omitzero"`
-	// PeerFounded is the Founded of the tree to which a commit is being tried.
+	// PeerFounded is the Founded time of the tree to which a run is trying to hand the queue.
 	PeerFounded time.Time `json:"peer_founded,omitzero"`
-	// Kept is set if the tree's skeleton is to stay until a clean-up names it.
+	// Kept is set if the tree's skeleton must stay until the operator names it in a clean-up.
 	Kept bool `json:"kept,omitempty"`
 	// Guest is the hold of another plan, which is at work on the tree while this plan waits for its prune.
 	Guest *Hold `json:"guest,omitempty"`
@@ -62,13 +62,13 @@ type Hold struct {
 type PollCount int64
 
 const (
-	// NotCounted is what the first release left, and what a tree has while it is not fenced.
+	// NotCounted means that no count was taken: the tree is not fenced, or keepermig's first release fenced it.
 	NotCounted PollCount = 0
-	// MayHavePolled takes the count's place once keepermig has set out to attach a table behind the fence.
+	// MayHavePolled replaces the count once keepermig is about to attach a table to the fenced tree.
 	MayHavePolled PollCount = -1
 )
 
-// CountPolls notes the polls so far.
+// CountPolls returns the number of polls so far, as a PollCount.
 func (q Queue) CountPolls() PollCount { return PollCount(q.Polls + 1) }
 
 // PolledSince reports whether a table has polled the tree since a count was taken, or may have.
@@ -93,20 +93,21 @@ const (
 	HoldDeleting HoldStage = "deleting"
 	// HoldRestoring: the tree holds only part of a backup so far.
 	HoldRestoring HoldStage = "restoring"
-	// HoldSkeleton: the progress has moved to the peer, or with no peer been cleaned
-	// away. The fence keeps a table that comes back from starting again from nothing.
+	// HoldSkeleton: the progress has moved to the peer or, if there is no peer, a clean-up has deleted it. The fence
+	// keeps a table that comes back from reading the whole bucket again.
 	HoldSkeleton HoldStage = "skeleton"
 )
 
 // Stopping reports whether a cutover away from this tree has begun.
 func (h Hold) Stopping() bool { return h.Stage == HoldDraining || h.Stage == HoldCommitting }
 
-// Binding reports whether the hold must outlast the run that made it. One that
-// is not binding is only a lock.
+// Binding reports whether the hold must stay after the run that made it has ended. A hold that is not binding serves
+// only as a lock.
 func (h Hold) Binding() bool { return h.Peer != nil || h.Stage != "" }
 
-// AdmitsGuest reports whether the hold's plan has moved the queue to this tree and is at rest. A plan that leaves the
-// queue on the tree may then run. A rollback copies the tree as it finds it, and so keeps what that plan has done.
+// AdmitsGuest reports whether the hold's plan has moved the queue to this tree and is waiting for its prune. Another
+// plan may then run, provided that it leaves the queue on this tree. A rollback copies the tree as it is at that time,
+// and so keeps the other plan's changes.
 func (h Hold) AdmitsGuest() bool { return h.Received && h.Stage == HoldConfirmed }
 
 // Acting returns the guest's hold while that plan has work left here, and otherwise the hold itself.
@@ -144,7 +145,7 @@ func (h Hold) With(planID string, own Hold) Hold {
 	return h
 }
 
-// Without returns what is left of the hold once a plan has let go. It is nil unless that plan was the guest.
+// Without returns what is left of the hold once a plan has released the tree. It is nil unless that plan was the guest.
 func (h Hold) Without(planID string) *Hold {
 	if !h.IsGuest(planID) {
 		return nil
@@ -153,7 +154,7 @@ func (h Hold) Without(planID string) *Hold {
 	return &h
 }
 
-// Rival returns the other plan whose hold keeps a plan off the tree, or "".
+// Rival returns the id of another plan whose hold keeps the given plan from working on the tree, or "".
 func (h Hold) Rival(planID string, mayBeGuest bool) string {
 	switch acting := h.Acting(); {
 	case acting.Plan == planID, !acting.Binding(), acting.Stage == HoldSkeleton, mayBeGuest && acting.AdmitsGuest():
@@ -176,9 +177,10 @@ func (h Hold) LockedBy(planID string) Hold {
 	return h
 }
 
-// SeeStatus is the remedy that finds the file of the hold's plan, and says where that stands.
+// SeeStatus returns the remedy that finds the file of the hold's plan, and prints that plan's status.
 func (h Hold) SeeStatus() text.Hint {
-	// A second cutover adds to its plan's id, and a saved report holds the id too, but under another key.
+	// The pattern takes only the start of the id, because a second cutover adds to its plan's id. It includes the key
+	// plan_id, because a saved report holds the id too, under another key.
 	const enough = 8
 	pattern := text.Shell("plan_id.*" + h.Plan[:min(enough, len(h.Plan))])
 	return text.Hintf("in the plan's directory: %s", text.Keepermig("status \"$(grep -l "+pattern+" *.json)\""))

@@ -23,10 +23,10 @@ const (
 	ProcessedNode = "processed"
 	FailedNode    = "failed"
 	BucketsNode   = "buckets"
-	// ProcessingNode holds claims. A table can claim files only while it
-	// exists, so deleting it fences the tree.
+	// ProcessingNode holds claims. A table can claim files only while this node exists, so deleting the node fences the
+	// tree.
 	ProcessingNode = "processing"
-	// PersistentProcessingNode is treated as ProcessingNode is.
+	// PersistentProcessingNode also holds claims, and keepermig treats it like ProcessingNode.
 	PersistentProcessingNode = "persistent_processing"
 	// CleanupLockNode is held by whoever evicts tracked files.
 	CleanupLockNode = "cleanup_lock"
@@ -95,7 +95,7 @@ const (
 	RoleSkeleton
 	// RoleProgress says what has been read or has failed.
 	RoleProgress
-	// RoleClaim is a claim or a bucket lock. A copied one stalls or loses files.
+	// RoleClaim is a claim or a bucket lock. If one were copied to another tree, files would stall or be lost there.
 	RoleClaim
 	// RoleLocal belongs to this tree alone and is never copied: the registry,
 	// the fence, locks, and keepermig's hold.

@@ -2,12 +2,12 @@ package s3queue
 
 import "strings"
 
-// ReplicatedEngine is that of a database whose replicas all take their DDL from one log.
+// ReplicatedEngine is the engine of a database whose replicas all take their DDL from one log.
 const ReplicatedEngine = "Replicated"
 
 // Membership is what a server knows of a Replicated database.
 type Membership struct {
-	// Self is the server's own name in it.
+	// Self is the server's own name in the database.
 	Self    MemberName
 	Members []Member
 	// Total also counts the members in replica groups that the server does not list.
@@ -17,9 +17,9 @@ type Membership struct {
 // Member is one replica of a Replicated database.
 type Member struct {
 	Name MemberName
-	// Active says that it has a session with the database's Keeper.
+	// Active says that the replica has a session with the database's Keeper.
 	Active bool
-	// Behind counts the entries of the log that it has yet to run.
+	// Behind counts the entries of the database's DDL log that the replica has yet to run.
 	Behind int64
 }
 

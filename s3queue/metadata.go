@@ -35,7 +35,7 @@ type Metadata struct {
 	// Buckets is the setting as given; see BucketCount.
 	Buckets, Threads int64
 	Partitioned      bool
-	// FirstWatermark is last_processed_path. No object need have that key.
+	// FirstWatermark is the setting last_processed_path. There may be no object with that key.
 	FirstWatermark string
 }
 
@@ -89,7 +89,7 @@ func ParseMetadata(data []byte) (Metadata, error) {
 		return Metadata{}, err
 	}
 	if keys[HoldNode] != "" {
-		return Metadata{}, errors.New("metadata is a tombstone")
+		return Metadata{}, errors.New("metadata is a tombstone, which keepermig leaves at a moved queue's old path")
 	}
 	m := Metadata{
 		Mode: Mode(strings.ToLower(keys["mode"])), Format: keys["format_name"],
@@ -113,15 +113,15 @@ func ParseMetadata(data []byte) (Metadata, error) {
 	return m, nil
 }
 
-// assumed holds what a server takes for the keys that an older one did not write.
+// assumed holds the values that a server assumes for the metadata keys that an older server did not write.
 var assumed = map[string]string{
 	"after_processing": "keep", "tracked_files_limit": "0", "tracked_files_ttl_sec": "0",
 	"last_processed_file": "", "buckets": "0", "processing_threads_num": "1",
 	"bucketing_mode": "path", "partitioning_mode": "none", "partition_regex": "", "partition_component": "",
 }
 
-// meaning returns the keys that say what a tree's progress means. A server takes
-// the others from its own DDL, and any ALTER writes them over the node's.
+// meaning returns the metadata keys that determine how a tree's progress is read. A server takes the other keys from
+// its own DDL, and any ALTER overwrites them in the node.
 func meaning(data []byte) (map[string]string, error) {
 	written, err := metadataKeys(data)
 	keys := maps.Clone(assumed)
@@ -130,7 +130,8 @@ func meaning(data []byte) (map[string]string, error) {
 		keys[word] = strings.ToLower(keys[word])
 	}
 	delete(keys, "loading_retries")
-	// The threads stand in for the buckets, and only an ordered queue has either.
+	// The number of threads counts only as the default for the number of buckets, and only an ordered queue has
+	// buckets.
 	if Mode(keys["mode"]) != Ordered || keys["buckets"] != "0" {
 		delete(keys, "processing_threads_num")
 	}
@@ -140,9 +141,9 @@ func meaning(data []byte) (map[string]string, error) {
 	return keys, err
 }
 
-// MetadataChanges names the keys in which two metadata nodes differ in meaning.
-// Any ALTER rewrites the node as its server would have written it, so a key that
-// only one of them has is no change, unless it is known and not at its default.
+// MetadataChanges names the keys in which two metadata nodes differ in meaning. Any ALTER rewrites the node in its own
+// server's format. So a key that only one of the nodes has is not a change, unless keepermig knows the key and its
+// value is not the default.
 func MetadataChanges(before, after []byte, ignore ...string) []string {
 	if bytes.Equal(before, after) {
 		return nil
@@ -191,7 +192,7 @@ func ProgressChanges(before, after []byte) []string {
 	return changes
 }
 
-// TTL is how long the server remembers a file. It is zero for no TTL, and for one of over a century.
+// TTL is how long the server remembers a file. It is zero if there is no TTL, or if the TTL is over a century.
 func (m Metadata) TTL() time.Duration {
 	const forEver = 1 << 32 // much more would overflow a Duration
 	if m.TTLSeconds >= forEver {

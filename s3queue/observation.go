@@ -24,9 +24,9 @@ const (
 // conversion unsafe, such as a tree's owner. The zero value is Unknown.
 type Observation struct {
 	Presence Presence
-	// Why is what was seen, the evidence of its absence, or what keeps us from telling.
+	// Why says what was seen, or gives the evidence that the thing is absent, or says why keepermig cannot tell.
 	Why string
-	// Remedy is what the operator can do about one that is not Absent.
+	// Remedy is what the operator can do if the Presence is not Absent.
 	Remedy text.Hint
 }
 
@@ -45,8 +45,8 @@ func RuledOut(format string, args ...any) Observation {
 	return Observation{Presence: Absent, Why: fmt.Sprintf(format, args...)}
 }
 
-// NoneOf is Absent if all are, with their evidence. Otherwise it is the first
-// that is Present, or else the first that is Unknown.
+// NoneOf combines observations. If all are Absent, so is the result, with all their evidence. Otherwise the result is
+// the first observation that is Present, or else the first that is Unknown.
 func NoneOf(all ...Observation) Observation {
 	for _, presence := range []Presence{Present, Unknown} {
 		if i := slices.IndexFunc(all, func(o Observation) bool { return o.Presence == presence }); i >= 0 {
@@ -69,5 +69,5 @@ func (o Observation) Evidence() (string, error) {
 		return o.Why, nil
 	}
 	return "", fault.Refuse(o.Remedy.Or(text.Hintf("See %s", text.Keepermig("inspect"))), "%s",
-		cmp.Or(o.Why, "it has not been looked for"))
+		cmp.Or(o.Why, "keepermig has not checked whether this is safe"))
 }

@@ -11,14 +11,14 @@ import (
 type Owners struct {
 	// Living tables exist, in some state, or show a sign of life.
 	Living []Registration
-	// Ghosts are gone: their own server, all of whose tables we can see, does
-	// not have them, or the operator has declared that server gone.
+	// Ghosts are entries whose table is gone. Either the entry's server shows all its tables and lacks this one, or the
+	// operator has declared that server gone.
 	Ghosts []Registration
-	// Unknown entries name a server that we did not ask or cannot see all of.
+	// Unknown entries name a server that keepermig did not ask, or that may not show all its tables.
 	Unknown []Registration
 }
 
-// Owners judges the entries of a tree's registry, pins aside.
+// Owners classifies the entries of a tree's registry. It leaves out keepermig's own pins.
 func (s Survey) Owners(q Queue, criteria Criteria) Owners {
 	var o Owners
 	for _, entry := range q.Entries() {
@@ -34,10 +34,10 @@ func (s Survey) Owners(q Queue, criteria Criteria) Owners {
 	return o
 }
 
-const attachOrDrop = "unless a plan has stopped it, attach it or drop it, then inspect again"
+const attachOrDrop = "unless a plan has stopped that table, attach it or drop it, then inspect again"
 
-// TableOf looks for the table of a registry entry, in the databases that are
-// attached. HiddenTable says whether that could be wrong.
+// TableOf looks for the table of a registry entry, in the databases that are attached. If it finds none, HiddenTable
+// says whether the table could have been missed.
 func (s Survey) TableOf(entry Registration, q Queue, criteria Criteria) Observation {
 	if slices.Contains(q.Polling, entry) {
 		return Seen("add "+entry.Host+" with --clickhouse", "%s is polling it right now", entry.Host)
@@ -80,7 +80,7 @@ func (s Survey) writersOf(entry Registration) (writers []Replica) {
 // doubt looks for a sign that the server has a table which it does not list.
 func (r Replica) doubt(entry Registration) Observation {
 	if r.Blind != "" {
-		return Unseen("see the notes, then inspect again", "%s may be hiding tables from us", r.Host)
+		return Unseen("see the notes, then inspect again", "%s may be hiding tables from keepermig", r.Host)
 	}
 	if r.DetachedDatabase.Presence == Present {
 		return r.DetachedDatabase
@@ -135,11 +135,12 @@ func Hosts(entries []Registration) []string {
 
 func (e *examination) ghosts() {
 	owners := e.Owners(e.q, e.criteria)
-	// Without a living entry the next DROP would delete the tree, so the last ones stay.
+	// Ghosts are reported only beside a living entry. If the last entries were removed, the next DROP would delete the
+	// tree.
 	if len(owners.Ghosts) > 0 && len(owners.Living) > 0 {
 		e.add(GhostRegistration, Warning, Usage{}, e.clean(GhostRegistration).Hint(),
-			"the registry names %s that %s does not show; "+
-				"the tree would outlive its last DROP, and a migration is refused",
+			"the registry names %s that %s does not show; the tree would stay in Keeper after its last real table is "+
+				"dropped, and keepermig refuses to migrate it",
 			text.Count(len(owners.Ghosts), "table"), strings.Join(Hosts(owners.Ghosts), ", "))
 	}
 }

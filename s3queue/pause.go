@@ -10,12 +10,13 @@ import (
 	"github.com/keepermig/keepermig/internal/base/text"
 )
 
-// A paused tree has StandInNode in place of ProcessingNode, so no table can claim a file. To every plan the stand-in
-// means what the processing node means on another tree: this tree has the queue. A plan's fence deletes the stand-in,
-// and whatever would lift that fence creates the stand-in again, for as long as the tree has a PauseNode. So a plan
-// works on a paused queue as on any other, and cannot start it.
+// A paused tree has StandInNode in place of ProcessingNode, so no table can claim a file. Every plan reads the stand-in
+// as it reads the processing node of another tree: it marks the tree that the queue belongs to. To fence a paused tree,
+// a plan deletes the stand-in. To lift that fence, it creates the stand-in again, as long as the tree has a PauseNode.
+// So a plan works on a paused queue as on any other, but cannot start it reading.
 const (
-	// PauseNode holds the Pause. It is progress, so it goes wherever the queue is moved, rolled back or restored.
+	// PauseNode holds the Pause. The node counts as progress, so it is copied when the queue is moved, rolled back or
+	// restored.
 	PauseNode   = "keepermig_pause"
 	StandInNode = "keepermig_stand_in"
 )
@@ -31,11 +32,13 @@ type Pause struct {
 	By     string    `json:"by,omitempty"`
 	Since  time.Time `json:"since,omitzero"`
 	Reason string    `json:"reason,omitempty"`
-	// Tables are the queue's tables as they were. A tree that was restored or rebuilt may not know them.
+	// Tables are the queue's tables at the time of the pause. The pause of a tree that was restored or rebuilt may
+	// list none.
 	Tables []PausedTable `json:"tables,omitempty"`
-	// Beside names the other queues that read the same objects already before the pause, on trees of their own.
+	// Beside names the queues on other trees that were already reading the same objects before the pause.
 	Beside []string `json:"beside,omitempty"`
-	// MayLackReads says that the tree came from a backup or from nothing, and may lack files that have been read.
+	// MayLackReads says that the tree was restored from a backup or built anew, and so may have no record of some files
+	// that have been read.
 	MayLackReads bool `json:"may_lack_reads,omitempty"`
 }
 
@@ -43,9 +46,9 @@ type Pause struct {
 type PausedTable struct {
 	Host string `json:"host"`
 	Name string `json:"name"`
-	// DDL has its secrets hidden. It is left out where it is that of the first table.
+	// DDL is the table's statement with its secrets hidden. It is left out if it equals the first table's.
 	DDL string `json:"ddl,omitempty"`
-	// Views are all that got its rows, down every chain.
+	// Views are all the views that got the table's rows, directly or through other views.
 	Views []string `json:"views"`
 }
 
@@ -59,7 +62,7 @@ func (p Pause) Bytes() []byte {
 	return data
 }
 
-// ParsePause reads one.
+// ParsePause reads the payload of PauseNode.
 func ParsePause(data []byte) (Pause, error) {
 	var p Pause
 	if err := json.Unmarshal(data, &p); err != nil || p.Version != pauseVersion {
@@ -77,8 +80,8 @@ func (p *Pause) Add(t Table) {
 	p.Tables = append(p.Tables, paused)
 }
 
-// Counterpart returns the paused table that a present one stands for: the one of its host and name, or else of its
-// host, or else the first.
+// Counterpart returns the record, from the time of the pause, that corresponds to a present table. It prefers the
+// record with the same host and name, then one with the same host, and then the first.
 func (p Pause) Counterpart(t Table) (paused PausedTable, found bool) {
 	if len(p.Tables) == 0 {
 		return paused, false
@@ -109,13 +112,14 @@ func (s Survey) Twins(q Queue) (twins []Table) {
 	return twins
 }
 
-// NameOfTwin is how Beside names a table. It outlasts a move of that table.
+// NameOfTwin is the name under which Beside lists a table. The name stays the same if that table is moved to another
+// tree.
 func NameOfTwin(t Table) string { return t.FullName() + " on " + t.Host }
 
 // KnewOf reports whether a twin was there before the pause.
 func (p Pause) KnewOf(twin Table) bool { return slices.Contains(p.Beside, NameOfTwin(twin)) }
 
-// String says who has paused the queue, when and why. It follows "is".
+// String says who has paused the queue, when and why. The text is worded to follow "the queue is".
 func (p Pause) String() string {
 	words := fmt.Sprintf("paused by %s since %s", cmp.Or(p.By, "keepermig"), text.Time(p.Since))
 	if p.Reason != "" {
@@ -133,7 +137,7 @@ func (q Queue) ToResume() text.Hint {
 		return text.Hintf("create its table with keeper_path = '%s', and its views; then see %s", q.Location,
 			text.Keepermig("plan resume --help"))
 	}
-	return text.Hintf("once it may read again: %s",
+	return text.Hintf("once the queue may read again: %s",
 		text.Keepermig("plan resume --table "+text.Shell(q.Tables[0].FullName())+" -o resume.json"))
 }
 
@@ -143,8 +147,9 @@ func (e *examination) paused() {
 		e.add(Paused, Info, Usage{}, q.ToResume(), "the queue is %s", q.Pause)
 	case q.Pause != nil && q.Open:
 		e.add(Paused, Error, Usage{},
-			text.Hintf("detach and attach each table, since it takes the files that it met in the pause for read; "+
-				"this does that: %s", q.ToResume()),
-			"the queue was %s. Someone has since created its %s node by hand, so it reads", q.Pause, ProcessingNode)
+			text.Hintf("detach and attach each table, since it has wrongly cached the files that it listed during "+
+				"the pause as read; a resume does that for you; %s", q.ToResume()),
+			"the queue was %s. Someone has since created its %s node by hand, so it reads again in spite of the pause",
+			q.Pause, ProcessingNode)
 	}
 }

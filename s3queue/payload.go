@@ -42,9 +42,9 @@ func ParseFile(data []byte) (File, error) {
 	return file, nil
 }
 
-// FileOf returns the file that a node tracks. It demands a decimal name, a
-// file's JSON, and that the key hashes to the name, which no partition's
-// watermark does. Only such a node is ever taken for per-file state.
+// FileOf returns the file that a node tracks. The node must have a decimal name and a file's JSON, and the file's key
+// must hash to that name, which is not so for a partition's watermark. keepermig treats no other node as per-file
+// state.
 func FileOf(name string, data []byte) (File, bool) {
 	name = strings.TrimSuffix(name, RetriableSuffix)
 	if !isDecimal(name) {
@@ -54,8 +54,8 @@ func FileOf(name string, data []byte) (File, bool) {
 	return file, err == nil && NodeName(file.Key) == name
 }
 
-// Reason is the first line of the exception, without its stack trace and
-// without the file's own name, so that like failures compare equal.
+// Reason is the first line of the exception, without its stack trace and without the file's own name, so that failures
+// with the same cause compare equal.
 func (f File) Reason() string {
 	reason, _, _ := strings.Cut(f.Exception, "\n")
 	for _, tail := range []string{", Stack trace", ": (in file/uri", ": While executing", " (version "} {
@@ -74,14 +74,14 @@ type Claim struct {
 	Host  string    `json:"host"`
 	Since time.Time `json:"since"`
 	Bytes int       `json:"bytes"`
-	// Ephemeral is the claim of an older server, which ends with its owner's session.
+	// Ephemeral is set for an older server's claim, which disappears when that server's Keeper session ends.
 	Ephemeral bool `json:"-"`
 }
 
 // OwnerSuffix ends the name of the node beside a claim, in which a server before 26.1 names the claim's host.
 const OwnerSuffix = "_processing_id"
 
-// NameOwners gives each claim that names no host the one in the node beside it.
+// NameOwners fills in the host of each claim that names none, from the OwnerSuffix node beside the claim.
 func NameOwners(claims []Claim) {
 	hosts := map[string]string{}
 	for _, c := range claims {
@@ -94,16 +94,17 @@ func NameOwners(claims []Claim) {
 	}
 }
 
-// Blocks is false for the node that a 25.x server leaves beside a claim.
+// Blocks reports whether the node keeps other servers from taking files. It is false for the OwnerSuffix node that a
+// 25.x server leaves beside a claim.
 func (c Claim) Blocks() bool { return !strings.HasSuffix(c.Node, OwnerSuffix) }
 
 // MayBeAbandoned reports whether the claim could outlive its owner and hold up files.
 func (c Claim) MayBeAbandoned() bool { return c.Blocks() && !c.Ephemeral }
 
-// Owner is the claim's host, for a reader.
+// Owner names the claim's host in a message.
 func (c Claim) Owner() string { return cmp.Or(c.Host, "an unknown host") }
 
-// IsOf reports whether the claim is that of a server with that host name. A claim holds the full name.
+// IsOf reports whether the claim belongs to the server with that host name. A claim holds the fully qualified name.
 func (c Claim) IsOf(host string) bool { return c.Host == host || strings.HasPrefix(c.Host, host+".") }
 
 // IsOnFile tells a claim on a file from a bucket lock.

@@ -11,8 +11,8 @@ const (
 	zeroUUID = "00000000-0000-0000-0000-000000000000"
 )
 
-// Registration is one table's entry in a registry. When the last one is
-// dropped, the server deletes the whole tree.
+// Registration is one table's entry in a registry. When the last registered table is dropped, the server deletes the
+// whole tree.
 type Registration struct {
 	Host  string `json:"host"`
 	Table string `json:"table_uuid"`
@@ -28,13 +28,13 @@ func (r Registration) IsPin() bool { return r.Host == pinHost && r.Server == "" 
 
 const forgottenPrefix = "forgotten-"
 
-// Forgotten is the pin that stands in for an entry whose table is not proved
-// gone. It keeps the tree, or later its fence, for that table to come back to.
+// Forgotten returns the pin that replaces an entry whose table is not proved gone. The pin keeps the tree, or later its
+// fence, in place in case that table comes back.
 func (r Registration) Forgotten() Registration {
 	return Pin(forgottenPrefix + NodeName(r.Host+"\n"+r.Table+"\n"+r.Server))
 }
 
-// HasForgotten reports whether the registry has such a pin.
+// HasForgotten reports whether the registry has a pin that Forgotten made.
 func (q Queue) HasForgotten() bool {
 	return strings.Contains(string(q.Registry), "\n"+pinHost+"\n"+forgottenPrefix)
 }

@@ -9,9 +9,9 @@ import (
 // Identity is what a table's keeper_path can depend on, beside its server.
 type Identity struct{ Database, DatabaseUUID, Name, UUID string }
 
-// Resolve returns the tree to which the server would bind a table with that
-// keeper_path. It does so anew at every ATTACH and every start, so a macro that
-// holds {table} follows a new name. A macro that we do not know stays in the path.
+// Resolve returns the tree to which the server would bind a table with that keeper_path. The server resolves the path
+// again at every ATTACH and every start, so a macro that holds {table} follows the table's new name. A macro that
+// keepermig does not know stays in the path.
 func (r Replica) Resolve(written string, t Identity) Location {
 	keeper, rest := r.Expand(written, t)
 	if !path.IsAbs(rest) {
@@ -30,7 +30,7 @@ func (r Replica) ResolveAgain(written string, t Identity, known Location) Locati
 	return r.Resolve(written, t)
 }
 
-// Expand is Resolve without the prefix of a relative path.
+// Expand is Resolve, except that it does not put the server's prefix before a relative path.
 func (r Replica) Expand(written string, t Identity) (keeper, rest string) {
 	expanded := r.expandPath(cmp.Or(written, t.DatabaseUUID+"/"+t.UUID), t)
 	keeper, rest, named := strings.Cut(expanded, ":")
@@ -54,7 +54,7 @@ func (r Replica) ExpandPathMacros(written string) string {
 	return r.expandPath(written, Identity{Database: "{database}", Name: "{table}", UUID: "{uuid}"})
 }
 
-// ExpandMacros puts in the server's macros and those of the identity. It leaves any other as it is.
+// ExpandMacros replaces the server's macros and those of the table's identity. It leaves any other macro as it is.
 func (r Replica) ExpandMacros(text string, t Identity) string {
 	// A macro's value may hold macros, to this depth.
 	const maxLevels = 10

@@ -12,7 +12,7 @@ import (
 
 const (
 	nearLimitShare = 0.8
-	// hurtsKeeper is the size at which one listing is a reply of some 24 MB.
+	// hurtsKeeper is the number of children at which the reply to one listing is about 24 MB.
 	hurtsKeeper = 1_000_000
 )
 
@@ -43,7 +43,8 @@ func (e *examination) limits() {
 
 func (e *examination) oversized() {
 	q, m := e.q, e.q.Metadata
-	shrink := text.Hintf("move it to an auxiliary Keeper, or forget the objects that are gone: %s",
+	shrink := text.Hintf("move it to an auxiliary Keeper, or stop tracking the objects that are gone from the "+
+		"bucket: %s",
 		e.clean(DepartedFiles))
 	if q.Mode != Unordered {
 		shrink = text.Hintf("move it to an auxiliary Keeper; see %s", text.Keepermig("plan migrate --help"))
@@ -97,14 +98,15 @@ func (e *examination) forgetsKeptObjects() {
 		}
 		e.add(ReingestRisk, Warning, tracked,
 			q.orAlter("set tracked_file_ttl_sec = 0 on every replica",
-				text.Plain("expire the objects sooner than that")),
+				text.Plain("have the bucket expire the objects before the queue forgets them")),
 			"files are forgotten after %s%s, and any still in the bucket are then read again%s",
 			text.Duration(ttl), when, growth)
 	}
 }
 
-// alteredNearLimit stands in for a look into the bucket. The tree shows that some
-// setting was altered after its oldest file was read, but not which.
+// alteredNearLimit warns of the limit when the bucket was not listed. The tree shows that some setting was altered
+// after its oldest file was read, but not which one. If it was after_processing, the older objects may still be in the
+// bucket.
 func (e *examination) alteredNearLimit() {
 	q, m := e.q, e.q.Metadata
 	if q.Listed || m.Limit == 0 || float64(q.Processed) < nearLimitShare*float64(m.Limit) || q.Oldest == nil ||
@@ -114,7 +116,7 @@ func (e *examination) alteredNearLimit() {
 	e.add(NearLimit, Warning, Usage{q.Processed, q.Bytes},
 		text.Plain("remove the objects that were read before the ALTER, or raise tracked_files_limit on every replica"),
 		"%s of at most %s files are tracked, and the table was altered at %s. "+
-			"If it kept its objects until then, they are read again past the limit; "+
+			"If the table kept its objects until then, they are read again once the limit is passed; "+
 			"the bucket was not looked into", text.Number(q.Processed), text.Number(m.Limit), text.Time(q.Altered))
 }
 
@@ -138,26 +140,27 @@ func (e *examination) setup() {
 	}); i >= 0 {
 		a, b := q.Tables[0], q.Tables[i]
 		e.add(SharedPath, Warning, Usage{},
-			text.Plain("if that is not meant, recreate one of them with a keeper_path of its own"),
+			text.Plain("if that is not intended, recreate one of the tables with a keeper_path of its own"),
 			"%s on %s and %s on %s differ in name or URL but share this tree, "+
 				"so each key is read by only one of them", a.FullName(), a.Host, b.FullName(), b.Host)
 	}
 	for _, below := range q.Below {
 		e.add(NestedPath, Error, Usage{}, e.moveOut(below),
-			"another queue's tree is inside this one, at %s, and the last DROP here would delete it too", below)
+			"another queue's tree is inside this one, at %s, and dropping the last table of the outer tree would "+
+				"delete the inner tree too", below)
 	}
 	if why := q.UnsafeOrdered(); why != "" {
 		e.add(UnsafeOrdered, Error, Usage{},
 			text.Plain("recreate the queue with at least two buckets and without parallel_inserts"),
-			"%s, which duplicates rows by itself", why)
+			"%s, which duplicates rows even in normal operation", why)
 	}
 	if q.Mode == Ordered && slices.ContainsFunc(q.Tables, func(t Table) bool { return t.ListsUnsorted }) {
 		e.add(UnsafeOrdered, Error, Usage{}, text.Plain("recreate the queue in unordered mode"), "%s", UnsortedListing)
 	}
 	if q.Keeper == DefaultKeeper && strings.Contains(q.Path, ":/") {
 		e.add(MisroutedAux, Error, e.whole(), e.reroute(),
-			"a server without auxiliary Keepers put this path on the default Keeper; "+
-				"once upgraded it will look elsewhere and read the whole bucket again")
+			"a server without auxiliary Keepers put this path on the default Keeper; once upgraded, "+
+				"the server will look for the tree on the auxiliary Keeper, and read the whole bucket again")
 	}
 }
 
@@ -167,7 +170,7 @@ func MoveCommand(table string, to Location) text.Command {
 		text.Shell(table), text.Shell(to.Keeper), text.Shell(to.Path)))
 }
 
-// moveOut is the remedy for a tree inside this one. It suggests a path beside this one's.
+// moveOut is the remedy for a tree that lies inside the examined tree. It suggests a path beside the examined tree.
 func (e *examination) moveOut(inner Location) text.Hint {
 	beside := Location{Keeper: inner.Keeper, Path: e.q.Path + "_" + path.Base(inner.Path)}
 	for _, r := range e.Replicas {
@@ -201,11 +204,11 @@ func (q Queue) UnsafeOrdered() string {
 	return ""
 }
 
-// ListsUnsorted reports whether a name is that of an S3 directory bucket.
+// ListsUnsorted reports whether a bucket's name marks it as an S3 directory bucket, which lists its keys unsorted.
 func ListsUnsorted(bucket string) bool {
 	return strings.HasSuffix(bucket, "--x-s3") || strings.HasSuffix(bucket, "--xa-s3")
 }
 
-// UnsortedListing says why ordered mode does not suit such a bucket.
-const UnsortedListing = "a directory bucket lists its keys unsorted, " +
-	"so in ordered mode a watermark passes files that were never read"
+// UnsortedListing says why ordered mode does not suit an S3 directory bucket.
+const UnsortedListing = "a directory bucket lists its keys unsorted, so in ordered mode the queue moves past files " +
+	"that were never read"

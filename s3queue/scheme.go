@@ -13,9 +13,9 @@ import (
 
 // Scheme is how an ordered queue spreads its keys over watermarks.
 type Scheme struct {
-	// Buckets counts the watermarks, or with partitions their parents.
+	// Buckets counts the watermarks. With partitions it counts the parent nodes of the watermarks.
 	Buckets int64
-	// Sharded is the layout before 24.6, which keeps them as processed/N.
+	// Sharded is set for the layout before 24.6, which keeps the watermarks as processed/N.
 	Sharded bool
 
 	byPartition bool
@@ -23,7 +23,7 @@ type Scheme struct {
 	partition func(key string) string
 }
 
-// ParseScheme reads a metadata node. With an error, no key can be placed.
+// ParseScheme reads a metadata node. If it returns an error, the watermark of a key cannot be worked out.
 func ParseScheme(data []byte) (Scheme, error) {
 	m, err := ParseMetadata(data)
 	if err != nil {
@@ -47,7 +47,7 @@ func ParseScheme(data []byte) (Scheme, error) {
 	return s, err
 }
 
-// WatermarkOf returns the node that holds the watermark which a key is judged by.
+// WatermarkOf returns the node that holds the watermark with which the queue compares a key.
 func (s Scheme) WatermarkOf(key string) string {
 	partition := s.PartitionOf(key)
 	hashed := key
@@ -64,7 +64,7 @@ func (s Scheme) WatermarkOf(key string) string {
 	return node + "/" + partition
 }
 
-// PartitionOf is "" for a key in no partition.
+// PartitionOf returns a key's partition, or "" if the key is in none.
 func (s Scheme) PartitionOf(key string) string {
 	if s.partition == nil {
 		return ""
@@ -98,7 +98,8 @@ func (s Scheme) IsShard(rel string) bool {
 
 var hiveEscapes = strings.NewReplacer("_", "__", "/", "_")
 
-// hivePartition spans from the first directory that is name=value to the last.
+// hivePartition returns the part of a key from its first directory of the form name=value to its last, escaped for use
+// as a node's name.
 func hivePartition(key string) string {
 	dirs := strings.Split(key, "/")
 	first, last := -1, -1

@@ -42,7 +42,7 @@ func (s Survey) TableNames() []string {
 	return all.Names()
 }
 
-// Sighted returns a refusal unless every replica is sighted.
+// Sighted returns a refusal if a missing grant hides tables from keepermig on any replica.
 func (s Survey) Sighted() error {
 	for _, r := range s.Replicas {
 		if err := r.Sighted(); err != nil {
@@ -52,8 +52,8 @@ func (s Survey) Sighted() error {
 	return nil
 }
 
-// Sighted returns a refusal if a missing grant hides the replica's queues or its
-// detached tables. A plan would take them for gone.
+// Sighted returns a refusal if a missing grant hides the replica's queues or its detached tables. A plan would wrongly
+// conclude that those tables are gone.
 func (r Replica) Sighted() error {
 	if len(r.MissingGrants) > 0 {
 		return fault.Refuse(fault.HaveGranted(r.MissingGrants), "%s hides tables from our user", r.Host)

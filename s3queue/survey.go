@@ -14,15 +14,15 @@ type Survey struct {
 	Replicas []Replica `json:"replicas"`
 	// Queues has one element for each tree, heaviest first.
 	Queues []Queue `json:"queues"`
-	// Unreachable holds the addresses of the replicas that were given and did not answer, if it went on without them.
+	// Unreachable holds the addresses of the given replicas that did not answer, if the survey went on without them.
 	Unreachable []string `json:"unreachable,omitempty"`
-	// SilentKeepers names the ensembles that did not answer, if it went on without them.
+	// SilentKeepers names the ensembles that did not answer, if the survey went on without them.
 	SilentKeepers []string `json:"silent_keepers,omitempty"`
 	// Notes say what the survey could not see.
 	Notes []text.Hint `json:"notes,omitempty"`
 }
 
-// Queue returns the tree at a location. One that was not surveyed does not exist.
+// Queue returns the tree at a location. A tree that was not surveyed is returned as one that does not exist.
 func (s Survey) Queue(at Location) Queue {
 	for _, q := range s.Queues {
 		if q.Location == at {
@@ -36,7 +36,7 @@ func (s Survey) Queue(at Location) Queue {
 type Replica struct {
 	// Address is the host and port that it was reached at.
 	Address string `json:"address"`
-	// Host is the name by which it registers.
+	// Host is the name under which the server enters its tables in a registry.
 	Host string `json:"host"`
 	// ServerUUID is empty if the server has none.
 	ServerUUID string `json:"server_uuid,omitempty"`
@@ -47,16 +47,17 @@ type Replica struct {
 	// Blind, if not empty, says why some of its tables may be hidden from us.
 	Blind string `json:"blind,omitempty"`
 
-	// FQDN is its full name, which older plans hold in place of Host.
+	// FQDN is the server's full name, which older plans hold in place of Host.
 	FQDN string `json:"-"`
 	// MissingGrants are the GRANT statements without which its queues, or its
 	// detached tables, are hidden from our user.
 	MissingGrants []string `json:"-"`
-	// Unseen says what it could not show, and what stands in for that.
+	// Unseen says what the server could not show, and what keepermig uses instead.
 	Unseen []string `json:"-"`
 
 	Macros map[string]string `json:"-"`
-	// QueuePrefix is where it puts default and relative paths, for our user. It is empty if not known.
+	// QueuePrefix is the path under which the server puts default and relative keeper_paths, for keepermig's user. It
+	// is empty if not known.
 	QueuePrefix string `json:"-"`
 	// Placeholders names the empty views that keepermig has made there.
 	Placeholders []string `json:"-"`
@@ -65,19 +66,21 @@ type Replica struct {
 	// DatabaseEngines holds their engines, by name, and DatabaseUUIDs their UUIDs. They are nil if not known.
 	DatabaseEngines map[string]string `json:"-"`
 	DatabaseUUIDs   map[string]string `json:"-"`
-	// LazyDatabases names those that have lazy_load_tables.
+	// LazyDatabases names the databases that have lazy_load_tables.
 	LazyDatabases []string `json:"-"`
 	// StreamingOff names a server setting that keeps all its queues from reading, if one is on.
 	StreamingOff string `json:"-"`
-	// Memberships holds, by name, the Replicated databases that it was asked about and could answer for.
+	// Memberships holds, by name, the Replicated databases that the server was asked about and could describe.
 	Memberships map[string]Membership `json:"-"`
-	// DetachedDatabase is looked for only where something would rest on a table being gone.
+	// DetachedDatabase says whether the server has a detached database. It is checked only when a decision depends on a
+	// table being gone.
 	DetachedDatabase Observation `json:"-"`
 	// Tables holds all its attached queue tables, surveyed or not.
 	Tables []Table `json:"-"`
 	// Dormant holds its detached tables and those dropped but not yet removed.
 	Dormant []DormantTable `json:"-"`
-	// CachedTrees are those of which it has file states. It is filled only if the cache outlives a DETACH.
+	// CachedTrees are the trees for which the server has cached file states. It is filled only if the cache outlives a
+	// DETACH.
 	CachedTrees []Location `json:"-"`
 }
 
@@ -87,12 +90,12 @@ func (r Replica) CanPauseIn(database string) bool {
 	return r.CanPause && !slices.Contains(r.LazyDatabases, database)
 }
 
-// SomeHidesOwners reports whether a server has that trait.
+// SomeHidesOwners reports whether some replica has Traits.HidesOwners.
 func (s Survey) SomeHidesOwners() bool {
 	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Traits.HidesOwners })
 }
 
-// SomeKeepsCache reports whether a server has that trait.
+// SomeKeepsCache reports whether some replica has Traits.KeepsCache.
 func (s Survey) SomeKeepsCache() bool {
 	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Traits.KeepsCache })
 }
@@ -147,19 +150,21 @@ func (r Replica) Find(uuid string) (database, name string, found bool) {
 type DormantTable struct {
 	Database, Name, UUID string
 	Dropped              bool
-	// MayBeGone says that its server lists dropped tables as detached, and that our user may not ask which it is.
+	// MayBeGone says that the table may have been dropped: its server lists dropped tables as detached, and keepermig's
+	// user lacks the grant to tell the two apart.
 	MayBeGone bool
 	// Unloaded says why a table that is not detached cannot be looked at, such as the error of its loading.
 	Unloaded string
-	// View names a view that would read from it again. It is known only for keepermig's own spare tables.
+	// View names a view that would read from the table once it is attached. It is known only for keepermig's own spare
+	// tables.
 	View string
 }
 
 // FullName is the table's name as --table takes it.
 func (t DormantTable) FullName() string { return t.Database + "." + t.Name }
 
-// Registered reports whether an entry of the table's own server is this table's.
-// It keeps an entry by name even if its database has been made Atomic since.
+// Registered reports whether a registry entry, which the table's own server wrote, belongs to this table. An entry that
+// holds the table's name still counts if the database has since been made Atomic.
 func (t DormantTable) Registered(entry Registration) bool {
 	return entry.Table == t.UUID || entry.hasName(t.Database, t.Name)
 }
@@ -188,7 +193,7 @@ type Table struct {
 	Declared Metadata `json:"-"`
 	// Deduplicates is the value of deduplication_v2.
 	Deduplicates bool `json:"-"`
-	// HashRing says that it leaves each file to one replica alone.
+	// HashRing says that the table assigns each file to one replica, which alone may read it.
 	HashRing        bool          `json:"-"`
 	ParallelInserts bool          `json:"-"`
 	Threads         int64         `json:"-"`
@@ -200,13 +205,13 @@ type Table struct {
 	ListsUnsorted bool `json:"-"`
 	// WrittenPath is keeper_path as the DDL has it, macros and all.
 	WrittenPath string `json:"-"`
-	// MovePrefix is the directory of its own bucket to which it moves what it has read.
-	// MovesIntoGlob says that its glob is seen to match keys there.
+	// MovePrefix is the directory of the table's own bucket to which it moves the objects that it has read.
+	// MovesIntoGlob says that the table's glob is known to match keys in that directory.
 	MovePrefix    string `json:"-"`
 	MovesIntoGlob bool   `json:"-"`
-	// Targets are the tables that its views write to, MissingTargets those that are not
-	// attached, and Severed the views that get nothing from it. ViewChain is its views, and all that those feed.
-	// They are filled only for findings, a pause and its end.
+	// Targets are the tables that this table's views write to, and MissingTargets are the targets that are not
+	// attached. Severed are the views that get no rows from this table. ViewChain is its views, and every view that
+	// they feed in turn. These fields are filled only for findings, a pause and a resume.
 	Targets, MissingTargets, ViewChain []string      `json:"-"`
 	Severed                            []SeveredView `json:"-"`
 	// ReadOnlyTargets are the tables at any depth of its ViewChain that take no INSERT.
@@ -214,23 +219,23 @@ type Table struct {
 	// DroppedViews are those of its Views that no longer exist. A server keeps such a name if the view is dropped
 	// after its queue was renamed, and the queue then reads nothing.
 	DroppedViews []string `json:"-"`
-	// NotLoaded says that its database has lazy_load_tables, and that nothing has used the table since the server
-	// started. StreamingOff is its Replica's. PausedBy names the user whose SYSTEM PAUSE or STOP holds, if that was
-	// looked for. See Halt.
+	// NotLoaded says that the table's database has lazy_load_tables, and that nothing has used the table since the
+	// server started. StreamingOff is a copy of Replica.StreamingOff. PausedBy names the user whose SYSTEM PAUSE or
+	// STOP is in force, if the survey looked for one. See Halt.
 	NotLoaded              bool   `json:"-"`
 	StreamingOff, PausedBy string `json:"-"`
 	// Inferred is set if the server does not say where the tree is, and
 	// Location was worked out from the DDL.
 	Inferred *Inference `json:"-"`
-	// MissingGrants, Unrevealed and Obstacles are filled only for a plan that needs
-	// them: the GRANT statements that our user lacks, why the table's hidden
-	// secrets cannot be had, and what else would make one of the plan's statements fail.
+	// MissingGrants are the GRANT statements that keepermig's user lacks. Unrevealed says why the table's hidden
+	// secrets cannot be obtained. Obstacles are whatever else would make one of a plan's statements fail. These fields
+	// are filled only for a plan that needs them.
 	MissingGrants []string   `json:"-"`
 	Unrevealed    string     `json:"-"`
 	Obstacles     []Obstacle `json:"-"`
 }
 
-// Inference is what a path that was worked out from the DDL leaves open.
+// Inference holds what is uncertain about a path that was worked out from the DDL.
 type Inference struct {
 	// Literal is where the tree is if the server expands no macros and knows no auxiliary Keepers.
 	Literal Location
@@ -260,7 +265,7 @@ func (t Table) Registration() Registration {
 	return Registration{Host: t.Host, Table: t.UUID, Server: strings.TrimPrefix(t.ServerUUID, zeroUUID)}
 }
 
-// Usage is a share of a tree.
+// Usage is the size of a part of a tree.
 type Usage struct {
 	Nodes int64 `json:"nodes"`
 	Bytes int64 `json:"bytes"`
@@ -296,12 +301,14 @@ type Queue struct {
 	// Hold is set while a keepermig plan holds the tree.
 	Hold *Hold `json:"hold,omitempty"`
 
-	// Tombstone is set if one stands in place of the metadata. Children and RawMetadata then leave that node out.
+	// Tombstone is set if the metadata node holds a tombstone. Children and RawMetadata then leave that node out.
 	Tombstone *Tombstone `json:"tombstone,omitempty"`
-	// Exists says whether the root does. Open says that the tree has the queue: it has ProcessingNode, or is Paused.
+	// Exists says whether the root node exists. Open says that the queue belongs to this tree: the tree has
+	// ProcessingNode, or is Paused.
 	Exists bool `json:"exists"`
 	Open   bool `json:"open"`
-	// Paused says that the Pause is in force. The old tree of a queue that was moved in a pause has only the record.
+	// Paused says that the Pause is in force. If a queue was moved while paused, its old tree has a Pause but is not
+	// Paused.
 	Paused bool   `json:"paused"`
 	Pause  *Pause `json:"pause,omitempty"`
 	// Unread, if not empty, says why the tree could not be read.
@@ -317,25 +324,25 @@ type Queue struct {
 	Registry    Registry `json:"-"`
 	// Polling holds the tables that are looking for files right now.
 	Polling []Registration `json:"-"`
-	// Polls counts the times that a table has begun to look.
+	// Polls counts the times that a table has begun to look for files.
 	Polls  int64   `json:"-"`
 	Claims []Claim `json:"-"`
 	// Ephemeral names a node that a server's session holds, if there is one.
 	Ephemeral string `json:"-"`
 	// Unknown holds some of the paths whose names this version does not know.
 	Unknown []string `json:"-"`
-	// Below holds other queues' trees inside this one; Around, those outside it.
+	// Below holds other queues' trees that lie inside this tree. Around holds the trees that contain this tree.
 	Below, Around []Location `json:"-"`
 	// Stale is the per-file state under an ordered tree.
 	Stale Usage `json:"-"`
-	// StaleRetries is the retry counters of files that have since been settled.
+	// StaleRetries is the retry counters of files that have since been read, or have failed for good.
 	StaleRetries Usage `json:"-"`
-	// Passed holds the keys that failed and lie under a watermark, with only a
-	// retry counter as their record. PassedFailures are those whose failure is
-	// final, and PassedClaims those that are claimed, if they were looked for.
+	// Passed holds the keys that failed and lie under a watermark, with only a retry counter as their record.
+	// PassedFailures holds the keys under a watermark whose failure is final. PassedClaims holds the keys under a
+	// watermark that are claimed, if the survey looked for them.
 	Passed, PassedFailures, PassedClaims []string `json:"-"`
 	PassedBytes                          int64    `json:"-"`
-	// UnnamedClaims, if not empty, says why some claims' files could not be told.
+	// UnnamedClaims, if not empty, says why the files of some claims could not be identified.
 	UnnamedClaims string    `json:"-"`
 	OldestFailure time.Time `json:"-"`
 	FailedBytes   int64     `json:"-"`
@@ -358,7 +365,7 @@ func (q Queue) InMaintenance() bool {
 	return q.Hold != nil && q.Hold.Binding() && !q.IsSkeleton()
 }
 
-// IsSkeleton reports whether the tree has given up its progress, and is kept for its fence.
+// IsSkeleton reports whether the tree's progress has been moved or deleted, and the tree is kept only for its fence.
 func (q Queue) IsSkeleton() bool { return q.Hold != nil && q.Hold.Stage == HoldSkeleton }
 
 // FencedByUs reports whether a plan has closed the tree for good.
@@ -380,8 +387,8 @@ func (q Queue) Entries() []Registration {
 	return slices.DeleteFunc(entries, Registration.IsPin)
 }
 
-// Mismatches names what a table's DDL demands and the metadata node denies.
-// Such a table fails its next ATTACH, and a copy of it fails its CREATE.
+// Mismatches names the settings in which a table's DDL disagrees with the metadata node. Such a table fails its next
+// ATTACH, and a copy of the table fails its CREATE.
 func (q Queue) Mismatches(t Table) []string {
 	var out []string
 	out = mismatch(out, "mode", t.Declared.Mode, q.Metadata.Mode)

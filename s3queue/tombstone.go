@@ -21,8 +21,8 @@ type Tombstone struct {
 	MovedTo Location `json:"moved_to"`
 }
 
-// Over returns a tree's metadata with the tombstone written over it. The other keys stay,
-// because a server reports only the first one that differs from the statement.
+// Over returns a tree's metadata with the tombstone written over it. The other keys stay, because a server reports only
+// the first key that differs from the statement, and that key must be the one with the new path.
 func (t Tombstone) Over(metadata []byte) []byte {
 	keys := map[string]json.RawMessage{}
 	_ = json.Unmarshal(metadata, &keys)
@@ -33,7 +33,7 @@ func (t Tombstone) Over(metadata []byte) []byte {
 	return data
 }
 
-// ParseTombstone returns nil for the metadata of a queue.
+// ParseTombstone returns the tombstone in a metadata node, or nil if the node is an ordinary queue's.
 func ParseTombstone(metadata []byte) *Tombstone {
 	var keys struct {
 		Tombstone *Tombstone `json:"keepermig"`
@@ -46,6 +46,6 @@ func ParseTombstone(metadata []byte) *Tombstone {
 
 func (e *examination) tombstone() {
 	e.add(MovedAway, Info, e.whole(), text.Hintf("to free the path: %s", CleanByName(e.q.Location)),
-		"%s has moved to %s. This tombstone makes a CREATE with the old path fail, "+
-			"where it would read the whole bucket again", e.q.Tombstone.Table, e.q.Tombstone.MovedTo)
+		"%s has moved to %s. keepermig left this marker (a tombstone) so that a CREATE with the old path fails. "+
+			"Without it, such a table would read the whole bucket again", e.q.Tombstone.Table, e.q.Tombstone.MovedTo)
 }

@@ -27,8 +27,9 @@ type Traits struct {
 	OffersReadFiles bool
 	// FinishesFiles says that a DETACH waits for the open file and commits it, so that no drain is needed.
 	FinishesFiles bool
-	// NoAuxiliary says that the release itself has no auxiliary Keepers for queues. Some vendors' builds add them,
-	// so it refuses no move: that finds out by trying. It shapes advice, and the path that is inferred from a DDL.
+	// NoAuxiliary says that the release itself has no auxiliary Keepers for queues. Some vendors' builds add them, so
+	// no move is refused for this trait: a move finds out by trying. The trait affects only advice, and the path that
+	// is inferred from a DDL.
 	NoAuxiliary bool
 	// RingCrashes says that a table with the hash ring crashes its server when it polls behind a fence.
 	RingCrashes bool
@@ -45,8 +46,8 @@ type Probes struct {
 	ShowsDeduplication bool
 }
 
-// Traits goes by the version where no probe can tell. Of the releases between two that have been run,
-// each gets the trait that is safer to assume.
+// Traits returns the server's traits. Where no probe can tell, it decides by the version. A release that lies between
+// two tested releases gets the trait that is safer to assume.
 func (p Probes) Traits() Traits {
 	v := parseVersion(p.Version)
 	return Traits{
@@ -76,7 +77,7 @@ func IsTested(version string) bool {
 // version is the year, the month, the patch and the build.
 type version [4]int
 
-// parseVersion takes what it cannot read for a release that is newer than any.
+// parseVersion reads a server's version. A version that it cannot read counts as newer than every release.
 func parseVersion(text string) (v version) {
 	if read, _ := fmt.Sscanf(text, "%d.%d.%d.%d", &v[0], &v[1], &v[2], &v[3]); read < 2 {
 		return version{9999}
@@ -86,7 +87,8 @@ func parseVersion(text string) (v version) {
 
 func (v version) before(parts ...int) bool { return slices.Compare(v[:len(parts)], parts) < 0 }
 
-// hasRingFix is about ClickHouse #108977, whose fix was backported to some release lines.
+// hasRingFix reports whether the release has the fix for the hash ring's crash (ClickHouse #108977), which was
+// backported to some release lines.
 func (v version) hasRingFix() bool {
 	for _, fix := range []version{{25, 8, 29, 49}, {26, 5, 6, 103}, {26, 6, 2, 144}, {26, 7, 2, 54}} {
 		if v[0] != fix[0] || v[1] != fix[1] {

@@ -23,7 +23,7 @@ func (t Table) HasUnnamedPath() bool {
 	return t.WrittenPath == "" || strings.Contains(t.WrittenPath, "{uuid}")
 }
 
-// UnnamedPathWarning is for the backup or the restore of such a tree.
+// UnnamedPathWarning is the warning for the backup or the restore of a tree whose path is made of UUIDs.
 func UnnamedPathWarning(at Location) string {
 	return fmt.Sprintf("The path %s is made of UUIDs, which a table that is created again does not keep, not even by "+
 		"RESTORE DATABASE. Such a table starts on a new tree, and reads the whole bucket again. So leave the queue "+
@@ -46,16 +46,17 @@ func (e *examination) leftProgress() {
 			continue
 		}
 		e.add(LeftProgress, Error, Usage{},
-			text.Hintf("if that was this queue's tree, drop the table, create it with keeper_path = '%s', and look "+
-				"for doubled rows with %s; if not, clean that tree", other.Location,
+			text.Hintf("if the unused tree was this queue's, drop the table, create it with keeper_path = '%s', "+
+				"and look for doubled rows with %s; if not, remove the unused tree with a clean-up", other.Location,
 				text.Keepermig("verify "+e.selector())),
-			"%s has no keeper_path, and started on a new tree. The tree %s has no table, and has read %s, which this "+
-				"queue lists too, so it reads such files a second time", t.FullName(), other.Location, other.Newest.Key)
+			"%s has no keeper_path, and started on a new tree. The tree %s, which no table uses, records %s as read. "+
+				"This queue lists that file too, so it reads such files a second time",
+			t.FullName(), other.Location, other.Newest.Key)
 		return
 	}
 }
 
-// wouldList is false where a named collection hides the table's glob.
+// wouldList reports whether the table's glob matches a key. It is false if a named collection hides the glob.
 func (t Table) wouldList(key string) bool {
 	create, err := ddl.Parse(t.DDL)
 	if err != nil {

@@ -40,8 +40,8 @@ const (
 	byName
 )
 
-// Among returns the choice in exact names, out of the known ones. An exact name
-// wins over a glob, and otherwise --exclude wins. What the names are goes into errors.
+// Among returns the choice in exact names, out of the known ones. An exact name wins over a glob, and otherwise
+// --exclude wins. what says in errors what kind of thing the names are.
 func (c Choice) Among(known []string, what string) (Choice, error) {
 	known = slices.Compact(slices.Sorted(slices.Values(known)))
 	chosen, err := matches(c.Tables, known, what)
@@ -67,7 +67,8 @@ func (c Choice) Among(known []string, what string) (Choice, error) {
 	return exact, nil
 }
 
-// matches fails on a pattern that matches nothing, since a mistyped --exclude would let its queue in.
+// matches returns the known names that the patterns match, and how. It fails on a pattern that matches nothing, since a
+// mistyped --exclude would let its queue in.
 func matches(patterns, known []string, what string) (map[string]match, error) {
 	found := map[string]match{}
 	for _, pattern := range patterns {
@@ -96,18 +97,18 @@ func matches(patterns, known []string, what string) (map[string]match, error) {
 	return found, nil
 }
 
-// withoutSlash lets * pass a slash, which means nothing in a name.
+// withoutSlash replaces each slash, so that * matches it too. A slash has no special meaning in a table's name.
 func withoutSlash(name string) string { return strings.ReplaceAll(name, "/", "\x00") }
 
-// Takes reports whether a choice in exact names takes a tree that has tables of those names.
-// Such tables go together, so it is an error to take one and exclude another.
+// Takes reports whether a choice in exact names includes a tree that has tables of those names. The tables of one tree
+// are handled together, so it is an error to include one and exclude another.
 func (c Choice) Takes(names []string) (bool, error) {
 	excluded := slices.IndexFunc(names, func(name string) bool { return slices.Contains(c.Exclude, name) })
 	taken := slices.IndexFunc(names, func(name string) bool {
 		return slices.Contains(c.Tables, name) || (len(c.Tables) == 0 && !slices.Contains(c.Exclude, name))
 	})
 	if excluded >= 0 && taken >= 0 {
-		return false, fault.BadInput("%s shares its tree with %s, which is excluded; take both, or add --exclude %s",
+		return false, fault.BadInput("%s shares its tree with %s, which is excluded; include both, or add --exclude %s",
 			names[taken], names[excluded], text.Shell(names[taken]))
 	}
 	return taken >= 0 || (len(names) == 0 && len(c.Tables) == 0), nil

@@ -24,7 +24,7 @@ func (c *Create) KeyGlob() (string, error) {
 
 // address is where a table's objects are. It may hold secrets.
 type address struct {
-	// base leads up to the keys, and query follows them.
+	// base is the part of the address before the keys' glob, and query is the part after it.
 	base, glob, query string
 	// partial says that a named collection may put more before or after the glob.
 	partial bool
@@ -44,8 +44,8 @@ func bucketInHost(host string) string {
 	return ""
 }
 
-// address returns the argument that holds the glob, or -1. The queue completes an
-// address that names a directory, and the table functions do not.
+// address returns the index of the argument that holds the glob, or -1, and the address itself. If the address names a
+// directory, it adds a *, as the queue does and the table functions do not.
 func (c *Create) address() (at int, a address) {
 	at, isURL := c.globArgument()
 	if at < 0 {

@@ -22,7 +22,7 @@ var (
 	compressionName = regexp.MustCompile(`(?i)^(auto|none|gz|gzip|deflate|br|brotli|xz|lzma|zstd?|lz4|bz2|snappy)$`)
 )
 
-// isKeyword holds for the arguments that are surely not secret.
+// isKeyword reports whether an argument is NOSIGN, a format or a compression method, and so is surely not a secret.
 func isKeyword(value string) bool {
 	return strings.EqualFold(value, "NOSIGN") || formatName.MatchString(value) || compressionName.MatchString(value)
 }
@@ -51,7 +51,7 @@ func (c *Create) formatArgument() int {
 	return -1
 }
 
-// named returns the value of the first of the arguments name = 'text' that is given, or "".
+// named returns the value of an argument name = 'text', for the first of the names that the statement gives, or "".
 func (c *Create) named(names ...string) string {
 	for _, name := range names {
 		if at := c.override(name); at >= 0 {
@@ -61,7 +61,7 @@ func (c *Create) named(names ...string) string {
 	return ""
 }
 
-// Format is the one that the engine's arguments name, or "".
+// Format returns the format that the engine's arguments name, or "".
 func (c *Create) Format() string {
 	if at := c.formatArgument(); at >= 0 && c.named("format") == "" {
 		return c.word(at)
@@ -77,8 +77,8 @@ func (c *Create) Compression() string {
 	return c.named("compression", "compression_method")
 }
 
-// NamedArguments holds the arguments name = value and name(...), each spelled in one way. An argument with no name
-// that follows the compression method is there too, by its place.
+// NamedArguments returns the arguments name = value and name(...), each in a normalised spelling. An argument with no
+// name that follows the compression method is included too, under its position.
 func (c *Create) NamedArguments() map[string]string {
 	named := map[string]string{}
 	for i, arg := range c.args {
@@ -92,7 +92,7 @@ func (c *Create) NamedArguments() map[string]string {
 	return named
 }
 
-// spelled is some tokens, spelled in one way whatever their quotes and spaces.
+// spelled returns some tokens in a normalised spelling, which does not depend on their quotes and spaces.
 func (c *Create) spelled(s span) (text string) {
 	for _, t := range c.tokens[s.from:s.to] {
 		switch {
@@ -107,7 +107,7 @@ func (c *Create) spelled(s span) (text string) {
 	return text
 }
 
-// Arguments is the engine with its arguments, each spelled in one way.
+// Arguments returns the engine with its arguments, each in a normalised spelling.
 func (c *Create) Arguments() string {
 	args := make([]string, len(c.args))
 	for i, arg := range c.args {
@@ -116,8 +116,8 @@ func (c *Create) Arguments() string {
 	return c.Engine + "(" + strings.Join(args, ", ") + ")"
 }
 
-// Clauses holds the parts of the statement that are none of its name, columns, engine, settings and comment.
-// Each is spelled in one way, and is known by its first words, such as PARTITION BY or INDEX.
+// Clauses returns the parts of the statement other than its name, columns, engine, settings and comment. Each is in a
+// normalised spelling, and its key is its first words, such as PARTITION BY or INDEX.
 func (c *Create) Clauses() map[string]string {
 	clauses := map[string]string{}
 	add := func(s span) {

@@ -19,7 +19,7 @@ var clauseKeywords = []string{
 	"ORDER", "LIMIT", "SETTINGS",
 }
 
-// token returns the zero token outside the query.
+// token returns the i-th token, or an empty token if i is outside the query.
 func (v View) token(i int) token {
 	if i < 0 || i >= len(v.tokens) {
 		return token{kind: symbol}
@@ -65,7 +65,7 @@ type alias struct {
 	expression span
 }
 
-// aliases leaves out the names of tables and subqueries.
+// aliases returns the names that the query gives to expressions. It leaves out the aliases of tables and subqueries.
 func (q Query) aliases() (all []alias) {
 	clauses := q.clauses()
 	for i, t := range q.tokens {

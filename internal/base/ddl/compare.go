@@ -14,7 +14,7 @@ func (c *Create) Columns() string {
 	return strings.Join(texts, ", ")
 }
 
-// ColumnNames lists them in order.
+// ColumnNames lists the names of the statement's columns in order.
 func (c *Create) ColumnNames() (names []string) {
 	for _, column := range c.columns() {
 		names = append(names, c.at(column.from).value())
@@ -56,7 +56,7 @@ func (c *Create) Place() string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 }
 
-// Comment is the table's, or "".
+// Comment returns the table's COMMENT, or "".
 func (c *Create) Comment() string {
 	if !c.at(c.clause.to).is("COMMENT") {
 		return ""
@@ -64,7 +64,7 @@ func (c *Create) Comment() string {
 	return c.at(c.clause.to + 1).value()
 }
 
-// SettingChange is a setting's two values. One that is not given is empty.
+// SettingChange is a setting's value in two statements. A value is empty if its statement does not give the setting.
 type SettingChange struct{ Name, Before, After string }
 
 // SettingChanges lists the settings that another statement gives differently.

@@ -6,7 +6,8 @@ import "slices"
 type Control struct {
 	// Stops is set for SYSTEM PAUSE and SYSTEM STOP. SYSTEM START ends that, and so does a DETACH or a DROP.
 	Stops bool
-	// Table is empty for all the tables of a database, and Database too for all of the server.
+	// Table is empty if the statement covers all the tables of a database. Database is empty too if it covers the whole
+	// server.
 	Database, Table string
 }
 
@@ -55,7 +56,7 @@ func ParseControl(sql, currentDatabase string) (c Control, is bool) {
 	default:
 		c.Database, c.Table, tokens = currentDatabase, tokens[0].value(), tokens[1:]
 	}
-	// In SYSTEM STOP MERGES t, the word that we took for a table is none.
+	// If other words follow, the word that was read as a table's name is not one, like MERGES in SYSTEM STOP MERGES t.
 	return c, !isSystem || len(tokens) == 0 ||
 		slices.ContainsFunc([]string{";", "ON", "SETTINGS", "FORMAT"}, tokens[0].is)
 }

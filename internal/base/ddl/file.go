@@ -74,7 +74,7 @@ func createsTable(statement []token) bool {
 	return len(head) > 1 && (head[0].is("CREATE") || head[0].is("ATTACH")) && head[1].is("TABLE")
 }
 
-// plainHead takes out what says how to create the table, and not what it is.
+// plainHead removes OR REPLACE and ON CLUSTER, which say how to create the table and not what the table is.
 func plainHead(tokens []token) []token {
 	tokens = slices.Clone(tokens)
 	switch {
@@ -144,7 +144,7 @@ func (c *Create) respelled(engine string) (*Create, error) {
 	return Parse(c.apply(edits))
 }
 
-// isOneValue holds for one token, and for a number with a sign or a fraction.
+// isOneValue reports whether a span is one token, or a number with a sign or a fraction.
 func (c *Create) isOneValue(s span) bool {
 	_, err := strconv.ParseFloat(c.text(s), 64)
 	return s.to-s.from == 1 || err == nil
@@ -155,8 +155,8 @@ func isNumber(word string) bool {
 		(strings.Trim(word, "0123456789") == "" || strings.EqualFold(word, "true") || strings.EqualFold(word, "false"))
 }
 
-// isPlain holds for one token, or a call such as headers('a' = 'b') whose values are all strings.
-// In anything else a secret could stand where we would not find it.
+// isPlain reports whether a value is one token, or a call such as headers('a' = 'b') whose values are all strings. Any
+// other expression could hold a secret in a place where Masked would not find it.
 func (c *Create) isPlain(value span) bool {
 	first := c.at(value.from)
 	if value.to-value.from == 1 {
@@ -172,7 +172,8 @@ func (c *Create) isPlain(value span) bool {
 	return first.kind == word && c.at(value.from+1).is("(")
 }
 
-// Of returns the statement that creates a table. One from a server's own .sql file has no name.
+// Of returns the file's statement that creates a table. A statement from a server's own .sql file has _ for a name, and
+// matches any table.
 func (f File) Of(database, table string) (*Create, error) {
 	var found []*Create
 	var others []string

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Fill gives each secret that a new statement hides the value that it has in the table's
-// present one. Unlike Reveal it lets the other arguments differ.
+// Fill replaces each hidden secret in a new statement with the value from the table's present statement. Unlike Reveal,
+// it lets the other arguments differ.
 func (c *Create) Fill(present *Create) (*Create, error) {
 	var edits []edit
 	secrets := present.masks()
@@ -22,7 +22,8 @@ func (c *Create) Fill(present *Create) (*Create, error) {
 				value = filled(value, present.at(at).value())
 			}
 			if strings.Contains(value, Hidden) {
-				return fmt.Errorf("its %s is %s, and the table has no secret in that place now", what, Hidden)
+				return fmt.Errorf("its %s is %s, and the existing table has no secret in that place to fill it from",
+					what, Hidden)
 			}
 			edits = append(edits, c.replace(span{i, i + 1}, String(value)))
 		}
@@ -43,7 +44,7 @@ func (c *Create) Fill(present *Create) (*Create, error) {
 	return Parse(c.apply(edits))
 }
 
-// counterpart finds another statement's i-th argument by its name, or else by its place.
+// counterpart finds the argument of c that corresponds to the i-th argument of other: by name, or else by position.
 func (c *Create) counterpart(other *Create, i int) span {
 	if arg := other.args[i]; arg.to-arg.from > 1 {
 		i = slices.IndexFunc(c.args, func(own span) bool {
@@ -56,7 +57,7 @@ func (c *Create) counterpart(other *Create, i int) span {
 	return c.args[i]
 }
 
-// filled takes the whole secret, or from an address only its credentials.
+// filled returns a masked value with its secret put back. For an address, it takes only the credentials from secret.
 func filled(masked, secret string) string {
 	if masked == Hidden {
 		return secret

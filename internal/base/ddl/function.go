@@ -17,10 +17,10 @@ type Layout struct {
 	Structure           string
 }
 
-// Layout is that of the table itself.
+// Layout returns the table's own layout.
 func (c *Create) Layout() Layout { return Layout{c.Format(), c.Compression(), c.Columns()} }
 
-// unread gives one row for each object, and reads none of it.
+// unread is the layout that gives one row for each object, without reading the object's content.
 var unread = Layout{Format: "One"}
 
 // Listing returns a table function that lists what the table itself would, and reads nothing. format is the table's.
@@ -29,8 +29,8 @@ func (c *Create) Listing(format string) string { return c.function(format, unrea
 // Lookup is Listing for one key alone. It is "" if that key cannot be asked for.
 func (c *Create) Lookup(format, key string) string { return c.LookupGlob(format, key, "") }
 
-// LookupGlob is Lookup for the keys that start with a text, and go on as a glob says.
-// Unlike Lookup, it fails if the bucket is missing.
+// LookupGlob is Lookup for the keys that begin with start and continue as glob says. Unlike that of Lookup, its table
+// function fails if the bucket is missing.
 func (c *Create) LookupGlob(format, start, glob string) string {
 	if !c.canName(start) {
 		return ""
@@ -51,7 +51,8 @@ func (c *Create) Reading(format string, layout Layout, keys []string) string {
 	if len(names) == 1 {
 		return c.function(format, layout, names[0])
 	}
-	// An older server lists all that starts as the glob does, so the folder that they share stays outside the braces.
+	// An older server lists every key that shares the glob's fixed start, so the keys' common folder stays outside the
+	// braces.
 	folder := names[0]
 	for !strings.HasSuffix("/"+folder, "/") ||
 		slices.ContainsFunc(names, func(name string) bool { return !strings.HasPrefix(name, folder) }) {
@@ -63,9 +64,9 @@ func (c *Create) Reading(format string, layout Layout, keys []string) string {
 	return c.function(format, layout, folder+"{"+strings.Join(names, ",")+"}")
 }
 
-// DirectoryListing is Listing for a named collection whose address, which we
-// cannot read, turns out to be that of a directory. marker is the key of the empty
-// object that stands for it, if there is one. It is "" if there is no such listing.
+// DirectoryListing is Listing for a named collection whose address keepermig cannot read, and which turns out to name a
+// directory. marker is the key of the empty object that represents the directory, if there is one. The result is "" if
+// no such listing can be built.
 func (c *Create) DirectoryListing(format, marker string) string {
 	switch at, _ := c.address(); {
 	case at >= 0:
@@ -103,13 +104,14 @@ func (c *Create) escaped(key string) string {
 	return (&url.URL{Path: key}).EscapedPath()
 }
 
-// layoutArguments are the named ones that say how to read an object, and not where it is.
+// layoutArguments are the named arguments that say how to read an object, and not where it is.
 var layoutArguments = []string{
 	"format", "structure", "compression", "compression_method", "partition_strategy", "partition_columns_in_data_file",
 }
 
-// function keeps the address and the credentials, and puts a glob, unless that is empty, in place of the table's own.
-// What follows the format means other things to a table function than to an engine, so it is left out.
+// function builds a table function with the table's address and credentials. A glob that is not empty replaces the
+// table's own. The arguments after the format are left out, because they mean other things to a table function than to
+// an engine.
 func (c *Create) function(ownFormat string, layout Layout, glob string, more ...string) string {
 	var positional, others []string
 	at, address := c.address()
@@ -170,7 +172,7 @@ var formatSetting = regexp.MustCompile(`^((in|out)put_format_|format_|schema_inf
 // IsFormatSetting reports whether a queue's setting says how its objects are parsed.
 func IsFormatSetting(name string) bool { return formatSetting.MatchString(name) }
 
-// FormatSettings returns those of the table's settings.
+// FormatSettings returns the table's settings that say how its objects are parsed.
 func (c *Create) FormatSettings() (settings []Setting) {
 	for _, name := range c.SettingNames() {
 		if IsFormatSetting(name) {

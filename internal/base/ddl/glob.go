@@ -65,7 +65,7 @@ func globChoices(braces string) ([]string, error) {
 	from, errFrom := strconv.Atoi(ends[1])
 	to, errTo := strconv.Atoi(ends[2])
 	if errFrom != nil || errTo != nil || to < from || to-from > maxRange {
-		return nil, fmt.Errorf("a range must rise, by at most %d", maxRange)
+		return nil, fmt.Errorf("a range must go from low to high, and span at most %d", maxRange)
 	}
 	width := 0
 	if len(ends[1]) > 1 && ends[1][0] == '0' {
@@ -81,7 +81,8 @@ func globChoices(braces string) ([]string, error) {
 // anyText stands for what a wildcard matches. No glob holds it, so only a wildcard of another glob matches it too.
 const anyText = "\x01"
 
-// examplesOf makes up keys that a valid glob matches: for each of its choices, up to a bound, some of each depth.
+// examplesOf makes up keys that a valid glob matches. The keys cover each choice in braces, up to a limit, and more
+// than one depth of directories for **.
 func examplesOf(glob string) []string {
 	const mostExamples = 20_000
 	examples := []string{""}

@@ -1,6 +1,6 @@
-// Package ddl reads a queue's CREATE statement just far enough to change single
-// tokens in it, and builds every statement that keepermig runs. A full SQL
-// parser would have to reproduce all that it does not understand; this need not.
+// Package ddl reads a queue's CREATE statement just far enough to change single tokens in it, and builds every
+// statement that keepermig runs. A full SQL parser would have to reproduce all the syntax that it does not understand,
+// whereas editing tokens leaves the rest as it is.
 //
 // It imports nothing of keepermig.
 package ddl
@@ -108,7 +108,8 @@ func scan(s string) (size int, kind tokenKind, skip bool) {
 	return 1, symbol, false
 }
 
-// spaceLength measures a space such as a web page or an editor leaves, which the server passes over too.
+// spaceLength returns the length of the Unicode space that s starts with, or zero. Web pages and editors leave such
+// spaces in SQL, and the server ignores them too.
 func spaceLength(s string) int {
 	const zeroWidth, byteOrderMark = '\u200B', '\uFEFF'
 	if r, size := utf8.DecodeRuneInString(s); unicode.IsSpace(r) || r == zeroWidth || r == byteOrderMark {
@@ -117,7 +118,8 @@ func spaceLength(s string) int {
 	return 0
 }
 
-// commentLength measures a comment with those inside it.
+// commentLength returns the length of the /* comment that s starts with, nested comments included, or zero if it never
+// ends.
 func commentLength(s string) int {
 	depth := 0
 	for i := 0; i+1 < len(s); i++ {
@@ -231,8 +233,8 @@ func Lists(texts []string) (lists [][]string) {
 	return lists
 }
 
-// LongList is a subquery for IN, from literals with commas between. For a plain list 26.7 takes six times the
-// memory, about 5 kB an element.
+// LongList returns a subquery for IN, given literals separated by commas. With a plain list, ClickHouse 26.7 takes six
+// times the memory, about 5 kB an element.
 func LongList(literals string) string { return "(SELECT arrayJoin([" + literals + "]))" }
 
 // ManyStrings is Strings as a LongList.

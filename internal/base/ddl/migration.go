@@ -15,7 +15,7 @@ var (
 	placeholder = regexp.MustCompile(`\$\{[A-Za-z_]\w*[}:-]|\{\{-?\s*\.?[A-Za-z_][\w.]*\s*(?:-?\}\}|[|( ])`)
 )
 
-// upPart blanks the lines of every Down section, so that the others keep their numbers.
+// upPart blanks the lines of every Down section, so that the other lines keep their numbers.
 func upPart(sql string) string {
 	var up strings.Builder
 	isDown := false
@@ -47,7 +47,7 @@ func unfilled(blank string) error {
 		name)
 }
 
-// TableChange is a statement that changes a table after its CREATE. A name without a database has none here either.
+// TableChange is a statement that changes a table after its CREATE. Database is empty if the statement names none.
 type TableChange struct {
 	Database, Name string
 	// Drops is set for a DROP, and Settings for an ALTER that only modifies settings whose values are no secrets.
@@ -56,7 +56,7 @@ type TableChange struct {
 	Settings []Setting
 }
 
-// changesIn has one for each table that an ALTER, DROP, RENAME or EXCHANGE names.
+// changesIn returns a TableChange for each table that an ALTER, DROP, RENAME or EXCHANGE names.
 func changesIn(statement []token) (changes []TableChange) {
 	verb := statement[0]
 	if len(statement) < 3 || !slices.ContainsFunc([]string{"ALTER", "DROP", "RENAME", "EXCHANGE"}, verb.is) ||
@@ -83,7 +83,8 @@ func changesIn(statement []token) (changes []TableChange) {
 	return changes
 }
 
-// modifiedSettings takes what follows the table's name in an ALTER.
+// modifiedSettings returns the settings of an ALTER ... MODIFY SETTING, given the tokens after the table's name. It
+// returns nil for any other ALTER, and if a value is a secret or has a placeholder.
 func modifiedSettings(rest []token) (settings []Setting) {
 	if len(rest) > 3 && rest[0].is("ON") {
 		rest = rest[3:]

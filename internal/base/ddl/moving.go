@@ -19,7 +19,7 @@ func (c *Create) MovePrefix() string {
 	return strings.TrimSuffix(c.Setting("after_processing_move_prefix"), "/")
 }
 
-// MovesIntoGlob reports whether the table's glob is seen to match a key of its own once that is moved.
+// MovesIntoGlob reports whether the table's glob is known to match the keys to which the table moves its objects.
 func (c *Create) MovesIntoGlob() bool { return c.ReadsWhatIsMovedBy(c) }
 
 // ReadsWhatIsMovedBy reports whether the table's glob is seen to reach where another table of its bucket moves objects.
@@ -44,7 +44,8 @@ func (c *Create) ReadsWhatIsMovedBy(mover *Create) bool {
 	})
 }
 
-// likelyKeys makes up keys of one glob. Some are named as another glob's are, in case the first lets any name through.
+// likelyKeys makes up keys that glob matches. Some have file names that the other glob matches too, in case glob
+// accepts any name.
 func likelyKeys(glob, other string) []string {
 	keys := examplesOf(glob)
 	pattern, err := CompileWideGlob(glob)

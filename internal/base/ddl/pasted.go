@@ -22,7 +22,8 @@ func (c *Create) Bucket() string {
 	return ParseObject(c.at(c.args[at].to-1).value(), "").Bucket
 }
 
-// Container is that of an Azure table, if the statement shows it. It is empty if the address ends in it.
+// Container returns the container of an Azure table, and whether the statement shows it. The name is empty if the
+// container is given at the end of the address instead.
 func (c *Create) Container() (name string, shown bool) {
 	if c.namedCollection() || c.HidesAddress() {
 		return strings.TrimSuffix(c.named("container"), "/"), c.override("container") >= 0

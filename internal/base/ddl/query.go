@@ -11,7 +11,7 @@ type Query struct {
 	View
 }
 
-// ParseQuery reads one.
+// ParseQuery reads a view's SELECT.
 func ParseQuery(sql string) (Query, error) {
 	view, err := ParseView(sql)
 	return Query{sql, view}, err
@@ -54,8 +54,8 @@ func (q Query) On(database, table, source string) string {
 // Empty is a table function with those columns and no row.
 func Empty(columns string) string { return "null(" + String(columns) + ")" }
 
-// Selecting returns the query with more of a queue's columns.
-// It is "" where that could change its rows, or the columns are out of reach.
+// Selecting returns the query with more of a queue's columns added to its SELECT list. It returns "" if that could
+// change the query's rows, or if the query does not select directly from the queue.
 func (q Query) Selecting(database, table string, columns []string) string {
 	isOwn := func(words ...string) func(token) bool {
 		return func(t token) bool { return t.depth == 0 && slices.ContainsFunc(words, t.is) }

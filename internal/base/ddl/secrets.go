@@ -123,8 +123,8 @@ func (c *Create) HasHidden() bool {
 	return false
 }
 
-// HidesAddress reports whether every engine argument is hidden. From 26.11 on a server shows an Azure table so
-// if its address has a signature.
+// HidesAddress reports whether every engine argument is hidden. From 26.11 on, a server hides all the arguments of an
+// Azure table whose address has a signature.
 func (c *Create) HidesAddress() bool { return c.word(0) == Hidden }
 
 // Reveal fills what is hidden from another statement of the same table. It

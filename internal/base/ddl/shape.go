@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// Shape says how far a view's rows follow from the rows that it is given. Each string names the construct that is in
-// the way, and is empty if there is none. It goes by names alone, whatever their scope, and so errs towards doubt.
+// Shape says how far a view's output can be reproduced from its input rows. Each string names the SQL construct that
+// prevents this, and is empty if there is none. The analysis compares names without regard to their scope, so it may
+// report a problem where there is none.
 type Shape struct {
 	// PerBlock makes the result depend on where the server ends a block of rows.
 	PerBlock string
@@ -74,7 +75,7 @@ func (q Query) Shape(in Input) Shape {
 	return s
 }
 
-// isFilterAt passes over a WHERE 1, as a template leaves it.
+// isFilterAt reports whether a token starts a WHERE or PREWHERE. A bare WHERE 1, as templates leave it, does not count.
 func (q Query) isFilterAt(i int) bool {
 	isLast := q.token(i+2).text == "" || q.token(i+2).is(")")
 	return q.isKeyword(i, "WHERE", "PREWHERE") && (!q.token(i+1).is("1") || !isLast)
@@ -141,15 +142,15 @@ func (q Query) lookupAt(i int, c clause, in Input) string {
 	return "the table " + database + "." + table
 }
 
-// isWildcardAt finds a * that is not an item of a SELECT, as in cityHash64(*). What that gives changes when the query
-// is run on a source with one more column.
+// isWildcardAt reports whether a token is a * that is not an item of a SELECT, as in cityHash64(*), or is APPLY or
+// COLUMNS. The value of such an expression changes when the query is run on a source with one more column.
 func (q Query) isWildcardAt(i int, c clause) bool {
 	t, before := q.tokens[i], q.token(i-1)
 	isArgument := t.is("*") && t.depth > c.depth && (before.is("(") || before.is(",") || before.is("."))
 	return (isArgument && !q.token(i-2).is("count")) || q.isKeyword(i, "APPLY", "COLUMNS")
 }
 
-// Derived returns some columns of the query's source, with every name whose value the query works out from them.
+// Derived returns the given columns of the query's source, and every alias whose value the query computes from them.
 func (q Query) Derived(columns []string) []string {
 	return q.derived(columns, func(int) bool { return false })
 }
@@ -175,8 +176,9 @@ func (q Query) derived(columns []string, isOrigin func(token int) bool) []string
 	return columns
 }
 
-// Carrying returns the query with one more column of its source, under the name that it returns too. It passes the
-// column up through subqueries and CTEs. ok is false where it cannot. It must not be used if the Shape has PerBlock.
+// Carrying returns the query with one more column of its source in the result, and the name that the column has there.
+// It passes the column up through subqueries and CTEs. ok is false if that is not possible. Carrying must not be used
+// if the query's Shape has PerBlock.
 func (q Query) Carrying(database, table, column string) (carrying Query, name string, ok bool) {
 	clauses := q.clauses()
 	for i := range q.tokens {
@@ -189,7 +191,7 @@ func (q Query) Carrying(database, table, column string) (carrying Query, name st
 		if len(places) != 1 || !q.isKeyword(places[0]-1, "FROM") || added[places[0]-2] != "" {
 			return q, "", false
 		}
-		// Each level has a name of its own, since a * may pass on that of the level below.
+		// The column gets another name at each level, since a * may also pass on its name from the level below.
 		added[places[0]-2] = ", " + Identifier(column) + " AS " + Identifier(column+"_")
 		column += "_"
 		if q.tokens[places[0]].depth == 0 {
@@ -207,7 +209,8 @@ func (q Query) Carrying(database, table, column string) (carrying Query, name st
 	return carrying, column, err == nil
 }
 
-// usesOfSubqueryAround returns the place of the subquery that holds a token. For a CTE it returns where that is named.
+// usesOfSubqueryAround returns the position of the subquery that holds a token. For a CTE it returns the positions at
+// which the query uses the CTE's name.
 func (q Query) usesOfSubqueryAround(i int) (places []int) {
 	for depth := q.tokens[i].depth; q.tokens[i].depth >= depth; {
 		i--

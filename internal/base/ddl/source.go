@@ -18,8 +18,8 @@ func (c *Create) Collection() string {
 	return ""
 }
 
-// BorrowsCredentials reports whether an S3 table's access may rest on more than its
-// own text: on a named collection, or on credentials that the server has.
+// BorrowsCredentials reports whether an S3 table's access may depend on more than its own statement: on a named
+// collection, or on credentials that the server has.
 func (c *Create) BorrowsCredentials() bool {
 	if c.namedCollection() || c.HidesAddress() { // hidden arguments may name a collection too
 		return true
@@ -30,7 +30,7 @@ func (c *Create) BorrowsCredentials() bool {
 	})
 }
 
-// IsHivePartitioned reports whether creating the table needs the experimental setting for that.
+// IsHivePartitioned reports whether creating the table needs the experimental setting for Hive partitioning.
 func (c *Create) IsHivePartitioned() bool {
 	return c.Setting("use_hive_partitioning") != "" || c.ReadsHiveColumns()
 }

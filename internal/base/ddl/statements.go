@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// The statements of a cutover. A dry run prints what apply sends because both
-// build it here. Names are quoted already, as Name returns them.
+// This file builds the statements of a cutover. A dry run prints exactly what apply sends, because both build their
+// statements here. Table names must already be quoted, as Name returns them.
 
 // Settings that keepermig reads or changes.
 const (
@@ -36,7 +36,7 @@ func (c *Create) Modify(name string, settings []Setting) string {
 	return "ALTER TABLE " + name + " MODIFY SETTING " + c.list(settings)
 }
 
-// UsesHashRing reports whether the table leaves each file to one replica alone.
+// UsesHashRing reports whether the table assigns each file to one replica, which alone may read it.
 func (c *Create) UsesHashRing() bool {
 	return IsOn(c.Setting(HashRingSetting)) && !strings.EqualFold(c.Setting("mode"), "ordered")
 }
@@ -53,10 +53,11 @@ func Detach(name string) string { return "DETACH TABLE " + name + " PERMANENTLY 
 // Attach undoes Detach.
 func Attach(name string) string { return "ATTACH TABLE " + name }
 
-// Exchange swaps two tables. Views stay with the name. A second one swaps back.
+// Exchange swaps the names of two tables. A view stays with the name, and so reads from the other table. Running the
+// statement again swaps the tables back.
 func Exchange(a, b string) string { return "EXCHANGE TABLES " + a + " AND " + b }
 
-// Rename is only for a queue that has no view. One that has discards its rows from then on.
+// Rename is only for a queue that has no view. A queue that is renamed under a view discards its rows from then on.
 func Rename(from, to string) string { return "RENAME TABLE " + from + " TO " + to }
 
 // Drop removes a table for good.
@@ -65,12 +66,11 @@ func Drop(name string) string { return "DROP TABLE " + name + " SYNC" }
 // standIn takes the place of a hidden secret in a trial. It is valid base64.
 const standIn = "standsIn"
 
-// TrialName is the name in a table's Trial.
+// TrialName returns the name of the table that a Trial tries to create.
 func TrialName(database, uuid string) string { return Name(database, "keepermig_trial_"+uuid) }
 
-// Trial is a CREATE with the table's engine arguments, on its tree, but with
-// another column. A server resolves the arguments, reads the tree's metadata, and
-// only then rejects it.
+// Trial returns a CREATE that is meant to fail. It has the table's engine arguments and its tree, but another column. A
+// server resolves the arguments and reads the tree's metadata before it rejects the statement.
 func (c *Create) Trial(name, tree string) string {
 	var args []string
 	for _, arg := range c.args {
@@ -81,7 +81,7 @@ func (c *Create) Trial(name, tree string) string {
 		" SETTINGS mode = 'unordered', " + PathSetting + " = " + String(tree)
 }
 
-// DefinitionTrial is Trial with the table's own columns and settings, for a statement that no server has taken yet.
+// DefinitionTrial is Trial with the table's own columns and settings, for a statement that no server has accepted yet.
 func (c *Create) DefinitionTrial(name, tree string) (string, error) {
 	start := c.at(c.body).end
 	widened, err := Parse(c.apply([]edit{{start, start, "keepermig_trial UInt8, "}}))
@@ -91,7 +91,7 @@ func (c *Create) DefinitionTrial(name, tree string) (string, error) {
 	return strings.ReplaceAll(widened.Rewrite(name, []Setting{{PathSetting, String(tree)}}), Hidden, standIn), nil
 }
 
-// Placeholder creates something empty to rehearse with. A view needs no grant on an engine.
+// Placeholder creates an empty view to rehearse with. Unlike a table, a view needs no grant on an engine.
 func Placeholder(name string) string { return "CREATE VIEW IF NOT EXISTS " + name + " AS SELECT 1" }
 
 // SpareInfix stands between a queue's name and the plan's id in the name of its spare table.
@@ -99,5 +99,5 @@ const SpareInfix = "_keepermig_"
 
 var spareSuffix = regexp.MustCompile(SpareInfix + `[0-9a-f]{8}$`)
 
-// WithoutSpareSuffix is the name of a spare table's queue, or any other name as it is.
+// WithoutSpareSuffix returns the name of the queue that a spare table belongs to. It returns any other name unchanged.
 func WithoutSpareSuffix(name string) string { return spareSuffix.ReplaceAllString(name, "") }

@@ -11,13 +11,14 @@ type Storage struct {
 	View
 }
 
-// ParseStorage reads one.
+// ParseStorage reads the CREATE statement of a table that is not a queue.
 func ParseStorage(sql string) (Storage, error) {
 	view, err := ParseView(sql)
 	return Storage{sql, view}, err
 }
 
-// find returns the place of the first of some keywords outside all brackets, from a place on, or that of the end.
+// find returns the index of the first of the keywords that is outside all brackets, starting at from. It returns the
+// number of tokens if there is none.
 func (s Storage) find(from int, keywords ...string) int {
 	for from < len(s.tokens) && (s.tokens[from].depth > 0 || !s.isKeyword(from, keywords...)) {
 		from++
@@ -47,7 +48,7 @@ func (s Storage) afterEngine() int {
 	return s.find(s.find(0, "ENGINE"), "PARTITION", "PRIMARY", "ORDER", "SAMPLE", "TTL", "SETTINGS", "COMMENT")
 }
 
-// EngineArguments returns the SQL of each.
+// EngineArguments returns the SQL of each argument of the table's engine.
 func (s Storage) EngineArguments() (arguments []string) {
 	const engineEqualsNameAndBracket = 4
 	for _, item := range s.items(s.find(0, "ENGINE")+engineEqualsNameAndBracket, s.afterEngine()-1, 1) {

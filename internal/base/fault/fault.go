@@ -56,7 +56,7 @@ func Refuse[W text.Words](remedy W, format string, args ...any) error {
 
 func (r *Refusal) Error() string { return r.Cause + ". " + r.Remedy + "." }
 
-// Commands lists those that the refusal names.
+// Commands lists the commands that the refusal names.
 func (r *Refusal) Commands() []text.Command { return r.commands }
 
 // Hint is the Remedy with its commands.

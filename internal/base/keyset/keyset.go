@@ -1,5 +1,5 @@
-// Package keyset holds many texts in about four bytes each, so that a plan file can name a million objects.
-// It can tell whether it has a text, and cannot give any back.
+// Package keyset holds many texts in about four bytes each, so that a plan file can name a million objects. A set can
+// tell whether it contains a text, but cannot list its texts.
 //
 // It imports nothing of keepermig.
 package keyset
@@ -11,7 +11,8 @@ import (
 	"github.com/dchest/siphash"
 )
 
-// hashBits makes the odds that a stranger passes for one of a million texts about one in three hundred million.
+// hashBits is the size of a hash. In a set of a million texts, the odds that another text is mistaken for a member are
+// about one in three hundred million.
 const hashBits = 48
 
 // Set is the hashes of some texts. The zero value is empty.
@@ -49,7 +50,7 @@ func (s *Set) Bytes() (data []byte) {
 	return data
 }
 
-// Read joins what Bytes has given for some sets, as far as each is whole.
+// Read returns the union of some sets that Bytes has encoded. If one is cut short, Read takes the part that is intact.
 func Read(sets ...[]byte) *Set {
 	s := &Set{}
 	for _, data := range sets {

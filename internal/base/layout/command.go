@@ -15,7 +15,8 @@ var (
 	sqlWords   = regexp.MustCompile(`(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|` + "`(?:\\\\.|[^`\\\\])*`" + `|\S)+`)
 )
 
-// cutCommand finds the first of some commands in a text, and drops the stop, comma or semicolon after it.
+// cutCommand splits a text around the first of some commands, and drops the full stop, comma or semicolon after that
+// command.
 func cutCommand(words string, commands []text.Command) (before, command, after string) {
 	before = words
 	for _, candidate := range commands {
@@ -28,7 +29,7 @@ func cutCommand(words string, commands []text.Command) (before, command, after s
 	return before, command, after
 }
 
-// Hint is Paragraph for words that may hold commands. Each of those ends its line, so that it can be pasted.
+// Hint is Paragraph for words that may hold commands. Each command ends its line, so that it can be pasted.
 func (p *Page) Hint(label string, hint text.Hint) {
 	for hint = hint.Edited(text.Line); !hint.IsZero(); label = p.indentAfter(label) {
 		var before, command string
@@ -96,8 +97,8 @@ func withFlagsJoined(words []string, room int) (joined []string) {
 	return joined
 }
 
-// breakWord adds a word to a line, and returns the last line. One that is too long
-// goes on in the first column, since the shell would end it at an indent.
+// breakWord adds a word to a line, and returns the last line. A word that is too long continues in the first column of
+// the next line, since the shell would take an indent for the end of the word.
 func (p *Page) breakWord(line, word string) string {
 	if p.fits(line+word+continued) || strings.ContainsAny(word, `"\`) {
 		return line + word

@@ -20,8 +20,8 @@ func (p *Page) Table(rows [][]string) {
 	}
 }
 
-// Rows returns each row of a Table, for a caller who has more to say between them.
-// A name for which there is no room gets a line of its own. If that is not enough, so does each cell.
+// Rows returns each row of a Table, for a caller who prints more between the rows. A name that does not fit gets a line
+// of its own. If the row still does not fit, each cell gets a line of its own.
 func (p *Page) Rows(rows [][]string) []string {
 	rest := alignCells(rows)
 	var nameWidth, restWidth int
@@ -46,7 +46,7 @@ func (p *Page) Rows(rows [][]string) []string {
 	return out
 }
 
-// widestWithin is the width of the widest name that has room, or zero if only the head's has.
+// widestWithin returns the width of the widest name that fits in the room, or zero if no name below the head fits.
 func widestWithin(rows [][]string, room int) (widest int) {
 	for _, row := range rows[1:] {
 		if width := max(columns(text.Line(row[0])), columns(rows[0][0])); width <= room {
@@ -82,7 +82,7 @@ func alignCells(rows [][]string) []string {
 	return strings.Split(writer.Render(), "\n")
 }
 
-// records needs no head, since each cell has its label.
+// records writes each cell on a line of its own, after its column's name. The head row is therefore left empty.
 func (p *Page) records(rows [][]string) []string {
 	out := make([]string, len(rows))
 	for i, row := range rows[1:] {

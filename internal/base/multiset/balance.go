@@ -4,15 +4,15 @@ import "slices"
 
 // Balance is how one owner's rows compare with the table.
 type Balance struct {
-	// Missing and Extra count the rows that are pinned on the owner.
+	// Missing and Extra count the missing and the surplus rows that can be attributed to this owner.
 	Missing, Extra int64
-	// MayLack and MayRepeat say that it shares rows with others, and that the table has too few or too many of those
-	// for a reason that cannot be pinned on one owner.
+	// MayLack and MayRepeat say that the owner has rows equal to other owners' rows, and that the table has too few or
+	// too many of them, but the difference cannot be attributed to one owner.
 	MayLack, MayRepeat bool
-	// SharesMissing says that it has a row of which the table has too few, and that another owner has too.
+	// SharesMissing says that the table has too few of a row that both this owner and another have.
 	SharesMissing bool
 
-	// own counts its rows that no other owner has. ownMissing and ownExtra are about those alone.
+	// own counts the owner's rows that no other owner has. ownMissing and ownExtra count only such rows.
 	own, ownMissing, ownExtra int64
 }
 
@@ -26,16 +26,17 @@ type Result struct {
 	Explained int64
 }
 
-// Shortfall is some equal rows that the table lacks of one owner.
+// Shortfall is a number of equal rows of one owner that are missing from the table.
 type Shortfall struct {
 	Owner int
 	Hash  uint64
 	Rows  int64
-	// IsAll says that they are all that the owner has of that row.
+	// IsAll says that every copy that the owner has of that row is missing.
 	IsAll bool
 }
 
-// Settle compares, given the role of each owner. It may be called again after more witnesses were added.
+// Settle compares the expected rows with the table's, given the role of each owner. It may be called again after more
+// witnesses were added.
 func (c *Comparison) Settle(roles []Role) (Result, error) {
 	r := Result{Owners: make([]Balance, len(roles))}
 	var t table
@@ -104,7 +105,7 @@ func (r Result) pinLoss(roles []Role, n count, shares []share) (blamed []share, 
 	case len(shares) == 1:
 		return []share{{shares[0].owner, n.missing()}}, true
 	}
-	// The rows are equal, so it does not matter from which of the owners that lack some they are taken.
+	// The rows are equal, so it does not matter to which of the Lacking owners the loss is attributed.
 	left := n.missing()
 	for _, s := range shares {
 		if roles[s.owner] == Lacking && left > 0 {
@@ -117,8 +118,9 @@ func (r Result) pinLoss(roles []Role, n count, shares []share) (blamed []share, 
 	return r.pin(n.missing(), shares, func(b Balance) int64 { return b.ownMissing })
 }
 
-// pin looks for the owners that are to blame for a difference in some shared rows. A suspect is an owner whose own
-// rows show the same fault. If the difference cannot be pinned, it returns the owners that may be to blame.
+// pin looks for the owners to which a difference in some shared rows can be attributed. A suspect is an owner whose
+// unshared rows show the same fault. If the difference cannot be attributed with certainty, pin returns the owners that
+// may be to blame, and false.
 func (r Result) pin(difference int64, shares []share, faulty func(Balance) int64) (blamed []share, isPinned bool) {
 	var suspects []share
 	var suspectRows int64

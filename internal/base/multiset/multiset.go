@@ -25,11 +25,12 @@ const (
 	Required Role = iota
 	// Optional rows may or may not have arrived yet.
 	Optional
-	// Lacking rows are required, and their owner is known to have lost some. A loss is pinned on it first.
+	// Lacking rows are required, and their owner is known to have lost some. A loss is attributed to such an owner
+	// first.
 	Lacking
 )
 
-// Comparison takes first all that Expect is given, and then what Found and Witness are.
+// Comparison compares expected rows with a table's rows. Make every call of Expect before any call of Found or Witness.
 type Comparison struct {
 	parts []*spool
 	sieve []uint64
@@ -79,7 +80,7 @@ func (c *Comparison) Found(hash uint64) { c.add(record{hash, 0, found}) }
 type count struct {
 	hash                      uint64
 	required, optional, found int64
-	// owner is the first, and isShared says that there are more.
+	// owner is the first owner that has the row, and isShared says that other owners have it too.
 	owner    uint32
 	isShared bool
 }

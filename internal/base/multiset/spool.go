@@ -47,7 +47,7 @@ func spoolError(err error) error {
 	return fmt.Errorf("keep the rows' fingerprints in a temporary file: %w; set TMPDIR to a directory with room", err)
 }
 
-// add leaves an error to be reported by each.
+// add appends a record. A write error is reported later, by the method each.
 func (s *spool) add(r record) {
 	data := binary.LittleEndian.AppendUint64(s.writer.AvailableBuffer(), r.hash)
 	_, _ = s.writer.Write(append(binary.LittleEndian.AppendUint32(data, r.owner), byte(r.kind)))

@@ -10,7 +10,8 @@ import (
 	"github.com/keepermig/keepermig/internal/base/wait"
 )
 
-// outboxLimit is how many writes wait for a reader. Beyond it the oldest go, since the last say how the run ended.
+// outboxLimit is how many writes may wait for a slow reader. Beyond that the oldest are dropped, since the last ones
+// say how the run ended.
 const outboxLimit = 10_000
 
 // outbox is a writer that never blocks, so that no output can hold up a decision.

@@ -40,13 +40,14 @@ type Log struct {
 	bar   *progressbar.ProgressBar
 }
 
-// New returns a log that writes to out, in lines of that width. Zero means any.
+// New returns a log that writes to out, in lines of that width. A width of zero means no limit.
 func New(out io.Writer, style Style, width int) *Log {
 	return &Log{out: newOutbox(out), style: style, width: width}
 }
 
-// Flush waits until all has been written. It gives up on a reader that has stopped:
-// after a few seconds or, on a terminal, where someone may have pressed Ctrl-S, once ctx has ended.
+// Flush waits until everything has been written, but gives up on a reader that has stopped reading. For a file or a
+// pipe it gives up after a few seconds. On a terminal, where someone may have pressed Ctrl-S, it gives up only once ctx
+// has ended.
 func (l *Log) Flush(ctx context.Context) {
 	l.out.flush(func(stuckFor time.Duration) bool {
 		return (ctx.Err() != nil && stuckFor > time.Second) || (l.style != Terminal && stuckFor > 3*time.Second)
@@ -93,7 +94,8 @@ func (l *Log) write(level slog.Level, message text.Hint) {
 	fmt.Fprint(l.out, page.String())
 }
 
-// barFigures is the room that a bar's label and figures take, and widestBar the most that it gets beside them.
+// barFigures is the number of columns that a bar's label and figures take. widestBar is the most columns that the bar
+// itself gets.
 const barFigures, widestBar = 70, 25
 
 // Bar is BarOf for znodes.
@@ -101,8 +103,8 @@ func (l *Log) Bar(label string, total int64) (add func(znodes int), end func()) 
 	return l.BarOf(label, "znodes", total)
 }
 
-// BarOf shows the count, the rate and the time left of about total things. unit is their name in the plural.
-// add may be called from any goroutine. While one bar is shown, another gets lines.
+// BarOf shows the count, the rate and the time left for work on about total things. unit is their name in the plural.
+// add may be called from any goroutine. Only one bar is drawn at a time, and other work is reported in lines meanwhile.
 func (l *Log) BarOf(label, unit string, total int64) (add func(things int), end func()) {
 	start := time.Now()
 	last, count := start, int64(0)

@@ -6,7 +6,7 @@ type Lines interface {
 	Warnf(format string, args ...any)
 }
 
-// Reporter is what long work tells of itself.
+// Reporter is the log to which long-running work reports its progress.
 type Reporter interface {
 	Lines
 	Bar(label string, total int64) (add func(znodes int), end func())

@@ -23,7 +23,8 @@ func Names(database, name, tableDatabase, table string) bool {
 	return strings.EqualFold(name, table) && (database == "" || strings.EqualFold(database, tableDatabase))
 }
 
-// DefinitionOf follows a table through the files. It has no Create if none creates the table, or if one drops it last.
+// DefinitionOf works out a table's definition from the files, in order. The result has no Create if no file creates the
+// table, or if a later file drops it.
 func DefinitionOf(files []File, database, table string) (d Definition, err error) {
 	var unfollowed error
 	for _, f := range files {
@@ -31,7 +32,8 @@ func DefinitionOf(files []File, database, table string) (d Definition, err error
 			return Names(c.Database, c.Name, database, table)
 		}) {
 			if d.Create != nil && !f.Follows(d.File) {
-				return d, fmt.Errorf("both %s and %s create %s.%s; keep one, or number them as migrations are",
+				return d, fmt.Errorf("both %s and %s create %s.%s; keep one, or number them as migrations, "+
+					"so that their order is known",
 					d.File.Path, f.Path, database, table)
 			}
 			if d, err = DefinitionIn(f, database, table); err != nil {

@@ -24,7 +24,7 @@ const (
 	deepest     = 10
 )
 
-// File is one that has been read. It holds secrets.
+// File is an SQL file that has been read and parsed. It holds secrets.
 type File struct {
 	Path string
 	ddl.File
@@ -79,7 +79,8 @@ func Read(paths []string) (files []File, err error) {
 	return files, nil
 }
 
-// parse passes over one of several files that cannot be read as SQL, if it does not speak of a queue.
+// parse reads one file. If the file is one of several, is not valid SQL and does not contain the word "queue", it is
+// ignored.
 func parse(path string, isOneOfSeveral bool) (ddl.File, error) {
 	data, err := text.ReadFile(path, ddl.MaxSize)
 	if err != nil {

@@ -21,14 +21,14 @@ func (c Command) Hint() Hint { return Hint{Text: string(c), Commands: []Command{
 // Hint is a remedy, a note or a message that may name commands. In JSON it is its Text.
 type Hint struct {
 	Text string
-	// Commands are those that stand in the Text. A report gives each a line from which it can be pasted.
+	// Commands are the commands that appear in the Text. A report gives each a line from which it can be pasted.
 	Commands []Command
 }
 
 // Plain returns a hint that names no command.
 func Plain(words string) Hint { return Hint{Text: words} }
 
-// Hintf formats a hint. Its commands are the arguments that are a Command, and those in a Hint or an error among them.
+// Hintf formats a hint. The hint's commands are gathered from the arguments: see CommandsIn.
 func Hintf(format string, args ...any) Hint {
 	return Hint{Text: fmt.Sprintf(format, args...), Commands: CommandsIn(args...)}
 }
@@ -36,11 +36,11 @@ func Hintf(format string, args ...any) Hint {
 // Words is what a function takes for a hint, so that its callers need not wrap a plain string.
 type Words interface{ string | Command | Hint }
 
-// HintOf makes a hint of such words.
+// HintOf turns a string, a Command or a Hint into a Hint.
 func HintOf[W Words](words W) Hint { return Hintf("%s", words) }
 
-// CommandsIn gathers the commands of some format arguments. An error has those of the errors that it wraps, and
-// its own if it has the method Commands.
+// CommandsIn gathers the commands in some format arguments. An argument may be a Command, a Hint, or an error. An error
+// gives the result of its method Commands if it has one, and otherwise the commands of the errors that it wraps.
 func CommandsIn(args ...any) (commands []Command) {
 	for _, arg := range args {
 		switch arg := arg.(type) {

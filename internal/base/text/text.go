@@ -35,7 +35,8 @@ func Line(s string) string {
 	return b.String()
 }
 
-// shellSafe leaves out a first =, which zsh expands, and last characters that would pass for the sentence's.
+// shellSafe matches the words that need no quotes. Such a word does not start with =, which zsh expands, and does not
+// end in a character that could be mistaken for the punctuation of the sentence around it.
 var shellSafe = regexp.MustCompile(`^[\w@%+:,./-]([\w@%+=:,./-]*[\w@%+=/-])?$`)
 
 // Shell quotes a word of a command that the reader may paste.

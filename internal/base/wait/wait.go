@@ -26,7 +26,7 @@ const firstReport, laterReports = time.Second, 5 * time.Second
 // Poll asks a question again and again.
 type Poll struct {
 	Every time.Duration
-	// Limit, if set, is how long it goes on.
+	// Limit, if set, is how long the poll goes on before it returns ErrLimit.
 	Limit time.Duration
 	// Report, if set, is told now and then how long it has taken so far.
 	Report func(waited time.Duration)
