@@ -158,3 +158,19 @@ func TestEveryCommandInAMessageIsATextCommand(t *testing.T) {
 		}
 	}
 }
+
+func TestGuidesStayShort(t *testing.T) {
+	const mostLinesEach, mostWordsInAll = 80, 6000
+	words := 0
+	for file, page := range manual(t) {
+		if filepath.Base(filepath.Dir(file)) != "guides" {
+			continue
+		}
+		if words += len(strings.Fields(page)); strings.Count(page, "\n") > mostLinesEach {
+			t.Errorf("%s has over %d lines; move details into a reference page", file, mostLinesEach)
+		}
+	}
+	if words == 0 || words >= mostWordsInAll {
+		t.Errorf("the guides have %d words", words)
+	}
+}

@@ -103,7 +103,7 @@ func (r Restorations) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, e
 	var refusals plan.Refusals
 	for _, one := range r.all {
 		if q := s.Queue(one.Tree); r.fromDirectory && (q.Mode != "" || q.Tombstone != nil) {
-			p.Notes = append(p.Notes, text.Hintf("%s is left alone, since it is not gone.", one.Tree))
+			p.Notes = append(p.Notes, text.Hintf("%s is left alone, since its tree is still in Keeper.", one.Tree))
 			continue
 		}
 		job, err := one.job(p.ID, s)

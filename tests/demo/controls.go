@@ -73,10 +73,12 @@ func runEverywhere(c *lab.Cluster, out io.Writer, request *http.Request) error {
 
 // loseTree looks on both Keepers, since the queue may have been moved.
 func loseTree(c *lab.Cluster, path string) error {
-	for _, e := range c.Ensembles {
-		// The queue goes on writing until its tree is gone, which makes a deletion fail.
-		if err := lab.Until(context.Background(), time.Minute, func() error { return e.Remove(path) }); err != nil {
-			return err
+	// The first node to go keeps the tables from reading files again while the others are being deleted.
+	for _, node := range []string{path + "/processing", path} {
+		for _, e := range c.Ensembles {
+			if err := lab.Until(context.Background(), time.Minute, func() error { return e.Remove(node) }); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -55,7 +55,11 @@ func run(ctx context.Context, binary string, stay bool) error {
 		return err
 	}
 	defer c.Close()
-	events, err := seed(ctx, c, lab.QueueSpec{Database: "logs", Table: "events", Where: "sleepEachRow(0.01) = 0"}, 200)
+	spec := lab.QueueSpec{Database: "logs", Table: "events"}
+	if !stay { // a slow view makes sure that the move meets a batch
+		spec.Where = "sleepEachRow(0.01) = 0"
+	}
+	events, err := seed(ctx, c, spec, 200)
 	if err != nil {
 		return err
 	}

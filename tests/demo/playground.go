@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/keepermig/keepermig/tests/lab"
 )
@@ -23,7 +24,7 @@ func play(ctx context.Context, c *lab.Cluster, events *lab.Queue, binary string)
 		return err
 	}
 	for _, table := range []string{"pages", "searches", "signups"} {
-		if _, err := seed(ctx, c, lab.QueueSpec{Database: "web", Table: table}, 20); err != nil {
+		if _, err := seed(ctx, c, lab.QueueSpec{Database: "dwh", Table: table}, 20); err != nil {
 			return err
 		}
 	}
@@ -36,7 +37,7 @@ func play(ctx context.Context, c *lab.Cluster, events *lab.Queue, binary string)
 		return err
 	}
 	defer stopControls()
-	stopWriter := events.StartWriter(writeInterval)
+	stopWriter := events.StartWriter(500 * time.Millisecond)
 	printWelcome(c, filepath.Dir(binary), desk)
 	<-ctx.Done()
 	return stopWriter()
@@ -94,10 +95,10 @@ func printWelcome(c *lab.Cluster, binDir, desk string) {
 	fmt.Printf(`
 The lab has these things to work on:
 
-  logs.events        reads ten files a second into logs.events_rows0, and has failed on %s
+  logs.events        reads two files a second into logs.events_rows0, and has failed on %s
   logs.clicks        has lost its view, and 30 files wait
-  web.*              three small queues, to move as a fleet
-  an orphan tree     in Keeper; it is new, so look for it with --older-than 0s
+  dwh.*              three small queues, to move as a fleet
+  an orphan tree     in Keeper; it is new, so look for it with --older-than 1m
   queues/events.sql  the statement of logs.events, with a wider glob
 
 In another terminal:

@@ -278,7 +278,7 @@ func (d *driver) drive(ctx context.Context, goal protocol.Goal) error {
 		return d.unlock(ctx, cause)
 	}
 	d.e.Log.Warnf("%s", text.Joined(cause))
-	d.e.Log.Infof("%s: getting ingestion running before this run ends; please wait", d.job.Name())
+	d.e.Log.Infof("%s: undoing or finishing the cutover before this run ends; please wait", d.job.Name())
 	d.sawOutage = d.sawOutage || d.observed.Whole() != nil
 	if err := d.resume(ctx); err != nil {
 		return d.unlock(ctx, err)
