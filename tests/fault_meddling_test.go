@@ -80,7 +80,7 @@ func TestOrphanAdoptedHalfDeleted(t *testing.T) {
 	q.twin("_adopter", q.Path)
 	o.fails(3, "no longer provably an orphan", applyPlan...)
 	o.start("", rollback...).ends(0, "plan restore")
-	if stage := o.status().Jobs[0].Stage; stage != plan.NotStarted {
+	if stage := o.status().Jobs[0].Stage; stage != plan.RolledBack {
 		t.Fatal(stage)
 	}
 	o.restore(planFile + ".run/*-1.backup")

@@ -70,6 +70,10 @@ func (o *operator) follow(remedy string) {
 		}
 		// Half a minute of samples would show no more than three seconds do.
 		command = strings.Replace(command, "--live 30s", "--live 3s", 1)
+		// A remedy may well send the reader to the status of a queue that is stopped.
+		if strings.HasPrefix(command, "keepermig status") {
+			command += " || [ $? = 6 ]"
+		}
 		if output, err := o.shell(dir, command, slices.Concat(o.env, o.cluster.Env()[:1])); err != nil {
 			o.Errorf("the remedy %q fails: %v\n%s", remedy, err, output)
 		}

@@ -84,7 +84,13 @@ func TestTreesOfOlderServers(t *testing.T) {
 			t.Errorf("left: %v", left)
 		}
 	}
-	o.ok(append([]string{"plan", "clean", "-o", "again.json"}, named...)...)
+	again := []string{"plan", "clean", "-o", "again.json", "--older-than", "0s", noOwner}
+	for root, tree := range trees {
+		if tree["registry"] == "" {
+			again = append(again, "--path", root)
+		}
+	}
+	o.ok(again...)
 	o.ok("apply", "again.json", "--yes")
 	if len(o.dump("default", "/old")) > 1 {
 		t.Fatalf("left: %v", o.dump("default", "/old"))

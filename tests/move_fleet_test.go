@@ -170,18 +170,19 @@ func TestFleetIsChosenRefusedAndRead(t *testing.T) {
 		append(applyPlan, "--window", window, "--max-pause", "1m")...)
 	o.ok(append(rollback, "--table", f[0].Name())...)
 	o.everywhere("ALTER TABLE " + f[0].SQLName("") + " MODIFY SETTING polling_backoff_ms = 7")
-	o.fails(3, "keepermig apply "+planFile+" --exclude "+f[0].Name(), applyPlan...)
+	o.fails(3, "keepermig apply "+planFile+" --table "+f[2].Name(),
+		append(applyPlan, "--table", f[0].Name(), "--table", f[2].Name())...)
 
 	o.ok(append(applyPlan, "--table", f[0].Database+".*2")...)
 	o.ok(f.plan("--exclude", f[0].Database+".q0[1-9]", "-o", "other.json")...) // the parked table goes with its queue
-	if stages := o.stages(); stages[f[0].Name()] != plan.NotStarted || stages[f[2].Name()] != plan.Moved {
+	if stages := o.stages(); stages[f[0].Name()] != plan.RolledBack || stages[f[2].Name()] != plan.Moved {
 		t.Errorf("only the chosen queue should have moved: %v", stages)
 	}
 	journal := o.ok("audit", planFile)
 	o.contains(o.rowOf(journal, f[2]), "moved")
 	o.contains(journal, "ran keepermig rollback --table "+f[0].Name())
 	f[0].detachDatabase(f[0].Replicas[1])
-	o.contains(o.rowOf(o.ok("status", planFile), f[2]), "unknown")
+	o.contains(o.rowOf(o.fails(6, "cannot be seen", "status", planFile).stdout, f[2]), "unknown")
 	f[0].attachDatabase(f[0].Replicas[1])
 	o.contains(o.ok("audit", planFile, "--format", "markdown"), "|---|", "| "+f[2].Name()+" | move to aux |")
 }

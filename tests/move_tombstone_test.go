@@ -75,3 +75,15 @@ func TestTombstoneGivesWayToAMoveBackAndToACleanUpThatNamesIt(t *testing.T) {
 	}
 	q.exact()
 }
+
+// The remedy must not lead to taking the queue back to where it has moved from.
+func TestOutdatedFileIsToldTheQueuesPath(t *testing.T) {
+	o := onShared(t)
+	q := o.idle(lab.QueueSpec{})
+	q.plan()
+	o.ok(applyAll...)
+	r := o.fails(3, "keeper_path = '"+o.auxiliaryPath(q.Path)+"'", q.edited("in/**.csv", "in/**")...)
+	if strings.Contains(r.stderr, "plan clean") {
+		t.Error(r)
+	}
+}

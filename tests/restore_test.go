@@ -108,7 +108,7 @@ func TestWrongCleanupOfAnOrphanIsUndone(t *testing.T) {
 			o.contains(o.ok("apply", "restore.json", "--dry-run"), "DETACH TABLE")
 			if c.kill != "" {
 				o.stopAt(c.kill, restore...).kill()
-				o.contains(o.ok("status", "restore.json"), "ingestion stopped")
+				o.fails(6, "ingestion stopped", "status", "restore.json")
 			}
 			o.ok(restore...)
 			q.exact()

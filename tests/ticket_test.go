@@ -90,3 +90,20 @@ func TestFlagThatWouldDoNothingIsBadUsage(t *testing.T) {
 	q.plan()
 	o.fails(2, "--window", append(applyPlan, "--wait")...)
 }
+
+func TestFleetGivesACommonErrorOnce(t *testing.T) {
+	o := onShared(t)
+	f := o.fleet(3, lab.QueueSpec{})
+	o.ok(f.plan()...)
+	spoilt := o.spied(func(sql string) string {
+		if strings.HasPrefix(sql, "SYSTEM PAUSE") || strings.HasPrefix(sql, "ALTER TABLE") {
+			return "SELECT throwIf(1, 'made to fail')"
+		}
+		return sql
+	})
+	r := spoilt.start("", append(applyPlan, "--keep-going")...).ends(1, "for the same reason")
+	if strings.Count(r.stdout, ", step ") != 1 {
+		t.Error(r)
+	}
+	o.ok(rollback...)
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -232,8 +233,10 @@ func sorted(texts []string) []string { return slices.Compact(slices.Sorted(slice
 func (a altering) settings() {
 	for _, s := range a.present.SettingChanges(a.next) {
 		switch {
-		// The path matters only as it resolves, and a drain leaves the other one written out.
-		case s.Name == ddl.PathSetting && a.job.HasSecondCutover(), s.Name == ddl.DeduplicationSetting:
+		// The path matters only as it resolves.
+		case s.Name == ddl.PathSetting && a.job.HasSecondCutover():
+		// A drain leaves this setting written out with its default, which is on.
+		case s.Name == ddl.DeduplicationSetting && (ddl.AsNumber(s.Before) == "0") == (ddl.AsNumber(s.After) == "0"):
 		case s.Before == "":
 			a.differs("+ setting %s = %s", s.Name, s.After)
 		case s.After == "":
@@ -241,6 +244,9 @@ func (a altering) settings() {
 		default:
 			a.differs("~ setting %s: %s -> %s", s.Name, s.Before, s.After)
 		}
+	}
+	if !maps.Equal(a.present.Clauses(), a.next.Clauses()) {
+		a.differs("~ the statement's other clauses")
 	}
 	if before, after := a.present.Comment(), a.next.Comment(); before != after {
 		a.differs("~ comment: %q -> %q", before, after)

@@ -60,7 +60,7 @@ func TestUnlistableSaysWhyAndWhatItWouldTake(t *testing.T) {
 		"storage": {fmt.Errorf("list: %w", &clickhouse.Error{Code: 499, Message: "Access Denied"}),
 			"the storage answers: Access Denied",
 			"check the table's credentials, the bucket's policy and the network between the server and " +
-				"the storage"},
+				"the storage. To give the queue other credentials, use plan alter"},
 		"too large": {keeper.ErrTooLarge, keeper.ErrTooLarge.Error(),
 			"if Keeper has the memory for such a reply, raise --max-listing"},
 		"refusal": {fault.Refuse("Do this", "it is so"), "it is so", "Do this"},

@@ -109,7 +109,7 @@ func (e *evidence) keeperUnseen() *verdict {
 }
 
 func (e *evidence) startAgain() string {
-	return "if no keepermig plan is working on the queue, run this on each replica: " + e.Members[0].ToStart()
+	return "if no plan of keepermig is working on the queue, run this on each replica: " + e.Members[0].ToStart()
 }
 
 func (e *evidence) paused() *verdict {
