@@ -183,7 +183,8 @@ func (h Hold) SeeStatus() text.Hint {
 	// plan_id, because a saved report holds the id too, under another key.
 	const enough = 8
 	pattern := text.Shell("plan_id.*" + h.Plan[:min(enough, len(h.Plan))])
-	return text.Hintf("in the plan's directory: %s", text.Keepermig("status \"$(grep -l "+pattern+" *.json)\""))
+	return text.Hintf("in the plan's directory, this finds the plan's file and shows how far it has come: "+
+		"%s", text.Keepermig("status \"$(grep -l "+pattern+" *.json)\""))
 }
 
 // ParseHold reads a hold.

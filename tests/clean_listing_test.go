@@ -27,7 +27,7 @@ func (q *queue) losesOnlyDeparted() {
 	noError(o.T, q.Store.Delete(q.Bucket, q.Key(2)))
 	o.contains(o.ok(q.cleanDeparted()...), "2 znodes", "Evidence: "+evidence)
 	o.contains(o.ok("apply", planFile, "--dry-run"), evidence)
-	o.contains(o.ok(applyPlan...), "2 removed")
+	o.contains(o.ok(applyPlan...), "2 stale znode")
 	o.contains(o.ok("audit", planFile), "evidence: "+evidence)
 	if got := o.files(q, "processed"); !slices.Equal(got, want) {
 		o.Fatalf("want %v, got %v", want, got)
@@ -133,6 +133,6 @@ func TestListingThatLacksWhatIsThereIsNoEvidence(t *testing.T) {
 	for n := 2; n <= 10; n++ {
 		noError(t, q.Store.Delete(q.Bucket, q.Key(n)))
 	}
-	o.contains(o.ok(applyPlan...), "10 removed")
+	o.contains(o.ok(applyPlan...), "10 stale znode")
 	q.exact()
 }

@@ -37,7 +37,7 @@ func TestCleanStaleUnorderedUnderALiveQueue(t *testing.T) {
 	changed := q.Path + "/processed/" + s3queue.NodeName("in/old0.csv")
 	p := o.stopAt("after:backup", applyPlan...)
 	o.put("default", changed, before[changed])
-	p.ends(0, "1 znode changed since the backup", "29 removed")
+	p.ends(0, "1 znode changed since the backup", "29 stale znode")
 	if left := o.dump("default", q.Path+"/processed"); len(left) != 4 || left[malformed] != "{" ||
 		left[misnamed] == "" || left[changed] == "" {
 		t.Fatalf("left: %v", left)
@@ -164,7 +164,7 @@ func TestCleanDepartedFiles(t *testing.T) {
 	o.only(cut, q.Replicas[1]).fails(1, "sent 3 of 8 objects", applyPlan...)
 
 	q.load()
-	o.contains(o.ok(applyPlan...), "4 removed")
+	o.contains(o.ok(applyPlan...), "4 stale znode")
 	q.exact()
 	if left := o.files(q, "processed"); slices.Contains(left, q.Key(4)) || !slices.Contains(left, "outside/glob.csv") ||
 		!slices.Contains(left, "in/empty.csv") {

@@ -163,7 +163,7 @@ func TestAzureQueue(t *testing.T) {
 			noError(t, store.Delete(q.Bucket, q.Key(1)))
 			q.load()
 			o.ok("plan", "clean", "--table", q.Name(), "--only", "departed-files", "-o", "clean.json")
-			o.contains(o.ok("apply", "clean.json", "--yes"), "1 removed")
+			o.contains(o.ok("apply", "clean.json", "--yes"), "1 stale znode")
 			o.ok("files", "--table", q.Name(), "--state", "processing")
 			q.plan()
 			o.ok("apply", planFile, "--dry-run")

@@ -70,7 +70,7 @@ func TestDryRunAndRunAgreeAfterACleanUp(t *testing.T) {
 	q := o.idle(lab.QueueSpec{Settings: ordered})
 	q.addStale(50)
 	o.clean("--table", q.Name())
-	o.contains(o.ok(applyPlan...), "50 removed")
+	o.contains(o.ok(applyPlan...), "50 stale znode")
 	for _, at := range []*operator{o, o.elsewhere()} {
 		for _, command := range [][]string{append(rollback, "--dry-run"), rollback} {
 			if r := at.fails(3, "plan restore", command...); strings.Contains(r.stdout, "as it was") {

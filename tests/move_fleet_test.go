@@ -182,7 +182,7 @@ func TestFleetIsChosenRefusedAndRead(t *testing.T) {
 	o.contains(o.rowOf(journal, f[2]), "moved")
 	o.contains(journal, "ran keepermig rollback --table "+f[0].Name())
 	f[0].detachDatabase(f[0].Replicas[1])
-	o.contains(o.rowOf(o.fails(6, "cannot be seen", "status", planFile).stdout, f[2]), "unknown")
+	o.contains(o.rowOf(o.ok("status", planFile), f[2]), "unknown")
 	f[0].attachDatabase(f[0].Replicas[1])
 	o.contains(o.ok("audit", planFile, "--format", "markdown"), "|---|", "| "+f[2].Name()+" | move to aux |")
 }

@@ -120,7 +120,7 @@ func TestReplicatedIsRetriedCleanedAndConverted(t *testing.T) {
 	o.put("default", q.Path+"/processing/"+s3queue.NodeName(claimed), `{"hostname":"ch-1","processor_id":"x"}`)
 	noError(t, q.Put(claimed, 3))
 	o.ok("plan", "clean", "--table", q.Name(), "--only", "abandoned-claim", "--older-than", "0s", "-o", "clean.json")
-	o.contains(o.ok("apply", "clean.json", "--yes"), "1 removed")
+	o.contains(o.ok("apply", "clean.json", "--yes"), "1 stale znode")
 	q.feed(1)
 
 	q.plan("--mode", "ordered", "--vouch-for-order")

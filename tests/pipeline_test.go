@@ -65,8 +65,27 @@ func TestScriptOfTheManualDeploysADirectory(t *testing.T) {
 	}
 	o.contains(f[0].ddl(f[0].Replicas[1]), "{csv,late}")
 	o.contains(f[2].ddl(f[2].Replicas[1]), "tracked_files_limit = 200000")
-	o.contains(deploy("third", nil), "No queue differs")
+	for range 2 {
+		o.contains(deploy("third", nil), "No queue differs")
+	}
 	f.exact()
+}
+
+func TestDriftCheckDoesNotPassAQueueThatIsStopped(t *testing.T) {
+	o := onShared(t)
+	f := o.fleet(2, lab.QueueSpec{})
+	queues := t.TempDir()
+	for _, q := range f {
+		statement := strings.Replace(q.DDL(q.SQLName("")), "100000", "100_000", 1)
+		noError(t, lab.WriteFiles(queues, map[string]string{q.Table + ".sql": statement}))
+	}
+	check := []string{"plan", "alter", "--table", f.glob(), "--ddl", queues, "--fail-on-change"}
+	o.ok(check...)
+	f[0].plan()
+	o.stopAt("after:fence", applyPlan...).kill()
+	o.fails(3, f[0].Name()+" is not attached", check...)
+	o.ok(rollback...)
+	o.ok(check...)
 }
 
 func TestSecretIsRotatedOnAServerThatHidesIt(t *testing.T) {

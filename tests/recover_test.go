@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -223,4 +224,18 @@ func TestRealServerIsRebuiltOnceItHasRestartedWithoutTheTable(t *testing.T) {
 	o.contains(q.applies("rebuild"), "10 files already read")
 	q.run("ATTACH TABLE $queue")
 	q.exact()
+}
+
+func TestBackupFromBeforeAMoveDoesNotPassForACure(t *testing.T) {
+	o := onOwn(t, lab.Options{Replicas: 1})
+	q := o.idle(lab.QueueSpec{})
+	o.ok("backup", "--all", "-o", "backups")
+	q.plan()
+	o.ok(applyAll...)
+	noError(t, q.AwaitIdle(t.Context()))
+	for _, name := range []string{"default", "aux"} {
+		e, folder := o.place(name)
+		o.eventually(func() error { return cmp.Or(e.Remove(folder+q.Path+"/processing"), e.Remove(folder+q.Path)) })
+	}
+	o.fails(3, "plan rebuild --table "+q.Name(), "plan", "restore", "--from", "backups", "-o", planFile)
 }

@@ -21,7 +21,7 @@ func TestRetryReadsARepairedFileOnce(t *testing.T) {
 	}
 	noError(t, q.Put("in/a/bad.csv", 5))
 	q.load()
-	o.contains(o.ok("plan", "retry", "--table", q.Name(), "--match", "in/a/*", "-o", planFile), "1 znode")
+	o.contains(o.ok("plan", "retry", "--table", q.Name(), "--match", "in/a/*", "-o", planFile), "1 failed file")
 	o.ok(applyPlan...)
 	q.exact()
 	if got := o.files(q, "failed"); !slices.Equal(got, []string{"in/b/bad.csv"}) {

@@ -236,7 +236,8 @@ func (a altering) settings() {
 		// The path matters only as it resolves.
 		case s.Name == ddl.PathSetting && a.job.HasSecondCutover():
 		// A drain leaves this setting written out with its default, which is on.
-		case s.Name == ddl.DeduplicationSetting && (ddl.AsNumber(s.Before) == "0") == (ddl.AsNumber(s.After) == "0"):
+		case s.Name == ddl.DeduplicationSetting &&
+			ddl.IsOn(cmp.Or(s.Before, "1")) == ddl.IsOn(cmp.Or(s.After, "1")):
 		case s.Before == "":
 			a.differs("+ setting %s = %s", s.Name, s.After)
 		case s.After == "":

@@ -141,7 +141,7 @@ func (p *alterPlanning) chosenTables() (tables []s3queue.Table, err error) {
 // match pairs the chosen queues with their definitions, and notes what is left over on either side.
 func (p *alterPlanning) match(files []sqlfiles.File) (defined []definedQueue, err error) {
 	tables, err := p.chosenTables()
-	if err != nil {
+	if err = cmp.Or(err, p.noneIsDetached(files)); err != nil {
 		return nil, err
 	}
 	var undefined []string
@@ -182,6 +182,34 @@ func (p *alterPlanning) match(files []sqlfiles.File) (defined []definedQueue, er
 			"keepermig changes queues, and creates none.", text.Some(missing, 5)))
 	}
 	return defined, nil
+}
+
+// noneIsDetached keeps a queue that a killed run has left stopped from passing for one that does not differ.
+func (p *alterPlanning) noneIsDetached(files []sqlfiles.File) error {
+	known := p.survey.TableNames()
+	for _, r := range p.survey.Replicas {
+		for _, t := range r.Dormant {
+			known = append(known, t.FullName())
+		}
+	}
+	chosen, err := p.Queues.Among(known, "queue")
+	if err != nil {
+		return err
+	}
+	for _, r := range p.survey.Replicas {
+		for _, t := range r.Dormant {
+			name := t.FullName()
+			isChosen, _ := chosen.Takes([]string{name})
+			d, _ := sqlfiles.DefinitionOf(files, t.Database, t.Name)
+			if isChosen && d.Create != nil && !t.Dropped && !t.MayBeGone {
+				return fault.Refuse(text.Hintf("If a run of keepermig was interrupted, run its apply again. "+
+					"Otherwise attach the table, or leave it out with --exclude. See %s", text.Keepermig("lag")),
+					"%s is not attached on %s, so it reads nothing there and cannot be compared with %s", name, r.Host,
+					d.File.Path)
+			}
+		}
+	}
+	return nil
 }
 
 // missingQueues names those that the files define and the cluster lacks.

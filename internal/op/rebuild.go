@@ -107,8 +107,9 @@ func (r rebuild) isItsToWrite(c plan.Checker) error {
 }
 
 func treeIsThere(queue string, q s3queue.Queue) error {
-	return fault.Refuse(text.Hintf("If a restart has made it anew, the queue is reading its bucket again. Pause it at "+
-		"once, and then run plan rebuild and plan resume: %s",
+	return fault.Refuse(text.Hintf("If that is the queue's own tree, nothing is lost, and there is nothing to do. "+
+		"But if a restart has made the tree anew, the queue is reading its bucket again. Then pause it at once, "+
+		"and then run plan rebuild and plan resume: %s",
 		text.Keepermig("plan pause --table "+text.Shell(queue)+" -o pause.json")),
 		"%s has a tree at %s, and keepermig never overwrites a live tree", queue, q.Location)
 }

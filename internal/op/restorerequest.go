@@ -3,6 +3,7 @@ package op
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"slices"
 
@@ -102,8 +103,8 @@ func (r Restorations) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, e
 	p := plan.New(s.Taken)
 	var refusals plan.Refusals
 	for _, one := range r.all {
-		if q := s.Queue(one.Tree); r.fromDirectory && (q.Mode != "" || q.Tombstone != nil) {
-			p.Notes = append(p.Notes, text.Hintf("%s is left alone, since its tree is still in Keeper.", one.Tree))
+		if why := one.whyUnwanted(s); r.fromDirectory && why != "" {
+			p.Notes = append(p.Notes, text.Hintf("%s is left alone, since %s.", one.Tree, why))
 			continue
 		}
 		job, err := one.job(p.ID, s)
@@ -117,7 +118,48 @@ func (r Restorations) plan(ctx context.Context, c *survey.Cluster) (plan.Plan, e
 			return plan.Plan{}, err
 		}
 	}
+	if len(refusals.Refused) == 0 {
+		if err := noteOtherLostTrees(&p, queues); err != nil {
+			return plan.Plan{}, err
+		}
+	}
 	return sealVetted(ctx, c, s, p, refusals.Refused)
+}
+
+// whyUnwanted says why one of a directory's backups need not be restored, or "".
+func (r Restoration) whyUnwanted(s s3queue.Survey) string {
+	q := s.Queue(r.Tree)
+	if q.Mode != "" || q.Tombstone != nil {
+		return "its tree is still in Keeper"
+	}
+	owners := (s3queue.Queue{Registry: r.Registry}).Entries()
+	for _, replica := range s.Replicas {
+		at := slices.IndexFunc(replica.Tables, func(t s3queue.Table) bool { return backupdir.IsNamedFor(r.File, t) })
+		if len(q.Tables) == 0 && r.From == nil && at >= 0 && slices.ContainsFunc(owners, replica.Wrote) {
+			t := replica.Tables[at]
+			return t.FullName() + " has moved to " + t.Location.String() + " after that backup was taken"
+		}
+	}
+	return ""
+}
+
+// noteOtherLostTrees keeps a restore from passing for the cure of a queue that it does not bring back.
+// It refuses a plan that would bring back none.
+func noteOtherLostTrees(p *plan.Plan, queues []lag.Subject) error {
+	for _, q := range queues {
+		isRestored := slices.ContainsFunc(p.Jobs, func(job plan.Job) bool { return job.Source == q.Tree.Location })
+		if q.Tree.Exists || q.Tree.Unread != "" || q.Tree.Path == "" || isRestored {
+			continue
+		}
+		cause := fmt.Sprintf("%s has lost its tree at %s, and no given backup is of that path", q.Name, q.Tree.Location)
+		remedy := text.Hintf("To work out its progress without a backup: %s",
+			text.Keepermig("plan rebuild --table "+text.Shell(q.Name)+" -o rebuild.json"))
+		if len(p.Jobs) == 0 {
+			return fault.Refuse(remedy, "%s", cause)
+		}
+		p.Notes = append(p.Notes, text.Hintf("%s. %s", cause, remedy))
+	}
+	return nil
 }
 
 func (r Restoration) readTrees(ctx context.Context, c *survey.Cluster, s *s3queue.Survey) error {

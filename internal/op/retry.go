@@ -39,7 +39,7 @@ func (r retry) Describe() Description {
 
 // Hazard needs no look at the tree, since tree.Queue.Failed refuses each file that lies under a watermark.
 func (retry) Hazard(plan.State) s3queue.Observation {
-	return s3queue.RuledOut("no watermark lies over any of the files, so each will be read")
+	return s3queue.RuledOut("the queue has not moved past any of these files for good, so each will be read")
 }
 
 func (r retry) Pick(ctx context.Context, p *Picking) error {

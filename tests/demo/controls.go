@@ -20,6 +20,7 @@ const controlsHelp = `The script ./lab in that directory sends SQL, and makes tr
 
 ./lab sql 'SELECT count(), uniqExact(file, row) FROM logs.events_rows0'   # runs on both replicas
 ./lab mend-file      # replaces ` + badKey + ` with a good object
+./lab lose-rows      # deletes the rows of one file from logs.events_rows0
 ./lab slow-keeper    # delays each of the replicas' requests to the default Keeper by 100 ms
 ./lab quick-keeper   # ends that delay
 ./lab lose-keeper    # deletes all that Keeper has of logs.events
@@ -44,7 +45,13 @@ printf %s "$2" | curl --silent --show-error --noproxy '*' --data-binary @- "` + 
 func control(c *lab.Cluster, events *lab.Queue, out io.Writer, request *http.Request) error {
 	switch request.URL.Path {
 	case "sql":
-		return runEverywhere(c, out, request)
+		sql, err := io.ReadAll(request.Body)
+		if err != nil {
+			return err
+		}
+		return runEverywhere(request.Context(), c, out, string(sql))
+	case "lose-rows":
+		return runEverywhere(request.Context(), c, out, "DELETE FROM logs.events_rows0 WHERE file = 'in/000007.csv'")
 	case "mend-file":
 		return events.Put(badKey, 1)
 	case "slow-keeper":
@@ -59,11 +66,10 @@ func control(c *lab.Cluster, events *lab.Queue, out io.Writer, request *http.Req
 	return nil
 }
 
-func runEverywhere(c *lab.Cluster, out io.Writer, request *http.Request) error {
-	sql, err := io.ReadAll(request.Body)
+func runEverywhere(ctx context.Context, c *lab.Cluster, out io.Writer, sql string) (err error) {
 	for i := 0; err == nil && i < len(c.Replicas); i++ {
 		var rows [][]string
-		rows, err = c.Replicas[i].Query(request.Context(), string(sql))
+		rows, err = c.Replicas[i].Query(ctx, sql)
 		for _, row := range rows {
 			fmt.Fprintf(out, "ch-%d\t%s\n", i+1, strings.Join(row, "\t"))
 		}

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"math/big"
 	"slices"
 	"strings"
 )
@@ -78,13 +79,19 @@ func (c *Create) SettingChanges(other *Create) (changes []SettingChange) {
 	return changes
 }
 
-// AsNumber spells true and false as 1 and 0, and leaves any other value as it is.
+// AsNumber spells true and false as 1 and 0, and a whole number such as 100_000 or 1e5 in plain digits.
+// It leaves any other value as it is.
 func AsNumber(value string) string {
 	switch strings.ToLower(value) {
 	case "true":
 		return "1"
 	case "false":
 		return "0"
+	}
+	// The limit keeps a huge exponent from being written out.
+	if number, _, err := big.ParseFloat(value, 0, 128, big.ToNearestEven); err == nil && number.IsInt() &&
+		number.MantExp(nil) <= 64 {
+		return number.Text('f', 0)
 	}
 	return value
 }

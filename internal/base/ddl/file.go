@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,9 @@ type File struct {
 	Others int
 	// Changes are those of the others that alter, drop or rename some table.
 	Changes []TableChange
+
+	// used is the database of the last USE so far.
+	used string
 }
 
 var queueEngines = []string{"S3Queue", "AzureQueue"}
@@ -47,23 +51,28 @@ func (f *File) add(statement []token) error {
 	if len(statement) == 0 {
 		return nil
 	}
+	if len(statement) > 1 && statement[0].is("USE") {
+		f.Others, f.used = f.Others+1, statement[1].value()
+		return unfilledIn(statement)
+	}
 	sql := oneLine(plainHead(statement))
 	create, err := Parse(sql)
 	engine := slices.IndexFunc(queueEngines, func(name string) bool {
 		return slices.ContainsFunc(statement, func(t token) bool { return t.depth == 0 && t.is(name) })
 	})
-	switch blank := placeholder.FindString(oneLine(statement)); {
+	switch unfilled := unfilledIn(statement); {
 	case engine < 0, err == nil && !strings.EqualFold(create.Engine, queueEngines[engine]), !createsTable(statement):
-		f.Others, f.Changes = f.Others+1, append(f.Changes, changesIn(statement)...)
-		return nil
-	case blank != "":
-		return unfilled(blank)
+		f.Others++
+		return f.addChanges(statement)
+	case unfilled != nil:
+		return unfilled
 	case err != nil:
 		return err
 	case !utf8.ValidString(sql):
 		return errors.New("its statement is not in UTF-8")
 	}
 	if create, err = create.respelled(queueEngines[engine]); err == nil {
+		create.Database = cmp.Or(create.Database, f.used)
 		f.Queues = append(f.Queues, create)
 	}
 	return err

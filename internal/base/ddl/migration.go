@@ -1,6 +1,8 @@
 package ddl
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -36,15 +38,22 @@ func upPart(sql string) string {
 	return up.String()
 }
 
-func unfilled(blank string) error {
+// ErrUnfilled ends the error for a placeholder.
+var ErrUnfilled = errors.New("which is not filled in; fill it in first, as your deployment does")
+
+// unfilledIn returns an error that names the first placeholder among some tokens, if there is one.
+func unfilledIn(tokens []token) error {
+	blank := placeholder.FindString(oneLine(tokens))
+	if blank == "" {
+		return nil
+	}
 	name := strings.Trim(blank, "${}:-|( ")
 	if strings.HasPrefix(blank, "$") {
 		name = "${" + name + "}"
 	} else {
 		name = "{{ " + name + " }}"
 	}
-	return fmt.Errorf("it has the placeholder %s, which is not filled in; fill it in first, as your deployment does",
-		name)
+	return fmt.Errorf("it has the placeholder %s, %w", name, ErrUnfilled)
 }
 
 // TableChange is a statement that changes a table after its CREATE. Database is empty if the statement names none.
@@ -54,6 +63,27 @@ type TableChange struct {
 	// With neither, the statement does something else to the table.
 	Drops    bool
 	Settings []Setting
+	// QueuesBefore is how many of its file's Queues are created before it.
+	QueuesBefore int
+}
+
+// afterName are the words that can end the name of the table in an ALTER or a DROP.
+var afterName = []string{"ON", "ADD", "DROP", "MODIFY", "RESET", "RENAME", "UPDATE", "DELETE"}
+
+// addChanges fails on a placeholder in a table's name, since the statement could then be about any queue.
+func (f *File) addChanges(statement []token) error {
+	for _, change := range changesIn(statement) {
+		nameEnd := slices.IndexFunc(statement[1:], func(t token) bool { return slices.ContainsFunc(afterName, t.is) })
+		if nameEnd < 0 {
+			nameEnd = len(statement) - 1
+		}
+		if err := unfilledIn(statement[:nameEnd+1]); err != nil {
+			return err
+		}
+		change.Database, change.QueuesBefore = cmp.Or(change.Database, f.used), len(f.Queues)
+		f.Changes = append(f.Changes, change)
+	}
+	return nil
 }
 
 // changesIn returns a TableChange for each table that an ALTER, DROP, RENAME or EXCHANGE names.

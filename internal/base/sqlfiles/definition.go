@@ -26,36 +26,48 @@ func Names(database, name, tableDatabase, table string) bool {
 // DefinitionOf works out a table's definition from the files, in order. The result has no Create if no file creates the
 // table, or if a later file drops it.
 func DefinitionOf(files []File, database, table string) (d Definition, err error) {
-	var unfollowed error
+	isTable := func(c *ddl.Create) bool { return Names(c.Database, c.Name, database, table) }
 	for _, f := range files {
-		if slices.ContainsFunc(f.Queues, func(c *ddl.Create) bool {
-			return Names(c.Database, c.Name, database, table)
-		}) {
-			if d.Create != nil && !f.Follows(d.File) {
-				return d, fmt.Errorf("both %s and %s create %s.%s; keep one, or number them as migrations, "+
-					"so that their order is known",
-					d.File.Path, f.Path, database, table)
-			}
-			if d, err = DefinitionIn(f, database, table); err != nil {
-				return d, err
-			}
-			unfollowed = nil
+		if !slices.ContainsFunc(f.Queues, isTable) {
 			continue
 		}
+		if d.Create != nil && runOrder(f, d.File) <= 0 {
+			return d, fmt.Errorf("both %s and %s create %s.%s; keep one, or number them as migrations are",
+				d.File.Path, f.Path, database, table)
+		}
+		if d, err = DefinitionIn(f, database, table); err != nil {
+			return d, err
+		}
+	}
+	if d.Create == nil {
+		return d, nil
+	}
+	return d.afterLaterChanges(files, database, table)
+}
+
+func (d Definition) afterLaterChanges(files []File, database, table string) (_ Definition, err error) {
+	created := slices.Index(d.File.Queues, d.Create)
+	var unfollowed error
+	for _, f := range files {
 		for _, change := range f.Changes {
+			isSameFile, order := f.Path == d.File.Path, runOrder(f, d.File)
+			isEarlier := order < 0 || (isSameFile && change.QueuesBefore <= created)
 			switch {
-			case d.Create == nil || !f.Follows(d.File) || !Names(change.Database, change.Name, database, table):
+			case isEarlier || !Names(change.Database, change.Name, database, table):
+			case order == 0 && !isSameFile:
+				return d, fmt.Errorf("%s changes %s.%s, and the names do not show whether it runs before or after %s; "+
+					"number them as migrations are", f.Path, database, table, d.File.Path)
 			case change.Drops:
-				d, unfollowed = Definition{}, nil
+				return Definition{}, nil
 			case change.Settings == nil:
-				unfollowed = fmt.Errorf("%s changes %s.%s after %s has created it, in a way that keepermig does not "+
+				unfollowed = fmt.Errorf("%s changes %s.%s after its CREATE in %s, in a way that keepermig does not "+
 					"follow; add a later file with the whole CREATE statement", f.Path, database, table, d.File.Path)
 			default:
 				d.modify(change.Settings)
 			}
 		}
 	}
-	if d.Create != nil && unfollowed == nil {
+	if unfollowed == nil {
 		d.Create, err = d.Create.With(d.Settings)
 	}
 	return d, errors.Join(unfollowed, err)

@@ -6,6 +6,7 @@ package sqlfiles
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
 	"github.com/keepermig/keepermig/internal/base/text"
@@ -30,29 +32,46 @@ type File struct {
 	ddl.File
 }
 
-// version matches the number that the name of a migration starts with.
-var version = regexp.MustCompile(`^[Vv]?0*(\d+)[_.-]`)
+// names are those of its folders, and its own.
+func (f File) names() []string { return strings.Split(f.Path, string(filepath.Separator)) }
 
-// number is the file's place among the migrations of its directory, without leading zeros. It is "" for another file.
-func (f File) number() string {
-	if match := version.FindStringSubmatch(filepath.Base(f.Path)); match != nil {
-		return match[1]
+// version matches the number, date or time that the name of a migration or of its folder starts with.
+var version = regexp.MustCompile(`^[Vv]?\d+(?:[._T:-]+\d+)*`)
+
+// versionOf has the numbers of a name's version, each padded so that they sort as text. It is nil for another name.
+func versionOf(name string) (numbers []string) {
+	isSeparator := func(r rune) bool { return !unicode.IsDigit(r) }
+	for _, number := range strings.FieldsFunc(version.FindString(name), isSeparator) {
+		numbers = append(numbers, fmt.Sprintf("%030s", number))
 	}
-	return ""
+	return numbers
 }
 
-// Follows reports whether both files are migrations of one directory, and this one runs later.
-func (f File) Follows(other File) bool {
-	return filepath.Dir(f.Path) == filepath.Dir(other.Path) && f.number() != "" && other.number() != "" &&
-		compareNumbers(f, other) > 0
+// runOrder is negative if a migration tool runs one file before the other, and positive if after. It goes by the first
+// folder or file name in which their paths differ, and is zero unless those names have different versions.
+func runOrder(a, b File) int {
+	namesA, namesB := a.names(), b.names()
+	for i := range min(len(namesA), len(namesB)) {
+		if namesA[i] == namesB[i] {
+			continue
+		}
+		if versionA, versionB := versionOf(namesA[i]), versionOf(namesB[i]); versionA != nil && versionB != nil {
+			return slices.Compare(versionA, versionB)
+		}
+		break
+	}
+	return 0
 }
 
-func compareNumbers(a, b File) int {
-	return cmp.Or(cmp.Compare(len(a.number()), len(b.number())), cmp.Compare(a.number(), b.number()))
+// comparePaths sorts each folder's migrations in the order in which they run.
+func comparePaths(a, b File) int {
+	return slices.CompareFunc(a.names(), b.names(), func(nameA, nameB string) int {
+		return cmp.Or(slices.Compare(versionOf(nameA), versionOf(nameB)), cmp.Compare(nameA, nameB))
+	})
 }
 
 // Read reads files, and the .sql files in and below directories. Migrations come in the order in which they run.
-// It leaves out a .down.sql file, unless that is all that was given.
+// It leaves out a down.sql or .down.sql file, unless that is all that was given.
 func Read(paths []string) (files []File, err error) {
 	for _, given := range paths {
 		found, err := expand(strings.TrimSpace(given))
@@ -61,15 +80,12 @@ func Read(paths []string) (files []File, err error) {
 		}
 		for _, path := range found {
 			isAlone := len(paths) == 1 && path == filepath.Clean(strings.TrimSpace(given))
-			if isAlone || !strings.HasSuffix(strings.ToLower(path), ".down.sql") {
+			if isAlone || !strings.HasSuffix("."+strings.ToLower(filepath.Base(path)), ".down.sql") {
 				files = append(files, File{Path: path})
 			}
 		}
 	}
-	slices.SortFunc(files, func(a, b File) int {
-		return cmp.Or(cmp.Compare(filepath.Dir(a.Path), filepath.Dir(b.Path)), compareNumbers(a, b),
-			cmp.Compare(a.Path, b.Path))
-	})
+	slices.SortFunc(files, comparePaths)
 	files = slices.CompactFunc(files, func(a, b File) bool { return a.Path == b.Path })
 	for i := range files {
 		if files[i].File, err = parse(files[i].Path, len(files) > 1); err != nil {
@@ -87,7 +103,8 @@ func parse(path string, isOneOfSeveral bool) (ddl.File, error) {
 		return ddl.File{}, err
 	}
 	parsed, err := ddl.ParseFile(string(data))
-	if err != nil && (!isOneOfSeveral || strings.Contains(strings.ToLower(string(data)), "queue")) {
+	if err != nil && (!isOneOfSeveral || errors.Is(err, ddl.ErrUnfilled) ||
+		strings.Contains(strings.ToLower(string(data)), "queue")) {
 		return parsed, fmt.Errorf("%s cannot be read as SQL: %w; correct the file", path, err)
 	}
 	return parsed, nil

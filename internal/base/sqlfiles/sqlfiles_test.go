@@ -41,6 +41,7 @@ func limitIn(t *testing.T, contents map[string]string) string {
 
 func TestDefinitionInADirectory(t *testing.T) {
 	type files = map[string]string
+	const modify = "ALTER TABLE d.q MODIFY SETTING tracked_files_limit = 3"
 	for name, c := range map[string]struct {
 		files files
 		want  string
@@ -59,6 +60,23 @@ func TestDefinitionInADirectory(t *testing.T) {
 		"a later setting": {
 			files{"1_q.sql": create("1"), "2_q.sql": "alter table q on cluster c modify setting tracked_files_limit=3"},
 			"limit 3",
+		},
+		"a setting in the same file": {files{"q.sql": "DROP TABLE d.q;" + create("1") + ";" + modify}, "limit 3"},
+		"dates":                      {files{"2026-01-05_a.sql": create("1"), "2026-02-01_b.sql": modify}, "limit 3"},
+		"times":                      {files{"20260105_1200.sql": create("1"), "20260105_1300.sql": modify}, "limit 3"},
+		"Flyway":                     {files{"V1_9__a.sql": create("1"), "V1_10__b.sql": modify}, "limit 3"},
+		"folders": {
+			files{"9_a/up.sql": create("1"), "10_b/up.sql": modify, "10_b/down.sql": "DROP TABLE d.q"}, "limit 3",
+		},
+		"an earlier setting":    {files{"2025/2.sql": modify, "2026/1.sql": create("1")}, "limit 1"},
+		"a setting in no order": {files{"q.sql": create("1"), "more.sql": modify}, "number them"},
+		"another database":      {files{"q.sql": "USE e;" + strings.Replace(create("1"), "d.q", "q", 1)}, "none"},
+		"a placeholder in an ALTER": {
+			files{"1.sql": create("1"), "2.sql": "ALTER TABLE {{ db }}.q ADD x"}, "{{ db }}",
+		},
+		"a placeholder in a DROP": {files{"1.sql": create("1"), "2.sql": "DROP TABLE ${DB}.q"}, "${DB}"},
+		"a placeholder for a cluster": {
+			files{"1.sql": create("1"), "2.sql": "DROP TABLE t ON CLUSTER ${C}"}, "limit 1",
 		},
 		"a later drop": {files{"1_q.sql": create("1"), "2_q.sql": "DROP TABLE IF EXISTS d.other, d.q"}, "none"},
 		"a later change of another kind": {

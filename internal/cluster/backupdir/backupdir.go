@@ -28,10 +28,20 @@ var (
 func File(dir string, q s3queue.Queue, taken time.Time) string {
 	label := "tree"
 	if len(q.Tables) > 0 {
-		label = unsafeInName.ReplaceAllString(q.Tables[0].FullName(), "_")
+		label = labelOf(q.Tables[0])
 	}
-	return filepath.Join(dir, label[:min(len(label), longestLabel)]+"-"+s3queue.NodeName(q.String())+"-"+
+	return filepath.Join(dir, label+"-"+s3queue.NodeName(q.String())+"-"+
 		taken.UTC().Format("20060102T150405.000Z")+".backup")
+}
+
+func labelOf(t s3queue.Table) string {
+	label := unsafeInName.ReplaceAllString(t.FullName(), "_")
+	return label[:min(len(label), longestLabel)]
+}
+
+// IsNamedFor reports whether a file has the name that File gives to the backups of a table.
+func IsNamedFor(file string, t s3queue.Table) bool {
+	return fileName.ReplaceAllString(filepath.Base(file), "") == labelOf(t)
 }
 
 // Newest returns the newest backup of each tree.

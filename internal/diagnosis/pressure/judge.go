@@ -204,7 +204,7 @@ func (j judgement) signals() []Signal {
 	return []Signal{
 		signal("keeper-wait", j.verdict == KeeperPressure && during.latency() >= slowMillis, sample.latency,
 			func(s sample) string {
-				return fmt.Sprintf("%.1f ms a request, %.2f waiting at a time, at %.1f files a second",
+				return fmt.Sprintf("%.1f ms a request, %.2f requests waiting at a time, at %.1f files a second",
 					s.latency(), s.waitShare(), s.filesPerSecond())
 			}),
 		signal("in-flight", during.crowded(), func(s sample) float64 { return figuresOf(s).InFlight },

@@ -123,7 +123,7 @@ func (r Report) Problem() string {
 	for _, q := range r.Queues {
 		if q.Checked == 0 && q.HasReadFiles {
 			problems = append(problems,
-				"no file of "+q.Table+" was chosen, although it has read some, so nothing is proved")
+				"no file of "+q.Table+" matches what was asked for, so nothing is proved")
 		} else if slices.ContainsFunc(States(), func(s State) bool { return !s.Passes() && q.States[s] > 0 }) {
 			problems = append(problems, q.Table+" has "+q.Counts(func(s State) bool { return !s.Passes() }))
 		}

@@ -108,8 +108,8 @@ func (e *Executor) awaitWindow(ctx context.Context, job plan.Job) error {
 		}
 		opens := next.Format("2006-01-02 15:04 MST")
 		if !e.Wait {
-			return early(fmt.Errorf("a cutover of up to %s does not fit into the window before %s; "+
-				"run this again then, or add --wait", longest.Round(time.Second), opens))
+			return early(fmt.Errorf("the window is closed, or closes too soon for a cutover of up to %s. It next "+
+				"opens at %s; run this again then, or add --wait", longest.Round(time.Second), opens))
 		}
 		e.Log.Infof("%s: waiting for the window, which opens at %s", job.Name(), opens)
 		if err := e.Host.Sleep(ctx, next.Sub(e.Host.Now())); err != nil {

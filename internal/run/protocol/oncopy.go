@@ -76,7 +76,7 @@ var copyRules = slices.Concat(
 var fillRules = in(plan.StepCopy,
 	rule{
 		name: lockEvictionTo, next: stopEvictionTo, lasts: untilCleanupLockIsLost,
-		why: "Keep the servers from evicting from {to}.",
+		why: "Keep the servers from evicting tracked files from {to}.",
 	},
 	rule{
 		name: "copy", next: func(v *view) (Effect, error) { return v.once(Copy{}) },

@@ -21,8 +21,8 @@ var stageWords = map[plan.Stage]string{
 	plan.Pruning:     "runs on the new tree; the old one is partly pruned",
 	plan.Finished:    "is finished",
 	plan.RolledBack:  "was rolled back, and is as it was before this plan",
-	plan.Returning:   "is in a rollback that has not committed",
-	plan.Returned:    "is in a rollback that has committed",
+	plan.Returning:   "is in a rollback, and its progress is still in the new tree",
+	plan.Returned:    "is in a rollback, and its progress is back in the old tree",
 }
 
 func describeStage(job plan.Job, stage plan.Stage) string {

@@ -37,8 +37,11 @@ func Status(out Screen, status apply.Status, brief bool) error {
 
 func (p *page) jobStatus(job apply.JobStatus) {
 	p.Blank()
-	p.Paragraph("", fmt.Sprintf("%s %s (stage %s, last step done: %s).", job.Queue, describeStage(job.Job, job.Stage),
-		job.Stage, cmp.Or(string(job.Step), "none")))
+	progress := "stage " + string(job.Stage)
+	if job.Step != "" {
+		progress += ", last step done: " + string(job.Step)
+	}
+	p.Paragraph("", fmt.Sprintf("%s %s (%s).", job.Queue, describeStage(job.Job, job.Stage), progress))
 	for _, r := range job.Replicas {
 		severity := s3queue.Info
 		if r.Ingestion != protocol.Running && r.Ingestion != protocol.Paused {
