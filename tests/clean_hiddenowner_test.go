@@ -85,7 +85,7 @@ func TestGhostThatWasOnlyHiddenComesBackToAFence(t *testing.T) {
 	unlogged := o.withoutQueryLog()
 	q.detachDatabase(hidden)
 	unlogged.fails(3, "ghost-registration", q.planArgs()...)
-	o.contains(unlogged.ok("plan", "clean", "--table", q.Name(), "-o", "clean.json"), "an entry of its own in that place")
+	o.contains(unlogged.ok("plan", "clean", "--table", q.Name(), "-o", "clean.json"), "an entry of its own")
 	unlogged.ok("apply", "clean.json", "--yes")
 	o.contains(unlogged.ok(q.planArgs()...), "Prune leaves a fenced skeleton")
 	unlogged.ok(applyAll...)

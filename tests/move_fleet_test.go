@@ -139,8 +139,9 @@ func TestFleetKilledInManyCutovers(t *testing.T) {
 	f.exact()
 }
 
+// It has a cluster of its own, since no tree is an orphan while any database is detached.
 func TestFleetIsChosenRefusedAndRead(t *testing.T) {
-	o := onShared(t)
+	o := onOwn(t, lab.Options{})
 	f := o.fleet(4, lab.QueueSpec{})
 	f[1].register(strangerEntry)
 	f[3].twin("_twin", f[3].Path)

@@ -76,7 +76,7 @@ func Unlistable(err error) (why string, remedy text.Hint) {
 	case clickhouse.FromStorage(err):
 		return "the storage answers: " + server.Message,
 			text.Plain("check the table's credentials, the bucket's policy and the network between the server and " +
-"the storage. To give the queue other credentials, use plan alter")
+				"the storage. To give the queue other credentials, use plan alter")
 	case errors.Is(err, keeper.ErrTooLarge):
 		return err.Error(), text.Plain("if Keeper has the memory for such a reply, raise --max-listing")
 	case isRefusal:

@@ -60,7 +60,7 @@ func (q Queue) Failed(ctx context.Context, glob string, upTo int64, visit Visit)
 	})
 }
 
-// ExactPrefix, at the start of a --match, makes the rest an exact key instead of a glob.
+// ExactPrefix at the start of a --match makes the rest an exact key instead of a glob.
 const ExactPrefix = "="
 
 // MatchOnly is the --match that means one key and no other.
