@@ -244,8 +244,8 @@ func TestWindow(t *testing.T) {
 		clock := func(d time.Duration) string { return time.Now().In(zone).Add(d).Format("15:04") }
 		return append(applyPlan, "--window", clock(from)+"-"+clock(to)+" Asia/Kathmandu")
 	}
-	o.fails(5, "does not fit", window(2*time.Hour, 3*time.Hour)...)
-	o.fails(5, "does not fit", window(-time.Hour, 4*time.Minute)...)
+	o.fails(5, "the window is closed", window(2*time.Hour, 3*time.Hour)...)
+	o.fails(5, "the window is closed", window(-time.Hour, 4*time.Minute)...)
 	if stage := o.status().Jobs[0].Stage; stage != plan.Prepared {
 		t.Fatalf("outside the window prepare runs and no more, but the stage is %s", stage)
 	}
