@@ -91,7 +91,9 @@ func (e *evidence) storageError() (message string, ofAnyQueue bool) {
 			continue
 		}
 		for _, failure := range e.errorsSinceLastPoll(m) {
-			if !failure.IsOfQueueStorage() {
+			// Times are in whole seconds. If the bucket can be listed now, an error from around the last read is over.
+			isOver := e.count != nil && !failure.Time.After(e.lastRead().Add(time.Second))
+			if !failure.IsOfQueueStorage() || isOver {
 				continue
 			}
 			ofAnyQueue = true
