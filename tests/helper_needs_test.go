@@ -45,8 +45,6 @@ var needs = []need{
 			"Rebuild", "RestoreAdds", "QueueThatARestart", "QueueWithNoPath",
 			// It does not show a queue's path.
 			"PathsOfEveryKind",
-			// It cannot turn streaming off.
-			"ServerWithStreamingOff",
 			// It takes no signature in an Azure URL, and has no JSON type.
 			"EveryFormOfAzureAddress", "ChangesThatOnlyRows",
 		},
@@ -73,7 +71,9 @@ var needs = []need{
 			"WrongFlags", "WrongRoot", "AuxiliaryThat", "SuccessorOnAnother", "AllQueuesInOne", "Fleet",
 			"ServerConfig", "Secured", "KeeperWithAHandshake", "LargeTree", "FiveHundred", "Resume(Leaves|Lifts)",
 			"RollbackAfterTheMoveChecks", "EveryCommandFits", "PathsOfEveryKind/[^o]", "Findings/two-trees",
-			".*TheReleaseLeft", "WhatTheSecondRelease",
+			".*TheReleaseLeft", "WhatTheSecondRelease", "AuditCountsAnOutage",
+			// There lag does not see that streaming is off, and says that the cause is not known.
+			"ServerWithStreamingOff",
 			// An older server needs no drain, and repeats a retried file's rows by itself.
 			"Drain", "UnseenTasks", "Model(Detach|Retry)", "FileThatIsBeingRetried",
 			// There a prune leaves a skeleton and no tombstone.

@@ -17,7 +17,12 @@ func TestLagOfALargeBucket(t *testing.T) {
 		q := o.queue(lab.QueueSpec{Settings: s})
 		q.stopWith(q.dropView, 0)
 		serve := lab.ServeListing(objects, lab.DatedKey)
-		q.intercept(func(w http.ResponseWriter, r *http.Request) bool { pages.Add(1); return serve(w, r) })
+		q.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			if r.URL.Query().Has("list-type") {
+				pages.Add(1)
+			}
+			return serve(w, r)
+		})
 		return q
 	}
 	unordered := large(nil)

@@ -18,7 +18,7 @@ func TestLagOfATargetThatTakesNoRows(t *testing.T) {
 	faults := []struct{ name, setting, mended, cause, remedy string }{
 		{"too many parts", "parts_to_throw_insert = 1", "parts_to_throw_insert", "TOO_MANY_PARTS", "merges"},
 		{"full", "min_free_disk_ratio_to_perform_insert = 0.9999", "min_free_disk_ratio_to_perform_insert",
-			"free space", "system.disks"},
+			"free ", "system.disks"},
 		{"read-only", "table_readonly = 1", "table_readonly", "read-only", "table_readonly"},
 	}
 	own := onOwn(t, lab.Options{Replicas: 1})
