@@ -224,8 +224,7 @@ type Table struct {
 	// STOP is in force, if the survey looked for one. See Halt.
 	NotLoaded              bool   `json:"-"`
 	StreamingOff, PausedBy string `json:"-"`
-	// Inferred is set if the server does not say where the tree is, and
-	// Location was worked out from the DDL.
+	// Inferred is set if Location was worked out from the DDL, and does not come from the server.
 	Inferred *Inference `json:"-"`
 	// MissingGrants are the GRANT statements that keepermig's user lacks. Unrevealed says why the table's hidden
 	// secrets cannot be obtained. Obstacles are whatever else would make one of a plan's statements fail. These fields

@@ -33,6 +33,11 @@ type Traits struct {
 	NoAuxiliary bool
 	// RingCrashes says that a table with the hash ring crashes its server when it polls behind a fence.
 	RingCrashes bool
+	// SettingsTableCrashes says that a query on the system table of queue settings can crash the server, if any of its
+	// queues is detached or dropped at that instant.
+	SettingsTableCrashes bool
+	// ShortClaims says that by default a claim expires after one hour, and not after six.
+	ShortClaims bool
 	// NoPause says that there is no SYSTEM PAUSE or START for a queue.
 	NoPause bool
 }
@@ -51,17 +56,19 @@ type Probes struct {
 func (p Probes) Traits() Traits {
 	v := parseVersion(p.Version)
 	return Traits{
-		KeepsCache:       v.before(25, 5),
-		NoAlter:          v.before(24, 10),
-		ListsDropped:     v.before(25, 4),
-		LiteralPaths:     v.before(25, 6),
-		SkipsNamedObject: v.before(25, 5),
-		HidesOwners:      v.before(25, 9),
-		OffersReadFiles:  v.before(26, 3),
-		FinishesFiles:    v.before(26, 2) && !p.ShowsDeduplication,
-		NoAuxiliary:      v.before(26, 2),
-		RingCrashes:      !v.hasRingFix(),
-		NoPause:          !p.ParsesPause,
+		KeepsCache:           v.before(25, 5),
+		NoAlter:              v.before(24, 10),
+		ListsDropped:         v.before(25, 4),
+		LiteralPaths:         v.before(25, 6),
+		SkipsNamedObject:     v.before(25, 5),
+		HidesOwners:          v.before(25, 9),
+		OffersReadFiles:      v.before(26, 3),
+		FinishesFiles:        v.before(26, 2) && !p.ShowsDeduplication,
+		NoAuxiliary:          v.before(26, 2),
+		RingCrashes:          !v.hasRingFix(),
+		SettingsTableCrashes: v.before(26, 9),
+		ShortClaims:          v.before(26, 7),
+		NoPause:              !p.ParsesPause,
 	}
 }
 

@@ -55,6 +55,10 @@ func (r *Replica) Exec(ctx context.Context, tag string, s Statement, hivePartiti
 	if s.Logged {
 		s.settings[ddlTimeout] = 0
 	}
+	if shutsATableDown(s.SQL) {
+		r.shutdowns.begin()
+		defer r.shutdowns.end()
+	}
 	return r.query(ctx, longTimeout, s, nil)
 }
 

@@ -86,7 +86,7 @@ func (r *Replica) unopenedLease() (*Lease, error) {
 	if err != nil {
 		return nil, r.wrap(err, nil)
 	}
-	l.own = &Replica{Address: r.Address, options: r.options, conn: conn}
+	l.own = &Replica{Address: r.Address, options: r.options, conn: conn, shutdowns: r.shutdowns}
 	l.own.overrides.Store(r.overrides.Load())
 	return l, nil
 }

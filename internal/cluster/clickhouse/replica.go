@@ -62,6 +62,8 @@ type Replica struct {
 	memory      memory
 	secretFiles secretFiles
 	unlisted    atomic.Pointer[unlisted]
+	// shutdowns is shared with the replica's leases.
+	shutdowns *shutdowns
 }
 
 // Open checks the DSN. It does not connect.
@@ -101,7 +103,7 @@ func Open(o Options) (*Replica, error) {
 }
 
 func open(options clickhouse.Options) (*Replica, error) {
-	r := &Replica{Address: options.Addr[0], options: options}
+	r := &Replica{Address: options.Addr[0], options: options, shutdowns: &shutdowns{}}
 	options.DialStrategy = dialWithoutDeadline
 	var err error
 	r.conn, err = clickhouse.Open(&options)

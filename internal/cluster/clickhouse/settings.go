@@ -54,11 +54,14 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 	if len(tables) == 0 {
 		return nil
 	}
-	if r.unlisted.Load() != nil { // the table of settings would wait for every database, or fail
+	isLoading := r.unlisted.Load() != nil // the table of settings would wait for every database, or fail
+	isNeedlessRisk := out.Traits.SettingsTableCrashes && statementsSuffice(out.Traits, tables)
+	if isLoading || isNeedlessRisk || !r.shutdowns.beginRead() {
 		addInferred(out, tables)
 		return nil
 	}
 	settings, err := r.queueSettings(ctx, e)
+	r.shutdowns.endRead()
 	switch Code(err) {
 	case CodeUnknownTable:
 		out.Unseen = append(out.Unseen,

@@ -208,7 +208,8 @@ func amplifiers(d demand, replicatedTables int64) []string {
 	add(unordered && t.Declared.Limit >= largeLimit, "tracked_files_limit is %s", text.Number(t.Declared.Limit))
 	add(unordered && t.Declared.Limit == 0, "tracked files have no limit")
 	add(d.replicas > 1, "%.0f replicas compete for each file", d.replicas)
-	add(t.Threads >= manyThreads, "%d threads on each replica", t.Threads)
+	threads := cmp.Or(t.Threads, d.Metadata.Threads)
+	add(threads >= manyThreads, "%d threads on each replica", threads)
 	add(d.AllStale().Nodes > 0, "%s are stale", text.Count(d.AllStale().Nodes, "znode"))
 	add(replicatedTables > 0, "it shares Keeper %s with %s", d.Keeper, text.Count(replicatedTables, "replicated table"))
 	return out
