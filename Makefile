@@ -45,11 +45,12 @@ VERSIONS ?= 24.8 25.5 25.8 26.3 26.5 26.7 26.9 26.11
 test-versions:
 	set -e; for version in $(VERSIONS); do KEEPERMIG_LAB_VERSION=$$version $(SCENARIOS) -timeout 0 ./tests; done
 
-SHORT_VERSIONS := 24.8 25.5 25.8 26.3 26.11
 SHORT := TestRealServer|TestTraits|TestApplyRollbackApplyPrune/26|TestRetryReadsARepairedFileOnce
+SHORT_SCENARIOS = $(SCENARIOS) -timeout 15m -run '$(SHORT)' -skip '$(SLOW)'
+# On 26.3 one scenario runs at a time, since that engine has crashed while one dropped its queues beside another.
 test-versions-short:
-	set -e; for version in $(SHORT_VERSIONS); do \
-		KEEPERMIG_LAB_VERSION=$$version $(SCENARIOS) -timeout 15m -run '$(SHORT)' -skip '$(SLOW)' ./tests; done
+	set -e; for version in 24.8 25.5 25.8 26.11; do KEEPERMIG_LAB_VERSION=$$version $(SHORT_SCENARIOS) ./tests; done
+	KEEPERMIG_LAB_VERSION=26.3 $(SHORT_SCENARIOS) -parallel 1 ./tests
 
 # These need the embedded engine's own quirks, or servers that only the process lab secures.
 PROCESS_ONLY := Diagnose$$|Secured|ShortName|ServerConfigReaches|HiddenSecrets|HostileNames|Oversized|EveryFormOfS3Address
