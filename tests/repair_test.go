@@ -1,12 +1,15 @@
 package tests
 
 import (
+	"errors"
 	"path"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/keepermig/keepermig/internal/base/ddl"
+	"github.com/keepermig/keepermig/internal/diagnosis/verify"
+	"github.com/keepermig/keepermig/s3queue"
 	"github.com/keepermig/keepermig/tests/lab"
 )
 
@@ -122,6 +125,28 @@ func TestRepairLeavesAFileThatTheTreeWillForget(t *testing.T) {
 	o := onShared(t)
 	q := o.withHoles(lab.QueueSpec{Settings: settings{"tracked_file_ttl_sec": "3600"}})
 	o.fails(3, "read it again", q.planOf("repair")...)
+}
+
+// system.replicas shows a replication log of one entry as it shows an empty one.
+func TestRealServerRowsThatAReplicaHasNotHeardOfAreNotMissing(t *testing.T) {
+	o := onOwn(t, lab.Options{Engine: lab.Engine258})
+	q := o.queue(lab.QueueSpec{})
+	behind := q.Replicas[0]
+	q.builds("CREATE TABLE $db.shared (file String, row UInt32) "+
+		"ENGINE = ReplicatedMergeTree('/tables/$db/shared', '{replica}') ORDER BY file",
+		"CREATE MATERIALIZED VIEW $db.to_shared TO $db.shared AS SELECT file, row FROM $queue")
+	o.sql(behind, q.expand("SYSTEM STOP PULLING REPLICATION LOG $db.shared"), q.expand("DETACH TABLE $queue SYNC"))
+	noError(t, q.Write(1, 3))
+	o.eventually(func() error {
+		if !o.exists("default", q.Path+"/processed/"+s3queue.NodeName(q.Key(1))) {
+			return errors.New("the file has not been read")
+		}
+		return nil
+	})
+	o.sql(behind, q.expand("ATTACH TABLE $queue"))
+	q.blames(q.Key(1), verify.Unknown, "not yet fetched", "--view", q.Database+".to_shared")
+	o.sql(behind, q.expand("SYSTEM START PULLING REPLICATION LOG $db.shared"))
+	q.verifies(states{})
 }
 
 // The servers before 26.3 can share a ReplicatedMergeTree, and have a cluster.

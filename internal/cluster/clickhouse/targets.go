@@ -27,26 +27,25 @@ type ReplicaGroup struct {
 	// ID is the same on each of them.
 	ID    string
 	Names []string
-	// LogEnd is the last entry of the replication log, and Asked is the server's time when LogEnd was read.
-	LogEnd uint64
-	Asked  int64
+	// LogLength counts the entries that the replication log has ever had, and Asked is the server's time when that was
+	// read. A replica that has pulled nothing takes a log of one entry for an empty one.
+	LogLength uint64
+	Asked     int64
 }
 
 // ReplicaGroup returns the replicas of a replicated table, and the present end of their log.
 func (l Relation) ReplicaGroup(ctx context.Context) (g ReplicaGroup, err error) {
 	err = l.Server.one(ctx, `SELECT concat(zookeeper_name, ':', zookeeper_path), mapKeys(replica_is_active),
-		toUInt64(log_max_index), toInt64(toUnixTimestamp(now())) FROM system.replicas`+l.where(),
-		&g.ID, &g.Names, &g.LogEnd, &g.Asked)
+		toUInt64(greatest(log_pointer, if(log_max_index = 0, 0, log_max_index + 1))), toInt64(toUnixTimestamp(now()))
+		FROM system.replicas`+l.where(), &g.ID, &g.Names, &g.LogLength, &g.Asked)
 	return g, err
 }
 
 // HasFetched reports whether this replica has every part that was inserted before g was read.
 func (l Relation) HasFetched(ctx context.Context, g ReplicaGroup) (bool, error) {
-	// log_max_index is zero both for an empty log and for a log with one entry. So in that case log_pointer is not
-	// compared with it.
 	var hasQueuedAll bool
 	if err := l.Server.one(ctx, fmt.Sprintf(`SELECT toBool(NOT is_readonly AND zookeeper_exception = ''
-		AND (log_pointer > %d OR log_max_index = 0)) FROM system.replicas`, g.LogEnd)+l.where(),
+		AND log_pointer >= %d) FROM system.replicas`, g.LogLength)+l.where(),
 		&hasQueuedAll); err != nil || !hasQueuedAll {
 		return false, err
 	}

@@ -280,7 +280,7 @@ func (t *Target) AwaitRows(ctx context.Context, patience time.Duration, report f
 		if !table.IsReplicated() || (!isRead && !t.IsDistributed()) {
 			continue
 		}
-		group, err := table.ReplicaGroup(ctx)
+		group, err := t.replicaGroup(ctx, table)
 		if err == nil {
 			err = await(fmt.Sprintf("%s at %s has not yet fetched every part from its other replicas", t.Name,
 				table.Server.Address), func() (bool, error) { return table.HasFetched(ctx, group) })
@@ -290,6 +290,25 @@ func (t *Target) AwaitRows(ctx context.Context, patience time.Duration, report f
 		}
 	}
 	return nil
+}
+
+// replicaGroup returns a copy's group. If that copy sees no entry in the replication log, the other copies are asked,
+// since the replica that wrote the first entry knows of it.
+func (t *Target) replicaGroup(ctx context.Context, table clickhouse.Relation) (clickhouse.ReplicaGroup, error) {
+	group, err := table.ReplicaGroup(ctx)
+	for _, other := range t.Copies {
+		if err != nil || group.LogLength > 0 {
+			break
+		}
+		if other.Server == table.Server || !other.IsReplicated() {
+			continue
+		}
+		var theirs clickhouse.ReplicaGroup
+		if theirs, err = other.ReplicaGroup(ctx); theirs.ID == group.ID {
+			group.LogLength = theirs.LogLength
+		}
+	}
+	return group, err
 }
 
 // FindHiddenRows adds a doubt if the target may have rows that a query does not show: in a part that someone has
