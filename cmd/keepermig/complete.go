@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/keepermig/keepermig/internal/op"
 )
 
 // urfave/cli completes commands and flags. This file adds the values of the flags that take fixed ones.
@@ -15,14 +13,11 @@ import (
 const askedToComplete = "--generate-bash-completion"
 
 func fixedValues(flag cli.Flag) []string {
-	if flag, isWord := flag.(wordFlag); isWord {
+	switch flag := flag.(type) {
+	case wordFlag:
 		return flag.words
-	}
-	switch flag.Names()[0] {
-	case "only":
-		return asStrings(op.CleanCodes())
-	case "log-format":
-		return asStrings([]format{asText, asJSON})
+	case wordsFlag:
+		return flag.words
 	}
 	return nil
 }

@@ -26,6 +26,8 @@ func connectionFlags() []cli.Flag {
 	}
 	timeout := durationFlag("timeout", keeper.DefaultPatience, "wait `TIME` for a server")
 	timeout.Category, timeout.EnvVars = tuning, []string{variable("timeout")}
+	logFormat := newWordFlag("log-format", "write logs as `FORMAT`", asText, asJSON)
+	logFormat.Category = tuning
 	return []cli.Flag{
 		many(servers, "clickhouse", "a replica's `DSN`, native or HTTP; once for each"),
 		many(servers, "keeper", "an ensemble's `ADDRESS`: [NAME=]HOST:PORT[,HOST:PORT][/ROOT]"),
@@ -51,7 +53,7 @@ func connectionFlags() []cli.Flag {
 			Category: tuning, Name: "plain-reads", EnvVars: []string{variable("plain-reads")},
 			Usage: "do not batch reads",
 		},
-		one(tuning, "log-format", "write logs as `FORMAT`: text or json"),
+		logFormat,
 	}
 }
 

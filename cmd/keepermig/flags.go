@@ -50,6 +50,12 @@ func newWordFlag[T ~string](name, usage string, words ...T) wordFlag {
 	return wordFlag{&cli.StringFlag{Name: name, Usage: usage}, all}
 }
 
+// wordsFlag is a wordFlag that may be given several times.
+type wordsFlag struct {
+	*cli.StringSliceFlag
+	words []string
+}
+
 func asStrings[T ~string](words []T) (all []string) {
 	for _, word := range words {
 		all = append(all, string(word))

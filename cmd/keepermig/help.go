@@ -98,7 +98,7 @@ func entryOf(flag cli.DocGenerationFlag) helpEntry {
 	if name := placeholder.FindStringSubmatch(flag.GetUsage()); name != nil {
 		entry.term += " " + name[1]
 	}
-	if _, repeats := flag.(*cli.StringSliceFlag); repeats {
+	if list, isList := flag.(cli.DocGenerationSliceFlag); isList && list.IsSliceFlag() {
 		entry.term += "..."
 	}
 	if value := strings.Trim(flag.GetDefaultText(), `"`); flag.TakesValue() && value != "" && value != "0s" {

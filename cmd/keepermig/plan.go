@@ -192,7 +192,7 @@ func newPlanClean(t *terminal) spec {
 			"and passed-unread, which forgets files that a watermark has passed.",
 		example: "keepermig plan clean --table logs.events --only departed-files -o clean.json",
 		flags: append(scopeFlags(),
-			&cli.StringSliceFlag{Name: "only", Usage: "clean only `CODE`"},
+			wordsFlag{&cli.StringSliceFlag{Name: "only", Usage: "clean only `CODE`"}, asStrings(op.CleanCodes())},
 			&cli.StringSliceFlag{Name: "forget-host", Usage: "take the server `HOST` to be gone for good"},
 			vouchFlags(plan.NoOwner)[0]),
 		run: t.planClean,

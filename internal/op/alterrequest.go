@@ -199,9 +199,10 @@ func (p *alterPlanning) noneIsDetached(files []sqlfiles.File) error {
 	for _, r := range p.survey.Replicas {
 		for _, t := range r.Dormant {
 			name := t.FullName()
-			isChosen, _ := chosen.Takes([]string{name})
-			d, _ := sqlfiles.DefinitionOf(files, t.Database, t.Name)
-			if isChosen && d.Create != nil && !t.Dropped && !t.MayBeGone {
+			if isChosen, _ := chosen.Takes([]string{name}); !isChosen || t.Dropped || t.MayBeGone {
+				continue
+			}
+			if d, _ := sqlfiles.DefinitionOf(files, t.Database, t.Name); d.Create != nil {
 				return fault.Refuse(text.Hintf("If a run of keepermig was interrupted, run its apply again. "+
 					"Otherwise attach the table, or leave it out with --exclude. See %s", text.Keepermig("lag")),
 					"%s is not attached on %s, so it reads nothing there and cannot be compared with %s", name, r.Host,

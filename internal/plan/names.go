@@ -1,8 +1,7 @@
 package plan
 
 import (
-	"slices"
-	"strings"
+	"github.com/keepermig/keepermig/internal/base/text"
 )
 
 // WithoutOwnNames takes the job's paths and tables out of a message. Two jobs whose errors are then equal have failed
@@ -12,12 +11,5 @@ func (j Job) WithoutOwnNames(message string) string {
 	for _, t := range j.Tables {
 		names = append(names, t.Spare, t.Name, t.UUID)
 	}
-	// One name may be part of another.
-	slices.SortFunc(names, func(a, b string) int { return len(b) - len(a) })
-	for _, name := range names {
-		if name != "" {
-			message = strings.ReplaceAll(message, name, "")
-		}
-	}
-	return message
+	return text.Without(message, names)
 }

@@ -5,6 +5,7 @@ package text
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,4 +104,13 @@ func Duration(d time.Duration) string {
 		return d.Round(100 * time.Millisecond).String()
 	}
 	return d.Round(time.Millisecond).String()
+}
+
+// Without takes names out of a message, so that messages about different things can be compared.
+func Without(message string, names []string) string {
+	// The longest goes first, since one name may be part of another.
+	for _, name := range slices.SortedFunc(slices.Values(names), func(a, b string) int { return len(b) - len(a) }) {
+		message = strings.ReplaceAll(message, name, "")
+	}
+	return message
 }

@@ -118,10 +118,7 @@ func Refusals(r *plan.Refusals, target Target, safe func(string) string) text.Hi
 	var flags []string
 	firstWith := map[string]string{}
 	for _, refused := range r.Refused {
-		names, cause := strings.Join(refused.Queues, ", "), refused.Err.Error()
-		for _, name := range refused.Queues {
-			cause = strings.ReplaceAll(cause, name, "")
-		}
+		names, cause := strings.Join(refused.Queues, ", "), text.Without(refused.Err.Error(), refused.Queues)
 		flag := safe(refused.Exclusion())
 		if flag != "" {
 			flags = append(flags, flag)
