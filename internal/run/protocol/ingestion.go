@@ -47,7 +47,7 @@ func (o *Observed) Ingestion(i int) (state Ingestion, detail string) {
 	restarted := sameStop && (o.Memory.did(reattach, i) || o.Memory.did(unpause, i))
 	switch {
 	case t.On == nil:
-		return Unknown, "the replica does not answer"
+		return Unknown, "the replica does not answer, or does not show this database"
 	case p.Name != t.Name:
 		return Unknown, "the planned table no longer has this name"
 	case !attached(p):

@@ -86,7 +86,7 @@ func (p *page) job(number string, job plan.Job) {
 		steps = append(steps, name)
 	}
 	if job.Stops() {
-		steps[len(steps)-1] += " (* stops ingestion)"
+		steps[len(steps)-1] += " (* the queue does not read)"
 	}
 	p.Paragraph("  Steps: ", strings.Join(steps, ", "))
 	if job.Evidence != "" {
