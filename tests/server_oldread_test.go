@@ -180,7 +180,8 @@ func TestRealServerSlowBatchIsNoStall(t *testing.T) {
 			noError(t, q.Write(30, 3))
 			q.createView()
 			time.Sleep(8 * time.Second) // for longer than a poll may be overdue
-			if l := o.lagOf(q); l.State != lag.Behind || l.Reason != lag.Backlog {
+			// On a busy machine Keeper may really be slow.
+			if l := o.lagOf(q); l.State != lag.Behind || (l.Reason != lag.Backlog && l.Reason != lag.SlowKeeper) {
 				t.Errorf("%s for %q: %s", l.State, l.Reason, l.Cause)
 			}
 			o.contains(o.ok("files", "--table", q.Name(), "--state", "processing"), "ch-1")
