@@ -55,7 +55,8 @@ func (r *Replica) addTables(ctx context.Context, out *s3queue.Replica, e engine,
 		return nil
 	}
 	isLoading := r.unlisted.Load() != nil // the table of settings would wait for every database, or fail
-	isNeedlessRisk := out.Traits.SettingsTableCrashes && statementsSuffice(out.Traits, tables)
+	// A user who lacks a grant still asks, so that the command is refused and names the grant.
+	isNeedlessRisk := out.Traits.SettingsTableCrashes && out.Blind == "" && statementsSuffice(out.Traits, tables)
 	if isLoading || isNeedlessRisk || !r.shutdowns.beginRead() {
 		addInferred(out, tables)
 		return nil
